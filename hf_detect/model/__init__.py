@@ -1,0 +1,1 @@
+"""The code that travels with every saved model. It imports only torch, transformers and its siblings."""

@@ -1,0 +1,49 @@
+"""Predictions as users see them: named classes, scores and flags."""
+
+from collections.abc import Sequence
+from itertools import compress
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .configuration import DetectorConfig
+from .decisions import decide
+from .heads import Head
+from .scoring import Scored
+from .texts import count_words
+
+Prediction = dict[str, Any]
+
+
+def answer_texts(
+    config: DetectorConfig, texts: Sequence[str], scored: Sequence[Scored], windows: bool = False
+) -> list[Prediction]:
+    heads = config.heads
+    predictions = _answer_logits(heads, torch.stack([item.logits for item in scored]))
+    for prediction, text, item in zip(predictions, texts, scored, strict=True):
+        if not item.spans:
+            prediction.update(heads={head.name: {"label": None, "scores": {}} for head in heads}, flags=["empty"])
+        elif count_words(text, config.min_words) < config.min_words:
+            prediction["flags"].append("short")
+        if len(item.spans) > 1:
+            prediction["flags"].append("windowed")
+        if windows:
+            answers = zip(item.spans, _answer_logits(heads, item.window_logits), strict=True)
+            prediction["windows"] = [{"start": start, "end": end, **answer} for (start, end), answer in answers]
+    return predictions
+
+
+def _answer_logits(heads: Sequence[Head], logits: Tensor) -> list[Prediction]:
+    predictions: list[Prediction] = [{"heads": {}, "flags": []} for _ in range(len(logits))]
+    for head, decision in zip(heads, decide(heads, logits).values(), strict=True):
+        columns = (decision.scores, decision.chosen, decision.overridden, decision.uncertain)
+        rows = zip(predictions, *(column.tolist() for column in columns), strict=True)
+        for prediction, scores, chosen, overridden, uncertain in rows:
+            names = list(compress(head.labels, chosen))
+            label = None if uncertain else names if head.kind == "multi" else names[0]
+            prediction["heads"][head.name] = {"label": label, "scores": dict(zip(head.labels, scores, strict=True))}
+            for flag, raised in (("override", overridden), ("uncertain", uncertain)):
+                if raised and flag not in prediction["flags"]:
+                    prediction["flags"].append(flag)
+    return predictions

@@ -1,0 +1,64 @@
+"""The saved settings of a detector."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from transformers import AutoConfig, PreTrainedConfig
+
+from .heads import Head
+
+FORMAT_VERSION = 1
+
+
+class DetectorConfig(PreTrainedConfig):
+    """A backbone's config, the heads on top of it, and how their logits become answers.
+
+    Attributes:
+        text_config: The backbone's own config.
+        head_list: Each `Head` as a dict, the main head first. A list, because saved JSON sorts keys.
+        pooling: Which real token stands for the text, `first` or `last`.
+        window_length: Tokens in one pass through the backbone, special ones included.
+        min_words: Texts with fewer words are flagged `short`.
+        cleaning, undo_evasion: A record of what the saved tokenizer's normaliser does.
+        task, label_layout: Which task reads this model's labelled files, and what it needs to do so.
+    """
+
+    model_type = "hf_detect"
+    sub_configs = {"text_config": AutoConfig}
+    has_no_defaults_at_init = True
+    keys_to_ignore_at_inference = ["logits", "embeddings"]
+
+    format_version: int = FORMAT_VERSION
+    text_config: Any = None
+    head_list: list[dict[str, Any]] | None = None
+    head_dropout: float = 0.1
+    pooling: str = "first"
+    window_length: int = 512
+    min_words: int = 5
+    cleaning: str = "whitespace"
+    undo_evasion: bool = False
+    task: str = "custom"
+    text_column: str = "text"
+    label_layout: dict[str, Any] | None = None
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        if self.format_version > FORMAT_VERSION:
+            raise ValueError(
+                f"The model has format version {self.format_version}, and this hf_detect reads up to "
+                f"{FORMAT_VERSION}. Upgrade hf_detect."
+            )
+        if isinstance(self.text_config, dict):
+            self.text_config = AutoConfig.for_model(**self.text_config)
+        super().__post_init__(**kwargs)
+        if self.head_list:
+            self.set_heads(self.heads)
+
+    @property
+    def heads(self) -> list[Head]:
+        return [Head(**head) for head in self.head_list or []]
+
+    def set_heads(self, heads: Sequence[Head]) -> None:
+        self.head_list = [head.to_dict() for head in heads]
+        self.id2label = dict(enumerate(heads[0].labels))
+        self.label2id = {label: index for index, label in self.id2label.items()}
+        self.problem_type = "multi_label_classification" if heads[0].kind == "multi" else "single_label_classification"

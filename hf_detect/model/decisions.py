@@ -1,0 +1,102 @@
+"""From logits to probabilities and chosen classes: temperature, override, hierarchy and abstention."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from .heads import Head, logit_columns, named
+
+
+@dataclass
+class Decision:
+    """One head's answers for a batch of texts.
+
+    Attributes:
+        scores, chosen: Probabilities and a boolean mask, over `head.labels`.
+        own_scores, own_chosen: The same over `head.classes`, supposing that the head applies.
+        overridden: Rows where an auxiliary head changed the class.
+        uncertain: Rows where `chosen` is too weak an accusation to be given as the answer.
+    """
+
+    scores: Tensor
+    chosen: Tensor
+    own_scores: Tensor
+    own_chosen: Tensor
+    overridden: Tensor
+    uncertain: Tensor
+
+    def under(self, parent: "Decision | None", index: int) -> "Decision":
+        """Add the class for "does not apply": all but the parent's label at `index`. With no parent, it never holds."""
+        share = torch.ones_like(self.scores[:, :1]) if parent is None else parent.scores[:, index, None]
+        applies = share > 0 if parent is None else parent.chosen[:, index, None]
+        scores = torch.cat([1 - share, share * self.scores], dim=-1)
+        return replace(self, scores=scores, chosen=torch.cat([~applies, applies & self.chosen], dim=-1))
+
+
+def head_probabilities(head: Head, logits: Tensor) -> Tensor:
+    logits = logits / head.temperature
+    if head.kind == "single":
+        return logits.softmax(-1)
+    if head.kind == "binary":
+        logits = torch.cat([-logits, logits], dim=-1)
+    return logits.sigmoid()
+
+
+def decide(heads: Sequence[Head], logits: Tensor) -> dict[str, Decision]:
+    """Turn flat logits, one row for each text, into each head's decision."""
+    columns = logit_columns(heads)
+    probabilities = {head.name: head_probabilities(head, logits[:, columns[head.name]]) for head in heads}
+    decisions: dict[str, Decision] = {}
+    for head in heads:
+        scores, overridden = _override(head, heads, probabilities)
+        chosen = _choose(head, scores)
+        decision = Decision(scores, chosen, scores, chosen, overridden, _too_weak(head, scores, chosen))
+        if head.parent is not None and head.parent_class is not None:
+            index = named(heads, head.parent).labels.index(head.parent_class)
+            decision = decision.under(decisions[head.parent], index)
+        if (above := head.parent or head.auxiliary_to) is not None:
+            decision.uncertain = decision.uncertain | decisions[above].uncertain
+        decisions[head.name] = decision
+    return decisions
+
+
+def _top(scores: Tensor) -> Tensor:
+    return torch.zeros_like(scores, dtype=torch.bool).scatter(-1, scores.argmax(-1, keepdim=True), True)
+
+
+def _choose(head: Head, scores: Tensor) -> Tensor:
+    if head.kind != "multi":
+        return _top(scores)
+    chosen = scores > scores.new_tensor(head.thresholds or 0.5)
+    if head.fallback is not None:
+        index = head.classes.index(head.fallback)
+        chosen[:, index] = False
+        chosen[:, index] = ~chosen.any(-1)
+    if head.at_least_one:
+        chosen |= _top(scores) & ~chosen.any(-1, keepdim=True)
+    return chosen
+
+
+def _override(head: Head, heads: Sequence[Head], probabilities: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+    """Let the surest auxiliary head name the class, if it passes its threshold and beats `head`'s own top score."""
+    scores = probabilities[head.name]
+    offers = torch.zeros_like(scores)
+    for other in heads:
+        if other.auxiliary_to == head.name and other.detects is not None and other.override_threshold is not None:
+            positive = probabilities[other.name][:, 1]
+            offers[:, head.classes.index(other.detects)] = positive * (positive > other.override_threshold)
+    offer, winner = offers.amax(-1, keepdim=True), _top(offers)
+    wins = offer > scores.amax(-1, keepdim=True)
+    rest = scores * ~winner
+    rest = rest / rest.sum(-1, keepdim=True).clamp_min(torch.finfo(scores.dtype).tiny)
+    result = torch.where(wins, torch.where(winner, offer, (1 - offer) * rest), scores)
+    return result, wins[:, 0] & (result.argmax(-1) != scores.argmax(-1))
+
+
+def _too_weak(head: Head, scores: Tensor, chosen: Tensor) -> Tensor:
+    if head.negative_label is None or head.accuse_below is None:
+        return torch.zeros_like(chosen[:, 0])
+    negative = head.classes.index(head.negative_label)
+    return ~chosen[:, negative] & (scores[:, negative] >= head.accuse_below)

@@ -1,0 +1,49 @@
+"""`pipeline("text-classification")` for a detector: its main head, by the same path as every other route."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from transformers import TextClassificationPipeline
+
+from .answers import Prediction, answer_texts
+from .scoring import score_texts
+from .texts import buffers
+
+
+class DetectorPipeline(TextClassificationPipeline):
+    """Answers `{"label", "score"}`, and `"flags"` where there are any. `top_k` lists classes by score."""
+
+    def check_model_type(self, supported_models: Any) -> None:
+        """A detector is in none of the library's lists of models."""
+
+    def preprocess(self, inputs: Any, **_tokenizer_options: Any) -> str:
+        text = inputs["text"] if isinstance(inputs, dict) and set(inputs) == {"text"} else inputs
+        if text is not None and not isinstance(text, str):
+            raise TypeError(f"A detector takes one text at a time, not {type(inputs).__name__}.")
+        return text or ""
+
+    def _forward(self, texts: list[str]) -> list[Prediction]:
+        config = self.model.config
+        return answer_texts(config, texts, score_texts(texts, self.tokenizer, config, self.model.encode, self.device))
+
+    def postprocess(
+        self, prediction: Prediction, function_to_apply: Any = None, top_k: int | None = 1, _legacy: bool = True
+    ) -> Any:
+        if function_to_apply is not None:
+            raise ValueError("A detector's scores are final probabilities. Leave out function_to_apply.")
+        main = next(iter(prediction["heads"].values()))
+        flags = {"flags": prediction["flags"]} if prediction["flags"] else {}
+        ranked = sorted(main["scores"].items(), key=lambda item: -item[1]) or [(None, None)]
+        if _legacy:
+            return {"label": main["label"], "score": ranked[0][1], **flags}
+        return [{"label": label, "score": score, **flags} for label, score in ranked[:top_k]]
+
+    def get_iterator(
+        self, inputs: Iterable[Any], _workers: int, _batch_size: int, _before: Any, _during: Any, after: dict[str, Any]
+    ) -> Iterator[Any]:
+        for texts in buffers(map(self.preprocess, inputs), str):
+            for prediction in self.forward(texts):
+                yield self.postprocess(prediction, **after)
+
+    def run_single(self, inputs: Any, before: Any, during: Any, after: dict[str, Any]) -> Any:
+        return next(self.get_iterator([inputs], 0, 1, before, during, after))

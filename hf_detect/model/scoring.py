@@ -1,0 +1,94 @@
+"""From texts to logits: windows over long texts, run in batches of like length."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from .configuration import DetectorConfig
+from .texts import MAX_TEXT_LENGTH, encodable
+
+BATCH_TOKENS = {"cpu": 1024, "other": 16384}
+
+Forward = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+
+
+@dataclass
+class Window:
+    start: int
+    end: int
+    token_ids: list[int]
+
+
+@dataclass
+class Scored:
+    """A text's logits and embedding: its windows' mean, weighted by tokens. An empty text has no windows."""
+
+    logits: Tensor
+    embedding: Tensor
+    spans: list[tuple[int, int]]
+    window_logits: Tensor
+
+
+def length_batches(lengths: Sequence[int], tokens: int) -> Iterator[list[int]]:
+    """Indices in batches of like length, each within `tokens` once padded."""
+    order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
+    start = 0
+    while start < len(order):
+        size = max(1, tokens // lengths[order[start]])
+        yield order[start : start + size]
+        start += size
+
+
+def split_windows(texts: Sequence[str], tokenizer: Any, length: int) -> list[list[Window]]:
+    """Cut each text into windows of at most `length` tokens, whose character ranges tile it."""
+    encoded = tokenizer(
+        [encodable(text) for text in texts],
+        truncation=True,
+        max_length=length,
+        return_overflowing_tokens=True,
+        return_attention_mask=False,
+        return_token_type_ids=False,
+    )
+    windows: list[list[Window]] = [[] for _ in texts]
+    for index, encoding in zip(encoded["overflow_to_sample_mapping"], encoded.encodings, strict=True):
+        if 0 not in (special := encoding.special_tokens_mask):
+            continue
+        start = 0
+        if windows[index]:
+            start = windows[index][-1].end = encoding.offsets[special.index(0)][0]
+        windows[index].append(Window(start, len(texts[index]), encoding.ids))
+    return windows
+
+
+def score_texts(
+    texts: Sequence[str], tokenizer: Any, config: DetectorConfig, forward: Forward, device: torch.device
+) -> list[Scored]:
+    """Score one buffer of texts. `forward` maps right-padded ids and their mask to logits and embeddings."""
+    if (longest := max(map(len, texts))) > MAX_TEXT_LENGTH:
+        raise ValueError(f"A text has {longest:,} characters, and the limit is {MAX_TEXT_LENGTH:,}. Split it.")
+    by_text = split_windows(texts, tokenizer, config.window_length)
+    ids = [torch.tensor(window.token_ids) for windows in by_text for window in windows]
+    lengths = torch.tensor([len(row) for row in ids])
+    logits = torch.zeros(len(ids), sum(head.width for head in config.heads), dtype=torch.float64)
+    embeddings = torch.zeros(len(ids), config.text_config.hidden_size)
+    for batch in length_batches(lengths.tolist(), BATCH_TOKENS.get(device.type, BATCH_TOKENS["other"])):
+        padded = pad_sequence([ids[index] for index in batch], batch_first=True, padding_value=tokenizer.pad_token_id)
+        mask = (torch.arange(padded.shape[1]) < lengths[batch, None]).long()
+        with torch.no_grad():
+            batch_logits, batch_embeddings = forward(padded.to(device), mask.to(device))
+        logits[batch], embeddings[batch] = batch_logits.cpu().double(), batch_embeddings.cpu().float()
+    if not logits.isfinite().all():
+        raise FloatingPointError("The model's scores are not finite. Load it in float32; if that fails too, retrain.")
+
+    scored = []
+    counts = [len(windows) for windows in by_text]
+    parts = zip(by_text, logits.split(counts), embeddings.split(counts), lengths.split(counts), strict=True)
+    for windows, window_logits, window_embeddings, tokens in parts:
+        weights = tokens.double() / tokens.sum()
+        spans = [(window.start, window.end) for window in windows]
+        scored.append(Scored(weights @ window_logits, weights.float() @ window_embeddings, spans, window_logits))
+    return scored

@@ -1,0 +1,38 @@
+"""Limits and measures of raw texts."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+MAX_TEXT_LENGTH = 5_000_000
+BUFFER_TEXTS = 512
+BUFFER_CHARACTERS = 250_000
+LONE_SURROGATE = re.compile(r"[\ud800-\udfff]")
+# Thai, Japanese and Chinese put no spaces between words, so two of their characters count as one word.
+UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff"
+WORD = re.compile(f"[{UNSPACED}]{{1,2}}|[^\\s{UNSPACED}]+")
+
+
+def count_words(text: str, limit: int | None = None) -> int:
+    return sum(1 for _ in islice(WORD.finditer(text), limit))
+
+
+def encodable(text: str) -> str:
+    """Half an emoji, as left by a cut in UTF-16, cannot be passed to a tokenizer."""
+    return LONE_SURROGATE.sub("\ufffd", text)
+
+
+def buffers(items: Iterable[Item], text_of: Callable[[Item], str]) -> Iterator[list[Item]]:
+    """Group a stream into lists of bounded size, whose limits depend on nothing but the texts."""
+    buffer, characters = [], 0
+    for item in items:
+        buffer.append(item)
+        characters += len(text_of(item))
+        if len(buffer) == BUFFER_TEXTS or characters >= BUFFER_CHARACTERS:
+            yield buffer
+            buffer, characters = [], 0
+    if buffer:
+        yield buffer
