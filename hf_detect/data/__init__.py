@@ -1,0 +1,1 @@
+"""Files to rows, cleaning, votes to targets, and augmentation. Reading needs no torch."""

@@ -1,0 +1,55 @@
+"""Splitting labelled rows without leaking a text from one side to the other."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from hashlib import blake2b
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from .gold import Labelled
+from .reader import Text
+from .rows import is_blank
+
+GROUP_COLUMN = "group"
+
+
+def text_hashes(texts: Iterable[Text]) -> np.ndarray:
+    """A number for each text, equal for texts that differ only in letter case or spacing."""
+    folded = (" ".join(item.text.casefold().split()).encode(errors="replace") for item in texts)
+    return np.array([int.from_bytes(blake2b(text, digest_size=8).digest()) for text in folded], dtype=np.uint64)
+
+
+def related_rows(texts: Sequence[Text]) -> np.ndarray:
+    """A group number for each row. Rows are related by a repeated text, or by a value in a `group` column."""
+    first_with: dict[object, int] = {}
+    links = []
+    for row, (item, text_hash) in enumerate(zip(texts, text_hashes(texts).tolist(), strict=True)):
+        links.append((row, first_with.setdefault(text_hash, row)))
+        if not is_blank(group := item.row.get(GROUP_COLUMN)):
+            links.append((row, first_with.setdefault(str(group), row)))
+    graph = coo_array((np.ones(len(links)), tuple(np.array(links).T)), shape=(len(texts), len(texts)))
+    return connected_components(graph, directed=False)[1]
+
+
+def split_off(data: Labelled, fraction: float, seed: int) -> tuple[Labelled, Labelled]:
+    """Set about `fraction` of each main class aside, keeping related rows together. Returns the rest first."""
+    members = defaultdict(list)
+    for row, group in enumerate(related_rows(data.texts)):
+        members[group].append(row)
+    main = np.nan_to_num(next(iter(data.gold.values())).soft).argmax(-1)
+    strata = defaultdict(list)
+    for rows in members.values():
+        strata[np.bincount(main[rows]).argmax()].append(rows)
+
+    random = np.random.default_rng(seed)
+    aside = np.zeros(len(data), dtype=bool)
+    for _, groups in sorted(strata.items()):
+        wanted = max(1, round(fraction * sum(map(len, groups))))
+        # One group always stays, so that a rare class is not lost to training.
+        for index in random.permutation(len(groups))[1:]:
+            if wanted > 0:
+                aside[groups[index]] = True
+                wanted -= len(groups[index])
+    return data.take(np.flatnonzero(~aside)), data.take(np.flatnonzero(aside))
