@@ -1,0 +1,32 @@
+"""What the machine at hand is good at."""
+
+import os
+
+import torch
+
+# Below this width the casts to bfloat16 cost more than its faster products save.
+MIN_BF16_WIDTH = 256
+
+
+def prefers_bf16(device_type: str, hidden_size: int) -> bool:
+    """Without hardware for it, bfloat16 is several times slower than float32."""
+    if hidden_size < MIN_BF16_WIDTH:
+        return False
+    if device_type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    capabilities = torch.cpu.get_capabilities()
+    return device_type == "cpu" and bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
+def share_cores() -> None:
+    """Undo the single thread that `accelerate launch` and `torchrun` give each process."""
+    launched = "ACCELERATE_MIXED_PRECISION" in os.environ or "LOCAL_WORLD_SIZE" in os.environ
+    if launched and os.environ.get("OMP_NUM_THREADS") == "1":
+        cores = torch.cpu.get_capabilities()["num_physical_cores"]
+        if hasattr(os, "sched_getaffinity"):
+            cores = min(cores, len(os.sched_getaffinity(0)))
+        torch.set_num_threads(max(1, cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1))))
+
+
+def best_device() -> torch.device:
+    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
