@@ -1,0 +1,1 @@
+"""Metrics as NumPy functions, and the report that shows them."""

@@ -1,0 +1,45 @@
+"""Precision, recall, F1 and accuracy, for one class a row or several."""
+
+import numpy as np
+
+
+def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    """Division in which nothing out of nothing is 0."""
+    return np.divide(numerator, denominator, out=np.zeros(np.shape(numerator)), where=denominator > 0)
+
+
+def class_scores(gold: np.ndarray, chosen: np.ndarray, counts: np.ndarray | None = None) -> dict[str, np.ndarray]:
+    """Figures for each class, from two boolean arrays of rows by classes. `counts` repeats rows."""
+    counts = np.ones(len(gold), dtype=int) if counts is None else counts
+    hits, support, predicted = counts @ (gold & chosen), counts @ gold, counts @ chosen
+    return {
+        "precision": ratio(hits, predicted),
+        "recall": ratio(hits, support),
+        "f1": ratio(2 * hits, support + predicted),
+        "hits": hits,
+        "support": support,
+        "predicted": predicted,
+    }
+
+
+def classification_metrics(gold: np.ndarray, chosen: np.ndarray, counts: np.ndarray | None = None) -> dict[str, float]:
+    """Macro averages are over the classes that are in the gold or the predictions, as in scikit-learn."""
+    scores = class_scores(gold, chosen, counts)
+    mentions = scores["support"] + scores["predicted"]
+    return {
+        "macro_recall": float(ratio(scores["recall"].sum(), (mentions > 0).sum())),
+        "macro_f1": float(ratio(scores["f1"].sum(), (mentions > 0).sum())),
+        "micro_f1": float(ratio(2 * scores["hits"].sum(), mentions.sum())),
+        "accuracy": float(np.average((gold == chosen).all(-1), weights=counts)),
+        "weighted_f1": float(ratio(scores["f1"] @ scores["support"], scores["support"].sum())),
+    }
+
+
+def bootstrap_intervals(gold: np.ndarray, chosen: np.ndarray, resamples: int = 1000) -> dict[str, list[float]]:
+    """95% percentile intervals. Drawing counts of the distinct rows is resampling, at a cost that ignores size."""
+    distinct, counts = np.unique(np.hstack([gold, chosen]), axis=0, return_counts=True)
+    gold_rows, chosen_rows = np.hsplit(distinct, 2)
+    random = np.random.default_rng(0)
+    draws = (random.multinomial(len(gold), counts / len(gold)) for _ in range(resamples))
+    samples = [classification_metrics(gold_rows, chosen_rows, draw) for draw in draws]
+    return {name: np.percentile([sample[name] for sample in samples], [2.5, 97.5]).tolist() for name in samples[0]}
