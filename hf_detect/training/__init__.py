@@ -1,0 +1,1 @@
+"""Settings, losses, the Trainer subclass, export and publishing."""

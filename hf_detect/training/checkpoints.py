@@ -1,0 +1,75 @@
+"""The output folder: what may be replaced in it, and which checkpoint a run resumes from."""
+
+import json
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from transformers import TrainerCallback
+from transformers.trainer import TRAINER_STATE_NAME
+
+from ..errors import InputError, listed
+from ..files import write_json
+
+FORMAT_VERSION = 1
+RUN_RECORD = "hf_detect_run.json"
+
+
+def _checkpoints(folder: Path) -> list[Path]:
+    numbered = (path for path in folder.glob("checkpoint-*") if path.name.removeprefix("checkpoint-").isdigit())
+    return sorted(numbered, key=lambda path: int(path.name.removeprefix("checkpoint-")))
+
+
+def check_output_dir(folder: Path, resume: str | None, overwrite: bool) -> Path | None:
+    """Refuse to replace anything unasked. Returns the checkpoint to resume from."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"--output_dir {folder} is a file. Name a folder.")
+    if (folder / "config.json").exists() and not overwrite:
+        raise InputError(
+            f"{folder} holds a finished model. Choose another --output_dir, or add --overwrite_output_dir."
+        )
+    if (folder / "README.md").exists() and not (folder / "results").is_dir() and not overwrite:
+        raise InputError(f"{folder} has a README.md that the model card would replace. Choose another --output_dir.")
+    if resume is None or resume.lower() == "false":
+        if _checkpoints(folder) and not overwrite:
+            raise InputError(
+                f"{folder} holds an interrupted run. Add --resume_from_checkpoint last to go on with it, "
+                "or --overwrite_output_dir to start again."
+            )
+        return None
+    candidates = _checkpoints(folder) if resume.lower() in ("last", "true") else [Path(resume)]
+    # The record is written last, so a checkpoint that was cut short lacks it.
+    if not (
+        whole := [
+            path for path in candidates if all((path / name).is_file() for name in (RUN_RECORD, TRAINER_STATE_NAME))
+        ]
+    ):
+        raise InputError(f"--resume_from_checkpoint {resume}: no whole checkpoint there or in {folder}.")
+    return whole[-1]
+
+
+def remove_checkpoints(folder: Path) -> None:
+    for checkpoint in _checkpoints(folder):
+        shutil.rmtree(checkpoint)
+
+
+def check_same_run(checkpoint: Path, run: dict[str, Any]) -> None:
+    record = json.loads((checkpoint / RUN_RECORD).read_text(encoding="utf-8"))
+    if record["format_version"] > FORMAT_VERSION:
+        raise InputError(f"{checkpoint} has format version {record['format_version']}. Upgrade hf_detect.")
+    if changed := [key for key, value in record["run"].items() if run[key] != value]:
+        raise InputError(f"{checkpoint} was trained with other {listed(changed)}. Resume with the same, or start anew.")
+
+
+class CompleteCheckpoint(TrainerCallback):
+    """Marks each checkpoint as whole, and as this run's, and then hands it to `on_complete`."""
+
+    def __init__(self, run: dict[str, Any], on_complete: Callable[[Path], None]) -> None:
+        self.record, self.on_complete = {"format_version": FORMAT_VERSION, "run": run}, on_complete
+
+    def on_save(self, args: Any, state: Any, control: Any, **_others: Any) -> None:
+        if args.should_save:
+            checkpoint = Path(args.output_dir, f"checkpoint-{state.global_step}")
+            write_json(checkpoint / RUN_RECORD, self.record)
+            self.on_complete(checkpoint)
