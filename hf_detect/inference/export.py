@@ -1,0 +1,115 @@
+"""`hf-detect export`: the backbone and heads as an ONNX graph, checked against the original."""
+
+import logging
+import tempfile
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from ..data.reader import read_texts
+from ..errors import InputError, first_line, missing_extra
+from ..files import write_json
+from ..model.decisions import decide
+from ..model.modeling import DetectorModel
+from ..model_folder import ONNX_FILE, WEIGHTS, copy_model, model_files, whole_model
+from .onnx_runtime import INPUTS, OUTPUTS
+from .scorer import Scorer, find_model, load_weights
+
+logger = logging.getLogger(__name__)
+
+FLOAT_TOLERANCE = 1e-3
+INT8_AGREEMENT = 0.95
+MAX_CHECK_TEXTS = 1000
+
+
+class _Graph(nn.Module):
+    """All that follows the raw logits stays outside the graph, in the code that every route shares."""
+
+    def __init__(self, model: DetectorModel) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, Tensor]:
+        return self.model.encode(input_ids, attention_mask)
+
+
+def _write_graph(model: DetectorModel, path: Path) -> None:
+    example = (torch.full((2, 7), 5), torch.tensor([[1] * 7, [1] * 5 + [0] * 2]))
+    axes = dict.fromkeys(range(2), torch.export.Dim.DYNAMIC)
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            program: Any = torch.onnx.export(
+                _Graph(model).eval(),
+                example,
+                input_names=INPUTS,
+                output_names=OUTPUTS,
+                dynamic_shapes=(axes, axes),
+                verbose=False,
+            )
+        except torch.onnx.OnnxExporterError as error:
+            kind = model.config.text_config.model_type
+            raise InputError(f"A {kind} backbone cannot be exported: {first_line(error.__cause__ or error)}") from error
+    for node in program.model.graph:
+        node.metadata_props.clear()  # stack traces, with the paths of this machine
+    program.save(path, external_data=True)
+
+
+def _quantize(source: Path, target: Path) -> None:
+    from onnxruntime.quantization import QuantType, quantize_dynamic
+
+    quantize_dynamic(
+        source, target, ["MatMul"], per_channel=True, weight_type=QuantType.QInt8, use_external_data_format=True
+    )
+
+
+def _agreement(original: Scorer, exported: Scorer, texts: list[str]) -> dict[str, Any]:
+    heads = original.config.heads
+    before, after = (decide(heads, scorer.logits(texts).values) for scorer in (original, exported))
+    # Each head's own scores, since the override turns a tiny difference into a jump.
+    plain = [~(before[name].overridden | after[name].overridden) for name in before]
+    gaps = torch.cat(
+        [
+            (before[name].scores - after[name].scores)[rows].abs().amax(-1)
+            for name, rows in zip(before, plain, strict=True)
+        ]
+    )
+    same = (before[heads[0].name].chosen == after[heads[0].name].chosen).all(-1)
+    return {
+        "texts_checked": len(texts),
+        "same_label": same.double().mean().item(),
+        "mean_score_difference": gaps.mean().item(),
+        "max_score_difference": gaps.max().item(),
+    }
+
+
+def export_model(name: str, output: Path, int8: bool, check_file: str) -> dict[str, Any]:
+    if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
+        raise missing_extra("`hf-detect export`", "onnx")
+    source = find_model(name)
+    if (source / ONNX_FILE).exists():
+        raise InputError(f"{name} is already exported. Give the model that it was made from.")
+    original = Scorer.load(source, "cpu", "float32")
+    texts = [item.text for item in read_texts(check_file, original.text_columns)[:MAX_CHECK_TEXTS]]
+    # A graph can hold for the lengths it was traced with and fail for others.
+    texts += [" ".join(texts)[: 20 * original.config.window_length], texts[0][:5]]
+
+    with whole_model(output) as folder, tempfile.TemporaryDirectory(dir=output) as scratch:
+        copy_model(source, folder, [name for name in model_files(source) if not WEIGHTS.fullmatch(name)])
+        _write_graph(load_weights(source, original.config), Path(scratch if int8 else folder, ONNX_FILE))
+        if int8:
+            _quantize(Path(scratch, ONNX_FILE), folder / ONNX_FILE)
+        figures = _agreement(original, Scorer.load(folder), texts)
+        if not int8 and figures["max_score_difference"] > FLOAT_TOLERANCE:
+            raise InputError(
+                f"The export's scores are off by up to {figures['max_score_difference']:.3g}, so it was not kept."
+            )
+        write_json(folder / "results" / "export.json", figures | {"int8": int8})
+    if figures["same_label"] < INT8_AGREEMENT:
+        logger.warning("The export often gives another label. Run `hf-detect evaluate` on it before relying on it.")
+    if int8 and original.config.heads[0].accuse_below is not None:
+        logger.warning("The false-positive bound was fitted before quantising. Calibrate the export to make it exact.")
+    return figures

@@ -1,0 +1,111 @@
+"""`hf-detect predict`: one output row for each input row, streamed, and resumable."""
+
+import json
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from hashlib import file_digest, sha256
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from tqdm.auto import tqdm
+
+from ..data.reader import Source, Text
+from ..errors import InputError
+from ..model.answers import Prediction
+from ..model.heads import Head
+from ..model.texts import buffers
+from ..model_folder import model_files
+from ..outputs import column_type, write_rows
+from .journal import Journal
+from .scorer import Scorer
+
+logger = logging.getLogger(__name__)
+
+
+class _Survey:
+    """A first pass over the input, which finds its faults before any scoring."""
+
+    def __init__(self, texts: Iterable[Text]) -> None:
+        self.rows, self._digest = 0, sha256()
+        self.id_type = column_type(map(self._note, texts))
+        self.digest = self._digest.hexdigest()
+
+    def _note(self, item: Text) -> Any:
+        self.rows += 1
+        self._digest.update(json.dumps([item.id, item.text]).encode())
+        return item.id
+
+
+def _model_digest(folder: Path) -> dict[str, str]:
+    digests = {}
+    for name in model_files(folder):
+        if name != "README.md":
+            with (folder / name).open("rb") as file:
+                digests[name] = file_digest(file, "sha256").hexdigest()
+    return digests
+
+
+def _predict(scorer: Scorer, texts: Iterable[Text], done: int, total: int, windows: bool) -> Iterator[list[Prediction]]:
+    with tqdm(total=total, initial=done, desc="Predicting", unit="row") as progress:
+        for buffer in buffers(islice(texts, done, None), lambda item: item.text):
+            predictions = scorer.predict([item.text for item in buffer], windows)
+            yield [{"id": item.id, **prediction} for item, prediction in zip(buffer, predictions, strict=True)]
+            progress.update(len(buffer))
+
+
+def _flat_columns(heads: Sequence[Head], id_type: type, windows: bool) -> dict[str, type]:
+    columns = {"id": id_type}
+    for head in heads:
+        columns[f"{head.name}.label"] = list if head.kind == "multi" else str
+        columns |= {f"{head.name}.scores.{label}": float for label in head.labels}
+    return columns | {"flags": list} | ({"windows": str} if windows else {})
+
+
+def _flatten(prediction: Prediction) -> dict[str, Any]:
+    row = dict(prediction)
+    for name, answer in row.pop("heads").items():
+        row[f"{name}.label"] = answer["label"]
+        row |= {f"{name}.scores.{label}": score for label, score in answer["scores"].items()}
+    return row
+
+
+def predict_file(
+    scorer: Scorer, source: Source, output: Path | None, text_column: str | None, id_column: str | None, windows: bool
+) -> None:
+    def texts() -> Iterator[Text]:
+        return source.texts([text_column] if text_column else scorer.text_columns, id_column)
+
+    survey = _Survey(texts())
+    if not survey.rows:
+        raise InputError(f"{source.name} has no rows. Give a file with at least one.")
+    if output is None:
+        for predictions in _predict(scorer, texts(), 0, survey.rows, windows):
+            print("\n".join(map(json.dumps, predictions)), flush=True)
+        return
+
+    job = {"input": survey.digest, "model": _model_digest(scorer.folder), "dtype": scorer.precision, "windows": windows}
+    flags: Counter[str] = Counter()
+
+    def finished(journal: Journal) -> Iterator[list[dict[str, Any]]]:
+        rows = 0
+        for predictions in journal.buffers():
+            rows += len(predictions)
+            flags.update(flag for prediction in predictions for flag in prediction["flags"])
+            yield predictions if output.suffix.lower() == ".jsonl" else list(map(_flatten, predictions))
+        if rows != survey.rows or _Survey(texts()).digest != survey.digest:
+            journal.path.unlink()
+            raise InputError(f"{source.name} changed meanwhile, or another run wrote to {journal.path}. Run it again.")
+
+    try:
+        journal = Journal(output, job)
+        for predictions in _predict(scorer, texts(), journal.rows, survey.rows, windows):
+            journal.append(predictions)
+        write_rows(output, finished(journal), _flat_columns(scorer.config.heads, survey.id_type, windows))
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {output}: {error}. Mend that, and the same command goes on from here."
+        ) from error
+    journal.path.unlink()
+    logger.info("Wrote %d rows to %s%s.", survey.rows, output, "".join(f", {n} {flag}" for flag, n in flags.items()))

@@ -1,0 +1,138 @@
+"""A loaded model, in PyTorch or ONNX, as a function from texts to logits."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from huggingface_hub import snapshot_download
+from huggingface_hub.errors import HTTPError
+from torch import Tensor, nn
+from tqdm.auto import tqdm
+from transformers import TokenizersBackend
+
+from ..devices import best_device, prefers_bf16
+from ..errors import InputError, first_line, listed
+from ..model.answers import Prediction, answer_texts
+from ..model.configuration import DetectorConfig
+from ..model.modeling import DetectorModel
+from ..model.scoring import Forward, Scored, score_texts
+from ..model.texts import buffers
+from ..model_folder import ONNX_FILE
+from ..pretrained import loading
+from .onnx_runtime import onnx_forward
+
+DTYPES = ("auto", "float32", "bfloat16")
+
+
+def find_model(name: str | Path) -> Path:
+    """The folder of a finished detector, downloaded if `name` is on the Hub."""
+    folder = Path(name).expanduser()
+    if not folder.exists():
+        try:
+            folder = Path(snapshot_download(str(name), ignore_patterns=["*/*"]))
+        except (OSError, ValueError, HTTPError) as error:
+            raise InputError(
+                f"The model {str(name)!r} is no folder here, and the Hub does not give it: {first_line(error)}\n"
+                "Check the name. For a private model, run `hf auth login`."
+            ) from error
+    try:
+        is_detector = json.loads((folder / "config.json").read_bytes())["model_type"] == DetectorConfig.model_type
+    except (OSError, ValueError, KeyError):
+        is_detector = False
+    if not is_detector:
+        raise InputError(f"{name} is not a finished detector. Give the --output_dir of a run that has ended.")
+    return folder
+
+
+def load_weights(folder: Path, config: DetectorConfig) -> DetectorModel:
+    with loading(str(folder), "model"):
+        model, report = DetectorModel.from_pretrained(
+            folder, config=config, dtype=torch.float32, output_loading_info=True
+        )
+    if report["missing_keys"]:
+        raise InputError(f"{folder} lacks the weights {listed(sorted(report['missing_keys']), 3)}. Copy it again.")
+    return model
+
+
+def _torch_forward(model: DetectorModel, device: torch.device, in_bf16: bool) -> Forward:
+    if in_bf16:
+        # Only the products are rounded. Embeddings, norms, residual sums and the heads stay in float32.
+        for layer in model.backbone.modules():
+            if isinstance(layer, nn.Linear):
+                layer.to(torch.bfloat16)
+    model.to(device).eval()
+
+    def forward(input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, Tensor]:
+        with torch.autocast(device.type, torch.bfloat16, enabled=in_bf16):
+            return model.encode(input_ids, attention_mask)
+
+    return forward
+
+
+@dataclass(frozen=True)
+class Logits:
+    """Raw logits for all texts, which of them are empty, and the embeddings that were asked for."""
+
+    values: Tensor
+    empty: np.ndarray
+    embeddings: np.ndarray
+
+
+@dataclass(frozen=True)
+class Scorer:
+    folder: Path
+    config: DetectorConfig
+    tokenizer: TokenizersBackend
+    forward: Forward
+    device: torch.device
+    precision: str
+
+    @classmethod
+    def load(cls, name: str | Path, device: str | torch.device | None = None, dtype: str = "auto") -> Self:
+        """Uses the installed classes, and never runs the code in the model's folder."""
+        if dtype not in DTYPES:
+            raise InputError(f"dtype must be one of {listed(DTYPES)}, not {dtype!r}.")
+        folder = find_model(name)
+        with loading(str(name), "model"):
+            config = DetectorConfig.from_pretrained(folder)
+            tokenizer = TokenizersBackend.from_pretrained(folder)
+        if (folder / ONNX_FILE).exists():
+            return cls(folder, config, tokenizer, onnx_forward(folder / ONNX_FILE), torch.device("cpu"), "float32")
+        device = best_device() if device is None else torch.device(device)
+        if dtype == "auto":
+            dtype = "bfloat16" if prefers_bf16(device.type, config.text_config.hidden_size) else "float32"
+        forward = _torch_forward(load_weights(folder, config), device, dtype == "bfloat16")
+        return cls(folder, config, tokenizer, forward, device, dtype)
+
+    @property
+    def text_columns(self) -> list[str]:
+        return [self.config.text_column, "text"]
+
+    def score(self, buffer: Sequence[str]) -> list[Scored]:
+        try:
+            return score_texts(buffer, self.tokenizer, self.config, self.forward, self.device)
+        except (ValueError, FloatingPointError) as error:
+            raise InputError(str(error)) from error
+
+    def predict(self, buffer: Sequence[str], windows: bool = False) -> list[Prediction]:
+        return answer_texts(self.config, buffer, self.score(buffer), windows)
+
+    def _stream(self, texts: Sequence[str]) -> Iterator[Scored]:
+        with tqdm(total=len(texts), desc="Scoring", unit="text") as progress:
+            for buffer in buffers(texts, str):
+                yield from self.score(buffer)
+                progress.update(len(buffer))
+
+    def logits(self, texts: Sequence[str], embed: Sequence[int] = ()) -> Logits:
+        values = torch.zeros(len(texts), sum(head.width for head in self.config.heads), dtype=torch.float64)
+        empty, slots = np.zeros(len(texts), dtype=bool), {row: slot for slot, row in enumerate(embed)}
+        embeddings = torch.zeros(len(embed), self.config.text_config.hidden_size)
+        for row, scored in enumerate(self._stream(texts)):
+            values[row], empty[row] = scored.logits, not scored.spans
+            if row in slots:
+                embeddings[slots[row]] = scored.embedding
+        return Logits(values, empty, embeddings.numpy())
