@@ -1,0 +1,52 @@
+"""What submitting and scoring share between the shared tasks."""
+
+import logging
+from collections.abc import Collection, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..data.reader import Text
+from ..data.rows import Row, is_blank
+from ..errors import InputError, listed
+
+if TYPE_CHECKING:
+    from ..inference.scorer import Scorer
+    from ..model.decisions import Decision
+
+logger = logging.getLogger(__name__)
+
+ID_COLUMNS = ("id", "id_EXIST")
+
+
+def id_key(value: Any) -> str:
+    """Ids are compared as text, since a table has no types: 17 is "17"."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+
+
+def by_id(rows: Iterable[Row]) -> dict[str, Row]:
+    found: dict[str, Row] = {}
+    for row in rows:
+        value = row.require(*ID_COLUMNS, fix="Rows are matched by their official ids, which are not row numbers.")
+        if is_blank(value):
+            raise row.error("the id is empty. Give every row its official id.")
+        if (first := found.setdefault(id_key(value), row)) is not row:
+            raise row.error(f"the id {value!r} is repeated from {first.place}. Keep one row for each id.")
+    return found
+
+
+def refuse_ids(source: str, ids: Collection[str], problem: str) -> None:
+    if ids:
+        raise InputError(f"{source}: {len(ids)} id(s) ({listed(ids, 5)}) {problem}")
+
+
+def decide_all(scorer: "Scorer", texts: Sequence[Text], negative: str) -> tuple[dict[str, "Decision"], np.ndarray]:
+    """A submission needs a class for every row. Returns the decisions and the empty rows, and counts the doubtful."""
+    from ..model.decisions import decide
+
+    logits = scorer.logits([item.text for item in texts])
+    decisions = decide(scorer.config.heads, logits.values)
+    uncertain = next(iter(decisions.values())).uncertain.numpy() & ~logits.empty
+    message = "%d rows: %d uncertain, written as their top class; %d empty, written as %r."
+    logger.info(message, len(texts), uncertain.sum(), logits.empty.sum(), negative)
+    return decisions, logits.empty

@@ -1,0 +1,21 @@
+# accelerate launch recipes/custom.py --config recipes/configs/convabuse.yaml --train_file train.jsonl --dev_file dev.jsonl
+# ConvAbuse (Cercas Curry, Abercrombie and Rieser, EMNLP 2021), from each annotator's vote. For majorities, add --labels hard.
+format_version: 1
+model_name_or_path: sentence-transformers/all-MiniLM-L6-v2
+output_dir: out/convabuse
+labels: soft
+num_train_epochs: 4
+learning_rate: 1e-4
+metric_for_best_model: mean_icm_soft_norm
+heads:
+  - name: abusive
+    votes: true
+  - name: directness
+    votes: true
+    parent: abusive
+    parent_class: YES
+  - name: types
+    votes: true
+    kind: multi
+    parent: abusive
+    parent_class: YES
