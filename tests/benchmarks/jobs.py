@@ -1,0 +1,185 @@
+"""One measurement, printed as JSON. Loading and warming up are never timed."""
+
+import json
+import random
+import resource
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+import transformers
+from datasets import Dataset
+
+import hf_detect
+from hf_detect.data.augmentation.masked_lm import MaskedLm
+from hf_detect.data.augmentation.words import pick_words, replace_spans
+from hf_detect.data.reader import read_texts
+from hf_detect.devices import best_device, prefers_bf16
+from hf_detect.training.trainer import DetectorTrainer
+from tests.support.commands import words
+from tests.support.rows import write_jsonl
+
+DEVICE = best_device()
+HAS_BF16 = prefers_bf16(DEVICE.type, hidden_size=768)
+MAX_LENGTH = 512
+WARM_UP_STEPS = 1
+
+
+def now():
+    if DEVICE.type == "cuda":
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def peak_memory():
+    if DEVICE.type == "cuda":
+        return torch.cuda.max_memory_allocated()
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def sample(data, rows):
+    return random.Random(0).sample([item.text for item in read_texts(data, ["text"]) if item.text.strip()], rows)
+
+
+def labelled_file(folder, texts):
+    return write_jsonl(Path(folder, f"{len(texts)}.jsonl"), [{"text": t, "label": n % 2} for n, t in enumerate(texts)])
+
+
+def device():
+    name = torch.cuda.get_device_name() if DEVICE.type == "cuda" else torch.cpu.get_capabilities()["cpu_name"]
+    found = {"name": f"{name}, {torch.get_num_threads()} threads, {'with' if HAS_BF16 else 'without'} bf16"}
+    for precision, dtype in [("fp32", torch.float32)] + [("bf16", torch.bfloat16)] * HAS_BF16:
+        size = 8192 if DEVICE.type == "cuda" else 2048
+        matrix, times = torch.randn(size, size, dtype=dtype, device=DEVICE), []
+        for _ in range(8):
+            start = now()
+            matrix @ matrix.T
+            times.append(now() - start)
+        found[precision] = 2 * size**3 / min(times)
+    return found
+
+
+class Stopwatch(transformers.TrainerCallback):
+    """Times the steps after the warm-up, counts their real tokens, and ends the process before any saving."""
+
+    def __init__(self, trainer, steps):
+        self.steps, self.lengths, self.start = steps, [], None
+        step = trainer.training_step
+
+        def counting(model, inputs, *rest):
+            if self.start is not None:
+                self.lengths += inputs["attention_mask"].sum(-1).tolist()
+            return step(model, inputs, *rest)
+
+        trainer.training_step = counting
+
+    def on_step_end(self, args, state, control, model, **_others):
+        if state.global_step == WARM_UP_STEPS:
+            self.start = now()
+        if state.global_step == WARM_UP_STEPS + self.steps:
+            seconds, config = now() - self.start, model.config.get_text_config()
+            # Forward and backward through every layer, for the real tokens alone.
+            width, inner = config.hidden_size, config.intermediate_size
+            per_layer = sum(6 * n * (4 * width**2 + 2 * width * inner) + 12 * n * n * width for n in self.lengths)
+            found = {"rate": sum(self.lengths) / seconds, "flops": config.num_hidden_layers * per_layer / seconds}
+            report(found | {"precision": "bf16" if args.bf16 else "fp32"})
+
+
+def train(contender, data, backbone, steps, batch_size):
+    """The whole file is the training set, so that grouping by length and the used vocabulary are as in a real run."""
+    texts = [item.text for item in read_texts(data, ["text"]) if item.text.strip()]
+    folder = tempfile.TemporaryDirectory()
+    if contender == "ours":
+        original = DetectorTrainer.train
+
+        def timed(trainer, **options):
+            trainer.add_callback(Stopwatch(trainer, steps))
+            return original(trainer, **options)
+
+        DetectorTrainer.train = timed
+        files = {"train_file": labelled_file(folder.name, texts), "dev_file": labelled_file(folder.name, texts[:2])}
+        flags = {"model_name_or_path": backbone, "max_length": MAX_LENGTH, "per_device_train_batch_size": batch_size}
+        sys.exit(hf_detect.main(words("train", "custom", **files, **flags, output_dir=Path(folder.name, "out"))))
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(backbone)
+    encoded = tokenizer(texts, truncation=True, max_length=MAX_LENGTH)
+    tuned = {"train_sampling_strategy": "group_by_length", "bf16": HAS_BF16} if contender == "tuned stock" else {}
+    trainer = transformers.Trainer(
+        transformers.AutoModelForSequenceClassification.from_pretrained(backbone),
+        transformers.TrainingArguments(
+            folder.name,
+            per_device_train_batch_size=batch_size,
+            optim="adamw_torch_fused",
+            use_cpu=DEVICE.type == "cpu",
+            **tuned,
+        ),
+        train_dataset=Dataset.from_dict({**encoded, "labels": [row % 2 for row in range(len(texts))]}),
+        processing_class=tokenizer,
+    )
+    if tuned:
+        # Grouping runs from long batches to short ones, so a few steps must be drawn from the whole epoch.
+        order = list(trainer._get_train_sampler())
+        batches = [order[start : start + batch_size] for start in range(0, len(order) - batch_size, batch_size)]
+        by_length = sorted(batches, key=lambda rows: len(encoded["input_ids"][rows[0]]))
+        spread = [by_length[(2 * step + 1) * len(batches) // (2 * steps)] for step in range(steps)]
+        trainer._get_train_sampler = lambda *_: [row for rows in batches[:WARM_UP_STEPS] + spread for row in rows]
+    trainer.add_callback(Stopwatch(trainer, steps))
+    trainer.train()
+
+
+def prepare(data, backbone, folder):
+    """A detector and its exports. Speed does not depend on what they have learnt."""
+    rows, model = labelled_file(folder, sample(data, 4)), Path(folder, "ours")
+    flags = {"model_name_or_path": backbone, "max_steps": 1, "save_strategy": "no", "max_length": MAX_LENGTH}
+    for command in (
+        words("train", "custom", train_file=rows, dev_file=rows, output_dir=model, **flags),
+        words("export", model, output=Path(folder, "ours, ONNX"), check_file=rows),
+        words("export", model, "--int8", output=Path(folder, "ours, ONNX int8"), check_file=rows),
+    ):
+        if status := hf_detect.main(command):
+            sys.exit(status)
+    return {}
+
+
+def timed_on(texts, backbone, work):
+    """Every contender is credited with the tokens of the cut texts, though ours also scores what lies past the cut."""
+    encoded = transformers.AutoTokenizer.from_pretrained(backbone)(texts, truncation=True, max_length=MAX_LENGTH)
+    work(texts[:4])
+    start = now()
+    work(texts)
+    return {"rate": sum(map(len, encoded["input_ids"])) / (now() - start)}
+
+
+def predict(contender, data, backbone, rows, folder):
+    if contender != "pipeline":
+        return timed_on(
+            sample(data, rows), backbone, hf_detect.Detector.from_pretrained(Path(folder, contender)).predict
+        )
+    stock = transformers.pipeline("text-classification", model=backbone, truncation=True, max_length=MAX_LENGTH)
+    return timed_on(sample(data, rows), backbone, stock)
+
+
+def augment(contender, data, backbone, rows):
+    if contender == "ours":
+        masked_lm = MaskedLm(backbone)
+        return timed_on(sample(data, rows), backbone, lambda ts: masked_lm(ts, "en", list(map(random.Random, ts))))
+    fill = transformers.pipeline("fill-mask", model=backbone, top_k=1)
+
+    def one_call_for_each_mask(texts):
+        for text in texts:
+            for span in pick_words(text, random.Random(text)):
+                fill(replace_spans(text, [span], [fill.tokenizer.mask_token]))
+
+    return timed_on(sample(data, rows), backbone, one_call_for_each_mask)
+
+
+def report(found):
+    print("\n" + json.dumps(found | {"memory": peak_memory()}), file=sys.__stdout__, flush=True)
+    sys.exit()
+
+
+if __name__ == "__main__":
+    jobs = {job.__name__: job for job in (device, train, prepare, predict, augment)}
+    report(jobs[sys.argv[1]](**json.loads(sys.argv[2])))

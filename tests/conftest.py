@@ -1,0 +1,82 @@
+import os
+import tempfile
+from functools import cache
+
+import pytest
+from hypothesis import settings
+
+# Set before any Hugging Face library is imported: no network, and nothing in the user's own cache.
+HOME = tempfile.TemporaryDirectory()
+os.environ.update(HF_HOME=HOME.name, HF_HUB_OFFLINE="1", HF_HUB_DISABLE_XET="1", CUDA_VISIBLE_DEVICES="")
+
+import torch  # noqa: E402
+
+from tests.support.backbones import save_backbone  # noqa: E402
+from tests.support.commands import ROOT, run  # noqa: E402
+from tests.support.rows import exist_items, pan_rows, write_json, write_jsonl  # noqa: E402
+
+torch.set_num_threads(1)  # tiny models only lose by more
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def backbone(tmp_path_factory):
+    return cache(lambda kind, **options: save_backbone(kind, tmp_path_factory.mktemp(kind), **options))
+
+
+@pytest.fixture(scope="session")
+def pan_flags(tmp_path_factory, backbone):
+    """A run of three steps."""
+    folder = tmp_path_factory.mktemp("pan")
+    return {
+        "model_name_or_path": backbone("roberta"),
+        "train_file": write_jsonl(folder / "train.jsonl", pan_rows(43)),
+        "dev_file": write_jsonl(folder / "dev.jsonl", pan_rows(7, seed=1)),
+        "num_train_epochs": 1,
+        "learning_rate": 3e-3,
+    }
+
+
+@pytest.fixture(scope="session")
+def pan_model(tmp_path_factory, pan_flags):
+    """Trained on noisy labels, so that it is mostly right and seldom sure."""
+    folder = tmp_path_factory.mktemp("trained")
+    files = {
+        "train_file": write_jsonl(folder / "train.jsonl", pan_rows(420, noise=0.2)),
+        "dev_file": write_jsonl(folder / "dev.jsonl", pan_rows(70, seed=1)),
+    }
+    run("train", "pan", **pan_flags | files | {"num_train_epochs": 4}, output_dir=folder / "model")
+    return folder / "model"
+
+
+@pytest.fixture(scope="session")
+def exist_flags(tmp_path_factory, backbone):
+    folder = tmp_path_factory.mktemp("exist")
+    unlabelled = {
+        key: {name: value for name, value in item.items() if not name.startswith("labels")}
+        for key, item in exist_items(30, seed=1).items()
+    }
+    return {
+        "model_name_or_path": backbone("xlm-roberta"),
+        "train_file": write_json(folder / "train.json", exist_items(120)),
+        "dev_file": write_json(folder / "dev.json", exist_items(30, seed=1)),
+        "test_file": write_json(folder / "test.json", unlabelled),
+        "num_train_epochs": 1,
+        "learning_rate": 5e-3,
+    }
+
+
+@pytest.fixture(scope="session")
+def exist_model(tmp_path_factory, exist_flags):
+    folder = tmp_path_factory.mktemp("joint") / "model"
+    run("train", "exist", **exist_flags | {"num_train_epochs": 8}, output_dir=folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def scoring_reference():
+    folder = ROOT.parent / "shared" / "data" / "exist-scoring"
+    if not folder.is_dir():
+        pytest.skip("the official scorer's reference figures are not beside this checkout")
+    return folder

@@ -1,0 +1,76 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hf_detect import Detector
+from hf_detect.data.cleaning import build_cleaner, rebuild_tokenizer
+from hf_detect.model.scoring import split_windows
+from tests.support.backbones import decoder_tokenizer, roberta_tokenizer, xlm_roberta_tokenizer
+from tests.support.commands import run
+
+TWEET = "@Ana ¡Qué AÑO, pingu\u0308ino!\n#feliz2025 😀 don't see https://t.co/x 42"
+UNDO = build_cleaner("whitespace", undo_evasion=True)
+PLAIN = "The apple on a Bridge costs 5 coins, as I hope you see!"
+DISGUISES = dict(zip("aceopsyxTBI", "асеорѕухТВІ", strict=True))
+
+
+@pytest.mark.parametrize(
+    ("cleaning", "text", "expected"),
+    [
+        ("whitespace", " One\r\n\r\ntwo\t\u00a0 _SEP_ three ", "One two _SEP_ three"),
+        ("letters", TWEET, "qué año pingüino dont see"),
+        ("tweet", TWEET, "@user ¡Qué AÑO, pingu\u0308ino! #feliz2025 😀 don't see http 42"),
+    ],
+)
+def test_cleaning(cleaning, text, expected):
+    assert build_cleaner(cleaning, undo_evasion=False).normalize_str(text) == expected
+
+
+@given(st.randoms(use_true_random=False))
+def test_any_mixture_of_disguises_is_undone(random):
+    def disguise(letter):
+        wide = chr(ord(letter) + 0xFEE0) if letter != " " else "\u3000"
+        greek = {"o": "ο", "T": "Τ"}.get(letter, letter)
+        hidden = random.choice(["", "", "\u200b", "\u200d", "\u2060", "\u00ad", "\ufeff"])
+        return random.choice([letter, wide, greek, DISGUISES.get(letter, letter)]) + hidden
+
+    assert UNDO.normalize_str("".join(map(disguise, PLAIN))) == PLAIN
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Я купил iPhone с Android, а он сор и роса.",
+        "Ο άνθρωπος και το iPhone, ΟΧΙ και ΝΑΙ.",
+        "¿Qué año? El 1.º y la 2.ª… ¡pingüino!",
+        "ОСА",
+    ],
+)
+def test_real_text_is_left_intact(text):
+    assert UNDO.normalize_str(text) == text
+
+
+def test_the_setting_is_saved_with_the_model(pan_model, pan_flags, tmp_path):
+    disguised = "\u200b".join(DISGUISES.get(letter, letter) for letter in PLAIN)
+    run("train", "pan", **pan_flags, output_dir=tmp_path, undo_evasion=False)
+    for model, same in ((pan_model, True), (tmp_path, False)):
+        detector = Detector.from_pretrained(model)
+        assert (detector.predict(PLAIN) == detector.predict(disguised)) is same
+
+
+@pytest.mark.parametrize("build", [roberta_tokenizer, xlm_roberta_tokenizer, decoder_tokenizer])
+@pytest.mark.parametrize("cleaning", ["whitespace", "tweet", "letters"])
+def test_saved_cleaning_gives_the_tokens_of_training_and_windows_tile_the_text(build, cleaning):
+    cleaner = build_cleaner(cleaning, undo_evasion=True)
+    saved, plain = rebuild_tokenizer(build(), 16, cleaner), rebuild_tokenizer(build(), 16)
+    fragments = st.sampled_from(["\n", " ", "\u200b", "<s>", "<pad>", "İ", "ｆ", "а", "@a", "😀", "e\u0301", "apple "])
+
+    @given(st.lists(fragments | st.text(max_size=5), max_size=30).map("".join))
+    def check(text):
+        expected = plain(cleaner.normalize_str(text), add_special_tokens=False, verbose=False)["input_ids"]
+        assert saved(text, add_special_tokens=False, verbose=False)["input_ids"] == expected
+        (windows,) = split_windows([text], saved, 16)
+        assert sum(len(window.token_ids) - saved.num_special_tokens_to_add() for window in windows) == len(expected)
+        assert "".join(text[window.start : window.end] for window in windows) == (text if expected else "")
+
+    check()

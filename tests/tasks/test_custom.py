@@ -1,0 +1,166 @@
+import random
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hf_detect import Detector
+from hf_detect.data.gold import Gold, Labelled
+from hf_detect.data.reader import Text, read_texts
+from hf_detect.data.rows import Row
+from hf_detect.data.splits import related_rows, split_off
+from hf_detect.tasks.custom import Custom, CustomSettings
+from tests.support.commands import assert_same_weights, metrics_of, refused, run
+from tests.support.rows import cued_text, read_json, read_jsonl, write_csv, write_jsonl
+
+HIERARCHY = """
+heads:
+  - name: abusive
+    auxiliary: [YES]
+    weight: 2
+  - name: kind
+    parent: abusive
+    parent_class: YES
+    balanced: true
+  - name: tags
+    parent: abusive
+    parent_class: yes
+"""
+
+
+def labelled(labels, count=120):
+    rng = random.Random(0)
+    return [{"text": cued_text(rng, row % len(labels)), **labels[row % len(labels)]} for row in range(count)]
+
+
+@pytest.fixture
+def flags(backbone, tmp_path):
+    return {"model_name_or_path": backbone("roberta"), "learning_rate": 5e-3, "output_dir": tmp_path / "model"}
+
+
+def labels_for(model, cue):
+    (prediction,) = Detector.from_pretrained(model).predict(cued_text(random.Random(1), cue))
+    return {name: answer["label"] for name, answer in prediction["heads"].items()}
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind", "votes", "classes"),
+    [
+        (["-1", "1", "1.0"], "single", False, ["-1", "1"]),
+        ([10, 2, 5.0, None], "single", False, ["2", "5", "10"]),
+        (["null", "NA", "None"], "single", False, ["NA", "None", "null"]),
+        (["Spam", "Spam", " spam ", "HAM"], "single", False, ["HAM", "Spam"]),
+        (["written", "written, then polished", "generated, then edited"], "single", False, None),
+        (["a|b", "a", "b", ""], "multi", False, ["a", "b"]),
+        (["a, b", "a", "b"], "multi", False, ["a", "b"]),
+        ([["a", "b"], ["c"], []], "multi", False, ["a", "b", "c"]),
+        (["['a', 'a', 'b']", '["b", "b"]'], "single", True, ["a", "b"]),
+        ([[["a", "b"], []], [["c"]]], "multi", True, ["a", "b", "c"]),
+    ],
+)
+def test_what_it_understands(cells, kind, votes, classes, tmp_path):
+    path = write_jsonl(tmp_path / "rows.jsonl", [{"text": "a", "label": cell} for cell in cells])
+    plan = Custom().plan(CustomSettings(), read_texts(str(path), ["text"]))
+    assert (plan.heads[0].kind, plan.label_layout["label"]["votes"]) == (kind, votes)
+    assert plan.heads[0].classes == (classes or sorted(cells))
+
+
+def test_one_head_for_each_column_and_names_come_back_as_written(flags, tmp_path):
+    labels = [{"a": "5", "b": "x|y"}, {"a": "-1", "b": "x"}, {"a": "NA", "b": "y"}]
+    rows = labelled(labels) + [{"text": "apple apple", "a": "", "b": "x|y"}]
+    path = write_csv(tmp_path / "rows.csv", [{"body": row.pop("text"), **row} for row in rows])
+    log = run(
+        "train", "custom", **flags, train_file=path, text_column="body", label_columns=["a", "b"], test_file=path
+    ).err
+    assert re.search(r"Head 'a': single-label\.\n +40  -1\n +40  5\n +40  NA", log)
+    assert re.search(r"No label for 'a'.*\(line 122\)", log)
+    model = flags["output_dir"]
+    assert [labels_for(model, cue) for cue in (0, 1)] == [{"a": "5", "b": ["x", "y"]}, {"a": "-1", "b": ["x"]}]
+    assert len(read_jsonl(model / "results" / "predictions.jsonl")) == 121
+
+    # The saved classes decide, whatever order a later file has them in.
+    reordered = [{"body": row["text"], "a": row["a"].lower(), "b": row["b"]} for row in labelled(labels, 30)][::-1]
+    run("evaluate", model, write_csv(tmp_path / "later.csv", reordered), output=tmp_path / "report")
+    assert read_json(tmp_path / "report" / "metrics.json")["accuracy"] == 1
+
+
+@pytest.mark.parametrize("labels", ["hard", "soft"])
+def test_hierarchy_votes_and_auxiliary_heads_from_yaml(labels, flags, tmp_path):
+    votes = [
+        {"abusive": ["NO"] * 3, "kind": ["-"] * 3, "tags": [["-"]] * 3},
+        {"abusive": ["YES", "YES", "YES", "NO"], "kind": ["open"] * 3 + ["-"], "tags": [["x"]] * 3 + [["-"]]},
+        {"abusive": ["YES"] * 2, "kind": ["veiled"] * 2, "tags": [[], []]},
+    ]
+    (config := tmp_path / "run.yaml").write_text(HIERARCHY)
+    rows = write_jsonl(tmp_path / "rows.jsonl", labelled(votes, 180))
+    run("train", "custom", **flags, config=config, train_file=rows, labels=labels, load_best_model_at_end=False)
+    model = flags["output_dir"]
+    assert [list(labels_for(model, cue).values()) for cue in range(3)] == [
+        ["NO", "no", "-", ["-"]],
+        ["YES", "yes", "open", ["x"]],
+        ["YES", "yes", "veiled", []],
+    ]
+    (split,) = Detector.from_pretrained(model).predict(cued_text(random.Random(1), 1))
+    assert split["heads"]["abusive=YES"]["scores"]["yes"] == pytest.approx(0.75 if labels == "soft" else 1, abs=0.12)
+    assert metrics_of(model)["tags_icm_soft_norm"] > 0
+
+
+def test_a_messy_file_trains_the_model_of_a_clean_one(flags, tmp_path):
+    rows = labelled([{"label": "sí"}, {"label": "no"}], 40)
+    lines = [
+        f"{row['text']};{row['label'].upper() + ' ' if n % 5 == 4 else row['label']}" for n, row in enumerate(rows)
+    ]
+    (tmp_path / "messy.csv").write_bytes("\r\n".join(["My rows;", "", "Text;LABEL", *lines, ";"]).encode("cp1252"))
+    write_csv(tmp_path / "clean.csv", rows)
+    for name in ("clean", "messy"):
+        own = {"output_dir": tmp_path / name, "train_file": tmp_path / f"{name}.csv", "num_train_epochs": 1}
+        run("train", "custom", **flags | own)
+    assert_same_weights(tmp_path / "clean", tmp_path / "messy", tolerance=0)
+
+
+def test_texts_in_both_train_and_dev_are_reported(flags, tmp_path):
+    rows = labelled([{"label": "a"}, {"label": "b"}], 30)
+    files = {
+        "train_file": write_csv(tmp_path / "a.csv", rows[:20]),
+        "dev_file": write_csv(tmp_path / "b.csv", rows[18:]),
+    }
+    assert re.search(
+        "both train and dev.*2 of 12 rows", run("train", "custom", **flags, **files, num_train_epochs=1).err
+    )
+
+
+@pytest.mark.parametrize(
+    ("heads", "message"),
+    [
+        ("{name: absent}", "no column 'absent'"),
+        ("{name: a, wieght: 2}", "unknown key 'wieght'"),
+        ("{name: a, weight: -1}", "weight is '-1'"),
+        ("{name: b, parent: a, parent_class: x}", "not a head listed before"),
+        ("{name: a}, {name: b, parent: a, parent_class: z}", "parent_class is 'z'"),
+        ("{name: a}, {name: b, parent: a, parent_class: x, outside: none}", "line 3: 'b' has a class"),
+        ("{name: same}", "at least two"),
+        ("{name: number}", "too many"),
+        ("{name: text}", "holds the texts"),
+    ],
+)
+def test_faults(heads, message, flags, tmp_path):
+    rows = labelled([{"a": "x", "b": "p", "same": "s"}, {"a": "y", "b": "q", "same": "s"}], 50)
+    path = write_csv(tmp_path / "rows.csv", [row | {"number": number} for number, row in enumerate(rows)])
+    (config := tmp_path / "run.yaml").write_text(f"heads: [{heads}]")
+    assert message in refused("train", "custom", **flags, config=config, train_file=path)
+
+
+@given(st.integers(0, 1000))
+def test_a_split_is_stratified_and_keeps_repeated_texts_and_groups_together(seed):
+    rng = random.Random(seed)
+    classes = np.array([row % 10 == 0 for row in range(400)], dtype=int)
+    values = [{"group": f"{label} {rng.randrange(3000)}"} for label in classes]
+    texts = [Text(0, f"{c} text {rng.randrange(900)}", Row("", "", v)) for c, v in zip(classes, values, strict=True)]
+    rest, aside = split_off(Labelled(texts, {"head": Gold(np.eye(2)[classes], np.eye(2)[classes])}), 0.25, seed)
+    assert len(rest) + len(aside) == 400
+    for key in (lambda item: item.text, lambda item: item.row.get("group")):
+        assert not set(map(key, rest.texts)) & set(map(key, aside.texts))
+    overshoot = aside.gold["head"].hard.sum(0) - [90, 10]
+    assert 0 <= overshoot.min() <= overshoot.max() < np.bincount(related_rows(texts)).max()

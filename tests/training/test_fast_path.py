@@ -1,0 +1,77 @@
+"""Each trick against the gradient of a plain padded batch."""
+
+from contextlib import nullcontext
+
+import pytest
+import torch
+from datasets import Dataset
+from hypothesis import given
+from hypothesis import strategies as st
+from transformers import AutoModel
+
+from hf_detect.model.configuration import DetectorConfig
+from hf_detect.model.modeling import DetectorModel
+from hf_detect.training.fast import pieces
+from hf_detect.training.fast.dropout import cheap_dropout, dropout
+from hf_detect.training.fast.embeddings import train_used_rows
+from hf_detect.training.fast.packing import packed
+from tests.support.commands import assert_same_weights, run
+
+MASK = (torch.arange(30) < torch.tensor([[30], [4], [17], [9]])).long()
+IDS = torch.randint(5, 30, MASK.shape, generator=torch.Generator().manual_seed(0)) * MASK + (1 - MASK)
+
+
+def gradients(model, logits):
+    logits.square().sum().backward()
+    return {name: parameter.grad for name, parameter in model.named_parameters() if parameter.grad is not None}
+
+
+@pytest.mark.parametrize("kind", ["roberta", "xlm-roberta", "bert"])
+@pytest.mark.parametrize("trick", ["first token", "packing", "used rows"])
+def test_gradient_is_that_of_the_stock_backbone(kind, trick, backbone):
+    stock, ours = (AutoModel.from_pretrained(backbone(kind)) for _ in range(2))
+    config = DetectorConfig(text_config=ours.config, head_list=[{"name": "head", "classes": ["a", "b"]}])
+    model = DetectorModel.from_backbone(ours, config).eval()
+    expected = gradients(stock, model.classifier(stock(IDS, MASK).last_hidden_state[:, 0]))
+    applied = {
+        "first token": nullcontext(),
+        "packing": packed(ours),
+        "used rows": train_used_rows(ours.get_input_embeddings(), Dataset.from_dict({"input_ids": IDS.tolist()})),
+    }
+    with applied[trick]:
+        found = gradients(ours, model(IDS, MASK).head_logits)
+    if trick == "used rows":
+        table = expected.pop("embeddings.word_embeddings.weight")
+        expected["embeddings.word_embeddings.used_rows"] = table[table.any(-1)]
+    torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["roberta", "electra", "gemma2"])
+def test_a_run_in_many_pieces_gives_the_weights_of_the_plain_path(kind, backbone, pan_flags, tmp_path, monkeypatch):
+    monkeypatch.setattr(pieces, "CPU_PIECE_TOKENS", 64)
+    flags = pan_flags | {"model_name_or_path": backbone(kind, dropout=0.0), "head_dropout": 0, "weight_decay": 0}
+    for fast_path in (True, False):
+        run("train", "pan", **flags, adam_epsilon=1e-4, fast_path=fast_path, output_dir=tmp_path / str(fast_path))
+    assert_same_weights(tmp_path / "True", tmp_path / "False")
+
+
+@given(st.lists(st.integers(1, 3000), min_size=1, max_size=64), st.booleans())
+def test_pieces_hold_every_row_once(lengths, on_cpu):
+    for split in (pieces.split_packed(lengths), pieces.split_padded(lengths, on_cpu)):
+        assert all(split)
+        assert sorted(row for piece in split for row in piece) == list(range(len(lengths)))
+
+
+def test_cheap_dropout_has_the_stock_rate_scale_and_gradient_and_follows_the_seed():
+    values = torch.ones(1001, 999, requires_grad=True)
+    torch.manual_seed(0)
+    dropped = dropout(values, 0.1)
+    assert (dropped == 0).float().mean().item() == pytest.approx(0.1, abs=0.002)
+    assert dropped.unique().tolist() == pytest.approx([0, 1 / 0.9])
+    assert torch.equal(torch.autograd.grad(dropped.sum(), values)[0], dropped)
+    assert not torch.equal(dropout(values, 0.1), dropped)
+    torch.manual_seed(0)
+    layer = torch.nn.Dropout(0.1)
+    with cheap_dropout(layer):
+        assert torch.equal(layer(values), dropped)
+        assert torch.equal(layer.eval()(values), values)

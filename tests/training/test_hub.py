@@ -1,0 +1,43 @@
+import json
+import re
+
+import pytest
+
+from hf_detect import Detector
+from tests.support.commands import metrics_of, python, words
+from tests.support.fake_hub import REPO, fake_hub
+from tests.support.rows import read_jsonl
+
+TOKEN = "hf_a_token_that_must_stay_here"
+
+
+def client_of(hub, home):
+    return {"HF_ENDPOINT": hub.endpoint, "HF_HUB_OFFLINE": "0", "HF_HOME": str(home)}
+
+
+@pytest.mark.parametrize(("use_peft", "strategy"), [(False, "checkpoint"), (True, "every_save")])
+def test_push_and_load(use_peft, strategy, pan_flags, tmp_path):
+    model = tmp_path / "model"
+    model.mkdir()
+    (model / "notes.txt").write_text("private")
+    flags = pan_flags | {"output_dir": model, "use_peft": use_peft, "hub_strategy": strategy, "hub_model_id": REPO}
+    with fake_hub(TOKEN) as hub:
+        client = client_of(hub, tmp_path / "home")
+        python("-m", "hf_detect", *words("train", "pan", "--push_to_hub", **flags, hub_token=TOKEN), env=client)
+        card = hub.files["README.md"].decode()
+        snippet = re.search("```python\n(.*?)```", card, re.DOTALL)[1]
+        ours = (
+            f"import json, hf_detect\nprint(json.dumps(hf_detect.Detector.from_pretrained({REPO!r}).predict('apple')))"
+        )
+        from_card, from_hub = python("-c", snippet + ours, env=client).stdout.splitlines()
+
+    assert "'label': " in from_card
+    scores = json.loads(from_hub)[0]["heads"]["authorship"]["scores"]
+    assert scores == pytest.approx(Detector.from_pretrained(model).predict("apple")[0]["heads"]["authorship"]["scores"])
+    assert {"model.safetensors", "last-checkpoint/optimizer.pt"} <= set(hub.files)
+    assert f"{100 * metrics_of(model)['macro_recall']:.1f}%" in card
+    assert "evidence, not proof" in card
+    secrets = [TOKEN, *(row["text"] for name in ("train_file", "dev_file") for row in read_jsonl(pan_flags[name]))]
+    for name, content in (file for commit in hub.commits for file in commit.items()):
+        assert not re.search(r"^adapter|results/|training_args|notes", name)
+        assert not any(secret.encode() in content for secret in secrets), name
