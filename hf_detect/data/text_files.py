@@ -14,7 +14,7 @@ logger = logging.getLogger(__name__)
 MAX_LINE_LENGTH = 64_000_000
 SAMPLE_BYTES = 4 << 20
 # With more candidates, short Western files are taken for Greek or Central European ones.
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1251"]
+ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1251"]
 
 
 class TextFile:
@@ -25,7 +25,7 @@ class TextFile:
         with path.open("rb") as file:
             sample = file.read(SAMPLE_BYTES)
         detected = chardet.detect(sample, include_encodings=ENCODINGS, max_bytes=SAMPLE_BYTES)["encoding"]
-        self.encoding = (detected or "utf-8").lower()
+        self.encoding = "utf-8" if detected in (None, "ascii") else str(detected).lower()
         # A code page can only be guessed, and a few words are little to go on.
         if not self.encoding.startswith("utf"):
             logger.warning("Reading %s as %s. If that garbles its letters, save it as UTF-8.", name, self.encoding)

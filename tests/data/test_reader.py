@@ -66,6 +66,14 @@ def test_a_sample_that_ends_inside_a_character_does_not_change_the_encoding(enco
         assert read(tmp_path / "rows.csv", f"text\n{text}".encode(encoding)) == [(0, text)]
 
 
+def test_letters_that_first_come_after_the_sample_are_read_as_utf_8_or_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(text_files, "SAMPLE_BYTES", 1000)
+    content = "text\n" + "This is a plain line of English\n" * 500 + "niño"
+    assert read(tmp_path / "rows.csv", content)[-1] == (500, "niño")
+    with pytest.raises(InputError, match="Save the file as UTF-8"):
+        read(tmp_path / "rows.csv", content.encode("cp1252"))
+
+
 @given(st.lists(st.text(st.characters(codec="utf-8"), max_size=30), min_size=1, max_size=6), st.sampled_from(",;\t"))
 def test_any_text_comes_back_as_written(tmp_path_factory, texts, separator):
     rows, folder = [(f"r{number}", text) for number, text in enumerate(texts)], tmp_path_factory.mktemp("any")
