@@ -31,4 +31,10 @@ def onnx_forward(path: Path) -> Forward:
         )
         return torch.from_numpy(logits), torch.from_numpy(embeddings)
 
-    return forward
+    def forward_one_by_one(input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, Tensor]:
+        rows = zip(input_ids, attention_mask, attention_mask.sum(-1).tolist(), strict=True)
+        logits, embeddings = zip(*(forward(ids[None, :n], mask[None, :n]) for ids, mask, n in rows), strict=True)
+        return torch.cat(logits), torch.cat(embeddings)
+
+    # In 8 bits, a batch shares one scale for its activations, so a text's scores would depend on its neighbours.
+    return forward_one_by_one if session.get_modelmeta().producer_name == "onnx.quantize" else forward

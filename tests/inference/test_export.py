@@ -36,7 +36,7 @@ def test_int8_says_how_far_it_strays_and_ignores_the_batch(pan_model, tmp_path):
     assert_same_answers(pan_model, tmp_path / "int8", 0.1)
     detector = Detector.from_pretrained(tmp_path / "int8")
     alone = [detector.predict(text)[0] for text in TEXTS]
-    torch.testing.assert_close(main_scores(detector.predict(TEXTS)), main_scores(alone), atol=1e-3, rtol=0)
+    torch.testing.assert_close(main_scores(detector.predict(TEXTS)), main_scores(alone), atol=1e-7, rtol=0)
 
 
 def test_a_decoder_exports(backbone, pan_flags, tmp_path):
