@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import json
 import logging
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,6 +17,8 @@ from .tasks import TASKS, exist_files
 
 USER_MISTAKE = 2
 INTERRUPTED = 130
+# Large tensors in huge pages: on Linux, faulting in small ones took a fifth of a CPU training step.
+TORCH_ENVIRONMENT = {"THP_MEM_ALLOC_ENABLE": "1"}
 
 
 def _add_settings(parser: argparse.ArgumentParser, settings_type: type) -> None:
@@ -126,6 +129,8 @@ def _show(figures: dict[str, Any] | None, as_json: bool = False) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run `hf-detect` with these arguments, and return its exit status."""
+    if "torch" not in sys.modules:
+        os.environ.update(TORCH_ENVIRONMENT | os.environ)
     logger, handler = logging.getLogger("hf_detect"), logging.StreamHandler()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)

@@ -5,9 +5,12 @@ Each contender has a process of its own, so that its peak memory is its own.
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
+
+from hf_detect.cli import TORCH_ENVIRONMENT
 
 TRAINING = ["stock", "tuned stock", "ours"]
 PREDICTION = ["pipeline", "ours", "ours, ONNX", "ours, ONNX int8"]
@@ -17,7 +20,9 @@ AUGMENTATION = ["fill-mask for each mask", "ours"]
 def measure(job, **options):
     print(f"{job}: {options}", file=sys.stderr)
     command = [sys.executable, "-m", "tests.benchmarks.jobs", job, json.dumps(options)]
-    done = subprocess.run(command, capture_output=True, text=True)
+    # `hf-detect` sets this for itself, which a job that has imported torch can no longer do.
+    own = TORCH_ENVIRONMENT if options.get("contender", "").startswith("ours") else {}
+    done = subprocess.run(command, capture_output=True, text=True, env=own | os.environ)
     if done.returncode:
         sys.exit(done.stderr[-4000:])
     return json.loads(done.stdout.splitlines()[-1])

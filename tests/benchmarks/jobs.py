@@ -17,6 +17,7 @@ from hf_detect.data.augmentation.masked_lm import MaskedLm
 from hf_detect.data.augmentation.words import pick_words, replace_spans
 from hf_detect.data.reader import read_texts
 from hf_detect.devices import best_device, prefers_bf16
+from hf_detect.training.fast.packing import can_pack
 from hf_detect.training.trainer import DetectorTrainer
 from tests.support.commands import words
 from tests.support.rows import write_jsonl
@@ -66,6 +67,8 @@ class Stopwatch(transformers.TrainerCallback):
 
     def __init__(self, trainer, steps):
         self.steps, self.lengths, self.start = steps, [], None
+        # Ours gets no credit for the products that it leaves out.
+        self.skips_last_layer = isinstance(trainer, DetectorTrainer) and can_pack(trainer.model.backbone)
         step = trainer.training_step
 
         def counting(model, inputs, *rest):
@@ -83,7 +86,9 @@ class Stopwatch(transformers.TrainerCallback):
             # Forward and backward through every layer, for the real tokens alone.
             width, inner = config.hidden_size, config.intermediate_size
             per_layer = sum(6 * n * (4 * width**2 + 2 * width * inner) + 12 * n * n * width for n in self.lengths)
-            found = {"rate": sum(self.lengths) / seconds, "flops": config.num_hidden_layers * per_layer / seconds}
+            last_layer = 18 * sum(self.lengths) * width**2 if self.skips_last_layer else per_layer
+            flops = (config.num_hidden_layers - 1) * per_layer + last_layer
+            found = {"rate": sum(self.lengths) / seconds, "flops": flops / seconds}
             report(found | {"precision": "bf16" if args.bf16 else "fp32"})
 
 
