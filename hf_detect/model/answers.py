@@ -34,6 +34,14 @@ def answer_texts(
     return predictions
 
 
+def ranked_classes(prediction: Prediction) -> list[dict[str, Any]]:
+    """The main head's classes from the highest score down, in the shape of a stock text classifier's answer."""
+    scores = next(iter(prediction["heads"].values()))["scores"]
+    flags = {"flags": prediction["flags"]} if prediction["flags"] else {}
+    ranked = sorted(scores.items(), key=lambda item: -item[1]) or [(None, None)]
+    return [{"label": label, "score": score, **flags} for label, score in ranked]
+
+
 def _answer_logits(heads: Sequence[Head], logits: Tensor) -> list[Prediction]:
     predictions: list[Prediction] = [{"heads": {}, "flags": []} for _ in range(len(logits))]
     for head, decision in zip(heads, decide(heads, logits).values(), strict=True):

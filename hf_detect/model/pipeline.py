@@ -5,7 +5,7 @@ from typing import Any
 
 from transformers import TextClassificationPipeline
 
-from .answers import Prediction, answer_texts
+from .answers import Prediction, answer_texts, ranked_classes
 from .scoring import score_texts
 from .texts import buffers
 
@@ -31,12 +31,8 @@ class DetectorPipeline(TextClassificationPipeline):
     ) -> Any:
         if function_to_apply is not None:
             raise ValueError("A detector's scores are final probabilities. Leave out function_to_apply.")
-        main = next(iter(prediction["heads"].values()))
-        flags = {"flags": prediction["flags"]} if prediction["flags"] else {}
-        ranked = sorted(main["scores"].items(), key=lambda item: -item[1]) or [(None, None)]
-        if _legacy:
-            return {"label": main["label"], "score": ranked[0][1], **flags}
-        return [{"label": label, "score": score, **flags} for label, score in ranked[:top_k]]
+        ranked = ranked_classes(prediction)
+        return ranked[0] | {"label": next(iter(prediction["heads"].values()))["label"]} if _legacy else ranked[:top_k]
 
     def get_iterator(
         self, inputs: Iterable[Any], _workers: int, _batch_size: int, _before: Any, _during: Any, after: dict[str, Any]

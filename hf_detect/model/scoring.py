@@ -1,6 +1,7 @@
 """From texts to logits: windows over long texts, run in batches of like length."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,9 @@ from torch.nn.utils.rnn import pad_sequence
 from .configuration import DetectorConfig
 from .texts import MAX_TEXT_LENGTH, encodable
 
-BATCH_TOKENS = {"cpu": 1024, "other": 16384}
+BATCH_TOKENS = {"cpu": 1024, "gpu": 16384}
+# The fixed cost of one more pass, in tokens. The GPU's is an estimate, set high so that it seldom splits.
+PASS_COST = {"cpu": 96, "gpu": 4096}
 
 Forward = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
@@ -33,14 +36,21 @@ class Scored:
     window_logits: Tensor
 
 
-def length_batches(lengths: Sequence[int], tokens: int) -> Iterator[list[int]]:
-    """Indices in batches of like length, each within `tokens` once padded."""
-    order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
-    start = 0
-    while start < len(order):
-        size = max(1, tokens // lengths[order[start]])
-        yield order[start : start + size]
-        start += size
+def length_batches(lengths: Sequence[int], tokens: int, pass_cost: float = math.inf) -> list[list[int]]:
+    """Indices in batches of like length, each within `tokens` once padded.
+
+    A new batch also starts where that saves more than `pass_cost` tokens of padding.
+    """
+    batches: list[list[int]] = []
+    longest = room = 0
+    for position, index in enumerate(sorted(range(len(lengths)), key=lambda index: -lengths[index])):
+        if room < 1 or (longest - lengths[index]) * min(room, len(lengths) - position) > pass_cost:
+            longest = lengths[index]
+            room = tokens // longest
+            batches.append([])
+        batches[-1].append(index)
+        room -= 1
+    return batches
 
 
 def split_windows(texts: Sequence[str], tokenizer: Any, length: int) -> list[list[Window]]:
@@ -75,7 +85,8 @@ def score_texts(
     lengths = torch.tensor([len(row) for row in ids])
     logits = torch.zeros(len(ids), sum(head.width for head in config.heads), dtype=torch.float64)
     embeddings = torch.zeros(len(ids), config.text_config.hidden_size)
-    for batch in length_batches(lengths.tolist(), BATCH_TOKENS.get(device.type, BATCH_TOKENS["other"])):
+    kind = "cpu" if device.type == "cpu" else "gpu"
+    for batch in length_batches(lengths.tolist(), BATCH_TOKENS[kind], PASS_COST[kind]):
         padded = pad_sequence([ids[index] for index in batch], batch_first=True, padding_value=tokenizer.pad_token_id)
         mask = (torch.arange(padded.shape[1]) < lengths[batch, None]).long()
         with torch.no_grad():
