@@ -38,7 +38,7 @@ def official_f1(gold: np.ndarray, chosen: np.ndarray, chosen_without_gold: np.nd
     return float(class_scores(padded, np.concatenate([chosen, chosen_without_gold]))["f1"][gold.any(0)].mean())
 
 
-def _weight_information(gold: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def weight_information(gold: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """How surprising each weight is, under a normal distribution fitted to the gold's column."""
     mean = gold.mean(0)
     sigma = np.abs(gold - mean).mean(0)
@@ -50,10 +50,10 @@ def _weight_information(gold: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 def soft_icm(gold: np.ndarray, scores: np.ndarray, children: np.ndarray) -> dict[str, float]:
     def information(weights: np.ndarray) -> np.ndarray:
-        total = _weight_information(gold, weights).sum(-1)
+        total = weight_information(gold, weights).sum(-1)
         if children.sum() > 1:
             all_but_largest = np.sort(weights[:, children], axis=-1)[:, :-1]
-            total -= _weight_information(gold[:, children].max(-1, keepdims=True), all_but_largest).sum(-1)
+            total -= weight_information(gold[:, children].max(-1, keepdims=True), all_but_largest).sum(-1)
         return total
 
     return dict(zip(("icm_soft", "icm_soft_norm"), _contrast(information, gold, scores), strict=True))

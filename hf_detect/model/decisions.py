@@ -51,7 +51,7 @@ def decide(heads: Sequence[Head], logits: Tensor) -> dict[str, Decision]:
     decisions: dict[str, Decision] = {}
     for head in heads:
         scores, overridden = _override(head, heads, probabilities)
-        chosen = _choose(head, scores)
+        chosen = choose(head, scores)
         decision = Decision(scores, chosen, scores, chosen, overridden, _too_weak(head, scores, chosen))
         if head.parent is not None and head.parent_class is not None:
             index = named(heads, head.parent).labels.index(head.parent_class)
@@ -66,10 +66,11 @@ def _top(scores: Tensor) -> Tensor:
     return torch.zeros_like(scores, dtype=torch.bool).scatter(-1, scores.argmax(-1, keepdim=True), True)
 
 
-def _choose(head: Head, scores: Tensor) -> Tensor:
+def choose(head: Head, scores: Tensor) -> Tensor:
+    thresholds = scores.new_tensor(head.thresholds or 0.5)
     if head.kind != "multi":
-        return _top(scores)
-    chosen = scores > scores.new_tensor(head.thresholds or 0.5)
+        return _top(scores / thresholds)
+    chosen = scores > thresholds
     if head.fallback is not None:
         index = head.classes.index(head.fallback)
         chosen[:, index] = False

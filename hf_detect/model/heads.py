@@ -20,7 +20,9 @@ class Head:
         at_least_one: A `multi` head names its likeliest class when none reaches its threshold.
         fallback: The class of a `multi` head that holds exactly when no other does.
         temperature: Divides the logits.
-        thresholds: The probability that each class of a `multi` head must pass; 0.5 if absent.
+        thresholds: The probability that each class of a `multi` head must pass; 0.5 if absent. Other heads
+            choose the class whose probability is highest in proportion to its threshold.
+        decoding: What submissions need to turn probabilities into the answers that score best in ICM.
         override_threshold: The probability above which an auxiliary head may override its main head.
         negative_label, accuse_below: Any other answer than this class stands only while its probability is
             below this bound. Otherwise the answer is uncertain.
@@ -38,6 +40,7 @@ class Head:
     fallback: str | None = None
     temperature: float = 1.0
     thresholds: list[float] | None = None
+    decoding: dict[str, Any] | None = None
     override_threshold: float | None = None
     negative_label: str | None = None
     accuse_below: float | None = None

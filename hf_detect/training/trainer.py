@@ -13,6 +13,7 @@ from transformers import Trainer
 from transformers.trainer import TRAINING_ARGS_NAME
 
 from ..errors import InputError
+from .contrastive import NO_KIND, contrastive_losses
 from .fast import FastPath
 from .losses import DetectorLoss
 
@@ -23,15 +24,18 @@ class DetectorTrainer(Trainer):
     """Trains a `DetectorModel` on rows of `input_ids` and flat float `labels`.
 
     The loss is a mean over all rows of an optimiser step, whatever its division into processes, accumulation
-    steps and pieces.
+    steps and pieces. The contrastive loss, which needs a column of `kinds`, compares the rows of one device's batch.
     """
 
     loss_is_scaled_for_ga = True
 
-    def __init__(self, *args: Any, loss: DetectorLoss, fast_path: bool = True, **kwargs: Any) -> None:
+    def __init__(
+        self, *args: Any, loss: DetectorLoss, contrastive_weight: float = 0.0, fast_path: bool = True, **kwargs: Any
+    ) -> None:
         super().__init__(*args, **kwargs)
         self.label_names = ["labels"]
-        self.detector_loss = loss
+        self.args.remove_unused_columns = False
+        self.detector_loss, self.contrastive_weight = loss, contrastive_weight
         sharded = self.is_fsdp_enabled or self.is_deepspeed_enabled or self.args.n_gpu > 1
         self.fast_path = FastPath(self.model, self.args, enabled=fast_path and not sharded)
         self._head_losses: dict[str, Tensor | float] = defaultdict(float)
@@ -56,7 +60,7 @@ class DetectorTrainer(Trainer):
         """Trainer would count label cells. `get_batch_samples` counts rows."""
 
     def training_step(self, model: nn.Module, inputs: Batch, num_items_in_batch: Tensor | None = None) -> Tensor:
-        pieces = self.fast_path.pieces(inputs)
+        pieces = [inputs] if "kinds" in inputs else self.fast_path.pieces(inputs)
         losses = []
         for piece in pieces:
             # Processes may have different numbers of pieces, so only the last one exchanges gradients.
@@ -73,6 +77,10 @@ class DetectorTrainer(Trainer):
         by_row = self.detector_loss(outputs["head_logits"], inputs["labels"])
         losses = {name: loss.sum() / rows for name, loss in by_row.items()}
         loss = self.detector_loss.total(losses)
+        if "kinds" in inputs:
+            kinds = inputs["kinds"].masked_fill(inputs["labels"].isnan().all(-1), NO_KIND)
+            losses["contrastive"] = contrastive_losses(outputs["embeddings"], kinds).sum() / rows
+            loss = loss + self.contrastive_weight * losses["contrastive"]
         if not loss.isfinite():
             fix = "Use --bf16 or full precision instead of --fp16" if self.args.fp16 else "Lower --learning_rate"
             raise InputError(f"The loss became NaN or infinite at step {self.state.global_step + 1}. {fix}.")

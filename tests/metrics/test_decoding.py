@@ -1,0 +1,77 @@
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pytest
+import torch
+from scipy.stats import betabinom
+
+from hf_detect.data.gold import Gold, majority
+from hf_detect.metrics.decoding import decode, fit_decoding
+from hf_detect.metrics.icm import hard_icm, soft_icm
+from hf_detect.model.decisions import decide
+from hf_detect.model.heads import Head
+
+NO_CHILDREN = np.zeros(3, dtype=bool)
+
+
+def voted(kind, seed, voters=6):
+    """A model that knows each row's true chances, and votes drawn from those."""
+    random = np.random.default_rng(seed)
+    chances = random.dirichlet([1, 0.4, 0.2], 1500).clip(1e-6, 1 - 1e-6)
+    if kind == "single":
+        logits, counts = np.log(chances), random.multinomial(voters, chances / chances.sum(-1, keepdims=True))
+    else:
+        logits, counts = np.log(chances / (1 - chances)), random.binomial(voters, chances)
+    hard = majority(counts, np.full((len(counts), 1), voters), kind == "multi")
+    return torch.from_numpy(logits), Gold(hard, counts / voters)
+
+
+def fitted(kind, logits, gold):
+    heads = [Head("head", ["a", "b", "c"], kind, decoding={})]
+    return fit_decoding(heads, {"head": gold}, decide(heads, logits))
+
+
+@pytest.mark.parametrize("kind", ["single", "multi"])
+@pytest.mark.parametrize("voters", [3, 6])
+def test_soft_answers_lie_on_the_grid_and_beat_the_true_chances_on_new_rows(kind, voters):
+    heads = fitted(kind, *voted(kind, 0, voters))
+    logits, gold = voted(kind, 1, voters)
+    plain = decide(heads, logits)
+    scores = [own["head"].scores.numpy() for own in (plain, decode(heads, plain))]
+    assert set(scores[1].ravel()) == {votes / voters for votes in range(voters + 1)}
+    before, after = (soft_icm(gold.soft, own, NO_CHILDREN)["icm_soft_norm"] for own in scores)
+    assert after > before + 0.03
+
+
+@pytest.mark.parametrize("kind", ["single", "multi"])
+def test_no_other_answer_on_the_grid_has_a_better_expected_score(kind):
+    logits, gold = voted(kind, 0, voters=3)
+    heads = fitted(kind, logits, gold)
+    information, concentration = (heads[0].decoding[key] for key in ("information", "concentration"))
+    plain = decide(heads, logits[:25])
+
+    def expected(scores, answer):
+        return sum(
+            betabinom.pmf(true, 3, concentration * p, concentration * (1 - p)) * (2 * own[k] - 3 * own[max(k, true)])
+            for p, own, k in zip(scores, information, answer, strict=True)
+            for true in range(4)
+        )
+
+    grid = [answer for answer in product(range(4), repeat=3) if kind == "multi" or sum(answer) == 3]
+    for scores, shares in zip(plain["head"].scores.tolist(), decode(heads, plain)["head"].scores.tolist(), strict=True):
+        assert tuple(round(3 * share) for share in shares) == max(grid, key=lambda answer: expected(scores, answer))
+
+
+@pytest.mark.parametrize("kind", ["single", "multi"])
+def test_thresholds_make_up_for_a_class_that_the_model_underrates(kind):
+    bias = torch.tensor([0, -1.5, 0])
+    (dev_logits, dev_gold), (logits, gold) = voted(kind, 0), voted(kind, 1)
+    heads = fitted(kind, dev_logits + bias, dev_gold)
+    plain, rows = decide(heads, logits + bias), ~np.isnan(gold.hard[:, 0])
+    assert torch.equal(plain["head"].chosen, decide([replace(heads[0], decoding=None)], logits + bias)["head"].chosen)
+    before, after = (
+        hard_icm(gold.hard[rows] > 0, own["head"].chosen.numpy()[rows], NO_CHILDREN)["icm_norm"]
+        for own in (plain, decode(heads, plain))
+    )
+    assert after > before + 0.03
