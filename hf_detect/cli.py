@@ -13,10 +13,12 @@ from typing import Any, get_args
 from . import commands
 from .data.augmentation.options import AugmentationOptions
 from .errors import InputError
+from .serving.limits import Limits
 from .tasks import TASKS, exist_files
 
 USER_MISTAKE = 2
 INTERRUPTED = 130
+DTYPES = ("auto", "float32", "bfloat16")
 # Large tensors in huge pages: on Linux, faulting in small ones took a fifth of a CPU training step.
 TORCH_ENVIRONMENT = {"THP_MEM_ALLOC_ENABLE": "1"}
 
@@ -42,13 +44,14 @@ def _parser() -> argparse.ArgumentParser:
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         return subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
 
-    def add_model(command: argparse.ArgumentParser, rows: str) -> None:
-        command.add_argument("model", help="A finished model: its folder, or its name on the Hub.")
+    def add_model(command: argparse.ArgumentParser, rows: str, several: bool = True) -> None:
+        summary = "A finished model: its folder, or its name on the Hub." + " Several are averaged." * several
+        command.add_argument("model", nargs="+" if several else None, help=summary)
         command.add_argument("file", help=f"{rows}; - is standard input.")
-        command.add_argument("--dtype", choices=["auto", "float32", "bfloat16"], default="auto")
+        command.add_argument("--dtype", choices=DTYPES, default="auto")
 
-    def add_labelled(command: argparse.ArgumentParser, output: str) -> None:
-        add_model(command, "Labelled rows, laid out like the training file")
+    def add_labelled(command: argparse.ArgumentParser, output: str, several: bool = True) -> None:
+        add_model(command, "Labelled rows, laid out like the training file", several)
         command.add_argument("--output", type=Path, required=True, help=output)
         command.add_argument("--text_column")
         command.add_argument("--negative_label", help="The main head's innocent class.")
@@ -89,7 +92,7 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--slice_by", nargs="+", default=[], metavar="COLUMN")
 
     calibrate = command("calibrate", "Fit temperatures and thresholds on rows that training never saw.")
-    add_labelled(calibrate, "A new folder for the calibrated model.")
+    add_labelled(calibrate, "A new folder for the calibrated model.", several=False)
     calibrate.add_argument("--target_fpr", type=float, help="The highest share of innocent texts to accuse.")
 
     augment = command("augment", "Write each row and its variants to a file.")
@@ -99,11 +102,24 @@ def _parser() -> argparse.ArgumentParser:
     augment.add_argument("--seed", type=int, default=42)
     _add_settings(augment, AugmentationOptions)
 
+    ablate = command("ablate", "Train variants of a config over seeds, and print a table. Other flags go to each run.")
+    ablate.add_argument("file", help="A YAML file of variants.")
+    ablate.add_argument("--output", type=Path, required=True, help="The folder of the runs. Finished ones are kept.")
+    ablate.add_argument("--evaluate_on", nargs="+", default=[], metavar="FILE", help="By default each run's dev rows.")
+
     export = command("export", "Convert a model to ONNX, and check it against the original.")
     export.add_argument("model")
     export.add_argument("--output", type=Path, required=True, help="A new folder for the exported model.")
     export.add_argument("--int8", action="store_true", help="Quantise the weights to 8 bits.")
     export.add_argument("--check_file", help="Your own texts to check on, instead of the packaged sample.")
+
+    serve = command("serve", "Answer over HTTP, and in a page. HF_DETECT_API_KEY, if set, guards both.")
+    serve.add_argument("model")
+    serve.add_argument("--host", default="127.0.0.1")
+    serve.add_argument("--port", type=int, default=8000)
+    serve.add_argument("--dtype", choices=DTYPES, default="auto")
+    serve.add_argument("--max_texts", type=int, default=Limits.max_texts, help="In one request or file.")
+    serve.add_argument("--max_queue", type=int, default=Limits.max_queue, help="Requests accepted at a time.")
     return parser
 
 
@@ -112,7 +128,14 @@ def _run(argv: list[str]) -> None:
     if argv[:1] == ["train"] and argv[1:2] and argv[1] in TASKS and not {"-h", "--help"} & set(argv):
         _show(commands.train(TASKS[argv[1]], argv[2:]))
         return
-    options = _parser().parse_args(argv)
+    if argv[:1] == ["ablate"]:
+        options, flags = _parser().parse_known_args(argv)
+        options.flags = flags
+    else:
+        options = _parser().parse_args(argv)
+    # Under `accelerate launch`, the other commands are left to the main process, so that only it writes.
+    if options.command != "predict" and int(os.environ.get("WORLD_SIZE", 1)) > 1 and os.environ.get("RANK") != "0":
+        return
     _show(getattr(commands, options.command)(options), as_json=getattr(options, "json", False))
 
 

@@ -1,29 +1,30 @@
 """What each command does with its options. Each returns the figures to print, and imports only what it needs."""
 
-import logging
+import os
 from argparse import Namespace
 from dataclasses import fields, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .data.gold import Labelled
-from .data.reader import open_source, read_texts
+from .data.reader import open_source
 from .data.rows import fold
 from .errors import InputError, listed
 from .files import check_new_folder, check_output_file
 from .outputs import check_format
-from .tasks import TASKS, exist, exist_scoring, pan
+from .serving.limits import Limits
+from .tasks import exist, exist_scoring, pan
 from .tasks.base import Task
 
 if TYPE_CHECKING:
     from .inference.scorer import Scorer
 
-logger = logging.getLogger(__name__)
-
 Figures = dict[str, Any] | None
 
 
 def _headline(summary: dict[str, Any]) -> Figures:
-    figures = {name: summary[name] for name in (*pan.OFFICIAL_METRICS, "icm_norm", "icm_soft_norm") if name in summary}
+    names = (*pan.OFFICIAL_METRICS, "icm_norm", "icm_soft_norm", "decoded_icm_norm", "decoded_icm_soft_norm")
+    figures = {name: summary[name] for name in names if name in summary}
     if summary["false_positives"]:
         figures["false_positive_rate"] = summary["false_positives"]["rate"]
     if summary["uncertain_share"]:
@@ -32,14 +33,17 @@ def _headline(summary: dict[str, Any]) -> Figures:
 
 
 def _scorer(options: Namespace) -> "Scorer":
+    from .inference.ensemble import load_models
     from .inference.scorer import Scorer
 
+    if isinstance(options.model, list):
+        return load_models(options.model, dtype=options.dtype)
     return Scorer.load(options.model, dtype=options.dtype)
 
 
 def _labelled(options: Namespace) -> tuple["Scorer", Labelled]:
     """The model, with the negative label that was asked for, and the rows to judge it on."""
-    from .tasks.labelled import check_judgeable, usable_rows
+    from .tasks.labelled import labelled_for
 
     scorer = _scorer(options)
     main, *others = scorer.config.heads
@@ -50,10 +54,7 @@ def _labelled(options: Namespace) -> tuple["Scorer", Labelled]:
         if options.command == "evaluate" and main.accuse_below is not None and label != main.negative_label:
             raise InputError(f"This model is calibrated for {main.negative_label!r}. Leave out --negative_label.")
         scorer.config.set_heads([replace(main, negative_label=label), *others])
-    texts = read_texts(options.file, [options.text_column] if options.text_column else scorer.text_columns)
-    data = usable_rows(TASKS[scorer.config.task], scorer.config, texts)
-    check_judgeable(scorer.config.heads, data, f"Label some in {options.file}.")
-    return scorer, data
+    return scorer, labelled_for(scorer, options.file, options.text_column)
 
 
 def train(task: Task, flags: list[str]) -> Figures:
@@ -64,13 +65,20 @@ def train(task: Task, flags: list[str]) -> Figures:
 
 
 def predict(options: Namespace) -> Figures:
+    if options.file == "-" and int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        raise InputError("Several processes cannot share standard input. Give the path of a file.")
     if options.output is not None:
         check_format(options.output)
         check_output_file(options.output, options.file)
     with open_source(options.file) as source:
+        from .inference.ensemble import load_models
         from .inference.predict_file import predict_file
+        from .inference.processes import Processes
 
-        predict_file(_scorer(options), source, options.output, options.text_column, options.id_column, options.windows)
+        processes = Processes()
+        scorer = load_models(options.model, processes.device, options.dtype)
+        columns = (options.text_column, options.id_column)
+        predict_file(scorer, source, options.output, *columns, options.windows, processes)
     return None
 
 
@@ -92,21 +100,12 @@ def score(options: Namespace) -> Figures:
 
 
 def evaluate(options: Namespace) -> Figures:
-    from .inference.evaluation import check_slices, score_labelled, write_results
-    from .inference.seen import was_seen
-    from .tasks.labelled import metrics_on
+    from .tasks.labelled import evaluate_model
 
     if options.output.is_file():
         raise InputError(f"--output {options.output} is a file. Name a folder.")
-    scorer, data = _labelled(options)
-    check_slices(data, options.slice_by)
-    if (seen := was_seen(scorer.folder, data.texts)) is not None and seen.any():
-        logger.warning("Seen in training or checkpoint selection, so the figures lean high: %s.", data.describe(seen))
-    heads, source = scorer.config.heads, data.texts[0].row.source.rsplit("/", 1)[-1]
-    logits, sample = score_labelled(scorer, data, source)
-    metrics = metrics_on(TASKS[scorer.config.task], heads, data)
-    title = f"{options.model.rstrip('/').rsplit('/', 1)[-1]} on {source}"
-    return _headline(write_results(options.output, title, heads, data, logits, [sample], metrics, options.slice_by, {}))
+    name = " + ".join(Path(model).name for model in options.model)
+    return _headline(evaluate_model(*_labelled(options), name, options.output, options.slice_by))
 
 
 def calibrate(options: Namespace) -> Figures:
@@ -129,6 +128,20 @@ def augment(options: Namespace) -> Figures:
     )
     columns = [options.text_column] if options.text_column else exist.Exist.text_columns
     return augment_file(options.file, columns, settings, options.seed, options.output)
+
+
+def ablate(options: Namespace) -> Figures:
+    from .ablation.runs import run_ablation
+
+    print(run_ablation(options.file, options.output, options.evaluate_on, options.flags))
+    return None
+
+
+def serve(options: Namespace) -> Figures:
+    from .serving import server
+
+    server.serve(options.model, options.dtype, options.host, options.port, Limits(options.max_texts, options.max_queue))
+    return None
 
 
 def export(options: Namespace) -> Figures:

@@ -7,9 +7,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 ONNX_FILE = "model.onnx"
+ENSEMBLE_FILE = "ensemble.json"
 SEEN_RECORD = Path("results", "seen-v1.npy")
 WEIGHTS = re.compile(r"model(-\d+-of-\d+)?\.safetensors(\.index\.json)?|model\.onnx(\.data)?")
 DESCRIPTION = {"README.md", "config.json", "tokenizer.json", "tokenizer_config.json"}
+
+
+def is_finished(folder: Path) -> bool:
+    return (folder / "config.json").exists() or (folder / ENSEMBLE_FILE).exists()
 
 
 def model_files(folder: Path) -> list[str]:
@@ -36,7 +41,8 @@ def whole_model(folder: Path) -> Iterator[Path]:
     scratch.mkdir(parents=True)
     try:
         yield scratch
-        for old in [folder / "config.json", *(path for path in folder.iterdir() if WEIGHTS.fullmatch(path.name))]:
+        weights = [path for path in folder.iterdir() if WEIGHTS.fullmatch(path.name)]
+        for old in [folder / "config.json", folder / ENSEMBLE_FILE, *weights]:
             old.unlink(missing_ok=True)
         written = [path for path in scratch.rglob("*") if path.is_file()]
         for path in sorted(written, key=lambda path: path.name == "config.json"):

@@ -26,6 +26,14 @@ def as_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
+def flat_prediction(prediction: dict[str, Any]) -> dict[str, Any]:
+    row = dict(prediction)
+    for name, answer in row.pop("heads").items():
+        row[f"{name}.label"] = answer["label"]
+        row |= {f"{name}.scores.{label}": score for label, score in answer["scores"].items()}
+    return row
+
+
 def _csv_cell(value: Any) -> Any:
     if isinstance(value, list | dict):
         return as_json(value)

@@ -10,7 +10,7 @@ def _percent(fraction: float) -> str:
     return f"{100 * fraction:.1f}%"
 
 
-def _markdown_text(value: Any) -> str:
+def markdown_text(value: Any) -> str:
     return re.sub(r"([\\`*_\[\]<>|&!#$~])", r"\\\1", " ".join(str(value).split()))
 
 
@@ -23,5 +23,5 @@ def render(template: str, **values: Any) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(percent=_percent, md=_markdown_text)
+    environment.filters.update(percent=_percent, md=markdown_text)
     return environment.get_template(template).render(**values)

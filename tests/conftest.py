@@ -38,6 +38,21 @@ def pan_flags(tmp_path_factory, backbone):
     }
 
 
+@pytest.fixture
+def exact_flags(pan_flags, backbone):
+    """No dropout, and plain SGD, which unlike Adam passes any error in a gradient's size on to the weights."""
+    return pan_flags | {
+        "model_name_or_path": backbone("roberta", dropout=0.0),
+        "head_dropout": 0,
+        "optim": "sgd",
+        "learning_rate": 0.05,
+        "max_grad_norm": 0,
+        "weight_decay": 0,
+        "warmup_steps": 0,
+        "logging_steps": 1,
+    }
+
+
 @pytest.fixture(scope="session")
 def pan_model(tmp_path_factory, pan_flags):
     """Trained on noisy labels, so that it is mostly right and seldom sure."""

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from ..errors import InputError
 from .gold import Labelled
 from .reader import Text
 from .rows import is_blank
@@ -33,8 +34,8 @@ def related_rows(texts: Sequence[Text]) -> np.ndarray:
     return connected_components(graph, directed=False)[1]
 
 
-def split_off(data: Labelled, fraction: float, seed: int) -> tuple[Labelled, Labelled]:
-    """Set about `fraction` of each main class aside, keeping related rows together. Returns the rest first."""
+def _strata(data: Labelled) -> list[list[list[int]]]:
+    """For each main class, the groups of related rows in which it is the commonest."""
     members = defaultdict(list)
     for row, group in enumerate(related_rows(data.texts)):
         members[group].append(row)
@@ -42,10 +43,28 @@ def split_off(data: Labelled, fraction: float, seed: int) -> tuple[Labelled, Lab
     strata = defaultdict(list)
     for rows in members.values():
         strata[np.bincount(main[rows]).argmax()].append(rows)
+    return [groups for _, groups in sorted(strata.items())]
 
+
+def assign_folds(data: Labelled, count: int, seed: int) -> np.ndarray:
+    """Each row's fold. Related rows stay together, and each class is spread as evenly as that allows."""
+    random, folds, totals = np.random.default_rng(seed), np.zeros(len(data), dtype=int), np.zeros(count, dtype=int)
+    for groups in _strata(data):
+        sizes = np.zeros(count, dtype=int)
+        for rows in sorted((groups[index] for index in random.permutation(len(groups))), key=len, reverse=True):
+            folds[rows] = fold = np.lexsort((totals, sizes))[0]
+            sizes[fold] += len(rows)
+            totals[fold] += len(rows)
+    if not totals.all():
+        raise InputError(f"--folds is {count}, but the rows make only {np.count_nonzero(totals)} unrelated groups.")
+    return folds
+
+
+def split_off(data: Labelled, fraction: float, seed: int) -> tuple[Labelled, Labelled]:
+    """Set about `fraction` of each main class aside, keeping related rows together. Returns the rest first."""
     random = np.random.default_rng(seed)
     aside = np.zeros(len(data), dtype=bool)
-    for _, groups in sorted(strata.items()):
+    for groups in _strata(data):
         wanted = max(1, round(fraction * sum(map(len, groups))))
         # One group always stays, so that a rare class is not lost to training.
         for index in random.permutation(len(groups))[1:]:

@@ -19,6 +19,7 @@ from ..data.splits import related_rows, split_off
 from ..errors import InputError
 from ..files import write_json, write_text
 from ..metrics.classification import ratio
+from ..metrics.decoding import fit_decoding
 from ..metrics.heads import Outcome
 from ..metrics.summary import reliability
 from ..model.decisions import decide, head_probabilities
@@ -107,6 +108,7 @@ def _fit_heads(heads: Sequence[Head], data: Labelled, logits: Tensor) -> list[He
         for head in heads
     ]
     decisions = decide(heads, logits)
+    heads = fit_decoding(heads, data.gold, decisions)
     return [
         replace(head, thresholds=fit_thresholds(Outcome.of(head, data.gold[head.name], decisions[head.name])))
         if head.kind == "multi"
@@ -123,7 +125,7 @@ def _calibration_error(heads: Sequence[Head], data: Labelled, logits: Tensor) ->
 
 
 def calibrate_model(scorer: Scorer, data: Labelled, target: float | None, output: Path) -> dict[str, Any]:
-    if (seen := was_seen(scorer.folder, data.texts)) is None:
+    if (seen := was_seen(scorer.folders, data.texts)) is None:
         logger.warning("This model has no record of its training rows. Make sure that it never saw these.")
     else:
         data = data.without(seen, "because training or checkpoint selection saw them")

@@ -1,6 +1,6 @@
 """The way to use a finished model from Python."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -10,6 +10,7 @@ from ..data.rows import is_blank
 from ..errors import InputError
 from ..model.answers import Prediction
 from ..model.texts import buffers
+from .ensemble import load_models
 from .scorer import Scorer
 
 
@@ -29,15 +30,15 @@ class Detector:
 
     @classmethod
     def from_pretrained(
-        cls, model: str | Path, *, device: str | torch.device | None = None, dtype: str = "auto"
+        cls, model: str | Path | Sequence[str | Path], *, device: str | torch.device | None = None, dtype: str = "auto"
     ) -> Self:
-        """Load a training run's output, an exported folder, or a model on the Hub.
+        """Load a training run's output, an exported folder, or a model on the Hub. A list of them is averaged.
 
         Args:
             device: By default the best at hand.
             dtype: `float32`, `bfloat16`, or `auto`, which takes bfloat16 where it is faster.
         """
-        return cls(Scorer.load(model, device, dtype))
+        return cls(load_models([model] if isinstance(model, str | Path) else model, device, dtype))
 
     def predict(self, texts: str | Iterable[str | None], *, windows: bool = False) -> list[Prediction]:
         """One `{"id", "heads", "flags"}` for each text, in order. The id is its position, from 0.

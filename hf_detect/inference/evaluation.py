@@ -14,7 +14,6 @@ from ..files import write_json, write_text
 from ..metrics.heads import Metrics
 from ..metrics.report import MAP_POINTS, Embedded, render_report
 from ..metrics.summary import summarize
-from ..model.decisions import decide
 from ..model.heads import Head
 from .scorer import Scorer
 
@@ -48,7 +47,7 @@ def write_results(
     slice_by: Sequence[str],
     more: dict[str, Any],
 ) -> dict[str, Any]:
-    summary = metrics(decide(heads, logits)) | more | summarize(heads, data, logits, slice_by)
+    summary = metrics(heads, logits) | more | summarize(heads, data, logits, slice_by)
     write_text(folder / "report.html", render_report(title, summary, heads, data, logits, samples))
     write_json(folder / "metrics.json", summary)
     return summary

@@ -17,8 +17,9 @@ from ..model.answers import Prediction
 from ..model.heads import Head
 from ..model.texts import buffers
 from ..model_folder import model_files
-from ..outputs import column_type, write_rows
+from ..outputs import column_type, flat_prediction, write_rows
 from .journal import Journal
+from .processes import Processes
 from .scorer import Scorer
 
 logger = logging.getLogger(__name__)
@@ -47,12 +48,19 @@ def _model_digest(folder: Path) -> dict[str, str]:
     return digests
 
 
-def _predict(scorer: Scorer, texts: Iterable[Text], done: int, total: int, windows: bool) -> Iterator[list[Prediction]]:
-    with tqdm(total=total, initial=done, desc="Predicting", unit="row") as progress:
-        for buffer in buffers(islice(texts, done, None), lambda item: item.text):
-            predictions = scorer.predict([item.text for item in buffer], windows)
-            yield [{"id": item.id, **prediction} for item, prediction in zip(buffer, predictions, strict=True)]
-            progress.update(len(buffer))
+def _predict(
+    scorer: Scorer, texts: Iterable[Text], done: int, total: int, windows: bool, processes: Processes
+) -> Iterator[list[Prediction]]:
+    """Processes take turns at the buffers that one process would form, so their batches and answers are its own."""
+    remaining = buffers(islice(texts, done, None), lambda item: item.text)
+    with tqdm(total=total, initial=done, desc="Predicting", unit="row", disable=not processes.is_main) as progress:
+        while turn := list(islice(remaining, processes.count)):
+            own = turn[processes.index] if processes.index < len(turn) else []
+            answers = processes.gather(scorer.predict([item.text for item in own], windows) if own else [])
+            for buffer, predictions in zip(turn, answers, strict=False):
+                yield [{"id": item.id, **prediction} for item, prediction in zip(buffer, predictions, strict=True)]
+                progress.update(len(buffer))
+    processes.part()
 
 
 def _flat_columns(heads: Sequence[Head], id_type: type, windows: bool) -> dict[str, type]:
@@ -63,16 +71,14 @@ def _flat_columns(heads: Sequence[Head], id_type: type, windows: bool) -> dict[s
     return columns | {"flags": list} | ({"windows": str} if windows else {})
 
 
-def _flatten(prediction: Prediction) -> dict[str, Any]:
-    row = dict(prediction)
-    for name, answer in row.pop("heads").items():
-        row[f"{name}.label"] = answer["label"]
-        row |= {f"{name}.scores.{label}": score for label, score in answer["scores"].items()}
-    return row
-
-
 def predict_file(
-    scorer: Scorer, source: Source, output: Path | None, text_column: str | None, id_column: str | None, windows: bool
+    scorer: Scorer,
+    source: Source,
+    output: Path | None,
+    text_column: str | None,
+    id_column: str | None,
+    windows: bool,
+    processes: Processes,
 ) -> None:
     def texts() -> Iterator[Text]:
         return source.texts([text_column] if text_column else scorer.text_columns, id_column)
@@ -80,12 +86,20 @@ def predict_file(
     survey = _Survey(texts())
     if not survey.rows:
         raise InputError(f"{source.name} has no rows. Give a file with at least one.")
-    if output is None:
-        for predictions in _predict(scorer, texts(), 0, survey.rows, windows):
-            print("\n".join(map(json.dumps, predictions)), flush=True)
+    models = list(map(_model_digest, scorer.folders))
+    job = {"input": survey.digest, "models": models, "dtype": scorer.precision, "windows": windows}
+    if any(other != job for other in processes.gather(job)):
+        raise InputError("The processes see different inputs, models or precisions. Give every machine the same.")
+
+    def predict_from(done: int) -> Iterator[list[Prediction]]:
+        return _predict(scorer, texts(), processes.gather(done)[0], survey.rows, windows, processes)
+
+    if output is None or not processes.is_main:
+        for predictions in predict_from(0):
+            if processes.is_main:
+                print("\n".join(map(json.dumps, predictions)), flush=True)
         return
 
-    job = {"input": survey.digest, "model": _model_digest(scorer.folder), "dtype": scorer.precision, "windows": windows}
     flags: Counter[str] = Counter()
 
     def finished(journal: Journal) -> Iterator[list[dict[str, Any]]]:
@@ -93,14 +107,14 @@ def predict_file(
         for predictions in journal.buffers():
             rows += len(predictions)
             flags.update(flag for prediction in predictions for flag in prediction["flags"])
-            yield predictions if output.suffix.lower() == ".jsonl" else list(map(_flatten, predictions))
+            yield predictions if output.suffix.lower() == ".jsonl" else list(map(flat_prediction, predictions))
         if rows != survey.rows or _Survey(texts()).digest != survey.digest:
             journal.path.unlink()
             raise InputError(f"{source.name} changed meanwhile, or another run wrote to {journal.path}. Run it again.")
 
     try:
         journal = Journal(output, job)
-        for predictions in _predict(scorer, texts(), journal.rows, survey.rows, windows):
+        for predictions in predict_from(journal.rows):
             journal.append(predictions)
         write_rows(output, finished(journal), _flat_columns(scorer.config.heads, survey.id_type, windows))
     except OSError as error:

@@ -21,7 +21,7 @@ from ..model.configuration import DetectorConfig
 from ..model.modeling import DetectorModel
 from ..model.scoring import Forward, Scored, score_texts
 from ..model.texts import buffers
-from ..model_folder import ONNX_FILE
+from ..model_folder import ENSEMBLE_FILE, ONNX_FILE
 from ..pretrained import loading
 from .onnx_runtime import onnx_forward
 
@@ -39,6 +39,8 @@ def find_model(name: str | Path) -> Path:
                 f"The model {str(name)!r} is no folder here, and the Hub does not give it: {first_line(error)}\n"
                 "Check the name. For a private model, run `hf auth login`."
             ) from error
+    if (folder / ENSEMBLE_FILE).exists():
+        raise InputError(f"{name} holds several models, and this needs one. Name a fold, such as {folder / 'fold-1'}.")
     try:
         is_detector = json.loads((folder / "config.json").read_bytes())["model_type"] == DetectorConfig.model_type
     except (OSError, ValueError, KeyError):
@@ -107,6 +109,10 @@ class Scorer:
             dtype = "bfloat16" if prefers_bf16(device.type, config.text_config.hidden_size) else "float32"
         forward = _torch_forward(load_weights(folder, config), device, dtype == "bfloat16")
         return cls(folder, config, tokenizer, forward, device, dtype)
+
+    @property
+    def folders(self) -> list[Path]:
+        return [self.folder]
 
     @property
     def text_columns(self) -> list[str]:

@@ -15,6 +15,7 @@ def record_seen(folder: Path, texts: Sequence[Text]) -> None:
     np.save(folder / SEEN_RECORD, np.unique(text_hashes(texts)))
 
 
-def was_seen(folder: Path, texts: Sequence[Text]) -> np.ndarray | None:
-    """`None` where the model has no record, as after a download."""
-    return np.isin(text_hashes(texts), np.load(folder / SEEN_RECORD)) if (folder / SEEN_RECORD).is_file() else None
+def was_seen(folders: Sequence[Path], texts: Sequence[Text]) -> np.ndarray | None:
+    """Whether any of these models saw each text. `None` where they have no record, as after a download."""
+    records = [np.load(folder / SEEN_RECORD) for folder in folders if (folder / SEEN_RECORD).is_file()]
+    return np.isin(text_hashes(texts), np.concatenate(records)) if records else None

@@ -11,10 +11,11 @@ from ..data.gold import Gold, known, own_gold
 from ..model.decisions import Decision, decide
 from ..model.heads import Head
 from .classification import class_scores, classification_metrics
+from .decoding import children_of, fit_decoding
 from .icm import hard_icm, soft_icm
 from .names import flat_names
 
-Metrics = Callable[[dict[str, Decision]], dict[str, float]]
+Metrics = Callable[[Sequence[Head], Tensor], dict[str, float]]
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def head_metrics(heads: Sequence[Head], golds: dict[str, Gold], decisions: dict[
 
 
 def _vote_metrics(head: Head, gold: Gold, decision: Decision) -> dict[str, float]:
-    children = np.array([head.parent is not None and label != head.outside for label in head.labels])
+    children = children_of(head)
     metrics: dict[str, float] = {}
     if (rows := known(gold.hard)).any():
         metrics |= hard_icm(gold.hard[rows] > 0, decision.chosen.numpy()[rows], children)
@@ -60,7 +61,12 @@ def _vote_metrics(head: Head, gold: Gold, decision: Decision) -> dict[str, float
     return metrics
 
 
-def fit_override(heads: Sequence[Head], golds: dict[str, Gold], logits: Tensor) -> list[Head]:
+def fit_on_dev(heads: Sequence[Head], golds: dict[str, Gold], logits: Tensor) -> list[Head]:
+    heads = _fit_override(heads, golds, logits)
+    return fit_decoding(heads, golds, decide(heads, logits))
+
+
+def _fit_override(heads: Sequence[Head], golds: dict[str, Gold], logits: Tensor) -> list[Head]:
     """Set each overriding head's threshold to 1 - F1 / 2: a perfect head needs 0.5, and a useless one never wins."""
     decisions = decide(heads, logits)
 

@@ -78,8 +78,10 @@ class Custom(Task):
 
     def answer_test_file(self, scorer: "Scorer", settings: CustomSettings, folder: Path) -> None:
         from ..inference.predict_file import predict_file
+        from ..inference.processes import Processes
 
-        predict_file(scorer, Source(str(settings.test_file)), folder / "predictions.jsonl", None, None, windows=False)
+        source, output = Source(str(settings.test_file)), folder / "predictions.jsonl"
+        predict_file(scorer, source, output, None, None, False, Processes(alone=True))
 
 
 def _check_column(name: str, texts: Sequence[Text]) -> None:

@@ -85,7 +85,8 @@ class Exist(Task):
         if given.get("task", "all") != "all":
             return shared | {"learning_rate": 3e-5, "cleaning": "letters", "metric_for_best_model": "micro_f1"}
         metric = "mean_icm_norm" if given.get("labels") == "hard" else "mean_icm_soft_norm"
-        return shared | {"cleaning": "tweet", "metric_for_best_model": metric}
+        prefix = "decoded_" if given.get("decode_votes", True) else ""
+        return shared | {"cleaning": "tweet", "decode_votes": True, "metric_for_best_model": prefix + metric}
 
     def plan(self, settings: ExistSettings, texts: Sequence[Text]) -> Plan:
         if settings.task == "all":
@@ -149,11 +150,11 @@ def _official_answers(subtask: Subtask, decisions: dict[str, "Decision"]) -> tup
 
 
 def _sexist_model(name: str | None, dtype: str) -> "Scorer":
-    from ..inference.scorer import Scorer
+    from ..inference.ensemble import load_models
 
     if name is None:
         raise InputError(NEEDS_SEXIST_MODEL)
-    scorer = Scorer.load(name, dtype=dtype)
+    scorer = load_models([name], dtype=dtype)
     if scorer.config.task != Exist.name or scorer.config.heads[0].name != SEXIST.head:
         raise InputError(f"--task1_1_model {name} was not trained for subtask 1.1. Train one with --task 1.1.")
     return scorer

@@ -2,17 +2,26 @@
 
 import logging
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from ..data.cleaning import build_cleaner
 from ..data.gold import Labelled, known
-from ..data.reader import Text
+from ..data.reader import Text, read_texts
 from ..errors import InputError
+from ..inference.evaluation import check_slices, score_labelled, write_results
+from ..inference.scorer import Scorer
+from ..inference.seen import was_seen
+from ..metrics.decoding import decode
 from ..metrics.heads import Metrics, head_metrics
 from ..model.configuration import DetectorConfig
+from ..model.decisions import decide
 from ..model.heads import Head
 from ..training.examples import clean_texts
+from . import TASKS
 from .base import Task
 
 logger = logging.getLogger(__name__)
@@ -41,5 +50,34 @@ def check_judgeable(heads: Sequence[Head], data: Labelled, advice: str) -> None:
 
 
 def metrics_on(task: Task, heads: Sequence[Head], data: Labelled) -> Metrics:
+    """The function takes the heads again, since their thresholds are fitted anew at each evaluation."""
     own = task.own_metrics(heads, data)
-    return lambda decisions: head_metrics(heads, data.gold, decisions) | own(decisions)
+
+    def measure(fitted: Sequence[Head], logits: Tensor) -> dict[str, float]:
+        plain = decide(fitted, logits)
+        metrics = head_metrics(fitted, data.gold, plain) | own(plain)
+        if any(head.decoding is not None for head in fitted):
+            decoded = decode(fitted, plain)
+            found = head_metrics(fitted, data.gold, decoded) | own(decoded)
+            metrics |= {f"decoded_{name}": value for name, value in found.items()}
+        return metrics
+
+    return measure
+
+
+def labelled_for(scorer: Scorer, location: str, text_column: str | None = None) -> Labelled:
+    """A file's rows, read as the model's training file was."""
+    texts = read_texts(location, [text_column] if text_column else scorer.text_columns)
+    data = usable_rows(TASKS[scorer.config.task], scorer.config, texts)
+    check_judgeable(scorer.config.heads, data, f"Label some in {location}.")
+    return data
+
+
+def evaluate_model(scorer: Scorer, data: Labelled, name: str, output: Path, slice_by: Sequence[str]) -> dict[str, Any]:
+    check_slices(data, slice_by)
+    if (seen := was_seen(scorer.folders, data.texts)) is not None and seen.any():
+        logger.warning("Seen in training or checkpoint selection, so the figures lean high: %s.", data.describe(seen))
+    heads, source = scorer.config.heads, Path(data.texts[0].row.source).name
+    logits, sample = score_labelled(scorer, data, source)
+    metrics = metrics_on(TASKS[scorer.config.task], heads, data)
+    return write_results(output, f"{name} on {source}", heads, data, logits, [sample], metrics, slice_by, {})

@@ -120,7 +120,7 @@ def submit(scorer: "Scorer", location: str, output: Path) -> None:
     if not has_ids:
         logger.warning("%s has no ids, so the submission has none. It can be scored by position only.", location)
     decisions, empty = decide_all(scorer, texts, CLASSES[0])
-    labels = np.where(empty, 0, decisions[MAIN.name].scores.numpy().argmax(-1)).tolist()
+    labels = np.where(empty, 0, decisions[MAIN.name].chosen.numpy().argmax(-1)).tolist()
     rows = ({"id": item.id, "label": label} for item, label in zip(texts, labels, strict=True))
     write_text(output, "".join(json.dumps(row if has_ids else {"label": row["label"]}) + "\n" for row in rows))
 

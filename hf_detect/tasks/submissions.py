@@ -42,6 +42,7 @@ def refuse_ids(source: str, ids: Collection[str], problem: str) -> None:
 
 def decide_all(scorer: "Scorer", texts: Sequence[Text], negative: str) -> tuple[dict[str, "Decision"], np.ndarray]:
     """A submission needs a class for every row. Returns the decisions and the empty rows, and counts the doubtful."""
+    from ..metrics.decoding import decode
     from ..model.decisions import decide
 
     logits = scorer.logits([item.text for item in texts])
@@ -49,4 +50,4 @@ def decide_all(scorer: "Scorer", texts: Sequence[Text], negative: str) -> tuple[
     uncertain = next(iter(decisions.values())).uncertain.numpy() & ~logits.empty
     message = "%d rows: %d uncertain, written as their top class; %d empty, written as %r."
     logger.info(message, len(texts), uncertain.sum(), logits.empty.sum(), negative)
-    return decisions, logits.empty
+    return decode(scorer.config.heads, decisions), logits.empty

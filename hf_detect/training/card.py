@@ -35,6 +35,9 @@ def render_card(
         "Cleaning": config.cleaning + ", disguised letters undone" * config.undo_evasion,
         "Labels": settings.labels,
         "Augmentation": ", ".join(settings.augment) or "none",
+        "Contrastive loss": f"{settings.contrastive_weight:g} by {settings.contrastive_column or 'class'}"
+        if settings.contrastive_weight
+        else "no",
         "LoRA": f"rank {settings.lora_r}, alpha {settings.lora_alpha}, merged" if settings.use_peft else "no",
         "Length": f"{args.max_steps} steps" if args.max_steps > 0 else f"up to {args.num_train_epochs:g} epochs",
         "Batch size": args.train_batch_size * args.gradient_accumulation_steps * args.world_size,

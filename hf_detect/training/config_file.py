@@ -37,9 +37,9 @@ def _plain(node: yaml.Node, location: str, budget: list[int]) -> Any:
 def read_config(location: str) -> dict[str, Any]:
     path = Path(location).expanduser()
     if not path.is_file():
-        raise InputError(f"--config {location} does not exist. Give the path of a YAML file.")
+        raise InputError(f"The config {location} does not exist. Give the path of a YAML file.")
     if path.stat().st_size > MAX_CONFIG_BYTES:
-        raise InputError(f"--config {location} is over 1 MiB, so it cannot be a config.")
+        raise InputError(f"{location} is over 1 MiB, so it cannot be a config.")
     try:
         root = yaml.compose("".join(TextFile(path, location).lines()), Loader=yaml.BaseLoader)
         config = {} if root is None else _plain(root, location, [MAX_VALUES])

@@ -17,12 +17,12 @@ from ..data.augmentation import augment_rows
 from ..data.cleaning import build_cleaner, rebuild_tokenizer
 from ..data.gold import Labelled, training_targets
 from ..errors import InputError, listed
-from ..metrics.heads import Metrics, fit_override
+from ..metrics.heads import Metrics, fit_on_dev
 from ..model.configuration import DetectorConfig
-from ..model.decisions import decide
 from ..model.modeling import DetectorModel
 from .backbone import build_model, plain_model
 from .checkpoints import CompleteCheckpoint, check_same_run, remove_checkpoints
+from .contrastive import row_kinds
 from .examples import clean_texts, tokenize
 from .losses import DetectorLoss
 from .plan import Plan
@@ -38,7 +38,7 @@ OUT_OF_MEMORY = (
 
 
 class Run:
-    """Builds the data sets, model and trainer. `metrics` scores decisions on the dev rows."""
+    """Builds the data sets, model and trainer. `metrics` scores logits on the dev rows."""
 
     def __init__(
         self,
@@ -63,12 +63,15 @@ class Run:
         smoothing = {"smoothing": args.label_smoothing_factor} if args.label_smoothing_factor else {}
         options = {name: replace(option, **smoothing) for name, option in plan.losses.items()}
         loss = DetectorLoss(plan.heads, options, torch.from_numpy(targets))
+        kinds = row_kinds(plan.heads, train, settings.contrastive_column) if settings.contrastive_weight else None
         self.data_digest = sha256("\n".join(texts).encode() + np.nan_to_num(targets, nan=-1).tobytes()).hexdigest()
         with args.main_process_first(desc="augmentation"):
             variants = augment_rows(texts, [item.row for item in train.texts], settings, args.seed)
         added = [(row, text) for versions in variants.values() for row, text in enumerate(versions) if text.strip()]
-        targets = np.concatenate([targets, targets[[row for row, _ in added]]])
-        train_set = tokenize(texts + [text for _, text in added], targets, plain_tokenizer, "training")
+        origins = [*range(len(texts)), *(row for row, _ in added)]
+        train_set = tokenize(texts + [text for _, text in added], targets[origins], plain_tokenizer, "training")
+        if kinds is not None:
+            train_set = train_set.add_column("kinds", kinds[origins])
         dev_targets = training_targets(plan.heads, dev.gold, soft)
         dev_set = tokenize(clean_texts(dev.texts, cleaner), dev_targets, plain_tokenizer, "dev")
 
@@ -83,19 +86,20 @@ class Run:
             compute_metrics=self._evaluate,
             callbacks=[EarlyStoppingCallback(patience)] if patience > 0 else None,
             loss=loss,
+            contrastive_weight=settings.contrastive_weight,
             fast_path=settings.fast_path,
         )
 
     def _evaluate(self, prediction: EvalPrediction) -> dict[str, float]:
         logits = torch.from_numpy(prediction.predictions).double()
-        self.config.set_heads(fit_override(self.config.heads, self.dev.gold, logits))
-        return self.metrics(decide(self.config.heads, logits))
+        self.config.set_heads(fit_on_dev(self.config.heads, self.dev.gold, logits))
+        return self.metrics(self.config.heads, logits)
 
     def _check_selection_metric(self) -> None:
         """Trainer would notice a wrong name only after the first epoch."""
         heads = self.config.heads
         logits = torch.zeros(len(self.dev), sum(head.width for head in heads), dtype=torch.float64)
-        names = [*self.metrics(decide(heads, logits)), "loss"]
+        names = [*self.metrics(heads, logits), "loss"]
         if (name := self.args.metric_for_best_model.removeprefix("eval_")) not in names:
             raise InputError(
                 f"The dev rows give no {name!r} for --metric_for_best_model. They give {listed(names, 200)}."
@@ -110,6 +114,7 @@ class Run:
             "backbone": [backbone.model_type, backbone.hidden_size, backbone.vocab_size],
             "max_length": self.config.window_length,
             "augment": settings.augment,
+            "contrastive settings": [settings.contrastive_weight, settings.contrastive_column],
             "seed": [args.seed, args.data_seed],
             "batch size": args.train_batch_size * args.gradient_accumulation_steps * args.world_size,
             "LoRA settings": [settings.lora_r, settings.lora_alpha] if settings.use_peft else None,

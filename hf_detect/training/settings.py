@@ -21,6 +21,10 @@ class Settings(AugmentationOptions):
     undo_evasion: bool = setting(True, "Undo zero-width, full-width and look-alike letters.")
     head_dropout: float = setting(0.1, "Dropout in front of the heads.")
     override: bool = setting(True, "Let a sure auxiliary head override its main head.")
+    decode_votes: bool = setting(False, "Fit on dev the answers that score best in ICM, for submissions.")
+    contrastive_weight: float = setting(0.0, "The factor of a supervised contrastive loss on the embeddings.")
+    contrastive_column: str | None = setting(None, "The column whose values it draws together; by default the class.")
+    folds: int = setting(1, "Train this many models, each leaving out one fold, and average them.")
     early_stopping_patience: int = setting(0, "Stop after this many evaluations without a gain; 0 never stops.")
     use_peft: bool = setting(False, "Train LoRA adapters and the heads. The finished model is merged.")
     lora_r: int = setting(16, "LoRA's rank.")
@@ -32,7 +36,7 @@ class Settings(AugmentationOptions):
 
     def problems(self) -> list[str]:
         """Everything that is wrong with these values."""
-        positive = ("max_length", "max_train_samples", "lora_r", "lora_alpha")
+        positive = ("max_length", "max_train_samples", "lora_r", "lora_alpha", "folds")
         values: dict[str, Any] = vars(self)
         problems = [
             f"--{name} must be at least 1." for name in positive if values[name] is not None and values[name] < 1
@@ -41,6 +45,8 @@ class Settings(AugmentationOptions):
             problems.append("--dev_fraction must lie between 0 and 1.")
         if not 0 <= self.head_dropout < 1:
             problems.append("--head_dropout must be from 0 to under 1.")
+        if not self.contrastive_weight >= 0 or (self.contrastive_column and not self.contrastive_weight):
+            problems.append("The contrastive loss needs a --contrastive_weight above 0.")
         if self.load_in_4bit and not self.use_peft:
             problems.append("--load_in_4bit freezes the backbone. Add --use_peft.")
         return problems

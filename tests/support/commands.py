@@ -54,6 +54,10 @@ def training_log(model):
     return read_json(last / "trainer_state.json")["log_history"]
 
 
+def logged(model, key):
+    return [entry[key] for entry in training_log(model) if key in entry]
+
+
 def assert_same_weights(first, second, tolerance=1e-5):
     weights = [load_file(model / "model.safetensors") for model in (first, second)]
     torch.testing.assert_close(*weights, atol=tolerance, rtol=0)

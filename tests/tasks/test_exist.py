@@ -50,12 +50,29 @@ def test_joint_model_learns_and_logs_what_its_submission_scores(exist_model, exi
     for head in ("task1_1", "task1_2", "task1_3"):
         for kind in ("hard", "soft"):
             for name, value in scored(exist_flags, submitted(exist_model, f"{head}_{kind}")).items():
-                assert metrics[f"{head}_{name}"] == pytest.approx(value, abs=1e-6)
+                assert metrics[f"decoded_{head}_{name}"] == pytest.approx(value, abs=1e-6)
     logged = [entry for entry in training_log(exist_model) if "eval_loss" in entry]
     assert {"eval_task1_3_icm_soft_norm_es", "eval_task1_2_icm_en", "eval_micro_f1"} <= set(logged[0])
-    assert metrics["mean_icm_soft_norm"] == pytest.approx(
-        max(row["eval_mean_icm_soft_norm"] for row in logged), abs=1e-4
-    )
+    best = max(row["eval_decoded_mean_icm_soft_norm"] for row in logged)
+    assert metrics["decoded_mean_icm_soft_norm"] == pytest.approx(best, abs=1e-4)
+
+
+def test_joint_submission_is_in_sixths_and_keeps_the_hierarchy_while_predict_stays_plain(exist_model):
+    sexist, intention, categories = (read_json(submitted(exist_model, f"task1_{n}_soft")) for n in "123")
+    for top, single, multi in zip(
+        *([item["value"] for item in own] for own in (sexist, intention, categories)), strict=True
+    ):
+        assert top["NO"] == single["NO"] == multi.pop("NO")
+        assert sum(single.values()) == pytest.approx(1)
+        assert max(multi.values()) <= top["YES"]
+        assert {*top.values(), *single.values(), *multi.values()} <= {votes / 6 for votes in range(7)}
+    hard = [
+        [item["value"] in ("NO", ["NO"]) for item in read_json(submitted(exist_model, f"task1_{n}_hard"))]
+        for n in "123"
+    ]
+    assert hard[0] == hard[1] == hard[2]
+    assert metrics_of(exist_model)["decoded_mean_icm_soft_norm"] > metrics_of(exist_model)["mean_icm_soft_norm"]
+    assert all(Detector.from_pretrained(exist_model).predict("apple river")[0]["heads"]["task1_3"]["scores"].values())
 
 
 def test_joint_model_says_no_everywhere_or_nowhere(exist_model, exist_flags):

@@ -1,6 +1,5 @@
 import re
 import shutil
-import socket
 
 import pytest
 import torch
@@ -11,29 +10,10 @@ from transformers import AutoModel, AutoTokenizer
 from hf_detect import Detector
 from hf_detect.model.modeling import DetectorModel
 from hf_detect.training.trainer import DetectorTrainer
-from tests.support.commands import ROOT, assert_same_weights, metrics_of, python, refused, run, training_log, words
+from tests.support.commands import ROOT, assert_same_weights, logged, metrics_of, refused, run, training_log
 from tests.support.rows import pan_rows, read_json, read_jsonl, write_jsonl
 
 AUXILIARY = ["human", "polished", "humanized", "continued", "mixed"]
-
-
-@pytest.fixture
-def exact_flags(pan_flags, backbone):
-    """No dropout, and plain SGD, which unlike Adam passes any error in a gradient's size on to the weights."""
-    return pan_flags | {
-        "model_name_or_path": backbone("roberta", dropout=0.0),
-        "head_dropout": 0,
-        "optim": "sgd",
-        "learning_rate": 0.05,
-        "max_grad_norm": 0,
-        "weight_decay": 0,
-        "warmup_steps": 0,
-        "logging_steps": 1,
-    }
-
-
-def logged(model, key):
-    return [entry[key] for entry in training_log(model) if key in entry]
 
 
 def test_it_learns_logs_each_head_and_keeps_the_best_checkpoint(pan_model):
@@ -86,23 +66,6 @@ def test_same_losses_gradients_and_weights(change, exact_flags, tmp_path):
     for key in ("loss", "loss_authorship", "grad_norm"):
         assert logged(tmp_path / "b", key) == pytest.approx(logged(tmp_path / "a", key), rel=1e-4)
     assert_same_weights(tmp_path / "a", tmp_path / "b")
-
-
-def test_two_processes_give_the_model_and_metrics_of_one(exact_flags, tmp_path):
-    """43 training rows and 7 dev rows divide evenly by nothing here."""
-    run("train", "pan", **exact_flags, output_dir=tmp_path / "one")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    launch = words("--multi_gpu", num_processes=2, main_process_ip="127.0.0.1", main_process_port=port)
-    sizes = {"per_device_train_batch_size": 8, "per_device_eval_batch_size": 2}
-    flags = words("--use_cpu", **exact_flags, **sizes, output_dir=tmp_path / "two")
-    python(
-        "-m", "accelerate.commands.launch", *launch, ROOT / "recipes/pan.py", *flags, env={"GLOO_SOCKET_IFNAME": "lo"}
-    )
-    assert metrics_of(tmp_path / "two")["world_size"] == 2
-    assert_same_weights(tmp_path / "one", tmp_path / "two")
-    for key in ("loss", "loss_human", "eval_loss", "eval_macro_recall", "eval_mean_weighted_f1"):
-        assert logged(tmp_path / "two", key) == pytest.approx(logged(tmp_path / "one", key), rel=1e-4)
 
 
 @pytest.mark.parametrize("use_peft", [False, True])

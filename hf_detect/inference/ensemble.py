@@ -1,0 +1,138 @@
+"""Several models as one: the mean of their probabilities."""
+
+import json
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..errors import InputError
+from ..files import write_json
+from ..model.answers import Prediction
+from ..model.decisions import head_probabilities
+from ..model.heads import Head, logit_columns
+from ..model.scoring import Scored
+from ..model_folder import ENSEMBLE_FILE
+from .scorer import Scorer
+
+FORMAT_VERSION = 1
+TINY = 1e-300
+
+
+def write_ensemble(folder: Path, members: Sequence[Path]) -> None:
+    write_json(folder / ENSEMBLE_FILE, {"format_version": FORMAT_VERSION, "members": [path.name for path in members]})
+
+
+def _members(name: str | Path) -> list[str | Path]:
+    if not (path := Path(name, ENSEMBLE_FILE).expanduser()).is_file():
+        return [name]
+    try:
+        content = json.loads(path.read_bytes())
+        newer, members = content["format_version"] > FORMAT_VERSION, [path.parent / own for own in content["members"]]
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged. Copy it again, or name each fold as a model.") from error
+    if newer:
+        raise InputError(f"{path} has format version {content['format_version']}. Upgrade hf_detect.")
+    return list(members)
+
+
+def load_models(names: Sequence[str | Path], device: str | torch.device | None = None, dtype: str = "auto") -> Scorer:
+    """One model, or the average of several. The output of `--folds` stands for its folds."""
+    if not (expanded := [member for name in names for member in _members(name)]):
+        raise InputError("Name at least one model.")
+    first, *others = members = [Scorer.load(name, device, dtype) for name in expanded]
+    if not others:
+        return first
+    for name, member in zip(expanded, members, strict=True):
+        if _questions(member) != _questions(first):
+            raise InputError(f"{name} has other heads or classes than {expanded[0]}, so they cannot be averaged.")
+        if member.config.heads[0].accuse_below is not None:
+            raise InputError(
+                f"{name} has a bound on false positives, which would not hold for an average. "
+                "Use it alone, or give the model that it was calibrated from."
+            )
+    config = deepcopy(first.config)
+    config.set_heads([_mean_head(heads) for heads in zip(*(member.config.heads for member in members), strict=True)])
+    return Ensemble(**vars(first) | {"config": config}, members=members)
+
+
+def _questions(scorer: Scorer) -> list[Any]:
+    heads = scorer.config.heads
+    return [scorer.config.task, *((h.name, h.kind, h.labels, h.parent, h.parent_class, h.detects) for h in heads)]
+
+
+def _mean_head(heads: Sequence[Head]) -> Head:
+    """Thresholds are averaged over the models that have them."""
+
+    def mean(values: Sequence[Any]) -> Any:
+        return np.mean(given, axis=0).tolist() if (given := [value for value in values if value is not None]) else None
+
+    decodings = [head.decoding for head in heads if head.decoding]
+    return replace(
+        heads[0],
+        temperature=1.0,
+        thresholds=mean([head.thresholds for head in heads]),
+        override_threshold=mean([head.override_threshold for head in heads]),
+        decoding=decodings[0] | {"thresholds": mean([own["thresholds"] for own in decodings])} if decodings else None,
+    )
+
+
+@dataclass(frozen=True)
+class Ensemble(Scorer):
+    members: Sequence[Scorer]
+
+    @property
+    def folders(self) -> list[Path]:
+        return [member.folder for member in self.members]
+
+    def _mean_logits(self, by_member: Sequence[Tensor]) -> Tensor:
+        """The logits whose probabilities are the mean of the members' own."""
+        parts = []
+        for index, columns in enumerate(logit_columns(self.config.heads).values()):
+            pairs = [
+                (own.config.heads[index], logits[:, columns])
+                for own, logits in zip(self.members, by_member, strict=True)
+            ]
+            logs = [
+                torch.stack([head_probabilities(head, sign * logits) for head, logits in pairs])
+                .mean(0)
+                .clamp_min(TINY)
+                .log()
+                for sign in (1, -1)
+            ]
+            head = pairs[0][0]
+            parts.append(logs[0] if head.kind == "single" else (logs[0] - logs[1])[:, -head.width :])
+        return torch.cat(parts, dim=-1)
+
+    def score(self, buffer: Sequence[str]) -> list[Scored]:
+        """The embedding is the first model's. A text that is empty to any model is empty."""
+        by_member = [member.score(buffer) for member in self.members]
+        means = self._mean_logits([torch.stack([item.logits for item in scored]) for scored in by_member])
+        averaged = []
+        for logits, items in zip(means, zip(*by_member, strict=True), strict=True):
+            spans = max((item.spans for item in items), key=len) if all(item.spans for item in items) else []
+            if len(spans) < 2:
+                window_logits = logits[None][: len(spans)]
+            elif all(item.spans == spans for item in items):
+                window_logits = self._mean_logits([item.window_logits for item in items])
+            else:
+                window_logits = logits[None][:0]
+            averaged.append(Scored(logits, items[0].embedding, spans, window_logits))
+        return averaged
+
+    def predict(self, buffer: Sequence[str], windows: bool = False) -> list[Prediction]:
+        if windows and not self._share_windows:
+            raise InputError("These models cut texts into different windows. Ask for the windows of one at a time.")
+        return super().predict(buffer, windows)
+
+    @cached_property
+    def _share_windows(self) -> bool:
+        return (
+            len({(own.config.window_length, (own.folder / "tokenizer.json").read_bytes()) for own in self.members}) == 1
+        )

@@ -1,0 +1,73 @@
+"""Concurrent requests, scored together."""
+
+import asyncio
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice
+
+from ..inference.detector import Detector
+from ..model.answers import Prediction
+from ..model.texts import BUFFER_CHARACTERS, BUFFER_TEXTS
+from .monitor import Monitor
+
+# Clients that were answered together come back together, so a batch waits while requests still arrive.
+PAUSE_SECONDS = 0.004
+MAX_PAUSES = 10
+
+
+@dataclass(frozen=True)
+class _Request:
+    texts: list[str]
+    windows: bool
+    answer: asyncio.Future[list[Prediction]]
+
+
+class Batcher:
+    """Runs the model on one thread, so that the event loop stays free to answer and refuse."""
+
+    def __init__(self, detector: Detector, monitor: Monitor) -> None:
+        self._detector, self._monitor = detector, monitor
+        self._waiting: deque[_Request] = deque()
+        self._thread = ThreadPoolExecutor(max_workers=1)
+        self._worker: asyncio.Task[None] | None = None
+
+    async def predict(self, texts: list[str], windows: bool = False) -> list[Prediction]:
+        self._waiting.append(request := _Request(texts, windows, asyncio.get_running_loop().create_future()))
+        if self._worker is None or self._worker.done():
+            self._worker = asyncio.create_task(self._work())
+        return await asyncio.shield(request.answer)
+
+    async def _work(self) -> None:
+        while self._waiting:
+            for _ in range(MAX_PAUSES):
+                before = len(self._waiting)
+                await asyncio.sleep(PAUSE_SECONDS)
+                if len(self._waiting) == before:
+                    break
+            await self._answer(self._take_batch())
+
+    def _take_batch(self) -> list[_Request]:
+        batch: list[_Request] = []
+        texts = characters = 0
+        while self._waiting and (not batch or self._waiting[0].windows == batch[0].windows):
+            texts += len(self._waiting[0].texts)
+            characters += sum(map(len, self._waiting[0].texts))
+            if batch and (texts > BUFFER_TEXTS or characters > BUFFER_CHARACTERS):
+                break
+            batch.append(self._waiting.popleft())
+        return batch
+
+    async def _answer(self, batch: list[_Request]) -> None:
+        texts = [text for request in batch for text in request.texts]
+        try:
+            scored = self._thread.submit(self._detector.predict, texts, windows=batch[0].windows)
+            predictions = iter(await asyncio.wrap_future(scored))
+        except Exception as error:  # whatever it is, no request may be left waiting
+            for request in batch:
+                request.answer.set_exception(error)
+            return
+        self._monitor.batch_texts.observe(len(texts))
+        for request in batch:
+            own = islice(predictions, len(request.texts))
+            request.answer.set_result([prediction | {"id": number} for number, prediction in enumerate(own)])

@@ -1,0 +1,72 @@
+"""Who gets in. The key and the queue are checked before a request's body is read."""
+
+import asyncio
+from base64 import b64decode
+from contextlib import suppress
+from hmac import compare_digest
+
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from .monitor import Monitor
+
+# A client that stalls would hold its place in the queue, and hold up a shutdown.
+BODY_SECONDS = 60
+OPEN_PATHS = ("/health", "/metrics")
+
+
+def _offered_key(scope: Scope) -> bytes:
+    """A bearer token, as programs send it, or the password that a browser asks for."""
+    scheme, _, credentials = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
+    if scheme.lower() == b"basic":
+        with suppress(ValueError):
+            return b64decode(credentials).partition(b":")[2]
+    return credentials.strip() if scheme.lower() == b"bearer" else b""
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, api_key: str | None, max_queue: int, monitor: Monitor) -> None:
+        self.app, self.api_key, self.max_queue, self.monitor = app, api_key, max_queue, monitor
+        self.accepted = 0
+        monitor.queue.set_function(lambda: self.accepted)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or scope["path"] in OPEN_PATHS:
+            await self.app(scope, receive, send)
+            return
+        scoring = scope["method"] == "POST"
+
+        async def counting_send(message: Message) -> None:
+            if scoring and message["type"] == "http.response.start":
+                self.monitor.requests.labels(message["status"]).inc()
+            await send(message)
+
+        if self.api_key is not None and not compare_digest(_offered_key(scope), self.api_key.encode()):
+            problem = "Send the API key as a bearer token. In a browser, type it as the password."
+            refusal = JSONResponse({"error": problem}, 401, {"WWW-Authenticate": 'Basic realm="hf-detect"'})
+            await refusal(scope, receive, counting_send)
+        elif not scoring:
+            await self.app(scope, receive, send)
+        elif self.accepted >= self.max_queue:
+            refusal = JSONResponse({"error": "The server is busy. Try again shortly."}, 503, {"Retry-After": "1"})
+            await refusal(scope, receive, counting_send)
+        else:
+            await self._admit(scope, receive, counting_send)
+
+    async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
+        deadline = asyncio.get_running_loop().time() + BODY_SECONDS
+
+        async def receive_in_time() -> Message:
+            try:
+                async with asyncio.timeout_at(deadline):
+                    return await receive()
+            except TimeoutError:
+                raise HTTPException(408, f"The request took over {BODY_SECONDS} seconds to arrive.") from None
+
+        self.accepted += 1
+        try:
+            with self.monitor.seconds.time():
+                await self.app(scope, receive_in_time, send)
+        finally:
+            self.accepted -= 1

@@ -1,0 +1,9 @@
+# accelerate launch --config_file recipes/accelerate/multi_gpu.yaml --num_processes 4 recipes/pan.py ...
+# One process for each GPU.
+compute_environment: LOCAL_MACHINE
+distributed_type: MULTI_GPU
+mixed_precision: "no"
+gpu_ids: all
+num_machines: 1
+num_processes: 2
+use_cpu: false

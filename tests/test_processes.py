@@ -1,0 +1,56 @@
+"""Under `accelerate launch`, with the shipped configs, on loopback."""
+
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.commands import ROOT, assert_same_weights, logged, metrics_of, python, run, words
+from tests.support.rows import pan_rows, write_jsonl
+
+
+def launch(machines, *command):
+    """Two processes in all."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    config = ROOT / "recipes/accelerate" / ("multi_gpu.yaml" if machines == 1 else "multi_node.yaml")
+    options = words(config_file=config, num_processes=2, main_process_ip="127.0.0.1", main_process_port=port)
+
+    def machine(rank):
+        own = words("-m", "accelerate.commands.launch", *options, num_machines=machines, machine_rank=rank)
+        return python(*own, *command, env={"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"})
+
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(machine, range(machines)))
+
+
+@pytest.mark.parametrize("machines", [1, 2])
+def test_two_processes_train_the_model_and_give_the_metrics_of_one(machines, exact_flags, tmp_path):
+    """43 training rows and 7 dev rows divide evenly by nothing here."""
+    alone = run("train", "pan", **exact_flags, output_dir=tmp_path / "one")
+    sizes = {"per_device_train_batch_size": 8, "per_device_eval_batch_size": 2}
+    done = launch(
+        machines, ROOT / "recipes/pan.py", *words("--use_cpu", **exact_flags, **sizes, output_dir=tmp_path / "two")
+    )
+    assert "".join(machine.stdout for machine in done) == alone.out
+    assert metrics_of(tmp_path / "two")["world_size"] == 2
+    assert_same_weights(tmp_path / "one", tmp_path / "two")
+    for key in ("loss", "loss_human", "eval_loss", "eval_macro_recall", "eval_mean_weighted_f1"):
+        assert logged(tmp_path / "two", key) == pytest.approx(logged(tmp_path / "one", key), rel=1e-4)
+
+
+def test_two_processes_predict_the_file_of_one(pan_model, tmp_path):
+    """Three buffers of rows, so that one process sits out the last turn."""
+    source = write_jsonl(tmp_path / "rows.jsonl", pan_rows(1100, seed=3))
+    run("predict", pan_model, source, output=tmp_path / "one.csv")
+    [done] = launch(1, "-m", "hf_detect", "predict", pan_model, source, "--output", tmp_path / "two.csv")
+    assert (tmp_path / "two.csv").read_bytes() == (tmp_path / "one.csv").read_bytes()
+    assert done.stderr.count("Wrote 1100 rows") == 1
+
+
+def test_only_the_main_process_runs_the_other_commands(pan_model, pan_flags, tmp_path, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    for rank in "10":
+        monkeypatch.setenv("RANK", rank)
+        run("evaluate", pan_model, pan_flags["dev_file"], output=tmp_path)
+        assert (tmp_path / "metrics.json").exists() == (rank == "0")
