@@ -1,0 +1,63 @@
+"""The server against `predict` on loopback: python -m tests.benchmarks.serving MODEL FILE. Needs Linux's /proc."""
+
+import asyncio
+import json
+import re
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from hf_detect import Detector
+from hf_detect.serving.limits import Limits
+from tests.benchmarks.jobs import sample
+from tests.support.server import serving
+
+ROWS = 1024
+CLIENTS = 32
+FLOODS = 5
+
+
+async def client(url, texts, answers):
+    """A bare client, since it shares its cores with the server."""
+    reader, writer = await asyncio.open_connection(*url.removeprefix("http://").split(":"))
+    for text in texts:
+        body, start = json.dumps({"inputs": text}).encode(), time.perf_counter()
+        header = f"POST /detect HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
+        writer.write(header.encode() + b"\r\n\r\n" + body)
+        head = await reader.readuntil(b"\r\n\r\n")
+        await reader.readexactly(int(re.search(rb"content-length: (\d+)", head)[1]))
+        answers.append((int(head.split()[1]), time.perf_counter() - start))
+    writer.close()
+
+
+async def load(url, texts_by_client):
+    answers, start = [], time.perf_counter()
+    await asyncio.gather(*(client(url, texts, answers) for texts in texts_by_client))
+    return time.perf_counter() - start, Counter(status for status, _ in answers), [seconds for _, seconds in answers]
+
+
+def main(model, data):
+    texts, detector = sample(data, ROWS), Detector.from_pretrained(model)
+    detector.predict(texts[:256])
+    start = time.perf_counter()
+    detector.predict(texts)
+    alone = time.perf_counter() - start
+    print(f"predict: {ROWS / alone:.0f} texts/s")
+
+    with serving(model) as server:
+        asyncio.run(load(server.url, [iter(texts[:256])] * CLIENTS))
+        seconds, statuses, waits = asyncio.run(load(server.url, [iter(texts)] * CLIENTS))
+        p50, p99 = 1000 * np.percentile(waits, [50, 99])
+        print(f"{CLIENTS} clients: {ROWS / seconds:.0f} texts/s, {alone / seconds:.0%} of predict's,", end=" ")
+        print(f"p50 {p50:.0f} ms, p99 {p99:.0f} ms, statuses {dict(statuses)}")
+        for _ in range(FLOODS):
+            flood = [[texts[number % ROWS]] for number in range(10 * Limits.max_queue)]
+            _, statuses, _ = asyncio.run(load(server.url, flood))
+            memory = int(re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1])
+            print(f"{len(flood)} at once: statuses {dict(statuses)}, the server then holds {memory >> 10} MiB")
+
+
+main(*sys.argv[1:])

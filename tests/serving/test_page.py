@@ -1,0 +1,104 @@
+import csv
+
+import pytest
+from playwright.sync_api import expect
+
+from hf_detect import Detector
+from tests.support.browser import browser_page
+from tests.support.rows import pan_rows
+from tests.support.server import serving
+
+MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
+DROP = """([name, content]) => {
+  const dataTransfer = new DataTransfer();
+  dataTransfer.items.add(new File([content], name));
+  document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
+}"""
+
+
+@pytest.fixture
+def page(server):
+    with browser_page() as (opened, requested):
+        opened.goto(server.url)
+        yield opened
+        assert all(address.startswith((server.url, "data:", "blob:")) for address in requested)
+
+
+def check(page, text):
+    page.get_by_label("Paste a text").fill(text)
+    page.get_by_role("button", name="Check", exact=True).click()
+    expect(page.locator("#result h2")).to_be_visible()
+
+
+def test_a_long_text_gets_bars_and_is_shaded_window_by_window(page, served_model):
+    text = f"😀 {MARKUP} " + "apple river stone " * 30 + "engine green niño " * 120
+    [expected] = Detector.from_pretrained(served_model).predict(text, windows=True)
+    check(page, text)
+    expect(page.get_by_text("evidence, not proof")).to_be_visible()
+    expect(page.locator(".head h3")).to_have_text(list(expected["heads"]))
+    widths = page.locator(".head").first.locator(".fill").evaluate_all("bars => bars.map(bar => bar.style.width)")
+    scores = sorted(expected["heads"]["authorship"]["scores"].values(), reverse=True)
+    assert [float(width[:-1]) / 100 for width in widths] == pytest.approx(scores, abs=1e-4)
+    parts = page.locator(".window").evaluate_all("all => all.map(w => [w.lastChild.data, w.style.background])")
+    assert [part for part, _ in parts] == [text[window["start"] : window["end"]] for window in expected["windows"]]
+    assert len({shade for _, shade in parts}) > 1
+    assert (page.locator("#result img, #result script").count(), page.title()) == (0, "Check a text")
+
+    page.get_by_label("Paste a text").fill("another text")
+    expect(page.locator("#result")).to_be_empty()
+
+
+def test_flags_are_in_plain_words(page, served_model):
+    texts = [row["text"] for row in pan_rows(70, seed=9)]
+    predictions = Detector.from_pretrained(served_model).predict(texts)
+    check(page, next(text for text, row in zip(texts, predictions, strict=True) if "uncertain" in row["flags"]))
+    expect(page.locator("#result h2")).to_have_text("Uncertain")
+    expect(page.locator("#result")).to_contain_text("too weak to accuse")
+    expect(page.locator("#result")).to_contain_text("very short")
+    check(page, " ")
+    expect(page.locator("#result")).to_contain_text("no text to judge")
+
+
+def test_a_file_is_scored_and_its_results_downloaded(page, served_model, tmp_path):
+    rows = [["007", "apple niño apple"], ["<b>x</b>", MARKUP], ["9", "=1+1"], ["10", ""]]
+    with (source := tmp_path / "essays.CSV").open("w", encoding="utf-16", newline="") as file:
+        csv.writer(file, delimiter=";").writerows([["Essays of May"], ["ID", "Text"], *rows])
+    page.locator("#file").set_input_files(source)
+    expect(page.locator("tbody td:first-child")).to_have_text([key for key, _ in rows])
+    page.get_by_role("button", name="onerror").click()
+    expect(page.locator("#result")).to_contain_text("<img src=x")
+    assert (page.locator("body img, tbody b").count(), page.title()) == (0, "Check a text")
+
+    with page.expect_download() as download:
+        page.get_by_text("Download the results").click()
+    with download.value.path().open(encoding="utf-8-sig", newline="") as file:
+        saved = list(csv.DictReader(file))
+    assert [row["text"] for row in saved] == ["apple niño apple", MARKUP, "'=1+1", ""]
+    expected = Detector.from_pretrained(served_model).predict([text for _, text in rows])
+    assert [row["authorship.label"] or None for row in saved] == [
+        row["heads"]["authorship"]["label"] for row in expected
+    ]
+
+    page.evaluate(DROP, ["posts.csv", "body\napple"])
+    expect(page.get_by_role("status")).to_contain_text("found 'body'")
+    expect(page.locator("#rows")).to_be_hidden()
+    page.get_by_label("Column of the texts").fill("body")
+    page.evaluate(DROP, ["posts.csv", "body\napple"])
+    expect(page.locator("#summary")).to_have_text("posts.csv: 1 row")
+
+
+def test_the_openapi_page_needs_no_other_host(page, server):
+    page.goto(f"{server.url}/docs")
+    expect(page.get_by_text("/detect", exact=True)).to_be_visible()
+
+
+def test_the_key_is_the_pages_password_and_a_multi_label_head_shows(exist_model):
+    with (
+        serving(exist_model, api_key="sesame") as server,
+        browser_page(http_credentials={"username": "", "password": "sesame"}) as (page, _),
+    ):
+        page.goto(server.url)
+        check(page, text := "apple apple river apple stone")
+        heads = Detector.from_pretrained(exist_model).predict(text)[0]["heads"]
+        chosen = page.locator(".head").last.locator(".chosen > :first-child").all_inner_texts()
+        assert sorted(chosen) == sorted(heads["task1_3"]["label"])
