@@ -1,30 +1,18 @@
 """Mistakes are named before any long work, and nothing good is replaced."""
 
 import re
-import shlex
 import shutil
 
 import pytest
 
 from hf_detect.tasks import TASKS
 from hf_detect.training.arguments import parse_arguments
-from tests.support.commands import ROOT, refused, run
+from tests.support.commands import refused, run
 from tests.support.rows import pan_rows, write_jsonl
 
 
 def parse(task, *flags):
     return parse_arguments(list(map(str, flags)), TASKS[task].settings_type, TASKS[task].defaults)[:2]
-
-
-@pytest.mark.parametrize("config", sorted((ROOT / "recipes/configs").rglob("*.yaml")), ids=lambda path: path.name)
-def test_every_shipped_config_opens_with_a_command_that_parses(config, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    command = shlex.split(config.read_text().splitlines()[0].removeprefix("# "))
-    assert command[:2] == ["accelerate", "launch"]
-    assert (ROOT / command[2]).is_file()
-    assert (ROOT / command[4]) == config
-    _, args = parse(re.fullmatch(r"recipes/(\w+)\.py", command[2])[1], *command[3:])
-    assert args.output_dir.startswith("out/")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

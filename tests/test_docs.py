@@ -1,0 +1,141 @@
+"""The manual's commands and snippets, run as they are written on tiny models and files."""
+
+import re
+import shlex
+import shutil
+import subprocess
+from contextlib import ExitStack
+
+import pytest
+from accelerate.commands.config.config_args import load_config_from_file
+from accelerate.commands.launch import launch_command_parser
+from huggingface_hub import constants
+
+from hf_detect import cli
+from hf_detect.ablation.study import Study
+from hf_detect.tasks import TASKS
+from hf_detect.training.arguments import parse_arguments
+from tests.support.backbones import save_marian
+from tests.support.commands import ROOT, run
+from tests.support.rows import exist_items, pan_rows, write_csv, write_json, write_jsonl
+from tests.support.server import serving
+
+README = ROOT / "README.md"
+# In the README's order, in which later pages use the models of earlier ones.
+PAGES = [README, *(ROOT / path for path in re.findall(r"^\| \[.*?\]\((docs/\S+)\)", README.read_text(), re.M))]
+# Their commands need the real data, and are only parsed.
+MEASUREMENTS = ("results.md", "performance.md")
+TINY = ["--max_steps", "2", "--max_length", "32"]
+DEFAULT_URL = "http://127.0.0.1:8000"
+BACKBONES = {
+    "FacebookAI/roberta-base": "roberta",
+    "distilbert/distilroberta-base": "roberta",
+    "FacebookAI/xlm-roberta-base": "xlm-roberta",
+    "FacebookAI/xlm-roberta-large": "xlm-roberta",
+    "google/gemma-2-2b": "gemma2",
+}
+
+
+def blocks(page):
+    return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.M | re.S)
+
+
+def commands(block):
+    return [shlex.split(line, comments=True) for line in block.replace("\\\n", " ").splitlines() if line.strip()]
+
+
+def own_arguments(command):
+    """What `hf-detect` gets from this command, as one process. `None` for other programs."""
+    if command[:2] != ["accelerate", "launch"]:
+        return command[1:] if command[0] == "hf-detect" else None
+    launch = launch_command_parser().parse_args(command[2:])
+    if launch.config_file:
+        load_config_from_file(launch.config_file)
+    if launch.module:
+        assert launch.training_script == "hf_detect"
+        return launch.training_script_args
+    assert (script := ROOT / launch.training_script).is_file()
+    return ["train", script.stem, *launch.training_script_args]
+
+
+def parse(command):
+    arguments = own_arguments(command) or [None]
+    if arguments[0] == "train":
+        parse_arguments(arguments[2:], TASKS[arguments[1]].settings_type, TASKS[arguments[1]].defaults)
+    elif arguments[0] == "ablate":
+        study = Study.read(arguments[1], [])
+        for flags in study.variants.values():
+            parse_arguments([*flags, "--output_dir=."], study.task.settings_type, study.task.defaults)
+    elif arguments[0] is not None:
+        cli._parser().parse_args(arguments)
+    elif command[0] == "make":
+        subprocess.run([*command, "--dry-run"], cwd=ROOT, check=True, capture_output=True)
+    elif command[:2] == ["python", "-m"]:
+        assert (ROOT / command[2].replace(".", "/")).with_suffix(".py").is_file()
+    else:
+        assert command[0] in ("source", "hf")
+
+
+@pytest.fixture
+def workplace(tmp_path, backbone, monkeypatch):
+    """The files that the manual names. A folder with the name of a Hub model stands in for it."""
+    monkeypatch.chdir(shutil.copytree(ROOT / "recipes", tmp_path / "recipes").parent)
+    for name, kind in BACKBONES.items():
+        shutil.copytree(backbone(kind), tmp_path / name)
+    for pair in ("en-es", "es-en"):
+        save_marian(tmp_path / f"Helsinki-NLP/opus-mt-{pair}", "river")
+    for seed, (name, count) in enumerate({"train": 42, "dev": 14, "held-out": 500}.items()):
+        write_jsonl(tmp_path / f"{name}.jsonl", [row | {"source_dataset": "a"} for row in pan_rows(count, seed)])
+        write_json(tmp_path / f"{name.replace('held-out', 'test')}.json", exist_items(12, seed))
+    for name in ("test", "gold"):
+        write_jsonl(tmp_path / f"{name}.jsonl", [row | {"id": 90 - key} for key, row in enumerate(pan_rows(7, 5))])
+    for name in ("rows", "new"):
+        write_csv(tmp_path / f"{name}.csv", pan_rows(28))
+    labels = [(["NO"] * 2, "", "sport"), (["YES"] * 2, "women", "sport|news"), (["YES", "NO", "YES"], "men", "news")]
+    posts = ((row["text"], *labels[row["label"] % 3]) for row in pan_rows(42))
+    write_csv(
+        tmp_path / "posts.csv", [dict(zip(("body", "abusive", "target", "topics"), p, strict=True)) for p in posts]
+    )
+    return tmp_path
+
+
+def test_the_manual_runs(workplace, monkeypatch):
+    for page in (page for page in PAGES if page.name not in MEASUREMENTS):
+        with ExitStack() as servers, monkeypatch.context() as patch:
+            url = None
+            for language, block in blocks(page):
+                if language == "yaml":
+                    (workplace / block.split()[1]).write_text(block)
+                elif language == "python":
+                    exec(block.replace(DEFAULT_URL, str(url)), {})
+                for command in commands(block) if language == "bash" else ():
+                    arguments = own_arguments(command)
+                    if command[0] == "curl":
+                        subprocess.run([word.replace(DEFAULT_URL, url) for word in command], check=True)
+                    elif arguments is None or "--push_to_hub" in arguments:
+                        parse(command)
+                    elif arguments[0] == "serve":
+                        url = servers.enter_context(serving(*arguments[1:])).url
+                        patch.setattr(constants, "HF_HUB_OFFLINE", False)
+                    else:
+                        run(*arguments, *TINY * (arguments[0] in ("train", "ablate")))
+    assert (workplace / "out/together/report.html").exists()
+
+
+def test_the_commands_of_measurements_and_shipped_files_parse(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    found = [block for name in MEASUREMENTS for language, block in blocks(ROOT / "docs" / name) if language == "bash"]
+    for path in (ROOT / "recipes").rglob("*.yaml"):
+        found.append(path.read_text().splitlines()[0].removeprefix("# ").replace("RANK", "0"))
+        assert str(path.relative_to(ROOT)) in found[-1]
+    for command in (command for block in found for command in commands(block)):
+        parse([*command[:-1], "--output_dir=."] if command[-1] == "..." else command)
+
+
+def test_every_page_is_listed_and_every_link_leads_somewhere():
+    assert set(PAGES) == {README, *(ROOT / "docs").glob("*.md")}
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            assert (target := page.parent / (path or page.name)).is_file(), (page, path)
+            if anchor:
+                assert re.search(rf"^#+ {anchor.replace('-', '.')}$", target.read_text(), re.M | re.I), (page, anchor)
