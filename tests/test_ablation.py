@@ -64,6 +64,9 @@ def test_it_goes_on_after_an_interruption_and_repeats_only_what_changed(study, p
     [
         ("auxiliary_heads", "auxilary_heads", "variant 'Baseline'.*unknown setting"),
         ("auxiliary_heads: no", "seed: 3", "--seed"),
+        ("auxiliary_heads: no", "augment: []", "'augment' is empty"),
+        ("auxiliary_heads: no", "use_peft:", "'use_peft' is empty"),
+        ("auxiliary_heads: no", "save_steps: 2", "the same settings"),
         ("Baseline", "With | heads", "a name of its own"),
         ("[1, 2]", "[1, 1]", "different whole numbers"),
         ("task: pan", "tasks: pan", "unknown key 'tasks'"),
@@ -73,3 +76,10 @@ def test_faults_are_found_before_any_run(old, new, message, study, pan_flags, tm
     study.write_text(STUDY.replace(old, new))
     assert re.search(message, refused("ablate", study, **pan_flags, output=tmp_path / "runs"))
     assert not (tmp_path / "runs").exists()
+
+
+@pytest.mark.parametrize("rank", ["0", "1"])
+def test_it_refuses_several_processes(rank, study, tmp_path, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    monkeypatch.setenv("RANK", rank)
+    assert "one process" in refused("ablate", study, output=tmp_path / "runs")

@@ -1,7 +1,7 @@
 import re
 
 import hf_detect
-from tests.support.commands import python
+from tests.support.commands import python, run
 from tests.support.rows import write_json, write_jsonl
 
 WITHOUT_TORCH = """
@@ -25,3 +25,11 @@ def test_help_and_score_need_no_torch(tmp_path):
 
 def test_every_public_name_is_there():
     assert [getattr(hf_detect, name).__name__ for name in hf_detect.__all__] == hf_detect.__all__
+
+
+def test_a_stray_world_size_does_not_make_a_command_do_nothing(tmp_path, monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    rows = write_jsonl(tmp_path / "pan", [{"id": 1, "label": 0}])
+    assert "macro_recall" in run("score", "pan", gold=rows, pred=rows).out
+    monkeypatch.setenv("RANK", "1")
+    assert not run("score", "pan", gold=rows, pred=rows).out

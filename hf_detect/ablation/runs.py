@@ -55,13 +55,14 @@ def _figures(model: Path, location: str | None) -> dict[str, Any]:
 
 def run_ablation(location: str, output: Path, evaluate_on: Sequence[str], flags: list[str]) -> str:
     study, folders = Study.read(location, flags), {}
+    names_by_run: dict[str, str] = {}
     for name, own in study.variants.items():
         try:
             settings, args, _ = parse_arguments([*own, "--output_dir=."], study.task.settings_type, study.task.defaults)
         except InputError as error:
             raise InputError(f"{location}, variant {name!r}: {error}") from None
-        if args.world_size > 1:
-            raise InputError("An ablation runs in one process. Start it without `accelerate launch`.")
+        if (twin := names_by_run.setdefault(repr((settings, args.to_dict())), name)) != name:
+            raise InputError(f"{location}: the variants {twin!r} and {name!r} come to the same settings. Change one.")
         # A config may name files too.
         folders[name] = output / _folder_name(name, [*own, str(settings.train_file), str(settings.dev_file)])
         columns = [settings.text_column] if settings.text_column else study.task.text_columns

@@ -24,7 +24,7 @@ class Study:
 
     @classmethod
     def read(cls, location: str, flags: list[str]) -> Self:
-        """A variant's own settings win over `flags`, and those over the file's shared `settings`."""
+        """A variant's own settings win over `flags`, and those over the shared `settings`. A `config` is under all."""
         content = read_config(location)
         if unknown := [key for key in content if key not in KEYS]:
             raise InputError(f"{location}: unknown key {listed(unknown)}. Use {listed(KEYS)}.")
@@ -38,7 +38,12 @@ class Study:
         entries = _list_of(dict, content.get("variants"), f"{location}: each variant must start with `- name: NAME`.")
 
         def as_run_flags(settings: dict[str, Any]) -> list[str]:
-            config = {"config": str(Path(location).parent / settings["config"])} if settings.get("config") else {}
+            if empty := [key for key, value in settings.items() if value in (None, [])]:
+                raise InputError(
+                    f"{location}: {listed(empty)} is empty, which switches nothing off. "
+                    "Give a value, such as `augment: none`."
+                )
+            config = {"config": str(Path(location).parent / str(settings["config"]))} if "config" in settings else {}
             return as_flags(settings | config)
 
         variants = {}

@@ -27,18 +27,18 @@ from .base import Task
 logger = logging.getLogger(__name__)
 
 
-def usable_rows(task: Task, config: DetectorConfig, texts: list[Text], soft: bool = True) -> Labelled:
+def usable_rows(task: Task, config: DetectorConfig, texts: list[Text]) -> Labelled:
     """The rows that have a text and a label. Those that do not are reported."""
     heads, source = config.heads, texts[0].row.source
     data = Labelled(texts, task.gold(heads, config.label_layout or {}, texts))
     cleaned = clean_texts(texts, build_cleaner(config.cleaning, config.undo_evasion))
     data = data.without(np.array([not text for text in cleaned]), "for a text that is empty once cleaned")
-    labelled = {name: known(gold.soft if soft else gold.hard) for name, gold in data.gold.items()}
+    labelled = {name: known(gold.soft) for name, gold in data.gold.items()}
     anything = np.any(list(labelled.values()), axis=0)
     for name in (head.name for head in heads if head.auxiliary_to is None):
         if (gaps := anything & ~labelled[name]).any():
             logger.warning("No label for %r, but used for other heads: %s.", name, data.describe(gaps))
-    data = data.without(~anything, "for having no label" + ("" if soft else ", or tied votes"))
+    data = data.without(~anything, "for having no label")
     if not len(data):
         raise InputError(f"{source} has no row with both a text and a label.")
     return data

@@ -46,12 +46,14 @@ def read_data(task: Task, settings: Settings, seed: int) -> tuple[Plan, Detector
         label_layout=plan.label_layout,
         **ENTRY_POINTS,
     )
-    train_rows, dev_rows = usable_rows(task, config, texts, soft=settings.labels == "soft"), None
+    train_rows, dev_rows = usable_rows(task, config, texts), None
     if settings.dev_file is not None:
         dev_rows = usable_rows(task, config, read_texts(settings.dev_file, columns))
     elif settings.folds == 1:
         train_rows, dev_rows = split_off(train_rows, settings.dev_fraction, seed)
         logger.info("No --dev_file: %d rows are split off for dev, and %d stay.", len(dev_rows), len(train_rows))
+    if settings.folds == 1:
+        train_rows = learnable_rows(config, settings, train_rows)
     if settings.max_train_samples is not None:
         sample = np.random.default_rng(seed).permutation(len(train_rows))[: settings.max_train_samples]
         train_rows = train_rows.take(np.sort(sample))
@@ -60,6 +62,19 @@ def read_data(task: Task, settings: Settings, seed: int) -> tuple[Plan, Detector
     if settings.test_file is not None:
         task.check_test_file(settings, read_texts(settings.test_file, columns))
     return plan, config, train_rows, dev_rows
+
+
+def learnable_rows(config: DetectorConfig, settings: Settings, train: Labelled) -> Labelled:
+    """Hard labels have no use for a tie. Ties go after the split, so that hard and soft runs share their dev rows."""
+    if settings.labels == "soft":
+        return train
+    decided = np.any([known(gold.hard) for gold in train.gold.values()], axis=0)
+    for name in (head.name for head in config.heads if head.auxiliary_to is None):
+        if (tied := decided & known(train.gold[name].soft) & ~known(train.gold[name].hard)).any():
+            logger.warning("Tied votes on %r, but used for other heads: %s.", name, train.describe(tied))
+    if not decided.any():
+        raise InputError("The votes of every training row are tied. Use --labels soft.")
+    return train.without(~decided, "for tied votes")
 
 
 def check_split(config: DetectorConfig, settings: Settings, train: Labelled, dev: Labelled, advice: str) -> None:

@@ -15,6 +15,10 @@ from ..model_folder import is_finished
 
 FORMAT_VERSION = 1
 RUN_RECORD = "hf_detect_run.json"
+DECISIVE_ARGS = (
+    *("seed", "data_seed", "optim", "learning_rate", "lr_scheduler_type", "warmup_steps", "weight_decay"),
+    *("max_grad_norm", "label_smoothing_factor", "metric_for_best_model"),
+)
 
 
 def _checkpoints(folder: Path) -> list[Path]:
@@ -67,6 +71,12 @@ def remove_checkpoints(folder: Path) -> None:
         shutil.rmtree(checkpoint)
 
 
+def decisive_args(args: Any) -> dict[str, Any]:
+    """The `TrainingArguments` that a resumed run must share, or its card would describe another run."""
+    batch_size = args.train_batch_size * args.gradient_accumulation_steps * args.world_size
+    return {"batch size": batch_size} | {name: getattr(args, name) for name in DECISIVE_ARGS}
+
+
 def record_run(folder: Path, run: dict[str, Any]) -> None:
     write_json(folder / RUN_RECORD, {"format_version": FORMAT_VERSION, "run": run})
 
@@ -75,7 +85,7 @@ def check_same_run(checkpoint: Path, run: dict[str, Any]) -> None:
     record = json.loads((checkpoint / RUN_RECORD).read_text(encoding="utf-8"))
     if record["format_version"] > FORMAT_VERSION:
         raise InputError(f"{checkpoint} has format version {record['format_version']}. Upgrade hf_detect.")
-    if changed := [key for key, value in record["run"].items() if run[key] != value]:
+    if changed := [key for key, value in record["run"].items() if run.get(key) != value]:
         raise InputError(f"{checkpoint} was trained with other {listed(changed)}. Resume with the same, or start anew.")
 
 

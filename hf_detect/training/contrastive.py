@@ -32,6 +32,15 @@ def row_kinds(heads: Sequence[Head], data: Labelled, column: str | None) -> np.n
     )
 
 
+def check_contrasts(kinds: np.ndarray, batch_size: int) -> None:
+    """The loss is always zero, or of no use, unless a batch can hold two rows of one kind and a third of another."""
+    if batch_size < 3:
+        raise InputError("The contrastive loss needs a --per_device_train_batch_size of at least 3.")
+    sizes = np.bincount(kinds[kinds != NO_KIND])
+    if np.count_nonzero(sizes) < 2 or sizes.max() < 2:
+        raise InputError("The contrastive loss needs rows that share a value and rows that differ in it.")
+
+
 def contrastive_losses(embeddings: Tensor, kinds: Tensor) -> Tensor:
     """Each row's mean negative log-chance of picking one of its own kind from the batch; 0 if it is alone."""
     unit = functional.normalize(embeddings.float(), dim=-1)

@@ -21,8 +21,8 @@ from ..metrics.heads import Metrics, fit_on_dev
 from ..model.configuration import DetectorConfig
 from ..model.modeling import DetectorModel
 from .backbone import build_model, plain_model
-from .checkpoints import CompleteCheckpoint, check_same_run, remove_checkpoints
-from .contrastive import row_kinds
+from .checkpoints import CompleteCheckpoint, check_same_run, decisive_args, remove_checkpoints
+from .contrastive import check_contrasts, row_kinds
 from .examples import clean_texts, tokenize
 from .losses import DetectorLoss
 from .plan import Plan
@@ -64,6 +64,8 @@ class Run:
         options = {name: replace(option, **smoothing) for name, option in plan.losses.items()}
         loss = DetectorLoss(plan.heads, options, torch.from_numpy(targets))
         kinds = row_kinds(plan.heads, train, settings.contrastive_column) if settings.contrastive_weight else None
+        if kinds is not None:
+            check_contrasts(kinds, args.train_batch_size)
         self.data_digest = sha256("\n".join(texts).encode() + np.nan_to_num(targets, nan=-1).tobytes()).hexdigest()
         with args.main_process_first(desc="augmentation"):
             variants = augment_rows(texts, [item.row for item in train.texts], settings, args.seed)
@@ -115,10 +117,9 @@ class Run:
             "max_length": self.config.window_length,
             "augment": settings.augment,
             "contrastive settings": [settings.contrastive_weight, settings.contrastive_column],
-            "seed": [args.seed, args.data_seed],
-            "batch size": args.train_batch_size * args.gradient_accumulation_steps * args.world_size,
             "LoRA settings": [settings.lora_r, settings.lora_alpha] if settings.use_peft else None,
             "fast_path": self.trainer.fast_path.enabled,
+            **decisive_args(args),
         }
 
     def train(self, resume: Path | None, on_checkpoint: Callable[[Path], None]) -> dict[str, float]:

@@ -1,5 +1,8 @@
+from types import SimpleNamespace
+
 import pytest
 import torch
+from huggingface_hub import HfApi
 
 from hf_detect import Detector, InputError
 from hf_detect.data.reader import read_texts
@@ -7,7 +10,7 @@ from hf_detect.inference.seen import was_seen
 from hf_detect.tasks.job import Job
 from hf_detect.training.fit import Run
 from tests.support.commands import assert_same_weights, main_scores, metrics_of, refused, run
-from tests.support.rows import pan_rows, read_json, read_jsonl, write_jsonl
+from tests.support.rows import pan_rows, read_json, read_jsonl, write_json, write_jsonl
 
 TEXTS = ["apple river stone", "engine green niño " * 60, "bridge"]
 
@@ -67,6 +70,8 @@ def test_folds_keep_groups_whole_and_every_row_is_judged_by_the_model_that_left_
     torch.testing.assert_close(main_scores(together), sum(map(main_scores, apart)) / 3)
     assert "fold-1" in refused("export", model, output=tmp_path / "onnx")
     assert "finished model" in refused("train", "pan", **pan_flags, output_dir=model)
+    assert "never replaces" in refused("train", "pan", **flags, folds=2, output_dir=model, overwrite_output_dir=True)
+    assert len(Detector.from_pretrained(model).predict(TEXTS)) == 3
     assert "only 21 unrelated groups" in refused("train", "pan", **flags, folds=30, output_dir=tmp_path / "other")
 
 
@@ -86,6 +91,12 @@ def test_interrupted_folds_go_on_and_submit_as_one(exist_flags, tmp_path, monkey
     assert "not a finished detector" in refused("predict", broken, flags["test_file"])
     assert "--resume_from_checkpoint" in refused("train", "exist", **flags)
     assert "'folds'" in refused("train", "exist", **flags | {"folds": 3}, resume_from_checkpoint="last")
+    regrouped = {key: item | {"group": int(key) // 4} for key, item in read_json(flags["train_file"]).items()}
+    for change, name in [
+        ({"train_file": write_json(tmp_path / "regrouped.json", regrouped)}, "rows in each fold"),
+        ({"gradient_accumulation_steps": 2}, "batch size"),
+    ]:
+        assert name in refused("train", "exist", **flags | change, resume_from_checkpoint="last")
     run("train", "exist", **flags, resume_from_checkpoint="last")
     assert started == ["1", "2", "2"]
     assert_same_weights(tmp_path / "whole" / "fold-2", broken / "fold-2", tolerance=0)
@@ -95,3 +106,19 @@ def test_interrupted_folds_go_on_and_submit_as_one(exist_flags, tmp_path, monkey
     run("evaluate", broken, flags["dev_file"], output=tmp_path / "report")
     for metrics in (metrics_of(broken), read_json(tmp_path / "report" / "metrics.json")):
         assert f"{metrics['decoded_task1_3_icm_soft']:.4f}" in scored
+
+
+def test_a_fold_whose_push_failed_is_pushed_on_resuming(pan_flags, tmp_path, monkeypatch):
+    pushed = []
+
+    def upload(_api, repo_id, **_options):
+        pushed.append(repo_id)
+        if len(pushed) == 1:
+            raise OSError("no route")
+
+    monkeypatch.setattr(HfApi, "create_repo", lambda _api, name, **_options: SimpleNamespace(repo_id=name))
+    monkeypatch.setattr(HfApi, "upload_folder", upload)
+    flags = pan_flags | {"folds": 2, "push_to_hub": True, "hub_strategy": "end", "output_dir": tmp_path / "model"}
+    assert "the push failed" in refused("train", "pan", **flags)
+    run("train", "pan", **flags, resume_from_checkpoint="last")
+    assert pushed == ["model-fold-1", "model-fold-1", "model-fold-2"]

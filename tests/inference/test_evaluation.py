@@ -6,6 +6,7 @@ from sklearn.metrics import confusion_matrix, recall_score
 
 from hf_detect import Detector
 from hf_detect.tasks.pan import CLASSES
+from tests.support.browser import browser_page
 from tests.support.commands import main_scores, metrics_of, run
 from tests.support.rows import pan_rows, read_json, write_jsonl
 
@@ -55,6 +56,11 @@ def test_markup_stays_text_and_the_page_loads_nothing(pan_model, tmp_path):
     assert not {"script", "img", "link"} & set(page.tags)
     assert not {"src", "href"} & page.attributes
     assert MARKUP not in (tmp_path / "metrics.json").read_text().replace(f'"name": "{MARKUP}"', "")
+
+    with browser_page() as (browser, requested):
+        browser.goto(address := (tmp_path / "report.html").as_uri())
+        assert browser.inner_text("body").count(MARKUP) == 1 + 5
+        assert requested == [address]
 
 
 def test_training_ends_with_a_report_and_a_card_of_the_same_numbers(pan_model):

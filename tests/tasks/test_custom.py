@@ -12,6 +12,7 @@ from hf_detect.data.reader import Text, read_texts
 from hf_detect.data.rows import Row
 from hf_detect.data.splits import related_rows, split_off
 from hf_detect.tasks.custom import Custom, CustomSettings
+from hf_detect.tasks.job import Job
 from tests.support.commands import assert_same_weights, metrics_of, refused, run
 from tests.support.rows import cued_text, read_json, read_jsonl, write_csv, write_jsonl
 
@@ -105,6 +106,23 @@ def test_hierarchy_votes_and_auxiliary_heads_from_yaml(labels, flags, tmp_path):
     (split,) = Detector.from_pretrained(model).predict(cued_text(random.Random(1), 1))
     assert split["heads"]["abusive=YES"]["scores"]["yes"] == pytest.approx(0.75 if labels == "soft" else 1, abs=0.12)
     assert metrics_of(model)["tags_icm_soft_norm"] > 0
+
+
+@pytest.mark.parametrize("folds", [1, 2])
+def test_hard_and_soft_runs_are_judged_on_the_same_rows(folds, flags, tmp_path, monkeypatch):
+    rows = labelled([{"label": ["a", "a"]}, {"label": ["b", "b"]}, {"label": ["a", "b"]}], 60)
+    flags |= {"train_file": write_jsonl(tmp_path / "rows.jsonl", rows), "folds": folds, "max_steps": 1}
+    splits, train = {}, Job.train
+
+    def noting(job, args, *rest):
+        splits[job.settings.labels] = [{item.row.place for item in part.texts} for part in rest[:2]]
+        return train(job, args, *rest)
+
+    monkeypatch.setattr(Job, "train", noting)
+    run("train", "custom", **flags, labels="soft")
+    assert "for tied votes" in run("train", "custom", **flags | {"output_dir": tmp_path / "hard"}, labels="hard").err
+    assert splits["hard"][1] == splits["soft"][1]
+    assert splits["hard"][0] == splits["soft"][0] - {f"line {number}" for number in range(3, 61, 3)}
 
 
 def test_a_messy_file_trains_the_model_of_a_clean_one(flags, tmp_path):

@@ -52,3 +52,14 @@ def test_faults(pan_flags, tmp_path):
     flags = pan_flags | {"contrastive_column": "author", "output_dir": tmp_path}
     assert "--contrastive_weight" in refused("train", "pan", **flags)
     assert "no column 'author'" in refused("train", "pan", **flags, contrastive_weight=1)
+
+
+@pytest.mark.parametrize(
+    ("column", "batch_size", "message"),
+    [("label", 2, "at least 3"), ("own", 16, "share a value"), ("same", 16, "differ")],
+)
+def test_a_loss_that_could_teach_nothing_is_refused(column, batch_size, message, pan_flags, tmp_path):
+    rows = [row | {"own": number, "same": "one"} for number, row in enumerate(pan_rows(20))]
+    flags = pan_flags | {"train_file": write_jsonl(tmp_path / "rows.jsonl", rows), "output_dir": tmp_path / "out"}
+    flags |= {"contrastive_weight": 1, "contrastive_column": column, "per_device_train_batch_size": batch_size}
+    assert message in refused("train", "pan", **flags)

@@ -85,6 +85,8 @@ def test_resuming_ends_with_the_weights_of_an_unbroken_run(use_peft, pan_flags, 
     (tmp_path / "broken" / "checkpoint-6").mkdir()  # one that was cut short
     assert "--resume_from_checkpoint" in refused("train", "pan", **flags)
     assert "training rows" in refused("train", "pan", **flags, resume_from_checkpoint="last", max_train_samples=40)
+    for name in ("learning_rate", "weight_decay", "warmup_steps", "label_smoothing_factor"):
+        assert name in refused("train", "pan", **flags | {name: 0.5}, resume_from_checkpoint="last")
     run("train", "pan", **flags, resume_from_checkpoint="last")
     assert_same_weights(tmp_path / "whole", tmp_path / "broken", tolerance=0)
 
