@@ -3,6 +3,8 @@
 import logging
 import tempfile
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -37,27 +39,42 @@ class _Graph(nn.Module):
         return self.model.encode(input_ids, attention_mask)
 
 
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter and the quantiser give advice that a user cannot act on."""
+    before, handler = logging.root.manager.disable, logging.NullHandler()
+    logging.disable(logging.WARNING)
+    logging.root.addHandler(handler)  # or `logging.warning` adds one that then repeats our own messages
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.root.removeHandler(handler)
+        logging.disable(before)
+
+
+@_quiet()
 def _write_graph(model: DetectorModel, path: Path) -> None:
     example = (torch.full((2, 7), 5), torch.tensor([[1] * 7, [1] * 5 + [0] * 2]))
     axes = dict.fromkeys(range(2), torch.export.Dim.DYNAMIC)
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            program: Any = torch.onnx.export(
-                _Graph(model).eval(),
-                example,
-                input_names=INPUTS,
-                output_names=OUTPUTS,
-                dynamic_shapes=(axes, axes),
-                verbose=False,
-            )
-        except torch.onnx.OnnxExporterError as error:
-            kind = model.config.text_config.model_type
-            raise InputError(f"A {kind} backbone cannot be exported: {first_line(error.__cause__ or error)}") from error
+    try:
+        program: Any = torch.onnx.export(
+            _Graph(model).eval(),
+            example,
+            input_names=INPUTS,
+            output_names=OUTPUTS,
+            dynamic_shapes=(axes, axes),
+            verbose=False,
+        )
+    except torch.onnx.OnnxExporterError as error:
+        kind = model.config.text_config.model_type
+        raise InputError(f"A {kind} backbone cannot be exported: {first_line(error.__cause__ or error)}") from error
     for node in program.model.graph:
         node.metadata_props.clear()  # stack traces, with the paths of this machine
     program.save(path, external_data=True)
 
 
+@_quiet()
 def _quantize(source: Path, target: Path) -> None:
     from onnxruntime.quantization import QuantType, quantize_dynamic
 
