@@ -1,5 +1,6 @@
 """Running an exported model."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
@@ -14,15 +15,19 @@ OUTPUTS = ("head_logits", "embeddings")
 
 def onnx_forward(path: Path) -> Forward:
     try:
+        import onnx
         import onnxruntime
     except ImportError:
         raise missing_extra("An exported model", "onnx") from None
 
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
     try:
+        quantized = onnx.load(path, load_external_data=False).producer_name == "onnx.quantize"
+        # One short text cannot keep several cores busy, so two run at a time. Each brings a thread of its own.
+        texts_at_a_time = min(2, torch.get_num_threads()) if quantized else 1
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = torch.get_num_threads() - texts_at_a_time + 1
         session = onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
-    except Exception as error:  # its errors share no narrower base class
+    except Exception as error:  # their errors share no narrower base class
         raise InputError(f"{path} cannot be loaded: {first_line(error)}\nExport or copy it again.") from error
 
     def forward(input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, Tensor]:
@@ -31,10 +36,14 @@ def onnx_forward(path: Path) -> Forward:
         )
         return torch.from_numpy(logits), torch.from_numpy(embeddings)
 
-    def forward_one_by_one(input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, Tensor]:
-        rows = zip(input_ids, attention_mask, attention_mask.sum(-1).tolist(), strict=True)
-        logits, embeddings = zip(*(forward(ids[None, :n], mask[None, :n]) for ids, mask, n in rows), strict=True)
+    def forward_alone(ids: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        length = int(mask.sum())
+        return forward(ids[None, :length], mask[None, :length])
+
+    def forward_each(input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, Tensor]:
+        with ThreadPoolExecutor(texts_at_a_time) as threads:
+            logits, embeddings = zip(*threads.map(forward_alone, input_ids, attention_mask), strict=True)
         return torch.cat(logits), torch.cat(embeddings)
 
     # In 8 bits, a batch shares one scale for its activations, so a text's scores would depend on its neighbours.
-    return forward_one_by_one if session.get_modelmeta().producer_name == "onnx.quantize" else forward
+    return forward_each if quantized else forward
