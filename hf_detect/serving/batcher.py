@@ -11,6 +11,8 @@ from ..model.answers import Prediction
 from ..model.texts import BUFFER_CHARACTERS, BUFFER_TEXTS
 from .monitor import Monitor
 
+# All of torch's work belongs here, loading too: once a second thread has used OpenMP, each product waits longer.
+MODEL_THREAD = ThreadPoolExecutor(max_workers=1)
 # Clients that were answered together come back together, so a batch waits while requests still arrive.
 PAUSE_SECONDS = 0.004
 MAX_PAUSES = 10
@@ -29,7 +31,6 @@ class Batcher:
     def __init__(self, detector: Detector, monitor: Monitor) -> None:
         self._detector, self._monitor = detector, monitor
         self._waiting: deque[_Request] = deque()
-        self._thread = ThreadPoolExecutor(max_workers=1)
         self._worker: asyncio.Task[None] | None = None
 
     async def predict(self, texts: list[str], windows: bool = False) -> list[Prediction]:
@@ -61,7 +62,7 @@ class Batcher:
     async def _answer(self, batch: list[_Request]) -> None:
         texts = [text for request in batch for text in request.texts]
         try:
-            scored = self._thread.submit(self._detector.predict, texts, windows=batch[0].windows)
+            scored = MODEL_THREAD.submit(self._detector.predict, texts, windows=batch[0].windows)
             predictions = iter(await asyncio.wrap_future(scored))
         except Exception as error:  # whatever it is, no request may be left waiting
             for request in batch:

@@ -37,8 +37,9 @@ def serve(model: str, dtype: str, host: str, port: int, limits: Limits) -> None:
     from ..inference.detector import Detector
     from ..inference.ensemble import load_models
     from .app import create_app
+    from .batcher import MODEL_THREAD
 
-    scorer = load_models([model], dtype=dtype)
+    scorer = MODEL_THREAD.submit(load_models, [model], dtype=dtype).result()
     app = create_app(Detector(scorer), scorer.text_columns, limits, api_key)
     with _listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
