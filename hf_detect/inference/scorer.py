@@ -16,10 +16,12 @@ from transformers import TokenizersBackend
 
 from ..devices import best_device, prefers_bf16
 from ..errors import InputError, first_line, listed
+from ..fast.packing import can_pack, packed
+from ..fast.pieces import split_packed
 from ..model.answers import Prediction, answer_texts
 from ..model.configuration import DetectorConfig
 from ..model.modeling import DetectorModel
-from ..model.scoring import Forward, Scored, score_texts
+from ..model.scoring import Batching, Forward, Scored, score_texts
 from ..model.texts import buffers
 from ..model_folder import ENSEMBLE_FILE, ONNX_FILE
 from ..pretrained import loading
@@ -92,6 +94,7 @@ class Scorer:
     forward: Forward
     device: torch.device
     precision: str
+    batching: Batching | None
 
     @classmethod
     def load(cls, name: str | Path, device: str | torch.device | None = None, dtype: str = "auto") -> Self:
@@ -103,12 +106,18 @@ class Scorer:
             config = DetectorConfig.from_pretrained(folder)
             tokenizer = TokenizersBackend.from_pretrained(folder)
         if (folder / ONNX_FILE).exists():
-            return cls(folder, config, tokenizer, onnx_forward(folder / ONNX_FILE), torch.device("cpu"), "float32")
+            forward = onnx_forward(folder / ONNX_FILE)
+            return cls(folder, config, tokenizer, forward, torch.device("cpu"), "float32", batching=None)
         device = best_device() if device is None else torch.device(device)
         if dtype == "auto":
             dtype = "bfloat16" if prefers_bf16(device.type, config.text_config.hidden_size) else "float32"
-        forward = _torch_forward(load_weights(folder, config), device, dtype == "bfloat16")
-        return cls(folder, config, tokenizer, forward, device, dtype)
+        model, batching = load_weights(folder, config), None
+        if device.type == "cpu" and can_pack(model.backbone):
+            # A server's batches are too small for sorting to save their padding.
+            packed(model.backbone)
+            batching = split_packed
+        forward = _torch_forward(model, device, dtype == "bfloat16")
+        return cls(folder, config, tokenizer, forward, device, dtype, batching)
 
     @property
     def folders(self) -> list[Path]:
@@ -120,7 +129,7 @@ class Scorer:
 
     def score(self, buffer: Sequence[str]) -> list[Scored]:
         try:
-            return score_texts(buffer, self.tokenizer, self.config, self.forward, self.device)
+            return score_texts(buffer, self.tokenizer, self.config, self.forward, self.device, self.batching)
         except (ValueError, FloatingPointError) as error:
             raise InputError(str(error)) from error
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -17,6 +18,7 @@ BATCH_TOKENS = {"cpu": 1024, "gpu": 16384}
 PASS_COST = {"cpu": 96, "gpu": 4096}
 
 Forward = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+Batching = Callable[[Sequence[int]], list[list[int]]]
 
 
 @dataclass
@@ -75,7 +77,12 @@ def split_windows(texts: Sequence[str], tokenizer: Any, length: int) -> list[lis
 
 
 def score_texts(
-    texts: Sequence[str], tokenizer: Any, config: DetectorConfig, forward: Forward, device: torch.device
+    texts: Sequence[str],
+    tokenizer: Any,
+    config: DetectorConfig,
+    forward: Forward,
+    device: torch.device,
+    batching: Batching | None = None,
 ) -> list[Scored]:
     """Score one buffer of texts. `forward` maps right-padded ids and their mask to logits and embeddings."""
     if (longest := max(map(len, texts))) > MAX_TEXT_LENGTH:
@@ -86,7 +93,8 @@ def score_texts(
     logits = torch.zeros(len(ids), sum(head.width for head in config.heads), dtype=torch.float64)
     embeddings = torch.zeros(len(ids), config.text_config.hidden_size)
     kind = "cpu" if device.type == "cpu" else "gpu"
-    for batch in length_batches(lengths.tolist(), BATCH_TOKENS[kind], PASS_COST[kind]):
+    batching = batching or partial(length_batches, tokens=BATCH_TOKENS[kind], pass_cost=PASS_COST[kind])
+    for batch in batching(lengths.tolist()):
         padded = pad_sequence([ids[index] for index in batch], batch_first=True, padding_value=tokenizer.pad_token_id)
         mask = (torch.arange(padded.shape[1]) < lengths[batch, None]).long()
         with torch.no_grad():

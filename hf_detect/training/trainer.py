@@ -14,7 +14,7 @@ from transformers.trainer import TRAINING_ARGS_NAME
 
 from ..errors import InputError
 from .contrastive import NO_KIND, contrastive_losses
-from .fast import FastPath
+from .fast_path import FastPath
 from .losses import DetectorLoss
 
 Batch = dict[str, Tensor]

@@ -17,7 +17,7 @@ from hf_detect.data.augmentation.masked_lm import MaskedLm
 from hf_detect.data.augmentation.words import pick_words, replace_spans
 from hf_detect.data.reader import read_texts
 from hf_detect.devices import best_device, prefers_bf16
-from hf_detect.training.fast.packing import can_pack
+from hf_detect.fast.packing import can_pack
 from hf_detect.training.trainer import DetectorTrainer
 from tests.support.commands import words
 from tests.support.rows import write_jsonl

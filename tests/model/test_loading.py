@@ -1,5 +1,6 @@
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -53,6 +54,13 @@ def test_scores_depend_on_neither_batch_nor_padding_side_nor_whitespace(kind, ba
         logits = model(**tokenizer(texts, padding=True, return_tensors="pt")).logits
         torch.testing.assert_close(logits.softmax(-1), alone, atol=1e-5, rtol=0)
     assert model.config.text_config.pad_token_id == tokenizer.pad_token_id is not None
+
+
+def test_threads_that_share_a_detector_get_their_own_answers(pan_model):
+    detector, requests = Detector.from_pretrained(pan_model), [TEXTS[start : start + 3] for start in range(60)]
+    expected = list(map(detector.predict, requests))
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(detector.predict, requests)) == expected
 
 
 def test_pipeline_keeps_the_stock_shapes_and_tells_of_flags(pan_model):

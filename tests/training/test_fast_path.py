@@ -9,16 +9,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoModel
 
+from hf_detect.fast import pieces
+from hf_detect.fast.dropout import cheap_dropout, dropout
+from hf_detect.fast.embeddings import train_used_rows
+from hf_detect.fast.packing import packed
 from hf_detect.model.configuration import DetectorConfig
 from hf_detect.model.modeling import DetectorModel
-from hf_detect.training.fast import pieces
-from hf_detect.training.fast.dropout import cheap_dropout, dropout
-from hf_detect.training.fast.embeddings import train_used_rows
-from hf_detect.training.fast.packing import packed
 from tests.support.commands import assert_same_weights, run
 
 MASK = (torch.arange(30) < torch.tensor([[30], [4], [17], [9]])).long()
 IDS = torch.randint(5, 30, MASK.shape, generator=torch.Generator().manual_seed(0)) * MASK + (1 - MASK)
+IDS[0, 3] = 1  # a text that spells out the padding token
 
 
 def gradients(model, logits):
@@ -29,16 +30,20 @@ def gradients(model, logits):
 @pytest.mark.parametrize("kind", ["roberta", "xlm-roberta", "bert"])
 @pytest.mark.parametrize("trick", ["first token", "packing", "used rows"])
 def test_gradient_is_that_of_the_stock_backbone(kind, trick, backbone):
-    stock, ours = (AutoModel.from_pretrained(backbone(kind)) for _ in range(2))
-    config = DetectorConfig(text_config=ours.config, head_list=[{"name": "head", "classes": ["a", "b"]}])
-    model = DetectorModel.from_backbone(ours, config).eval()
+    stock, ours = (AutoModel.from_pretrained(backbone(kind, dropout=0.0)) for _ in range(2))
+    config = DetectorConfig(
+        text_config=ours.config, head_list=[{"name": "head", "classes": ["a", "b"]}], head_dropout=0
+    )
+    model = DetectorModel.from_backbone(ours, config).train()
     expected = gradients(stock, model.classifier(stock(IDS, MASK).last_hidden_state[:, 0]))
     applied = {
-        "first token": nullcontext(),
-        "packing": packed(ours),
-        "used rows": train_used_rows(ours.get_input_embeddings(), Dataset.from_dict({"input_ids": IDS.tolist()})),
+        "first token": nullcontext,
+        "packing": lambda: packed(ours),
+        "used rows": lambda: train_used_rows(
+            ours.get_input_embeddings(), Dataset.from_dict({"input_ids": IDS.tolist()})
+        ),
     }
-    with applied[trick]:
+    with applied[trick]():
         found = gradients(ours, model(IDS, MASK).head_logits)
     if trick == "used rows":
         table = expected.pop("embeddings.word_embeddings.weight")

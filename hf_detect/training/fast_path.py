@@ -1,4 +1,4 @@
-"""Ways to reach the stock gradient with less work. Each is attached for the length of a run, and then removed."""
+"""The tricks that suit a run. Each is attached for its length, and then removed."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -7,10 +7,10 @@ from typing import Any
 from peft import PeftModel
 from torch import Tensor
 
-from .dropout import cheap_dropout
-from .embeddings import train_used_rows
-from .packing import can_pack, packed
-from .pieces import split_packed, split_padded
+from ..fast.dropout import cheap_dropout
+from ..fast.embeddings import train_used_rows
+from ..fast.packing import can_pack, packed
+from ..fast.pieces import split_packed, split_padded
 
 
 class FastPath:

@@ -1,0 +1,1 @@
+"""Ways to reach a backbone's own answers and gradients with less work."""

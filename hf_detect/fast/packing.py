@@ -1,0 +1,84 @@
+"""No padding at all: a batch's texts go through the backbone as one row, and attend only to themselves."""
+
+import threading
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import AttentionInterface
+
+from ..model.modeling import BERT_FAMILY
+from .dropout import dropout as drop
+
+ATTENTION_NAME = "hf_detect_packed"
+
+
+def can_pack(backbone: Any) -> bool:
+    return backbone.config.model_type in BERT_FAMILY and not backbone.config.is_decoder
+
+
+def packed_attention(
+    module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: None,
+    *,
+    scaling: float,
+    dropout: float,
+    text_lengths: list[int],
+    last_attention: nn.Module,
+    **_options: Any,
+) -> tuple[Tensor, None]:
+    outputs = []
+    by_text = (states.squeeze(0).transpose(0, 1).split(text_lengths) for states in (query * scaling, key, value))
+    for queries, keys, values in zip(*by_text, strict=True):
+        if module is last_attention:
+            queries = queries[:1]  # only the first token is pooled
+        queries, keys, values = (states.transpose(0, 1) for states in (queries, keys, values))
+        if module.training:
+            output = torch.bmm(drop(torch.bmm(queries, keys.mT).softmax(-1), dropout), values)
+        else:
+            output = nn.functional.scaled_dot_product_attention(queries[None], keys[None], values[None], scale=1)[0]
+        outputs.append(output.transpose(0, 1).expand(keys.shape[1], -1, -1))
+    return torch.cat(outputs)[None], None
+
+
+AttentionInterface.register(ATTENTION_NAME, packed_attention)
+
+
+def _position_ids(embeddings: Any, ids: Tensor) -> Tensor:
+    """RoBERTa counts from after its padding id, and skips that id even where a text spells it out."""
+    if hasattr(embeddings, "create_position_ids_from_input_ids"):
+        return embeddings.create_position_ids_from_input_ids(ids, embeddings.padding_idx)
+    return torch.arange(ids.shape[1]).expand_as(ids)
+
+
+def packed(backbone: Any) -> ExitStack:
+    """Make a BERT-like backbone pack its right-padded input, and return one first token for each text.
+
+    Closing the result undoes that.
+    """
+    last = backbone.encoder.layer[-1].attention
+    batch = threading.local()  # one model may be called from several threads
+
+    def pack(_module: nn.Module, _args: Any, inputs: dict[str, Any]) -> tuple[tuple[()], dict[str, Any]]:
+        ids, real = inputs["input_ids"], inputs["attention_mask"].bool()
+        batch.first_tokens = real.nonzero()[:, 1] == 0
+        return (), {
+            "input_ids": ids[real][None],
+            "position_ids": _position_ids(backbone.embeddings, ids)[real][None],
+            "text_lengths": real.sum(-1).tolist(),
+            "last_attention": last.self,
+        }
+
+    def unpack(_module: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        return tuple(hidden[0, batch.first_tokens, None] for hidden in inputs)
+
+    undo = ExitStack()
+    undo.callback(backbone.set_attn_implementation, backbone.config._attn_implementation)
+    backbone.set_attn_implementation(ATTENTION_NAME)
+    undo.enter_context(backbone.register_forward_pre_hook(pack, with_kwargs=True))
+    undo.enter_context(last.output.register_forward_pre_hook(unpack, prepend=True))
+    return undo
