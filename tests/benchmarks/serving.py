@@ -15,7 +15,8 @@ from hf_detect.serving.limits import Limits
 from tests.benchmarks.jobs import sample
 from tests.support.server import serving
 
-ROWS = 1024
+ROWS = 512
+ROUNDS = 5
 CLIENTS = 32
 FLOODS = 5
 
@@ -41,17 +42,22 @@ async def load(url, texts_by_client):
 
 def main(model, data):
     texts, detector = sample(data, ROWS), Detector.from_pretrained(model)
-    detector.predict(texts[:256])
-    start = time.perf_counter()
-    detector.predict(texts)
-    alone = time.perf_counter() - start
-    print(f"predict: {ROWS / alone:.0f} texts/s")
-
+    alone, served, statuses, waits = [], [], Counter(), []
     with serving(model) as server:
-        asyncio.run(load(server.url, [iter(texts[:256])] * CLIENTS))
-        seconds, statuses, waits = asyncio.run(load(server.url, [iter(texts)] * CLIENTS))
-        p50, p99 = 1000 * np.percentile(waits, [50, 99])
-        print(f"{CLIENTS} clients: {ROWS / seconds:.0f} texts/s, {alone / seconds:.0%} of predict's,", end=" ")
+        detector.predict(texts[:64])
+        asyncio.run(load(server.url, [iter(texts[:64])] * CLIENTS))
+        # They take turns, so that a drift in the machine's speed reaches both.
+        for _ in range(ROUNDS):
+            start = time.perf_counter()
+            detector.predict(texts)
+            alone.append(time.perf_counter() - start)
+            seconds, own_statuses, own_waits = asyncio.run(load(server.url, [iter(texts)] * CLIENTS))
+            served.append(seconds)
+            statuses += own_statuses
+            waits += own_waits
+        shares, (p50, p99) = np.divide(alone, served), 1000 * np.percentile(waits, [50, 99])
+        print(f"predict: {ROWS / np.mean(alone):.0f} texts/s. {CLIENTS} clients: {ROWS / np.mean(served):.0f} texts/s,")
+        print(f"{sum(alone) / sum(served):.0%} of predict's ({shares.min():.0%} to {shares.max():.0%} by round),")
         print(f"p50 {p50:.0f} ms, p99 {p99:.0f} ms, statuses {dict(statuses)}")
         for _ in range(FLOODS):
             flood = [[texts[number % ROWS]] for number in range(10 * Limits.max_queue)]
