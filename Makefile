@@ -23,7 +23,7 @@ demo: $(READY)  ## Train on the packaged sample, and print predictions
 		| $(BIN)/hf-detect predict out/demo -
 
 test: $(READY)  ## Run the tests; they need no network
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
 quality: $(READY)  ## Check with ruff and mypy
 	$(BIN)/ruff check .

@@ -134,7 +134,7 @@ def _run(argv: list[str]) -> None:
     else:
         options = _parser().parse_args(argv)
     # Under `accelerate launch`, the other commands are left to the main process, so that only it writes.
-    several = int(os.environ.get("WORLD_SIZE", 1)) > 1
+    several = commands.one_of_several_processes()
     if several and options.command == "ablate":
         raise InputError("An ablation runs in one process. Start it without `accelerate launch`.")
     if several and options.command != "predict" and os.environ.get("RANK", "0") != "0":

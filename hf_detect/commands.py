@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 Figures = dict[str, Any] | None
 
 
+def one_of_several_processes() -> bool:
+    return int(os.environ.get("WORLD_SIZE", 1)) > 1
+
+
 def _headline(summary: dict[str, Any]) -> Figures:
     names = (*pan.OFFICIAL_METRICS, "icm_norm", "icm_soft_norm", "decoded_icm_norm", "decoded_icm_soft_norm")
     figures = {name: summary[name] for name in names if name in summary}
@@ -65,7 +69,7 @@ def train(task: Task, flags: list[str]) -> Figures:
 
 
 def predict(options: Namespace) -> Figures:
-    if options.file == "-" and int(os.environ.get("WORLD_SIZE", 1)) > 1:
+    if options.file == "-" and one_of_several_processes():
         raise InputError("Several processes cannot share standard input. Give the path of a file.")
     if options.output is not None:
         check_format(options.output)

@@ -8,14 +8,12 @@ from hypothesis import settings
 # Set before any Hugging Face library is imported: no network, and nothing in the user's own cache.
 HOME = tempfile.TemporaryDirectory()
 os.environ.update(HF_HOME=HOME.name, HF_HUB_OFFLINE="1", HF_HUB_DISABLE_XET="1", CUDA_VISIBLE_DEVICES="")
-
-import torch  # noqa: E402
+os.environ["OMP_NUM_THREADS"] = "1"  # tiny models only lose by more
 
 from tests.support.backbones import save_backbone  # noqa: E402
 from tests.support.commands import ROOT, run  # noqa: E402
 from tests.support.rows import exist_items, pan_rows, write_json, write_jsonl  # noqa: E402
 
-torch.set_num_threads(1)  # tiny models only lose by more
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
