@@ -50,6 +50,8 @@ JOINT_HEADS = [
     Head(INTENTION.head, INTENTION.labels[1:], **UNDER_YES),
     Head(CATEGORIES.head, CATEGORIES.labels[1:], "multi", at_least_one=True, **UNDER_YES),
 ]
+# The categories' losses are summed: as a mean, they are too weak beside the other heads' to be learnt.
+JOINT_LOSSES = {head.name: HeadLoss(head.width if head.kind == "multi" else 1.0) for head in JOINT_HEADS}
 THREE_CLASS = Head(INTENTION.head, INTENTION.labels[1:])
 PAPER_HEADS = {
     "1.1": BINARY,
@@ -90,7 +92,7 @@ class Exist(Task):
 
     def plan(self, settings: ExistSettings, texts: Sequence[Text]) -> Plan:
         if settings.task == "all":
-            return Plan(JOINT_HEADS, {head.name: HeadLoss() for head in JOINT_HEADS})
+            return Plan(JOINT_HEADS, JOINT_LOSSES)
         head = PAPER_HEADS[settings.task]
         return Plan([head], {head.name: PAPER_LOSSES[settings.task, settings.labels]})
 

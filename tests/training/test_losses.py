@@ -68,5 +68,5 @@ def test_exist_paper(task, labels, logits, target, train, expected):
 def test_joint_model_weighs_children_by_the_share_of_yes_and_skips_missing_targets():
     logits = [0.4, *THREE, *SIX[:5]]
     targets = [[1 / 3, 1, 0, 0, 1, 0.5, 0, 0, 0], [0] + [nan] * 8]
-    children = -log(softmax(THREE)[0]) + sum(map(bce, SIX, [1, 0.5, 0, 0, 0])) / 5
+    children = -log(softmax(THREE)[0]) + sum(map(bce, SIX, [1, 0.5, 0, 0, 0]))
     assert row_losses("exist", [logits] * 2, targets) == pytest.approx([bce(0.4, 1 / 3) + children / 3, bce(0.4, 0)])
