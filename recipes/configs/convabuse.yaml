@@ -4,9 +4,10 @@ format_version: 1
 model_name_or_path: sentence-transformers/all-MiniLM-L6-v2
 output_dir: out/convabuse
 labels: soft
-num_train_epochs: 4
+decode_votes: true
+num_train_epochs: 3
 learning_rate: 1e-4
-metric_for_best_model: mean_icm_soft_norm
+metric_for_best_model: decoded_mean_icm_soft_norm
 heads:
   - name: abusive
     votes: true
@@ -17,5 +18,6 @@ heads:
   - name: types
     votes: true
     kind: multi
+    weight: 7  # its loss is a mean over seven types, most of them rare
     parent: abusive
     parent_class: YES

@@ -12,6 +12,8 @@ from hf_detect.data.reader import read_texts
 from hf_detect.training.examples import clean_texts
 
 CODES = {"en": "eng", "es": "spa"}
+# The cache goes by the cleaned text: `cleaning` and `undo_evasion` as in our default, and in the EXIST paper.
+CLEANINGS = [("whitespace", True), ("letters", False)]
 
 
 def translate(texts, source, target):
@@ -22,7 +24,8 @@ def translate(texts, source, target):
 
 def main(data, *seeds):
     translate.cache_name = "apertium-{source}-{target}"
-    texts = clean_texts(read_texts(data, ["text"]), build_cleaner("whitespace", undo_evasion=True))
+    rows = read_texts(data, ["text"])
+    texts = [text for cleaning in CLEANINGS for text in clean_texts(rows, build_cleaner(*cleaning)) if text]
     augmentation.BATCH_TEXTS = len(texts)  # starting Apertium takes longer than translating
     for seed in map(int, seeds):
         variants = augmentation.augment(texts, ["code_switch", "back_translation"], translator=translate, seed=seed)
