@@ -107,7 +107,9 @@ def _unfitted(head: Head, gold: Gold, voters: int) -> Head:
     soft = gold.soft[known(gold.soft)][:, -len(head.classes) :]
     # With no gold to go by, every vote counts alike.
     grid = np.linspace(0, 1, voters + 1)[:, None].repeat(len(head.classes), 1)
-    information = (weight_information(soft, grid) if len(soft) else grid).T.tolist()
+    # Far above a class's usual share, the official formula underflows and gives fewer bits. Where it does depends on
+    # the gold, so answers that aim at that dip lose heavily on other rows.
+    information = np.maximum.accumulate(weight_information(soft, grid) if len(soft) else grid).T.tolist()
     return _with(head, thresholds=[0.5] * len(head.classes), concentration=CONCENTRATIONS[0], information=information)
 
 

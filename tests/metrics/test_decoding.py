@@ -75,3 +75,16 @@ def test_thresholds_make_up_for_a_class_that_the_model_underrates(kind):
         for own in (plain, decode(heads, plain))
     )
     assert after > before + 0.03
+
+
+@pytest.mark.parametrize("rows_with_class", [30, 60, 90])
+def test_a_rare_class_gets_no_share_that_only_pays_because_the_scorer_underflows(rows_with_class):
+    """The official scorer gives a share far above a class's usual one fewer bits than a smaller share."""
+    soft = np.zeros((1500, 3))
+    soft[:rows_with_class] = np.resize([1, 2, 4, 6], rows_with_class)[:, None] / 6
+    heads = fitted("multi", torch.from_numpy(soft).logit(eps=0.01), Gold((soft > 0.5).astype(float), soft))
+    chances = torch.linspace(0.001, 0.999, 200, dtype=torch.float64)[:, None].expand(-1, 3)
+    shares = decode(heads, decide(heads, chances.logit()))["head"].scores[:, 0]
+    assert shares[0] == 0 < shares[-1]
+    assert (shares.diff() >= 0).all()
+    assert (np.diff(heads[0].decoding["information"]) >= 0).all()
