@@ -103,14 +103,24 @@ def _with(head: Head, **changes: Any) -> Head:
     return replace(head, decoding={**(head.decoding or {}), **changes})
 
 
-def _unfitted(head: Head, gold: Gold, voters: int) -> Head:
+def _untuned(head: Head) -> Head:
+    return _with(head, thresholds=[0.5] * len(head.classes), concentration=CONCENTRATIONS[0])
+
+
+def _with_information(head: Head, gold: Gold, voters: int) -> Head:
     soft = gold.soft[known(gold.soft)][:, -len(head.classes) :]
     # With no gold to go by, every vote counts alike.
     grid = np.linspace(0, 1, voters + 1)[:, None].repeat(len(head.classes), 1)
     # Far above a class's usual share, the official formula underflows and gives fewer bits. Where it does depends on
     # the gold, so answers that aim at that dip lose heavily on other rows.
     information = np.maximum.accumulate(weight_information(soft, grid) if len(soft) else grid).T.tolist()
-    return _with(head, thresholds=[0.5] * len(head.classes), concentration=CONCENTRATIONS[0], information=information)
+    return _untuned(_with(head, information=information))
+
+
+def start_decoding(heads: Sequence[Head], golds: dict[str, Gold]) -> list[Head]:
+    """Learn the grid of shares and the worth of each. Give the training gold: dev rows are too few for a rare class."""
+    voters = _count_voters(golds[heads[0].name])
+    return [head if head.auxiliary_to else _with_information(head, golds[head.name], voters) for head in heads]
 
 
 def _threshold_trials(head: Head, column: int) -> Iterator[Head]:
@@ -122,9 +132,8 @@ def _threshold_trials(head: Head, column: int) -> Iterator[Head]:
 
 
 def fit_decoding(heads: Sequence[Head], golds: dict[str, Gold], decisions: Decisions) -> list[Head]:
-    """Tune the heads whose `decoding` is not `None`, parents first."""
-    voters = _count_voters(golds[heads[0].name])
-    fitted = {h.name: h if h.decoding is None else _unfitted(h, golds[h.name], voters) for h in heads}
+    """Tune the heads that went through `start_decoding`, parents first."""
+    fitted = {head.name: _untuned(head) if head.decoding else head for head in heads}
 
     def hard_score(trial: Head) -> float:
         """A parent's thresholds also decide for its children, so all heads count."""
@@ -141,7 +150,7 @@ def fit_decoding(heads: Sequence[Head], golds: dict[str, Gold], decisions: Decis
         shares = _best_shares(trial, decisions[trial.name], room)
         return soft_icm(gold[rows], shares[rows], children_of(trial))["icm_soft"] if rows.any() else 0.0
 
-    for head in (head for head in heads if head.decoding is not None):
+    for head in (head for head in heads if head.decoding):
         for column in range(len(head.classes)):
             fitted[head.name] = max(_threshold_trials(fitted[head.name], column), key=hard_score)
         room = _room(head, heads, decode(list(fitted.values()), decisions))

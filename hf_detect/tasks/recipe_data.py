@@ -10,6 +10,7 @@ from ..data.reader import read_texts
 from ..data.splits import split_off, text_hashes
 from ..errors import InputError, listed
 from ..inference.evaluation import check_slices
+from ..metrics.decoding import start_decoding
 from ..model.configuration import DetectorConfig
 from ..model.heads import Head
 from ..model.remote_code import ENTRY_POINTS
@@ -22,10 +23,8 @@ logger = logging.getLogger(__name__)
 
 
 def _to_be_fitted(head: Head, settings: Settings) -> Head:
-    """Mark what is fitted on dev. Until then, an override's threshold is out of reach and a decoding does nothing."""
-    if head.auxiliary_to is not None:
-        return replace(head, override_threshold=1.0 if settings.override else None)
-    return replace(head, decoding={} if settings.decode_votes else None)
+    """Until it is fitted on dev, an override's threshold is out of reach."""
+    return replace(head, override_threshold=1.0 if settings.override else None) if head.auxiliary_to else head
 
 
 def read_data(task: Task, settings: Settings, seed: int) -> tuple[Plan, DetectorConfig, Labelled, Labelled | None]:
@@ -47,6 +46,8 @@ def read_data(task: Task, settings: Settings, seed: int) -> tuple[Plan, Detector
         **ENTRY_POINTS,
     )
     train_rows, dev_rows = usable_rows(task, config, texts), None
+    if settings.decode_votes:
+        config.set_heads(start_decoding(config.heads, train_rows.gold))
     if settings.dev_file is not None:
         dev_rows = usable_rows(task, config, read_texts(settings.dev_file, columns))
     elif settings.folds == 1:

@@ -7,7 +7,7 @@ import torch
 from scipy.stats import betabinom
 
 from hf_detect.data.gold import Gold, majority
-from hf_detect.metrics.decoding import decode, fit_decoding
+from hf_detect.metrics.decoding import decode, fit_decoding, start_decoding
 from hf_detect.metrics.icm import hard_icm, soft_icm
 from hf_detect.model.decisions import decide
 from hf_detect.model.heads import Head
@@ -28,7 +28,7 @@ def voted(kind, seed, voters=6):
 
 
 def fitted(kind, logits, gold):
-    heads = [Head("head", ["a", "b", "c"], kind, decoding={})]
+    heads = start_decoding([Head("head", ["a", "b", "c"], kind)], {"head": gold})
     return fit_decoding(heads, {"head": gold}, decide(heads, logits))
 
 

@@ -126,3 +126,14 @@ def test_targets(heads, soft, expected, tmp_path):
     path = write_json(tmp_path / "votes.json", [{"tweet": "a", **votes} for votes in (sexist, harmless)])
     golds = Exist().gold(heads, {}, read_texts(str(path), ["tweet"]))
     np.testing.assert_allclose(training_targets(heads, golds, soft), expected, rtol=1e-6)
+
+
+def test_the_grid_and_the_rarity_of_shares_do_not_hang_on_a_few_dev_rows(exist_flags, exist_model, tmp_path):
+    few = write_json(tmp_path / "dev.json", dict(list(read_json(exist_flags["dev_file"]).items())[:4]))
+    run("train", "exist", **exist_flags | {"dev_file": few, "max_steps": 1}, output_dir=tmp_path / "out")
+    with_few, with_all = (
+        [head["decoding"]["information"] for head in read_json(model / "config.json")["head_list"]]
+        for model in (tmp_path / "out", exist_model)
+    )
+    assert with_few == with_all
+    assert {len(shares) for head in with_few for shares in head} == {7}
