@@ -38,10 +38,6 @@ class Task(ABC):
     def answer_test_file(self, scorer: "Scorer", settings: Any, folder: Path) -> None:
         """Write the answers to `--test_file` into `folder`."""
 
-    def made_rows(self, settings: Any, train: Labelled, seed: int) -> list[Text]:
-        """More labelled rows to learn from, made of these. They are never evaluated on."""
-        return []
-
     def check_test_file(self, settings: Any, texts: Sequence[Text]) -> None:  # noqa: B027
         """Find before training what would stop `answer_test_file` after it."""
 

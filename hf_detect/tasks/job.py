@@ -42,14 +42,9 @@ class Job:
         settings, config, output = self.settings, deepcopy(self.config), Path(args.output_dir)
         publisher = Publisher(args) if args.push_to_hub and args.process_index == 0 else None
         args.push_to_hub = False
-        learnt_rows = train_rows
-        if made := self.task.made_rows(settings, train_rows, args.seed):
-            texts = train_rows.texts + made
-            learnt_rows = Labelled(texts, self.task.gold(config.heads, self.plan.label_layout or {}, texts))
-        data = _describe_data(train_rows, len(made), dev_rows)
 
         def write_card(folder: Path, summary: dict[str, Any] | None) -> None:
-            model_id = publisher.repo_id if publisher else str(output)
+            model_id, data = publisher.repo_id if publisher else str(output), _describe_data(train_rows, dev_rows)
             card = render_card(model_id, config, settings, args, data, self.task.caveat(settings), summary)
             write_text(folder / "README.md", card)
 
@@ -60,7 +55,7 @@ class Job:
                 publisher.push_checkpoint(checkpoint)
 
         metrics = metrics_on(self.task, config.heads, dev_rows)
-        run = Run(settings, args, config, self.backbone_tokenizer, self.plan, learnt_rows, dev_rows, metrics)
+        run = Run(settings, args, config, self.backbone_tokenizer, self.plan, train_rows, dev_rows, metrics)
         run_figures = run.train(resume, on_checkpoint)
         if args.process_index != 0:
             return None
@@ -90,9 +85,7 @@ class Job:
         return summary
 
 
-def _describe_data(train_rows: Labelled, made: int, dev_rows: Labelled) -> str:
+def _describe_data(train_rows: Labelled, dev_rows: Labelled) -> str:
     train, dev = (rows.texts[0].row.source for rows in (train_rows, dev_rows))
     origin = "from the same file" if dev == train else f"of {public_name(dev)}"
-    more = f", and on {made:,} texts made of their sentences by the recipe" if made else ""
-    learnt = f"Trained on {len(train_rows):,} rows of {public_name(train)}{more}."
-    return f"{learnt} The {len(dev_rows):,} dev rows are {origin}."
+    return f"Trained on {len(train_rows):,} rows of {public_name(train)}. The {len(dev_rows):,} dev rows are {origin}."

@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..data.augmentation.options import setting
-from ..data.gold import Gold, Labelled, gold_from_votes
+from ..data.gold import Gold, gold_from_votes
 from ..data.reader import Text, open_source, read_texts
 from ..data.rows import Row
-from ..data.splits import related_rows
 from ..data.votes import LabelColumn, spellings_of
 from ..errors import InputError
 from ..files import write_text
@@ -22,7 +21,6 @@ from ..model.heads import Head, one_against_rest
 from ..training.plan import HeadLoss, Plan
 from ..training.settings import Settings
 from .base import Task
-from .pan_remix import MIXED, remix
 from .submissions import ID_COLUMNS, by_id, decide_all, refuse_ids
 
 if TYPE_CHECKING:
@@ -58,7 +56,6 @@ DEMO = {
 @dataclass
 class PanSettings(Settings):
     auxiliary_heads: bool = setting(True, "Train the five binary heads. Without them, this is the paper's baseline.")
-    remix: bool = setting(False, "Also train on crops of the texts, and on mixed texts spliced from one group's.")
 
 
 class Pan(Task):
@@ -89,18 +86,6 @@ class Pan(Task):
     def gold(self, heads: Sequence[Head], label_layout: dict[str, Any], texts: Sequence[Text]) -> dict[str, Gold]:
         labels = (_label(item.row) for item in texts)
         return gold_from_votes(heads, texts, {MAIN.name: [[] if label is None else [(label,)] for label in labels]})
-
-    def made_rows(self, settings: PanSettings, train: Labelled, seed: int) -> list[Text]:
-        if not settings.remix:
-            return []
-        labels = train.gold[MAIN.name].hard.argmax(-1).tolist()
-        made = remix([item.text for item in train.texts], labels, related_rows(train.texts).tolist(), seed)
-        if all(label != MIXED for _, label in made):
-            logger.warning("--remix made no mixed texts: no `group` has both a human's version and a machine's.")
-        return [
-            Text(None, text, Row("--remix", f"text {number}", {"label": label}))
-            for number, (text, label) in enumerate(made, start=1)
-        ]
 
     def check_test_file(self, settings: PanSettings, texts: Sequence[Text]) -> None:
         _check_ids(texts)
