@@ -7,7 +7,7 @@ metrics: [macro_recall, without_override.macro_recall, false_positives.rate]
 settings:
   config: ../configs/pan-roberta-base.yaml
   model_name_or_path: distilbert/distilroberta-base
-  max_length: 256
+  max_length: 128
   num_train_epochs: 1
   learning_rate: 5e-5
 variants:
