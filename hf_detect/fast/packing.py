@@ -28,13 +28,13 @@ def packed_attention(
     scaling: float,
     dropout: float,
     text_lengths: list[int],
-    last_attention: nn.Module,
+    first_token_attention: nn.Module | None,
     **_options: Any,
 ) -> tuple[Tensor, None]:
     outputs = []
     by_text = (states.squeeze(0).transpose(0, 1).split(text_lengths) for states in (query * scaling, key, value))
     for queries, keys, values in zip(*by_text, strict=True):
-        if module is last_attention:
+        if module is first_token_attention:
             queries = queries[:1]  # only the first token is pooled
         queries, keys, values = (states.transpose(0, 1) for states in (queries, keys, values))
         if module.training:
@@ -55,8 +55,8 @@ def _position_ids(embeddings: Any, ids: Tensor) -> Tensor:
     return torch.arange(ids.shape[1]).expand_as(ids)
 
 
-def packed(backbone: Any) -> ExitStack:
-    """Make a BERT-like backbone pack its right-padded input, and return one first token for each text.
+def packed(backbone: Any, pooling: str = "first") -> ExitStack:
+    """Make a BERT-like backbone pack its right-padded input, and unpack the tokens that `pooling` reads.
 
     Closing the result undoes that.
     """
@@ -65,20 +65,28 @@ def packed(backbone: Any) -> ExitStack:
 
     def pack(_module: nn.Module, _args: Any, inputs: dict[str, Any]) -> tuple[tuple[()], dict[str, Any]]:
         ids, real = inputs["input_ids"], inputs["attention_mask"].bool()
-        batch.first_tokens = real.nonzero()[:, 1] == 0
+        batch.real = real
         return (), {
             "input_ids": ids[real][None],
             "position_ids": _position_ids(backbone.embeddings, ids)[real][None],
             "text_lengths": real.sum(-1).tolist(),
-            "last_attention": last.self,
+            "first_token_attention": last.self if pooling == "first" else None,
         }
 
-    def unpack(_module: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        return tuple(hidden[0, batch.first_tokens, None] for hidden in inputs)
+    def unpack_first(_module: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        first_tokens = batch.real.nonzero()[:, 1] == 0
+        return tuple(hidden[0, first_tokens, None] for hidden in inputs)
+
+    def unpack_all(_module: nn.Module, _args: Any, output: Any) -> None:
+        hidden = output.last_hidden_state[0]
+        output.last_hidden_state = hidden.new_zeros(*batch.real.shape, hidden.shape[1]).index_put((batch.real,), hidden)
 
     undo = ExitStack()
     undo.callback(backbone.set_attn_implementation, backbone.config._attn_implementation)
     backbone.set_attn_implementation(ATTENTION_NAME)
     undo.enter_context(backbone.register_forward_pre_hook(pack, with_kwargs=True))
-    undo.enter_context(last.output.register_forward_pre_hook(unpack, prepend=True))
+    if pooling == "first":
+        undo.enter_context(last.output.register_forward_pre_hook(unpack_first, prepend=True))
+    else:
+        undo.enter_context(backbone.register_forward_hook(unpack_all))
     return undo

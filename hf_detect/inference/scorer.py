@@ -114,7 +114,7 @@ class Scorer:
         model, batching = load_weights(folder, config), None
         if device.type == "cpu" and can_pack(model.backbone):
             # A server's batches are too small for sorting to save their padding.
-            packed(model.backbone)
+            packed(model.backbone, config.pooling)
             batching = split_packed
         forward = _torch_forward(model, device, dtype == "bfloat16")
         return cls(folder, config, tokenizer, forward, device, dtype, batching)

@@ -16,7 +16,7 @@ class DetectorConfig(PreTrainedConfig):
     Attributes:
         text_config: The backbone's own config.
         head_list: Each `Head` as a dict, the main head first. A list, because saved JSON sorts keys.
-        pooling: Which real token stands for the text, `first` or `last`.
+        pooling: What stands for the text: its `first` token, its `last` real one, or the `mean` of them all.
         window_length: Tokens in one pass through the backbone, special ones included.
         min_words: Texts with fewer words are flagged `short`.
         cleaning, undo_evasion: A record of what the saved tokenizer's normaliser does.

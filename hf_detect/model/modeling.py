@@ -71,10 +71,12 @@ class DetectorModel(PreTrainedModel):
 
     def encode(self, input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, Tensor]:
         """Raw logits and embeddings of a right-padded batch."""
-        options = {"use_cache": False} if self.config.pooling == "last" else {}
+        options = {"use_cache": False} if hasattr(self.backbone.config, "use_cache") else {}
         hidden = self.backbone(input_ids=input_ids, attention_mask=attention_mask, **options).last_hidden_state
         if self.config.pooling == "first":
             pooled = hidden[:, 0]
+        elif self.config.pooling == "mean":
+            pooled = (hidden.float() * attention_mask[..., None]).sum(1) / attention_mask.sum(1, keepdim=True)
         else:
             pooled = hidden[torch.arange(hidden.shape[0], device=hidden.device), attention_mask.sum(-1) - 1]
         # The heads cost little, and half precision would round their logits to two or three digits.

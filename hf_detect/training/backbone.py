@@ -44,6 +44,7 @@ def describe_backbone(settings: Settings) -> tuple[dict[str, Any], Any]:
     kind = config.model_type
     decoder = kind in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES and kind not in MODEL_FOR_MASKED_LM_MAPPING_NAMES
     pooling = "last" if decoder or getattr(config, "is_decoder", False) else "first"
+    pooling = "mean" if settings.mean_pooling else pooling
     return {"text_config": config, "pooling": pooling, "window_length": length}, tokenizer
 
 

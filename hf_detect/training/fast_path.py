@@ -16,6 +16,7 @@ from ..fast.pieces import split_packed, split_padded
 class FastPath:
     def __init__(self, model: Any, args: Any, enabled: bool) -> None:
         self.backbone = (model.get_base_model() if isinstance(model, PeftModel) else model).backbone
+        self.pooling = model.config.pooling
         self.enabled, self.on_cpu = enabled and not args.torch_compile, args.device.type == "cpu"
         self.packs = self.enabled and self.on_cpu and can_pack(self.backbone)
 
@@ -27,7 +28,7 @@ class FastPath:
             if self.enabled and self.on_cpu:
                 stack.enter_context(cheap_dropout(self.backbone))
             if self.packs:
-                stack.enter_context(packed(self.backbone))
+                stack.enter_context(packed(self.backbone, self.pooling))
             yield
 
     def pieces(self, batch: dict[str, Tensor]) -> list[dict[str, Tensor]]:

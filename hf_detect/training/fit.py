@@ -115,6 +115,7 @@ class Run:
             "heads": [[head.name, head.kind, head.classes] for head in self.config.heads],
             "backbone": [backbone.model_type, backbone.hidden_size, backbone.vocab_size],
             "max_length": self.config.window_length,
+            "pooling": self.config.pooling,
             "augment": settings.augment,
             "contrastive settings": [settings.contrastive_weight, settings.contrastive_column],
             "LoRA settings": [settings.lora_r, settings.lora_alpha] if settings.use_peft else None,

@@ -19,6 +19,7 @@ class Settings(AugmentationOptions):
     labels: Literal["hard", "soft"] = setting("soft", "Learn the majority's answer, or the shares of the votes.")
     cleaning: Literal["whitespace", "tweet", "letters"] = setting("whitespace", "How texts are cleaned.")
     undo_evasion: bool = setting(True, "Undo zero-width, full-width and look-alike letters.")
+    mean_pooling: bool = setting(False, "The heads read the mean of all tokens, instead of one token.")
     head_dropout: float = setting(0.1, "Dropout in front of the heads.")
     override: bool = setting(True, "Let a sure auxiliary head override its main head.")
     decode_votes: bool = setting(False, "Fit on dev the answers that score best in ICM, for submissions.")

@@ -51,6 +51,7 @@ def save_backbone(kind, folder, dropout=0.1, **overrides):
     tokenizer, options = {
         "roberta": (roberta_tokenizer, encoder | {"max_position_embeddings": POSITIONS + 2}),
         "xlm-roberta": (xlm_roberta_tokenizer, encoder | {"max_position_embeddings": POSITIONS + 2}),
+        "mpnet": (roberta_tokenizer, encoder | {"max_position_embeddings": POSITIONS + 2}),
         "bert": (roberta_tokenizer, encoder | {"max_position_embeddings": POSITIONS}),
         "electra": (roberta_tokenizer, encoder | {"max_position_embeddings": POSITIONS}),
         "gemma2": (

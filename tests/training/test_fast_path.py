@@ -51,7 +51,21 @@ def test_gradient_is_that_of_the_stock_backbone(kind, trick, backbone):
     torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-4)
 
 
-@pytest.mark.parametrize("kind", ["roberta", "electra", "gemma2"])
+@pytest.mark.parametrize(
+    ("kind", "packs"), [("roberta", True), ("roberta", False), ("mpnet", False), ("gemma2", False)]
+)
+def test_mean_pooling_has_the_gradient_of_each_text_alone(kind, packs, backbone):
+    stock, ours = (AutoModel.from_pretrained(backbone(kind, dropout=0.0)) for _ in range(2))
+    heads = [{"name": "head", "classes": ["a", "b"]}]
+    config = DetectorConfig(text_config=ours.config, head_list=heads, head_dropout=0, pooling="mean")
+    model = DetectorModel.from_backbone(ours, config).train()
+    means = [stock(ids[real.bool()][None]).last_hidden_state.mean(1) for ids, real in zip(IDS, MASK, strict=True)]
+    expected = gradients(stock, model.classifier(torch.cat(means)))
+    with packed(ours, "mean") if packs else nullcontext():
+        torch.testing.assert_close(gradients(ours, model(IDS, MASK).head_logits), expected, atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["roberta", "electra", "mpnet", "gemma2"])
 def test_a_run_in_many_pieces_gives_the_weights_of_the_plain_path(kind, backbone, pan_flags, tmp_path, monkeypatch):
     monkeypatch.setattr(pieces, "CPU_PIECE_TOKENS", 64)
     flags = pan_flags | {"model_name_or_path": backbone(kind, dropout=0.0), "head_dropout": 0, "weight_decay": 0}
