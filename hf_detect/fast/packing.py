@@ -55,7 +55,7 @@ def _position_ids(embeddings: Any, ids: Tensor) -> Tensor:
     return torch.arange(ids.shape[1]).expand_as(ids)
 
 
-def packed(backbone: Any, pooling: str = "first") -> ExitStack:
+def packed(backbone: Any, pooling: str) -> ExitStack:
     """Make a BERT-like backbone pack its right-padded input, and unpack the tokens that `pooling` reads.
 
     Closing the result undoes that.

@@ -38,7 +38,7 @@ def test_gradient_is_that_of_the_stock_backbone(kind, trick, backbone):
     expected = gradients(stock, model.classifier(stock(IDS, MASK).last_hidden_state[:, 0]))
     applied = {
         "first token": nullcontext,
-        "packing": lambda: packed(ours),
+        "packing": lambda: packed(ours, "first"),
         "used rows": lambda: train_used_rows(
             ours.get_input_embeddings(), Dataset.from_dict({"input_ids": IDS.tolist()})
         ),
