@@ -39,6 +39,14 @@ def test_two_processes_train_the_model_and_give_the_metrics_of_one(machines, exa
         assert logged(tmp_path / "two", key) == pytest.approx(logged(tmp_path / "one", key), rel=1e-4)
 
 
+def test_two_processes_fit_the_probe_of_one(pan_flags, tmp_path):
+    flags = pan_flags | {"linear_probe": True, "auxiliary_heads": False}
+    run("train", "pan", **flags, output_dir=tmp_path / "one")
+    launch(1, ROOT / "recipes/pan.py", *words("--use_cpu", **flags, output_dir=tmp_path / "two"))
+    assert metrics_of(tmp_path / "two")["world_size"] == 2
+    assert_same_weights(tmp_path / "one", tmp_path / "two", tolerance=5e-3)
+
+
 def test_two_processes_predict_the_file_of_one(pan_model, tmp_path):
     """Three buffers of rows, so that one process sits out the last turn."""
     source = write_jsonl(tmp_path / "rows.jsonl", pan_rows(1100, seed=3))

@@ -71,15 +71,20 @@ def packed(backbone: Any, pooling: str) -> ExitStack:
             "position_ids": _position_ids(backbone.embeddings, ids)[real][None],
             "text_lengths": real.sum(-1).tolist(),
             "first_token_attention": last.self if pooling == "first" else None,
+            "output_hidden_states": inputs.get("output_hidden_states", False),
         }
 
     def unpack_first(_module: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         first_tokens = batch.real.nonzero()[:, 1] == 0
         return tuple(hidden[0, first_tokens, None] for hidden in inputs)
 
+    def padded(hidden: Tensor) -> Tensor:
+        return hidden.new_zeros(*batch.real.shape, hidden.shape[-1]).index_put((batch.real,), hidden[0])
+
     def unpack_all(_module: nn.Module, _args: Any, output: Any) -> None:
-        hidden = output.last_hidden_state[0]
-        output.last_hidden_state = hidden.new_zeros(*batch.real.shape, hidden.shape[1]).index_put((batch.real,), hidden)
+        output.last_hidden_state = padded(output.last_hidden_state)
+        if output.hidden_states:
+            output.hidden_states = tuple(map(padded, output.hidden_states))
 
     undo = ExitStack()
     undo.callback(backbone.set_attn_implementation, backbone.config._attn_implementation)

@@ -145,7 +145,7 @@ class Scorer:
     def logits(self, texts: Sequence[str], embed: Sequence[int] = ()) -> Logits:
         values = torch.zeros(len(texts), sum(head.width for head in self.config.heads), dtype=torch.float64)
         empty, slots = np.zeros(len(texts), dtype=bool), {row: slot for slot, row in enumerate(embed)}
-        embeddings = torch.zeros(len(embed), self.config.text_config.hidden_size)
+        embeddings = torch.zeros(len(embed), self.config.embedding_size)
         for row, scored in enumerate(self._stream(texts)):
             values[row], empty[row] = scored.logits, not scored.spans
             if row in slots:

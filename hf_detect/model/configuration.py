@@ -16,7 +16,9 @@ class DetectorConfig(PreTrainedConfig):
     Attributes:
         text_config: The backbone's own config.
         head_list: Each `Head` as a dict, the main head first. A list, because saved JSON sorts keys.
-        pooling: What stands for the text: its `first` token, its `last` real one, or the `mean` of them all.
+        pooling: What stands for the text: its `first` token, its `last` real one, the `mean` of them all, or the
+            means of its `start_and_rest`.
+        pooled_layers: The layers, counted from 1, that `start_and_rest` reads. The others read the last one.
         window_length: Tokens in one pass through the backbone, special ones included.
         min_words: Texts with fewer words are flagged `short`.
         cleaning, undo_evasion: A record of what the saved tokenizer's normaliser does.
@@ -33,6 +35,7 @@ class DetectorConfig(PreTrainedConfig):
     head_list: list[dict[str, Any]] | None = None
     head_dropout: float = 0.1
     pooling: str = "first"
+    pooled_layers: list[int] | None = None
     window_length: int = 512
     min_words: int = 5
     cleaning: str = "whitespace"
@@ -56,6 +59,10 @@ class DetectorConfig(PreTrainedConfig):
     @property
     def heads(self) -> list[Head]:
         return [Head(**head) for head in self.head_list or []]
+
+    @property
+    def embedding_size(self) -> int:
+        return self.text_config.hidden_size * (2 * len(self.pooled_layers) if self.pooled_layers else 1)
 
     def set_heads(self, heads: Sequence[Head]) -> None:
         self.head_list = [head.to_dict() for head in heads]

@@ -10,6 +10,7 @@ from transformers.utils import ModelOutput
 
 from .configuration import DetectorConfig
 from .decisions import decide
+from .pooling import pool
 
 # Backbones built like BERT: `encoder.layer[i].attention.output` begins the part of a layer that treats tokens alone.
 BERT_FAMILY = {"bert", "roberta", "xlm-roberta"}
@@ -67,20 +68,17 @@ class DetectorModel(PreTrainedModel):
             backbone.encoder.layer[-1].attention.output.register_forward_pre_hook(_keep_first_token)
         self.backbone = backbone
         self.dropout = nn.Dropout(self.config.head_dropout)
-        self.classifier = nn.Linear(backbone.config.hidden_size, sum(head.width for head in self.config.heads))
+        self.classifier = nn.Linear(self.config.embedding_size, sum(head.width for head in self.config.heads))
 
     def encode(self, input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, Tensor]:
         """Raw logits and embeddings of a right-padded batch."""
         options = {"use_cache": False} if hasattr(self.backbone.config, "use_cache") else {}
-        hidden = self.backbone(input_ids=input_ids, attention_mask=attention_mask, **options).last_hidden_state
-        if self.config.pooling == "first":
-            pooled = hidden[:, 0]
-        elif self.config.pooling == "mean":
-            pooled = (hidden.float() * attention_mask[..., None]).sum(1) / attention_mask.sum(1, keepdim=True)
-        else:
-            pooled = hidden[torch.arange(hidden.shape[0], device=hidden.device), attention_mask.sum(-1) - 1]
+        if self.config.pooled_layers:
+            options["output_hidden_states"] = True
+        output = self.backbone(input_ids=input_ids, attention_mask=attention_mask, **options)
         # The heads cost little, and half precision would round their logits to two or three digits.
-        with torch.autocast(pooled.device.type, enabled=False):
+        with torch.autocast(input_ids.device.type, enabled=False):
+            pooled = pool(self.config, output, attention_mask)
             return self.classifier(self.dropout(pooled.to(self.classifier.weight.dtype))).float(), pooled
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor | None = None, **_ignored: Any) -> DetectorOutput:

@@ -91,7 +91,7 @@ def score_texts(
     ids = [torch.tensor(window.token_ids) for windows in by_text for window in windows]
     lengths = torch.tensor([len(row) for row in ids])
     logits = torch.zeros(len(ids), sum(head.width for head in config.heads), dtype=torch.float64)
-    embeddings = torch.zeros(len(ids), config.text_config.hidden_size)
+    embeddings = torch.zeros(len(ids), config.embedding_size)
     kind = "cpu" if device.type == "cpu" else "gpu"
     batching = batching or partial(length_batches, tokens=BATCH_TOKENS[kind], pass_cost=PASS_COST[kind])
     for batch in batching(lengths.tolist()):

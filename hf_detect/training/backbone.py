@@ -1,5 +1,6 @@
 """From a backbone's name to a model that is ready to train, and back to one set of plain weights."""
 
+import math
 from importlib.util import find_spec
 from typing import Any
 
@@ -17,6 +18,18 @@ from .settings import Settings
 DEFAULT_WINDOW = 512
 MIN_WINDOW = 8
 LORA_DROPOUT = 0.05
+
+
+def _pooling(settings: Settings, config: Any) -> dict[str, Any]:
+    if settings.linear_probe:
+        # The middle of each third of the backbone, which together do better than its last layer.
+        layers = {math.ceil(config.num_hidden_layers * sixths / 6) for sixths in (1, 3, 5)}
+        return {"pooling": "start_and_rest", "pooled_layers": sorted(layers)}
+    if settings.mean_pooling:
+        return {"pooling": "mean"}
+    kind = config.model_type
+    decoder = kind in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES and kind not in MODEL_FOR_MASKED_LM_MAPPING_NAMES
+    return {"pooling": "last" if decoder or getattr(config, "is_decoder", False) else "first"}
 
 
 def describe_backbone(settings: Settings) -> tuple[dict[str, Any], Any]:
@@ -41,11 +54,7 @@ def describe_backbone(settings: Settings) -> tuple[dict[str, Any], Any]:
     length = settings.max_length or min(DEFAULT_WINDOW, limit)
     if not MIN_WINDOW <= length <= limit:
         raise InputError(f"--max_length is {length}, and {name!r} takes from {MIN_WINDOW} to {limit} tokens.")
-    kind = config.model_type
-    decoder = kind in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES and kind not in MODEL_FOR_MASKED_LM_MAPPING_NAMES
-    pooling = "last" if decoder or getattr(config, "is_decoder", False) else "first"
-    pooling = "mean" if settings.mean_pooling else pooling
-    return {"text_config": config, "pooling": pooling, "window_length": length}, tokenizer
+    return {"text_config": config, "window_length": length, **_pooling(settings, config)}, tokenizer
 
 
 def _load(name: str, config: DetectorConfig, **options: Any) -> DetectorModel:

@@ -18,6 +18,25 @@ def public_name(location: str) -> str:
     return path.name if path.exists() or path.is_absolute() else location
 
 
+def _probing(settings: Settings, config: DetectorConfig) -> dict[str, Any]:
+    layers = ", ".join(map(str, config.pooled_layers or []))
+    return {"Frozen layers read": layers, "Penalty": f"{settings.probe_penalty:g}"}
+
+
+def _fine_tuning(settings: Settings, args: Any) -> dict[str, Any]:
+    return {
+        "Contrastive loss": f"{settings.contrastive_weight:g} by {settings.contrastive_column or 'class'}"
+        if settings.contrastive_weight
+        else "no",
+        "LoRA": f"rank {settings.lora_r}, alpha {settings.lora_alpha}, merged" if settings.use_peft else "no",
+        "Length": f"{args.max_steps} steps" if args.max_steps > 0 else f"up to {args.num_train_epochs:g} epochs",
+        "Batch size": args.train_batch_size * args.gradient_accumulation_steps * args.world_size,
+        "Learning rate": f"{args.learning_rate:g}, {args.lr_scheduler_type.value}, warm-up {args.warmup_steps:g}",
+        "Weight decay": args.weight_decay,
+        "Checkpoint": f"best {args.metric_for_best_model}" if args.load_best_model_at_end else "last",
+    }
+
+
 def render_card(
     model_id: str,
     config: DetectorConfig,
@@ -35,16 +54,8 @@ def render_card(
         "Cleaning": config.cleaning + ", disguised letters undone" * config.undo_evasion,
         "Labels": settings.labels,
         "Augmentation": ", ".join(settings.augment) or "none",
-        "Contrastive loss": f"{settings.contrastive_weight:g} by {settings.contrastive_column or 'class'}"
-        if settings.contrastive_weight
-        else "no",
-        "LoRA": f"rank {settings.lora_r}, alpha {settings.lora_alpha}, merged" if settings.use_peft else "no",
-        "Length": f"{args.max_steps} steps" if args.max_steps > 0 else f"up to {args.num_train_epochs:g} epochs",
-        "Batch size": args.train_batch_size * args.gradient_accumulation_steps * args.world_size,
-        "Learning rate": f"{args.learning_rate:g}, {args.lr_scheduler_type.value}, warm-up {args.warmup_steps:g}",
-        "Weight decay": args.weight_decay,
+        **(_probing(settings, config) if settings.linear_probe else _fine_tuning(settings, args)),
         "Mixed precision": args.mixed_precision,
-        "Checkpoint": f"best {args.metric_for_best_model}" if args.load_best_model_at_end else "last",
         "Seed": args.seed,
     }
     metadata = ModelCardData(
@@ -61,6 +72,7 @@ def render_card(
         config=config,
         heads=config.heads,
         settings=shown,
+        probe=settings.linear_probe,
         data=data,
         caveat=caveat,
         summary=summary,

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import replace
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ from .contrastive import check_contrasts, row_kinds
 from .examples import clean_texts, tokenize
 from .losses import DetectorLoss
 from .plan import Plan
+from .probe import ProbeTrainer
 from .settings import Settings
 from .trainer import DetectorTrainer
 
@@ -79,7 +81,8 @@ class Run:
 
         set_seed(args.seed)
         patience = settings.early_stopping_patience if args.load_best_model_at_end else 0
-        self.trainer = DetectorTrainer(
+        build = partial(ProbeTrainer, penalty=settings.probe_penalty) if settings.linear_probe else DetectorTrainer
+        self.trainer = build(
             model=build_model(settings, config, args),
             args=args,
             train_dataset=train_set,

@@ -1,5 +1,6 @@
 """The recipes' own settings, beside those of `TrainingArguments`. Needs no torch, so that `--help` is quick."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -20,6 +21,8 @@ class Settings(AugmentationOptions):
     cleaning: Literal["whitespace", "tweet", "letters"] = setting("whitespace", "How texts are cleaned.")
     undo_evasion: bool = setting(True, "Undo zero-width, full-width and look-alike letters.")
     mean_pooling: bool = setting(False, "The heads read the mean of all tokens, instead of one token.")
+    linear_probe: bool = setting(False, "Freeze the backbone, and fit the heads on the states of three layers.")
+    probe_penalty: float = setting(0.03, "The factor of the linear probe's squared weights in its loss.")
     head_dropout: float = setting(0.1, "Dropout in front of the heads.")
     override: bool = setting(True, "Let a sure auxiliary head override its main head.")
     decode_votes: bool = setting(False, "Fit on dev the answers that score best in ICM, for submissions.")
@@ -50,4 +53,11 @@ class Settings(AugmentationOptions):
             problems.append("The contrastive loss needs a --contrastive_weight above 0.")
         if self.load_in_4bit and not self.use_peft:
             problems.append("--load_in_4bit freezes the backbone. Add --use_peft.")
+        if not 0 < self.probe_penalty < math.inf:
+            problems.append("--probe_penalty must be a number above 0.")
+        problems += [
+            f"--linear_probe has a frozen backbone and its own pooling, so it cannot take --{name}."
+            for name in ("use_peft", "contrastive_weight", "mean_pooling")
+            if self.linear_probe and values[name]
+        ]
         return problems
