@@ -26,8 +26,6 @@ class ProbeTrainer(DetectorTrainer):
         super().__init__(*args, **kwargs)
         self.penalty = penalty
         self.model.backbone.requires_grad_(False)
-        # Embeddings are matched to their targets by position.
-        self.args.dataloader_drop_last, self.args.dataloader_in_order = False, True
 
     def train(self, *_args: Any, **_kwargs: Any) -> TrainOutput:
         logger.info("A linear probe reads each row once. Epochs, steps and the learning rate do not apply.")

@@ -109,6 +109,16 @@ class DetectorTrainer(Trainer):
         """Metrics match answers to rows by position, which grouping by length would shuffle."""
         return SequentialSampler(eval_dataset)
 
+    def _get_dataloader(self, *args: Any, is_training: bool = False, **kwargs: Any) -> Any:
+        """Only training may drop or reorder batches. Elsewhere, outputs are matched to rows by position."""
+        given = self.args.dataloader_drop_last, self.args.dataloader_in_order
+        if not is_training:
+            self.args.dataloader_drop_last, self.args.dataloader_in_order = False, True
+        try:
+            return super()._get_dataloader(*args, is_training=is_training, **kwargs)
+        finally:
+            self.args.dataloader_drop_last, self.args.dataloader_in_order = given
+
     def _save(self, output_dir: str | None = None, state_dict: Any = None) -> None:
         super()._save(output_dir, state_dict)
         # A pickle that can hold the Hub token, and that resuming never reads.

@@ -138,3 +138,11 @@ def test_a_nan_loss_stops_the_run_and_names_the_precision(backbone, pan_flags, t
 def test_out_of_memory_names_the_settings_to_change(pan_flags, tmp_path, monkeypatch):
     monkeypatch.setattr(DetectorModel, "encode", lambda *_: torch.empty(1 << 60, dtype=torch.uint8))
     assert "--per_device_train_batch_size" in refused("train", "pan", **pan_flags, output_dir=tmp_path)
+
+
+def test_drop_last_shortens_training_and_loses_no_dev_row(pan_flags, tmp_path):
+    flags = pan_flags | {"per_device_eval_batch_size": 4, "learning_rate": 0}
+    for drop in (False, True):
+        run("train", "pan", **flags, dataloader_drop_last=drop, output_dir=tmp_path / str(drop))
+    assert [logged(tmp_path / name, "step")[-1] for name in ("False", "True")] == [3, 2]
+    assert logged(tmp_path / "True", "eval_loss") == pytest.approx(logged(tmp_path / "False", "eval_loss"))
