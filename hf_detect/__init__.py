@@ -6,23 +6,55 @@ The names in `__all__` and the `hf-detect` command are the public interface. Eve
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from .cli import main
-    from .data.augmentation import augment
-    from .errors import InputError
-    from .inference.detector import Detector
-    from .tasks.evaluate_metrics import ExistMetric, PanMetric
+from . import tasks as _tasks  # noqa: F401  # enters each task under the name by which a saved model finds it
 
-__all__ = ["Detector", "ExistMetric", "InputError", "PanMetric", "augment", "main"]
+if TYPE_CHECKING:
+    from .cli.program import main, recipe
+    from .errors import InputError
+    from .generation.augmentation import augment
+    from .inference.detector import Detector
+    from .model.configuration import DetectorConfig
+    from .model.modeling import DetectorModel
+    from .tasks.evaluate_metrics import ExistMetric, PanMetric
+    from .training.arguments import DetectorArguments
+    from .training.trainer import DetectorTrainer
+    from .workflows.calibrate import calibrate
+    from .workflows.evaluate import evaluate
+    from .workflows.train import train
+
+__all__ = [
+    "Detector",
+    "DetectorArguments",
+    "DetectorConfig",
+    "DetectorModel",
+    "DetectorTrainer",
+    "ExistMetric",
+    "InputError",
+    "PanMetric",
+    "augment",
+    "calibrate",
+    "evaluate",
+    "main",
+    "recipe",
+    "train",
+]
 
 # Imported on first use, so that `--help` and `score` start without torch.
 _MODULES = {
     "Detector": ".inference.detector",
+    "DetectorArguments": ".training.arguments",
+    "DetectorConfig": ".model.configuration",
+    "DetectorModel": ".model.modeling",
+    "DetectorTrainer": ".training.trainer",
     "ExistMetric": ".tasks.evaluate_metrics",
     "InputError": ".errors",
     "PanMetric": ".tasks.evaluate_metrics",
-    "augment": ".data.augmentation",
-    "main": ".cli",
+    "augment": ".generation.augmentation",
+    "calibrate": ".workflows.calibrate",
+    "evaluate": ".workflows.evaluate",
+    "main": ".cli.program",
+    "recipe": ".cli.program",
+    "train": ".workflows.train",
 }
 
 
@@ -30,3 +62,7 @@ def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(_MODULES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *__all__]

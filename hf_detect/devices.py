@@ -1,11 +1,19 @@
 """What the machine at hand is good at."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
+from .errors import InputError
+
 # Below this width the casts to bfloat16 cost more than its faster products save.
 MIN_BF16_WIDTH = 256
+OUT_OF_MEMORY = (
+    "Out of memory. Lower --per_device_train_batch_size and raise --gradient_accumulation_steps to match, add "
+    "--activation_checkpointing, lower --max_length, or train adapters with --use_peft (and --load_in_4bit)."
+)
 
 
 def prefers_bf16(device_type: str, hidden_size: int) -> bool:
@@ -16,6 +24,20 @@ def prefers_bf16(device_type: str, hidden_size: int) -> bool:
         return torch.cuda.is_bf16_supported(including_emulation=False)
     capabilities = torch.cpu.get_capabilities()
     return device_type == "cpu" and bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
+def emulates_bf16() -> bool:
+    return torch.cuda.is_available() and not torch.cuda.is_bf16_supported(including_emulation=False)
+
+
+@contextmanager
+def naming_lack_of_memory() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if isinstance(error, torch.OutOfMemoryError | MemoryError) or "allocate memory" in str(error):
+            raise InputError(OUT_OF_MEMORY) from error
+        raise
 
 
 def share_cores() -> None:

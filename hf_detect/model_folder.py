@@ -8,6 +8,7 @@ from pathlib import Path
 
 ONNX_FILE = "model.onnx"
 ENSEMBLE_FILE = "ensemble.json"
+METRICS_FILE = Path("results", "metrics.json")
 SEEN_RECORD = Path("results", "seen-v1.npy")
 WEIGHTS = re.compile(r"model(-\d+-of-\d+)?\.safetensors(\.index\.json)?|model\.onnx(\.data)?")
 DESCRIPTION = {"README.md", "config.json", "tokenizer.json", "tokenizer_config.json"}
@@ -15,6 +16,11 @@ DESCRIPTION = {"README.md", "config.json", "tokenizer.json", "tokenizer_config.j
 
 def is_finished(folder: Path) -> bool:
     return (folder / "config.json").exists() or (folder / ENSEMBLE_FILE).exists()
+
+
+def is_evaluated(folder: Path) -> bool:
+    """A model whose final evaluation failed is kept, but has no figures."""
+    return is_finished(folder) and (folder / METRICS_FILE).exists()
 
 
 def model_files(folder: Path) -> list[str]:

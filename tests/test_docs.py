@@ -11,10 +11,9 @@ from accelerate.commands.config.config_args import load_config_from_file
 from accelerate.commands.launch import launch_command_parser
 from huggingface_hub import constants
 
-from hf_detect import cli
-from hf_detect.ablation.study import Study
-from hf_detect.tasks import TASKS
-from hf_detect.training.arguments import parse_arguments
+from hf_detect.cli.parser import build_parser
+from hf_detect.workflows.ablation.study import Study
+from hf_detect.workflows.options import parse_flags, resolve_options
 from tests.support.backbones import save_marian
 from tests.support.commands import ROOT, run
 from tests.support.rows import exist_items, pan_rows, write_csv, write_json, write_jsonl
@@ -61,13 +60,13 @@ def own_arguments(command):
 def parse(command):
     arguments = own_arguments(command) or [None]
     if arguments[0] == "train":
-        parse_arguments(arguments[2:], TASKS[arguments[1]].settings_type, TASKS[arguments[1]].defaults)
+        resolve_options(arguments[1], parse_flags(arguments[1], arguments[2:]))
     elif arguments[0] == "ablate":
         study = Study.read(arguments[1], [])
         for flags in study.variants.values():
-            parse_arguments([*flags, "--output_dir=."], study.task.settings_type, study.task.defaults)
+            resolve_options(study.task, parse_flags(study.task, [*flags, "--output_dir=."]))
     elif arguments[0] is not None:
-        cli._parser().parse_args(arguments)
+        build_parser().parse_args(arguments)
     elif command[0] == "make":
         subprocess.run([*command, "--dry-run"], cwd=ROOT, check=True, capture_output=True)
     elif command[:2] == ["python", "-m"]:

@@ -1,1 +1,1 @@
-"""Files to rows, cleaning, votes to targets, and augmentation. Reading needs no torch."""
+"""Files to rows, cleaning, labels to targets, and splits. None of it needs torch."""

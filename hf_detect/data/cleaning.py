@@ -1,11 +1,14 @@
 """Text cleaning, written as tokenizer normalisers so that it is saved with the model."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from tokenizers import Regex, Tokenizer, normalizers
 
+from ..model.texts import encodable
 from .evasion import evasion_steps
+from .io.reader import Text
 
 URL = r"(?i)(?:https?://|\bwww\.)\S+"
 MENTION = r"(?<!\w)@\w+"
@@ -30,6 +33,10 @@ def build_cleaner(cleaning: str, undo_evasion: bool) -> normalizers.Normalizer:
     }[cleaning]
     first = evasion_steps() if undo_evasion else []
     return normalizers.Sequence([*first, *steps, _replace(r"\s+", " "), normalizers.Strip()])
+
+
+def clean_texts(texts: Sequence[Text], cleaner: normalizers.Normalizer) -> list[str]:
+    return [cleaner.normalize_str(encodable(item.text)) for item in texts]
 
 
 def rebuild_tokenizer(tokenizer: Any, length: int, cleaner: normalizers.Normalizer | None = None) -> Any:
@@ -57,3 +64,24 @@ def rebuild_tokenizer(tokenizer: Any, length: int, cleaner: normalizers.Normaliz
         padding_side="right",
         split_special_tokens=True,
     )
+
+
+def without_cleaning(tokenizer: Any) -> Any:
+    """Take our cleaning off the front of a tokenizer from `rebuild_tokenizer`, if it has it."""
+
+    def steps_of(state: dict[str, Any] | None) -> list[dict[str, Any]]:
+        if state is None or state["type"] != "Sequence":
+            return [state] if state else []
+        return [step for part in state["normalizers"] for step in steps_of(part)]
+
+    state = json.loads(tokenizer.backend_tokenizer.to_str())
+    # Every cleaning ends as the plainest one does.
+    steps, ending = (
+        steps_of(state["normalizer"]),
+        steps_of(json.loads(build_cleaner("whitespace", False).__getstate__())),
+    )
+    ends = (index + len(ending) for index in range(len(steps)) if steps[index : index + len(ending)] == ending)
+    own = steps[next(ends, 0) :]
+    state["normalizer"] = {"type": "Sequence", "normalizers": own} if own else None
+    tokenizer.backend_tokenizer.normalizer = Tokenizer.from_str(json.dumps(state)).normalizer
+    return tokenizer

@@ -9,9 +9,9 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from ..errors import InputError
-from .gold import Labelled
-from .reader import Text
-from .rows import is_blank
+from .io.reader import Text
+from .io.rows import is_blank
+from .labels.gold import Labelled
 
 GROUP_COLUMN = "group"
 

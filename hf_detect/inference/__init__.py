@@ -1,1 +1,1 @@
-"""Loading a finished model, predicting with it, and judging and calibrating its answers."""
+"""Loading a finished model, and predicting with it."""

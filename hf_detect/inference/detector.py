@@ -1,12 +1,17 @@
 """The way to use a finished model from Python."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
+from os import PathLike
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
+import numpy as np
 import torch
 
-from ..data.rows import is_blank
+from ..data.io.memory import is_table, plain_cell
+from ..data.io.reader import Data, open_source
+from ..data.io.rows import is_blank
 from ..errors import InputError
 from ..model.answers import Prediction
 from ..model.texts import buffers
@@ -17,7 +22,7 @@ from .scorer import Scorer
 def _as_text(value: object) -> str:
     if isinstance(value, str):
         return value
-    if value is None or (isinstance(value, float) and is_blank(value)):
+    if is_blank(plain_cell(value)):
         return ""
     raise InputError(f"Each text must be a string, not {type(value).__name__}.")
 
@@ -40,14 +45,59 @@ class Detector:
         """
         return cls(load_models([model] if isinstance(model, str | Path) else model, device, dtype))
 
-    def predict(self, texts: str | Iterable[str | None], *, windows: bool = False) -> list[Prediction]:
-        """One `{"id", "heads", "flags"}` for each text, in order. The id is its position, from 0.
+    def predict(
+        self,
+        texts: str | Iterable[str | None] | Data,
+        *,
+        windows: bool = False,
+        text_column: str | None = None,
+        id_column: str | None = None,
+    ) -> list[Prediction]:
+        """One `{"id", "heads", "flags"}` for each text, in order. Without an id column, the id is its position, from 0.
 
         Args:
+            texts: One text, several, a DataFrame, a Dataset, a list of dicts, or a file as a `Path`.
             windows: Add each window's character range and scores, under `"windows"`.
+            text_column: By default the column that the model was trained on, or `text`.
         """
         predictions: list[Prediction] = []
-        for buffer in buffers(map(_as_text, [texts] if isinstance(texts, str) else texts), str):
-            for prediction in self._scorer.predict(buffer, windows):
-                predictions.append({"id": len(predictions), **prediction})
+        for ids, buffer in self._buffers(texts, text_column, id_column):
+            answers = zip(ids, self._scorer.predict(buffer, windows), strict=True)
+            predictions += [{"id": key, **answer} for key, answer in answers]
         return predictions
+
+    def embed(self, texts: str | Iterable[str | None] | Data, *, text_column: str | None = None) -> np.ndarray:
+        """What the heads read: one float32 row for each text, which is all zeros for an empty one.
+
+        Takes what `predict` does. A long text's row is its windows' mean, and an ensemble's are its first model's.
+        """
+        scored = (item for _, buffer in self._buffers(texts, text_column, None) for item in self._scorer.score(buffer))
+        return np.fromiter(
+            (item.embedding.numpy() for item in scored), (np.float32, self._scorer.config.embedding_size)
+        )
+
+    def _buffers(self, data: Any, text_column: str | None, id_column: str | None) -> Iterator[tuple[Any, Any]]:
+        for buffer in buffers(self._ids_and_texts(data, text_column, id_column), lambda pair: pair[1]):
+            yield [key for key, _ in buffer], [text for _, text in buffer]
+
+    def _ids_and_texts(self, data: Any, text_column: str | None, id_column: str | None) -> Iterator[tuple[Any, str]]:
+        if not isinstance(data, PathLike) and not is_table(data):
+            items = iter([data] if isinstance(data, str) else data)
+            first = list(islice(items, 1))
+            data = chain(first, items)
+            if not any(isinstance(item, Mapping) for item in first):
+                if first and (text_column or id_column):
+                    raise InputError("These are texts, which have no columns. To read a file, give it as a Path.")
+                yield from enumerate(map(_as_text, data))
+                return
+        with open_source(data) as source:
+            for item in source.texts([text_column] if text_column else self._scorer.text_columns, id_column):
+                yield item.id, item.text
+
+
+def scorer_of(model: Detector | str | Path | Sequence[str | Path], dtype: str = "auto") -> Scorer:
+    if not isinstance(model, Detector):
+        return Detector.from_pretrained(model, dtype=dtype)._scorer
+    if dtype not in ("auto", model._scorer.precision):
+        raise InputError(f"This detector is loaded in {model._scorer.precision}. For {dtype}, give its folder.")
+    return model._scorer

@@ -1,12 +1,14 @@
 """Several models as one: the mean of their probabilities."""
 
 import json
-from collections.abc import Sequence
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -15,14 +17,16 @@ from torch import Tensor
 from ..errors import InputError
 from ..files import write_json
 from ..model.answers import Prediction
-from ..model.decisions import head_probabilities
 from ..model.heads import Head, logit_columns
 from ..model.scoring import Scored
 from ..model_folder import ENSEMBLE_FILE
 from .scorer import Scorer
 
+logger = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+
 FORMAT_VERSION = 1
-TINY = 1e-300
 
 
 def write_ensemble(folder: Path, members: Sequence[Path]) -> None:
@@ -52,7 +56,7 @@ def load_models(names: Sequence[str | Path], device: str | torch.device | None =
     for name, member in zip(expanded, members, strict=True):
         if _questions(member) != _questions(first):
             raise InputError(f"{name} has other heads or classes than {expanded[0]}, so they cannot be averaged.")
-        if member.config.heads[0].accuse_below is not None:
+        if member.config.heads[0].fitted.accuse_below is not None:
             raise InputError(
                 f"{name} has a bound on false positives, which would not hold for an average. "
                 "Use it alone, or give the model that it was calibrated from."
@@ -62,9 +66,19 @@ def load_models(names: Sequence[str | Path], device: str | torch.device | None =
     return Ensemble(**vars(first) | {"config": config}, members=members)
 
 
+def where_it_fits(
+    folders: Sequence[Path], device: torch.device, dtype: str, work: Callable[[Scorer], Result]
+) -> Result:
+    """Use a model that has just been trained. In training it may have been quantised, or spread over several cards."""
+    with suppress(torch.OutOfMemoryError):
+        return work(load_models(folders, device, dtype))
+    logger.warning("The finished model does not fit on %s, so it runs on the CPU.", device)
+    return work(load_models(folders, "cpu", dtype))
+
+
 def _questions(scorer: Scorer) -> list[Any]:
     heads = scorer.config.heads
-    return [scorer.config.task, *((h.name, h.kind, h.labels, h.parent, h.parent_class, h.detects) for h in heads)]
+    return [scorer.config.task, *((type(h), h.name, h.labels, h.parent, h.detects) for h in heads)]
 
 
 def _mean_head(heads: Sequence[Head]) -> Head:
@@ -73,12 +87,11 @@ def _mean_head(heads: Sequence[Head]) -> Head:
     def mean(values: Sequence[Any]) -> Any:
         return np.mean(given, axis=0).tolist() if (given := [value for value in values if value is not None]) else None
 
-    decodings = [head.decoding for head in heads if head.decoding]
-    return replace(
-        heads[0],
+    decodings = [head.fitted.decoding for head in heads if head.fitted.decoding]
+    return heads[0].with_fitted(
         temperature=1.0,
-        thresholds=mean([head.thresholds for head in heads]),
-        override_threshold=mean([head.override_threshold for head in heads]),
+        thresholds=mean([head.fitted.thresholds for head in heads]),
+        override_threshold=mean([head.fitted.override_threshold for head in heads]),
         decoding=decodings[0] | {"thresholds": mean([own["thresholds"] for own in decodings])} if decodings else None,
     )
 
@@ -95,19 +108,9 @@ class Ensemble(Scorer):
         """The logits whose probabilities are the mean of the members' own."""
         parts = []
         for index, columns in enumerate(logit_columns(self.config.heads).values()):
-            pairs = [
-                (own.config.heads[index], logits[:, columns])
-                for own, logits in zip(self.members, by_member, strict=True)
-            ]
-            logs = [
-                torch.stack([head_probabilities(head, sign * logits) for head, logits in pairs])
-                .mean(0)
-                .clamp_min(TINY)
-                .log()
-                for sign in (1, -1)
-            ]
-            head = pairs[0][0]
-            parts.append(logs[0] if head.kind == "single" else (logs[0] - logs[1])[:, -head.width :])
+            temperatures = [member.config.heads[index].fitted.temperature for member in self.members]
+            tempered = [logits[:, columns] / own for logits, own in zip(by_member, temperatures, strict=True)]
+            parts.append(self.config.heads[index].mean_logits(torch.stack(tempered)))
         return torch.cat(parts, dim=-1)
 
     def score(self, buffer: Sequence[str]) -> list[Scored]:

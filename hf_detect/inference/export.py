@@ -12,9 +12,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..data.reader import read_texts
+from ..data.io.reader import read_texts
 from ..errors import InputError, first_line, missing_extra
-from ..files import write_json
+from ..files import check_new_folder, write_json
 from ..model.decisions import decide
 from ..model.modeling import DetectorModel
 from ..model_folder import ONNX_FILE, WEIGHTS, copy_model, model_files, whole_model
@@ -104,6 +104,7 @@ def _agreement(original: Scorer, exported: Scorer, texts: list[str]) -> dict[str
 
 
 def export_model(name: str, output: Path, int8: bool, check_file: str) -> dict[str, Any]:
+    check_new_folder(output)
     if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise missing_extra("`hf-detect export`", "onnx")
     source = find_model(name)
@@ -127,6 +128,6 @@ def export_model(name: str, output: Path, int8: bool, check_file: str) -> dict[s
         write_json(folder / "results" / "export.json", figures | {"int8": int8})
     if figures["same_label"] < INT8_AGREEMENT:
         logger.warning("The export often gives another label. Run `hf-detect evaluate` on it before relying on it.")
-    if int8 and original.config.heads[0].accuse_below is not None:
+    if int8 and original.config.heads[0].fitted.accuse_below is not None:
         logger.warning("The false-positive bound was fitted before quantising. Calibrate the export to make it exact.")
     return figures

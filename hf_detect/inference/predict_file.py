@@ -3,7 +3,7 @@
 import json
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from hashlib import file_digest, sha256
 from itertools import islice
 from pathlib import Path
@@ -11,18 +11,26 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from ..data.reader import Source, Text
+from ..data.io.outputs import column_type, flat_prediction, write_rows
+from ..data.io.reader import Source, Text
 from ..errors import InputError
 from ..model.answers import Prediction
 from ..model.heads import Head
 from ..model.texts import buffers
 from ..model_folder import model_files
-from ..outputs import column_type, flat_prediction, write_rows
+from ..progress import progress_bar
 from .journal import Journal
 from .processes import Processes
 from .scorer import Scorer
 
 logger = logging.getLogger(__name__)
+
+Answered = tuple[list[Text], list[Prediction]]
+Show = Callable[[list[Text], list[Prediction]], None]
+
+
+def print_json_lines(_texts: list[Text], predictions: list[Prediction]) -> None:
+    print("\n".join(map(json.dumps, predictions)), flush=True)
 
 
 class _Survey:
@@ -50,15 +58,18 @@ def _model_digest(folder: Path) -> dict[str, str]:
 
 def _predict(
     scorer: Scorer, texts: Iterable[Text], done: int, total: int, windows: bool, processes: Processes
-) -> Iterator[list[Prediction]]:
+) -> Iterator[Answered]:
     """Processes take turns at the buffers that one process would form, so their batches and answers are its own."""
     remaining = buffers(islice(texts, done, None), lambda item: item.text)
-    with tqdm(total=total, initial=done, desc="Predicting", unit="row", disable=not processes.is_main) as progress:
+    with progress_bar("Predicting", total, "row", initial=done, disable=not processes.is_main) as progress:
         while turn := list(islice(remaining, processes.count)):
             own = turn[processes.index] if processes.index < len(turn) else []
             answers = processes.gather(scorer.predict([item.text for item in own], windows) if own else [])
             for buffer, predictions in zip(turn, answers, strict=False):
-                yield [{"id": item.id, **prediction} for item, prediction in zip(buffer, predictions, strict=True)]
+                yield (
+                    buffer,
+                    [{"id": item.id, **prediction} for item, prediction in zip(buffer, predictions, strict=True)],
+                )
                 progress.update(len(buffer))
     processes.part()
 
@@ -66,7 +77,7 @@ def _predict(
 def _flat_columns(heads: Sequence[Head], id_type: type, windows: bool) -> dict[str, type]:
     columns = {"id": id_type}
     for head in heads:
-        columns[f"{head.name}.label"] = list if head.kind == "multi" else str
+        columns[f"{head.name}.label"] = head.answer_type
         columns |= {f"{head.name}.scores.{label}": float for label in head.labels}
     return columns | {"flags": list} | ({"windows": str} if windows else {})
 
@@ -79,7 +90,10 @@ def predict_file(
     id_column: str | None,
     windows: bool,
     processes: Processes,
+    show: Show = print_json_lines,
 ) -> None:
+    """Without `output`, each buffer's predictions go to `show`, with their texts."""
+
     def texts() -> Iterator[Text]:
         return source.texts([text_column] if text_column else scorer.text_columns, id_column)
 
@@ -91,13 +105,14 @@ def predict_file(
     if any(other != job for other in processes.gather(job)):
         raise InputError("The processes see different inputs, models or precisions. Give every machine the same.")
 
-    def predict_from(done: int) -> Iterator[list[Prediction]]:
+    def predict_from(done: int) -> Iterator[Answered]:
         return _predict(scorer, texts(), processes.gather(done)[0], survey.rows, windows, processes)
 
     if output is None or not processes.is_main:
-        for predictions in predict_from(0):
+        for buffer, predictions in predict_from(0):
             if processes.is_main:
-                print("\n".join(map(json.dumps, predictions)), flush=True)
+                with tqdm.external_write_mode():
+                    show(buffer, predictions)
         return
 
     flags: Counter[str] = Counter()
@@ -114,7 +129,7 @@ def predict_file(
 
     try:
         journal = Journal(output, job)
-        for predictions in predict_from(journal.rows):
+        for _, predictions in predict_from(journal.rows):
             journal.append(predictions)
         write_rows(output, finished(journal), _flat_columns(scorer.config.heads, survey.id_type, windows))
     except OSError as error:

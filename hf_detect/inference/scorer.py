@@ -4,20 +4,17 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import HTTPError
 from torch import Tensor, nn
-from tqdm.auto import tqdm
 from transformers import TokenizersBackend
 
 from ..devices import best_device, prefers_bf16
 from ..errors import InputError, first_line, listed
-from ..fast.packing import can_pack, packed
-from ..fast.pieces import split_packed
 from ..model.answers import Prediction, answer_texts
 from ..model.configuration import DetectorConfig
 from ..model.modeling import DetectorModel
@@ -25,7 +22,9 @@ from ..model.scoring import Batching, Forward, Scored, score_texts
 from ..model.texts import buffers
 from ..model_folder import ENSEMBLE_FILE, ONNX_FILE
 from ..pretrained import loading
+from ..progress import progress_bar
 from .onnx_runtime import onnx_forward
+from .packing import can_pack, packed, split_packed
 
 DTYPES = ("auto", "float32", "bfloat16")
 
@@ -52,11 +51,16 @@ def find_model(name: str | Path) -> Path:
     return folder
 
 
-def load_weights(folder: Path, config: DetectorConfig) -> DetectorModel:
+def load_tokenizer(folder: Path) -> TokenizersBackend:
+    if not (folder / "tokenizer.json").is_file():
+        raise InputError(f"{folder} has no tokenizer.json. Save the detector's tokenizer there too.")
+    return TokenizersBackend.from_pretrained(folder)
+
+
+def load_weights(folder: Path, config: DetectorConfig, **options: Any) -> DetectorModel:
+    options = {"dtype": torch.float32, "output_loading_info": True} | options
     with loading(str(folder), "model"):
-        model, report = DetectorModel.from_pretrained(
-            folder, config=config, dtype=torch.float32, output_loading_info=True
-        )
+        model, report = DetectorModel.from_pretrained(folder, config=config, **options)
     if report["missing_keys"]:
         raise InputError(f"{folder} lacks the weights {listed(sorted(report['missing_keys']), 3)}. Copy it again.")
     return model
@@ -104,7 +108,7 @@ class Scorer:
         folder = find_model(name)
         with loading(str(name), "model"):
             config = DetectorConfig.from_pretrained(folder)
-            tokenizer = TokenizersBackend.from_pretrained(folder)
+            tokenizer = load_tokenizer(folder)
         if (folder / ONNX_FILE).exists():
             forward = onnx_forward(folder / ONNX_FILE)
             return cls(folder, config, tokenizer, forward, torch.device("cpu"), "float32", batching=None)
@@ -114,7 +118,7 @@ class Scorer:
         model, batching = load_weights(folder, config), None
         if device.type == "cpu" and can_pack(model.backbone):
             # A server's batches are too small for sorting to save their padding.
-            packed(model.backbone, config.pooling)
+            packed(model.backbone)
             batching = split_packed
         forward = _torch_forward(model, device, dtype == "bfloat16")
         return cls(folder, config, tokenizer, forward, device, dtype, batching)
@@ -137,7 +141,7 @@ class Scorer:
         return answer_texts(self.config, buffer, self.score(buffer), windows)
 
     def _stream(self, texts: Sequence[str]) -> Iterator[Scored]:
-        with tqdm(total=len(texts), desc="Scoring", unit="text") as progress:
+        with progress_bar("Scoring", len(texts), "text") as progress:
             for buffer in buffers(texts, str):
                 yield from self.score(buffer)
                 progress.update(len(buffer))

@@ -49,7 +49,7 @@ def _answer_logits(heads: Sequence[Head], logits: Tensor) -> list[Prediction]:
         rows = zip(predictions, *(column.tolist() for column in columns), strict=True)
         for prediction, scores, chosen, overridden, uncertain in rows:
             names = list(compress(head.labels, chosen))
-            label = None if uncertain else names if head.kind == "multi" else names[0]
+            label = None if uncertain else head.answer(names)
             prediction["heads"][head.name] = {"label": label, "scores": dict(zip(head.labels, scores, strict=True))}
             for flag, raised in (("override", overridden), ("uncertain", uncertain)):
                 if raised and flag not in prediction["flags"]:

@@ -1,11 +1,13 @@
 """The saved settings of a detector."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from transformers import AutoConfig, PreTrainedConfig
 
-from .heads import Head
+from .heads import Head, HeadLoss
+from .stored_heads import head_from_dict, head_to_dict
 
 FORMAT_VERSION = 1
 
@@ -16,26 +18,31 @@ class DetectorConfig(PreTrainedConfig):
     Attributes:
         text_config: The backbone's own config.
         head_list: Each `Head` as a dict, the main head first. A list, because saved JSON sorts keys.
+        head_losses: Each head's `HeadLoss` as a dict, by its name, for training that goes on.
         pooling: What stands for the text: its `first` token, its `last` real one, the `mean` of them all, or the
             means of its `start_and_rest`.
         pooled_layers: The layers, counted from 1, that `start_and_rest` reads. The others read the last one.
+        global_attention: The first token attends to all others, in a backbone whose attention is otherwise local.
         window_length: Tokens in one pass through the backbone, special ones included.
         min_words: Texts with fewer words are flagged `short`.
         cleaning, undo_evasion: A record of what the saved tokenizer's normaliser does.
         task, label_layout: Which task reads this model's labelled files, and what it needs to do so.
+        has_unrecorded_rows: It went on from a model that had no record of its training rows.
     """
 
     model_type = "hf_detect"
     sub_configs = {"text_config": AutoConfig}
     has_no_defaults_at_init = True
-    keys_to_ignore_at_inference = ["logits", "embeddings"]
+    keys_to_ignore_at_inference = ["head_logits", "embeddings", "hidden_states", "attentions"]
 
     format_version: int = FORMAT_VERSION
     text_config: Any = None
     head_list: list[dict[str, Any]] | None = None
+    head_losses: dict[str, dict[str, Any]] | None = None
     head_dropout: float = 0.1
     pooling: str = "first"
     pooled_layers: list[int] | None = None
+    global_attention: bool = False
     window_length: int = 512
     min_words: int = 5
     cleaning: str = "whitespace"
@@ -43,6 +50,7 @@ class DetectorConfig(PreTrainedConfig):
     task: str = "custom"
     text_column: str = "text"
     label_layout: dict[str, Any] | None = None
+    has_unrecorded_rows: bool = False
 
     def __post_init__(self, **kwargs: Any) -> None:
         if self.format_version > FORMAT_VERSION:
@@ -58,14 +66,25 @@ class DetectorConfig(PreTrainedConfig):
 
     @property
     def heads(self) -> list[Head]:
-        return [Head(**head) for head in self.head_list or []]
+        return [head_from_dict(head) for head in self.head_list or []]
+
+    @property
+    def losses(self) -> dict[str, HeadLoss]:
+        return {name: HeadLoss(**options) for name, options in (self.head_losses or {}).items()}
 
     @property
     def embedding_size(self) -> int:
         return self.text_config.hidden_size * (2 * len(self.pooled_layers) if self.pooled_layers else 1)
 
     def set_heads(self, heads: Sequence[Head]) -> None:
-        self.head_list = [head.to_dict() for head in heads]
+        self.head_list = [head_to_dict(head) for head in heads]
         self.id2label = dict(enumerate(heads[0].labels))
         self.label2id = {label: index for index, label in self.id2label.items()}
-        self.problem_type = "multi_label_classification" if heads[0].kind == "multi" else "single_label_classification"
+        self.problem_type = heads[0].problem_type
+
+    def forget_fitted(self) -> bool:
+        """Undo all that was fitted to the present weights. Returns whether that included a calibration."""
+        heads = self.heads
+        if (undone := [replace(head, fitted=head.fitted.undone()) for head in heads]) != heads:
+            self.set_heads(undone)
+        return any(head.fitted.is_calibrated for head in heads)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from .heads import Head, logit_columns, named
+from .heads import Head, label_index, logit_columns, top_class
 
 
 @dataclass
@@ -35,49 +35,26 @@ class Decision:
         return replace(self, scores=scores, chosen=torch.cat([~applies, applies & self.chosen], dim=-1))
 
 
-def head_probabilities(head: Head, logits: Tensor) -> Tensor:
-    logits = logits / head.temperature
-    if head.kind == "single":
-        return logits.softmax(-1)
-    if head.kind == "binary":
-        logits = torch.cat([-logits, logits], dim=-1)
-    return logits.sigmoid()
-
-
 def decide(heads: Sequence[Head], logits: Tensor) -> dict[str, Decision]:
     """Turn flat logits, one row for each text, into each head's decision."""
     columns = logit_columns(heads)
-    probabilities = {head.name: head_probabilities(head, logits[:, columns[head.name]]) for head in heads}
+    probabilities = {head.name: head.probabilities(logits[:, columns[head.name]]) for head in heads}
     decisions: dict[str, Decision] = {}
     for head in heads:
         scores, overridden = _override(head, heads, probabilities)
-        chosen = choose(head, scores)
+        chosen = head.choose(scores)
         decision = Decision(scores, chosen, scores, chosen, overridden, _too_weak(head, scores, chosen))
-        if head.parent is not None and head.parent_class is not None:
-            index = named(heads, head.parent).labels.index(head.parent_class)
-            decision = decision.under(decisions[head.parent], index)
-        if (above := head.parent or head.auxiliary_to) is not None:
-            decision.uncertain = decision.uncertain | decisions[above].uncertain
+        if head.parent is not None:
+            decision = decision.under(decisions[head.parent.head], label_index(heads, head.parent))
+        if (above := head.parent or head.detects) is not None:
+            decision.uncertain = decision.uncertain | decisions[above.head].uncertain
         decisions[head.name] = decision
     return decisions
 
 
-def _top(scores: Tensor) -> Tensor:
-    return torch.zeros_like(scores, dtype=torch.bool).scatter(-1, scores.argmax(-1, keepdim=True), True)
-
-
-def choose(head: Head, scores: Tensor) -> Tensor:
-    thresholds = scores.new_tensor(head.thresholds or 0.5)
-    if head.kind != "multi":
-        return _top(scores / thresholds)
-    chosen = scores > thresholds
-    if head.fallback is not None:
-        index = head.classes.index(head.fallback)
-        chosen[:, index] = False
-        chosen[:, index] = ~chosen.any(-1)
-    if head.at_least_one:
-        chosen |= _top(scores) & ~chosen.any(-1, keepdim=True)
-    return chosen
+def main_logits(heads: Sequence[Head], logits: Tensor) -> Tensor:
+    """The main head's final scores, as the logits of a transformers classifier."""
+    return heads[0].final_logits(decide(heads, logits)[heads[0].name].scores)
 
 
 def _override(head: Head, heads: Sequence[Head], probabilities: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
@@ -85,10 +62,10 @@ def _override(head: Head, heads: Sequence[Head], probabilities: dict[str, Tensor
     scores = probabilities[head.name]
     offers = torch.zeros_like(scores)
     for other in heads:
-        if other.auxiliary_to == head.name and other.detects is not None and other.override_threshold is not None:
+        if other.detects and other.detects.head == head.name and (least := other.fitted.override_threshold) is not None:
             positive = probabilities[other.name][:, 1]
-            offers[:, head.classes.index(other.detects)] = positive * (positive > other.override_threshold)
-    offer, winner = offers.amax(-1, keepdim=True), _top(offers)
+            offers[:, head.classes.index(other.detects.name)] = positive * (positive > least)
+    offer, winner = offers.amax(-1, keepdim=True), top_class(offers)
     wins = offer > scores.amax(-1, keepdim=True)
     rest = scores * ~winner
     rest = rest / rest.sum(-1, keepdim=True).clamp_min(torch.finfo(scores.dtype).tiny)
@@ -97,7 +74,7 @@ def _override(head: Head, heads: Sequence[Head], probabilities: dict[str, Tensor
 
 
 def _too_weak(head: Head, scores: Tensor, chosen: Tensor) -> Tensor:
-    if head.negative_label is None or head.accuse_below is None:
+    if head.negative_label is None or head.fitted.accuse_below is None:
         return torch.zeros_like(chosen[:, 0])
     negative = head.classes.index(head.negative_label)
-    return ~chosen[:, negative] & (scores[:, negative] >= head.accuse_below)
+    return ~chosen[:, negative] & (scores[:, negative] >= head.fitted.accuse_below)

@@ -1,66 +1,197 @@
-"""What a classification head is. A detector is a backbone and a list of these."""
+"""What a classification head is. A detector is a backbone and a list of these.
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import Any, Literal
+Heads import torch only inside the methods that need it, so that reading files and `--help` do without.
+"""
 
-Kind = Literal["single", "binary", "multi"]
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+# A NumPy array of rows by classes.
+Array = Any
+NO_LABEL = -100
 
 
 @dataclass(frozen=True)
-class Head:
-    """One question that the detector answers about a text.
+class ClassOf:
+    """One class of an earlier head."""
+
+    head: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """What dev rows or calibration fit to a head. It holds only for the weights that it was fitted to.
 
     Attributes:
-        kind: `single` is a softmax over the classes, `binary` one sigmoid for the second of two classes,
-            and `multi` one sigmoid for each class.
-        parent, parent_class: The head applies only where that earlier head answers that class.
-        outside: The answer of a head with a parent where it does not apply.
-        auxiliary_to, detects: The head tells that class of that earlier head from the rest.
-        at_least_one: A `multi` head names its likeliest class when none reaches its threshold.
-        fallback: The class of a `multi` head that holds exactly when no other does.
         temperature: Divides the logits.
-        thresholds: The probability that each class of a `multi` head must pass; 0.5 if absent. Other heads
-            choose the class whose probability is highest in proportion to its threshold.
+        thresholds: One for each class; 0.5 if absent.
         decoding: What submissions need to turn probabilities into the answers that score best in ICM.
         override_threshold: The probability above which an auxiliary head may override its main head.
-        negative_label, accuse_below: Any other answer than this class stands only while its probability is
-            below this bound. Otherwise the answer is uncertain.
+        accuse_below: Any other answer than the negative label stands only while that label's probability is below
+            this bound. Otherwise the answer is uncertain.
     """
 
-    name: str
-    classes: list[str]
-    kind: Kind = "single"
-    parent: str | None = None
-    parent_class: str | None = None
-    outside: str | None = None
-    auxiliary_to: str | None = None
-    detects: str | None = None
-    at_least_one: bool = False
-    fallback: str | None = None
     temperature: float = 1.0
     thresholds: list[float] | None = None
     decoding: dict[str, Any] | None = None
     override_threshold: float | None = None
-    negative_label: str | None = None
     accuse_below: float | None = None
+
+    @property
+    def is_calibrated(self) -> bool:
+        return (self.temperature, self.thresholds, self.accuse_below) != (1.0, None, None)
+
+    def undone(self) -> Fitted:
+        """Overriding and decoding stay switched on, but do nothing until they are fitted again."""
+        decoding = self.decoding and self.decoding | {"thresholds": [0.5] * len(self.decoding["thresholds"])}
+        return Fitted(decoding=decoding, override_threshold=None if self.override_threshold is None else 1.0)
+
+
+@dataclass(frozen=True)
+class HeadLoss:
+    """
+    Attributes:
+        weight: The head's factor in the total loss.
+        balanced: Weigh classes by their inverse frequency in the training rows.
+        smoothing: The share of each target that is spread evenly.
+    """
+
+    weight: float = 1.0
+    balanced: bool = False
+    smoothing: float = 0.0
+
+
+@dataclass(frozen=True)
+class Head(ABC):
+    """One question that the detector answers about a text. Each kind knows its own targets, loss and answer.
+
+    Attributes:
+        parent: The head applies only where this is the answer.
+        outside: The answer of a head with a parent where it does not apply.
+        detects: The head is auxiliary: it tells this class from the rest.
+        negative_label: The innocent class.
+    """
+
+    problem_type: ClassVar[str]
+    description: ClassVar[str]
+    answer_type: ClassVar[type]
+
+    name: str
+    classes: list[str]
+    _: KW_ONLY
+    parent: ClassOf | None = None
+    outside: str | None = None
+    detects: ClassOf | None = None
+    negative_label: str | None = None
+    fitted: Fitted = Fitted()
 
     @property
     def width(self) -> int:
         """How many logits the head has."""
-        return 1 if self.kind == "binary" else len(self.classes)
+        return len(self.classes)
 
     @property
     def labels(self) -> list[str]:
         """Every answer that the head can give, in the order of its scores."""
         return self.classes if self.outside is None else [self.outside, *self.classes]
 
-    def to_dict(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if value is not None}
+    def with_fitted(self, **changes: Any) -> Self:
+        return replace(self, fitted=replace(self.fitted, **changes))
+
+    # Targets
+
+    @staticmethod
+    @abstractmethod
+    def takes(count: int) -> bool:
+        """Whether one vote can name this many classes."""
+
+    @staticmethod
+    @abstractmethod
+    def majority(counts: Array, voters: Array) -> tuple[Array, Array]:
+        """The classes that the votes choose, and as a column, the rows where they are clear."""
+
+    @abstractmethod
+    def shares_of(self, labels: Tensor) -> Tensor:
+        """From the `labels` of a transformers classifier to shares of `self.labels`. NaN stands for no label."""
+
+    @abstractmethod
+    def label_ids(self, gold: Array) -> Array:
+        """From hard golds to the `labels` of a transformers classifier."""
+
+    def class_shares(self, targets: Tensor) -> Tensor:
+        """From targets, one for each logit, to one for each class."""
+        return targets
+
+    # Loss
+
+    @property
+    @abstractmethod
+    def questions(self) -> int:
+        """How many separate questions the loss is a mean of."""
+
+    @abstractmethod
+    def loss(self, logits: Tensor, targets: Tensor, smoothing: float, balance: Tensor | None) -> Tensor:
+        """One value for each row."""
+
+    @abstractmethod
+    def balance(self, targets: Tensor) -> Tensor:
+        """The weights under which rare classes count as much as common ones."""
+
+    @abstractmethod
+    def log_likelihood(self, logits: Tensor, shares: Tensor) -> Tensor:
+        """Of each row's shares of the classes, after temperature."""
+
+    # Answers
+
+    @abstractmethod
+    def probabilities(self, logits: Tensor) -> Tensor:
+        """Of each class, after temperature."""
+
+    @abstractmethod
+    def choose(self, scores: Tensor) -> Tensor:
+        """A mask of the classes that these probabilities choose."""
+
+    @abstractmethod
+    def answer(self, chosen: list[str]) -> Any:
+        """A prediction's `label`."""
+
+    @abstractmethod
+    def final_logits(self, scores: Tensor) -> Tensor:
+        """The logits that a transformers user turns into these scores, as `problem_type` says."""
+
+    @abstractmethod
+    def mean_logits(self, tempered: Tensor) -> Tensor:
+        """The logits whose probabilities are the mean of those of several models, stacked in the first dimension."""
+
+    @abstractmethod
+    def best_votes(self, gains: Tensor, votes: Tensor) -> Tensor:
+        """How many of a row's votes each class should get, for the greatest total of `gains[row, class, count]`."""
+
+    # Judging
+
+    @abstractmethod
+    def claims(self, scores: Array, chosen: Array, gold: Array) -> tuple[Array, Array]:
+        """Each probability that the answers claim, and whether it came true."""
+
+    @abstractmethod
+    def error_confidence(self, scores: Array, gold: Array) -> Array:
+        """How sure each wrong answer was."""
+
+    def with_cuts(self, best_cuts: Callable[[], list[float]]) -> Self:
+        """With a calibrated threshold for each class, if the head decides on each alone."""
+        return self
 
 
-def one_against_rest(name: str, main: Head, detects: str) -> Head:
-    return Head(name, ["no", "yes"], "binary", auxiliary_to=main.name, detects=detects)
+def top_class(scores: Tensor) -> Tensor:
+    return scores.new_zeros(scores.shape).scatter(-1, scores.argmax(-1, keepdim=True), 1).bool()
 
 
 def logit_columns(heads: Sequence[Head]) -> dict[str, slice]:
@@ -74,3 +205,12 @@ def logit_columns(heads: Sequence[Head]) -> dict[str, slice]:
 
 def named(heads: Sequence[Head], name: str) -> Head:
     return next(head for head in heads if head.name == name)
+
+
+def label_index(heads: Sequence[Head], place: ClassOf) -> int:
+    return named(heads, place.head).labels.index(place.name)
+
+
+def labelled_heads(heads: Sequence[Head]) -> list[Head]:
+    """Those with labels of their own. Auxiliary heads take theirs from another."""
+    return [head for head in heads if head.detects is None]

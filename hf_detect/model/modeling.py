@@ -1,19 +1,26 @@
 """The detector: any transformers backbone, pooled, under one linear layer that holds every head."""
 
+import warnings
+from contextlib import suppress
 from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from transformers import AutoModel, PreTrainedModel
-from transformers.utils import ModelOutput
+from transformers import AutoModel, PreTrainedModel, TokenizersBackend
+from transformers.utils import ModelOutput, can_return_tuple
 
+from .backbones import TOKEN_INPUTS, backbone_options, inputs_of, prepare_backbone
 from .configuration import DetectorConfig
-from .decisions import decide
+from .decisions import main_logits
+from .losses import classifier_loss
 from .pooling import pool
+from .remote_code import entry_points, save_code
 
-# Backbones built like BERT: `encoder.layer[i].attention.output` begins the part of a layer that treats tokens alone.
-BERT_FAMILY = {"bert", "roberta", "xlm-roberta"}
+LOCATION_OPTIONS = ("cache_dir", "local_files_only", "revision", "subfolder")
+SAMPLED_WEIGHTS = 64
 
 
 @dataclass
@@ -26,24 +33,33 @@ class DetectorOutput(ModelOutput):
         embeddings: The pooled hidden state.
     """
 
+    loss: Tensor | None = None
     logits: Tensor | None = None
     head_logits: Tensor | None = None
     embeddings: Tensor | None = None
+    hidden_states: tuple[Tensor, ...] | None = None
+    attentions: tuple[Tensor, ...] | None = None
 
 
-def _keep_first_token(_module: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-    return tuple(hidden[:, :1] for hidden in inputs)
+def _reordered(values: Tensor, order: Tensor, dim: int = 1) -> Tensor:
+    """Put each row's tokens, which lie along `dim`, in that row's `order`."""
+    shape = [len(order), *(order.shape[1] if own == dim else 1 for own in range(1, values.ndim))]
+    return values.take_along_dim(order.view(shape), dim)
 
 
 class DetectorModel(PreTrainedModel):
     config_class = DetectorConfig
     base_model_prefix = "backbone"
     supports_gradient_checkpointing = True
+    accepts_loss_kwargs = False
     # The backbone accepts or refuses an attention implementation for itself.
     _supports_sdpa = _supports_flash_attn = _supports_flex_attn = True
 
     def __init__(self, config: DetectorConfig) -> None:
         super().__init__(config)
+        self.tokenizer: Any = None
+        self._location: dict[str, Any] = {}
+        self._weights_when_fitted: dict[str, Tensor] = {}
         text_config = config.text_config
         self._attach(AutoModel.from_config(text_config, attn_implementation=text_config._attn_implementation))
         self.post_init()
@@ -61,33 +77,104 @@ class DetectorModel(PreTrainedModel):
         return model
 
     def _attach(self, backbone: PreTrainedModel) -> None:
-        if hasattr(backbone, "pooler"):
-            backbone.pooler = None  # DDP refuses parameters that get no gradient
-        if backbone.config.model_type in BERT_FAMILY and self.config.pooling == "first":
-            # Nothing reads the last layer's other tokens, and they are most of its cost.
-            backbone.encoder.layer[-1].attention.output.register_forward_pre_hook(_keep_first_token)
+        prepare_backbone(backbone)
         self.backbone = backbone
         self.dropout = nn.Dropout(self.config.head_dropout)
         self.classifier = nn.Linear(self.config.embedding_size, sum(head.width for head in self.config.heads))
 
+    def _run(self, attention_mask: Tensor, inputs: dict[str, Any]) -> tuple[Tensor, Tensor, Any]:
+        output = self.backbone(attention_mask=attention_mask, **backbone_options(self.config, attention_mask, inputs))
+        # The heads cost little, and half precision would round their logits to two or three digits.
+        with torch.autocast(attention_mask.device.type, enabled=False):
+            pooled = pool(self.config, output, attention_mask)
+            return self.classifier(self.dropout(pooled.to(self.classifier.weight.dtype))).float(), pooled, output
+
     def encode(self, input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, Tensor]:
         """Raw logits and embeddings of a right-padded batch."""
-        options = {"use_cache": False} if hasattr(self.backbone.config, "use_cache") else {}
-        if self.config.pooled_layers:
-            options["output_hidden_states"] = True
-        output = self.backbone(input_ids=input_ids, attention_mask=attention_mask, **options)
-        # The heads cost little, and half precision would round their logits to two or three digits.
-        with torch.autocast(input_ids.device.type, enabled=False):
-            pooled = pool(self.config, output, attention_mask)
-            return self.classifier(self.dropout(pooled.to(self.classifier.weight.dtype))).float(), pooled
+        return self._run(attention_mask, {"input_ids": input_ids})[:2]
 
-    def forward(self, input_ids: Tensor, attention_mask: Tensor | None = None, **_ignored: Any) -> DetectorOutput:
+    @can_return_tuple
+    def forward(
+        self,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        token_type_ids: Tensor | None = None,
+        position_ids: Tensor | None = None,
+        inputs_embeds: Tensor | None = None,
+        labels: Tensor | None = None,
+        output_hidden_states: bool | None = None,
+        output_attentions: bool | None = None,
+        **others: Any,
+    ) -> DetectorOutput:
+        """Like any transformers classifier's.
+
+        Args:
+            labels: The main head's class indices, with -100 for none, or its shares or tags as floats. Floats shaped
+                like `head_logits` are the targets of all heads, with NaN for none.
+            others: Those that the backbone names are passed on to it.
+        """
+        if (tokens := inputs_embeds if input_ids is None else input_ids) is None:
+            raise ValueError("Give input_ids or inputs_embeds.")
+        if self.training and torch.is_grad_enabled():
+            self.forget_fitted()
         if attention_mask is None:
-            attention_mask = torch.ones_like(input_ids)
+            attention_mask = torch.ones(tokens.shape[:2], dtype=torch.long, device=tokens.device)
+        want_states = self.config.output_hidden_states if output_hidden_states is None else output_hidden_states
+        want_attentions = self.config.output_attentions if output_attentions is None else output_attentions
+        inputs = {name: others[name] for name in others if name in inputs_of(self.backbone)}
+        inputs |= {"input_ids": input_ids, "inputs_embeds": inputs_embeds}
+        inputs |= {"token_type_ids": token_type_ids, "position_ids": position_ids}
         # Padding moves to the right, where it shifts no backbone's positions.
         order = attention_mask.argsort(dim=-1, descending=True, stable=True)
-        head_logits, embeddings = self.encode(input_ids.gather(1, order), attention_mask.gather(1, order))
+        inputs |= {name: _reordered(inputs[name], order) for name in TOKEN_INPUTS if inputs.get(name) is not None}
+        inputs |= {"output_hidden_states": want_states, "output_attentions": want_attentions}
+        head_logits, embeddings, output = self._run(_reordered(attention_mask, order), inputs)
+
+        states = output.hidden_states if want_states else None
+        attentions = output.attentions if want_attentions else None
+        if (states or attentions) and (order.diff() < 0).any():
+            back = order.argsort(-1)
+            states = states and tuple(_reordered(layer, back) for layer in states)
+            attentions = attentions and tuple(_reordered(_reordered(layer, back, 2), back, 3) for layer in attentions)
         heads = self.config.heads
-        scores = decide(heads, head_logits)[heads[0].name].scores
-        logits = scores.logit(eps=1e-7) if heads[0].kind == "multi" else scores.clamp_min(1e-37).log()
-        return DetectorOutput(logits=logits, head_logits=head_logits, embeddings=embeddings)
+        loss = None if labels is None else classifier_loss(heads, self.config.losses, head_logits, labels)
+        return DetectorOutput(loss, main_logits(heads, head_logits), head_logits, embeddings, states, attentions)
+
+    def forget_fitted(self) -> None:
+        """Drop temperatures and thresholds, for weights that change."""
+        self._weights_when_fitted = {}
+        if self.config.forget_fitted():
+            warnings.warn("The weights change, so the calibration is dropped. Calibrate the model again.", stacklevel=1)
+
+    def _sample_weights(self) -> dict[str, Tensor]:
+        loaded = ((name, weight.detach().flatten()) for name, weight in self.named_parameters() if not weight.is_meta)
+        return {name: flat[:: max(1, len(flat) // SAMPLED_WEIGHTS)].to("cpu", copy=True) for name, flat in loaded}
+
+    @classmethod
+    def from_pretrained(cls, *args: Any, **options: Any) -> Any:
+        loaded = super().from_pretrained(*args, **options)
+        model = loaded[0] if isinstance(loaded, tuple) else loaded
+        model._location = {name: options[name] for name in LOCATION_OPTIONS if name in options}
+        model._weights_when_fitted = model._sample_weights()
+        return loaded
+
+    def own_tokenizer(self) -> Any:
+        """The tokenizer that holds this model's cleaning. `None` if the model's folder has gone."""
+        if self.tokenizer is None and self.name_or_path:
+            with suppress(OSError, ValueError):
+                self.tokenizer = TokenizersBackend.from_pretrained(self.name_or_path, **self._location)
+        return self.tokenizer
+
+    def save_pretrained(self, save_directory: str | PathLike, is_main_process: bool = True, **options: Any) -> None:
+        """Also writes the tokenizer and all the code, so that the folder loads by every route."""
+        # A loop of one's own can change the weights without ever leaving evaluation mode.
+        if before := self._weights_when_fitted:
+            now = self._sample_weights()
+            if not all(name in before and own.equal(before[name].to(own.dtype)) for name, own in now.items()):
+                self.forget_fitted()
+        self.config.update(entry_points())
+        super().save_pretrained(save_directory, is_main_process=is_main_process, **options)
+        if self.should_save_on_this_rank(is_main_process):
+            save_code(DetectorModel, Path(save_directory))
+            if (tokenizer := self.own_tokenizer()) is not None:
+                tokenizer.save_pretrained(save_directory)

@@ -4,23 +4,22 @@ from pathlib import Path
 
 from transformers.dynamic_module_utils import custom_object_save
 
-from .configuration import DetectorConfig
-from .modeling import DetectorModel
-from .pipeline import DetectorPipeline
-
-MODEL = f"modeling.{DetectorModel.__name__}"
-ENTRY_POINTS = {
-    "auto_map": {
-        "AutoConfig": f"configuration.{DetectorConfig.__name__}",
-        "AutoModel": MODEL,
-        "AutoModelForSequenceClassification": MODEL,
-    },
-    "custom_pipelines": {
-        "text-classification": {"impl": f"pipeline.{DetectorPipeline.__name__}", "pt": ["AutoModel"], "type": "text"}
-    },
-}
+MODEL = "modeling.DetectorModel"
+PIPELINE = {"impl": "pipeline.DetectorPipeline", "pt": ["AutoModel"], "type": "text"}
 
 
-def save_code(folder: Path) -> None:
-    for entry_point in (DetectorModel, DetectorPipeline):
+def entry_points() -> dict[str, dict]:
+    """The config's keys that name the classes."""
+    models = dict.fromkeys(("AutoModel", "AutoModelForSequenceClassification"), MODEL)
+    return {
+        "auto_map": {"AutoConfig": "configuration.DetectorConfig", **models},
+        "custom_pipelines": {"text-classification": dict(PIPELINE)},
+    }
+
+
+def save_code(model_class: type, folder: Path) -> None:
+    # Slow to import. Being named here also makes transformers fetch the pipeline's files with the model's.
+    from .pipeline import DetectorPipeline
+
+    for entry_point in (model_class, DetectorPipeline):
         custom_object_save(entry_point, folder)

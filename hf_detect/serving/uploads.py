@@ -6,10 +6,10 @@ from io import BytesIO
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
-from ..data.reader import Source, Text
+from ..data.io.outputs import flat_prediction, write_rows
+from ..data.io.reader import Source, Text
 from ..errors import InputError
 from ..model.answers import Prediction
-from ..outputs import flat_prediction, write_rows
 from .limits import MAX_BODY_BYTES
 
 SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".txt", ".xlsx")

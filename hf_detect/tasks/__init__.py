@@ -1,8 +1,7 @@
 """The tasks. Each says which heads it has, how its files look and how it is scored. Importing them needs no torch."""
 
-from .base import Task
-from .custom import Custom
-from .exist import Exist
-from .pan import Pan
+from .custom.task import Custom
+from .exist.task import Exist
+from .pan.task import Pan
 
-TASKS: dict[str, Task] = {task.name: task for task in (Pan(), Exist(), Custom())}
+__all__ = ["Custom", "Exist", "Pan"]

@@ -6,11 +6,11 @@ from typing import Any
 import evaluate
 from datasets import Features, List, Value
 
-from ..data.rows import Row
+from ..data.io.rows import Row
 from ..errors import InputError, listed
-from . import pan
-from .exist_files import SUBTASKS
-from .exist_scoring import VALUE, hard_metrics, soft_metrics, value_matrix
+from .exist.files import SUBTASKS
+from .exist.scoring import VALUE, hard_metrics, soft_metrics, value_matrix
+from .pan import task as pan
 
 
 def _info(description: str | None, feature: Any) -> evaluate.MetricInfo:

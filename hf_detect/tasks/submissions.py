@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..data.reader import Text
-from ..data.rows import Row, is_blank
+from ..data.io.reader import Text
+from ..data.io.rows import Row, is_blank
 from ..errors import InputError, listed
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def refuse_ids(source: str, ids: Collection[str], problem: str) -> None:
 
 def decide_all(scorer: "Scorer", texts: Sequence[Text], negative: str) -> tuple[dict[str, "Decision"], np.ndarray]:
     """A submission needs a class for every row. Returns the decisions and the empty rows, and counts the doubtful."""
-    from ..metrics.decoding import decode
+    from ..evaluation.decoding import decode
     from ..model.decisions import decide
 
     logits = scorer.logits([item.text for item in texts])

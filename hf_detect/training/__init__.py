@@ -1,1 +1,1 @@
-"""Settings, losses, the Trainer subclass, export and publishing."""
+"""The arguments, the Trainer subclass, and the way from rows to a finished model."""

@@ -7,14 +7,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..data.gold import Labelled, known
-from ..data.rows import fold, is_blank, missing_column
-from ..data.votes import class_name
+from ..data.io.rows import fold, is_blank, missing_column
+from ..data.labels.gold import Labelled, known
+from ..data.labels.votes import class_name
 from ..errors import InputError
 from ..model.heads import Head
 
 TEMPERATURE = 0.1
 NO_KIND = -1
+# The column of a batch that holds `row_kinds`.
+KINDS = "contrastive_kinds"
 
 
 def row_kinds(heads: Sequence[Head], data: Labelled, column: str | None) -> np.ndarray:

@@ -1,30 +1,95 @@
-"""From labelled rows to the token ids and targets that the trainer reads."""
+"""From labelled rows to the datasets that the trainer reads."""
 
+import json
 import logging
+import math
 from collections.abc import Sequence
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
+import pyarrow
 from datasets import Dataset
 
-from ..data.reader import Text
+from ..data.cleaning import build_cleaner, clean_texts, rebuild_tokenizer
+from ..data.io.reader import Text
+from ..data.labels.gold import Labelled, training_targets
+from ..generation.augmentation import augment_rows
+from ..model.backbones import TOKEN_INPUTS
+from ..model.configuration import DetectorConfig
 from ..model.texts import buffers, encodable
+from .arguments import DetectorArguments
+from .batches import FILLER
+from .contrastive import KINDS, check_contrasts, row_kinds
 
 logger = logging.getLogger(__name__)
 
+# A user's column of one of these names would be taken for ours.
+RESERVED = {*TOKEN_INPUTS, "attention_mask", "labels", KINDS, FILLER}
 
-def clean_texts(texts: Sequence[Text], cleaner: Any) -> list[str]:
-    return [cleaner.normalize_str(encodable(item.text)) for item in texts]
+
+class Encoder:
+    """Turns rows into `input_ids`, flat float `labels`, and the rows' own columns."""
+
+    def __init__(self, config: DetectorConfig, backbone_tokenizer: Any, args: DetectorArguments) -> None:
+        self.heads, self.args = config.heads, args
+        self._cleaner = build_cleaner(config.cleaning, config.undo_evasion)
+        self.tokenizer = rebuild_tokenizer(backbone_tokenizer, config.window_length, self._cleaner)
+        # Cleaning comes before augmentation and not again after it, where it would strip what AEDA adds.
+        self._plain_tokenizer = rebuild_tokenizer(backbone_tokenizer, config.window_length)
+
+    def targets(self, rows: Labelled) -> np.ndarray:
+        return training_targets(self.heads, rows.gold, soft=self.args.labels == "soft")
+
+    def for_training(self, rows: Labelled) -> tuple[Dataset, str]:
+        """The rows and their variants, and a digest of what they teach."""
+        args, texts, own = self.args, clean_texts(rows.texts, self._cleaner), {"labels": self.targets(rows)}
+        digest = sha256("\n".join(texts).encode() + np.nan_to_num(own["labels"], nan=-1).tobytes()).hexdigest()
+        if args.contrastive_weight:
+            own[KINDS] = row_kinds(self.heads, rows, args.contrastive_column)
+            check_contrasts(own[KINDS], args.train_batch_size)
+        with args.main_process_first(desc="augmentation"):
+            variants = augment_rows(texts, [item.row for item in rows.texts], args, args.seed)
+        added = [(row, text) for versions in variants.values() for row, text in enumerate(versions) if text.strip()]
+        origins = [*range(len(texts)), *(row for row, _ in added)]
+        ids = self._token_ids(texts + [text for _, text in added], "training")
+        columns = _columns([rows.texts[row] for row in origins])
+        return Dataset.from_dict({"input_ids": ids, **{key: own[key][origins] for key in own}, **columns}), digest
+
+    def for_scoring(self, texts: Sequence[Text], targets: np.ndarray | None, role: str) -> Dataset:
+        ids = self._token_ids(clean_texts(texts, self._cleaner), role)
+        return Dataset.from_dict(
+            {"input_ids": ids, **({} if targets is None else {"labels": targets}), **_columns(texts)}
+        )
+
+    def _token_ids(self, texts: Sequence[str], role: str) -> list[np.ndarray]:
+        """The trainer sees the first window of each text."""
+        tokenizer, ids, cut = self._plain_tokenizer, [], 0
+        for buffer in buffers(texts, str):
+            for encoding in tokenizer(buffer, truncation=True, return_overflowing_tokens=False).encodings:
+                ids.append(np.array(encoding.ids or [tokenizer.pad_token_id], dtype=np.int32))
+                cut += bool(encoding.overflowing)
+        if cut:
+            message = "%d of %d %s texts are over %d tokens. Training sees their start; prediction scores all windows."
+            logger.warning(message, cut, len(texts), role, tokenizer.model_max_length)
+        if empty := sum(not text for text in texts):
+            logger.warning("%d of %d %s texts are empty, so their scores mean nothing.", empty, len(texts), role)
+        return ids
 
 
-def tokenize(texts: Sequence[str], targets: np.ndarray, tokenizer: Any, role: str) -> Dataset:
-    """Training sees the first window of each text."""
-    ids, cut = [], 0
-    for buffer in buffers(texts, str):
-        for encoding in tokenizer(buffer, truncation=True, return_overflowing_tokens=False).encodings:
-            ids.append(np.array(encoding.ids, dtype=np.int32))
-            cut += bool(encoding.overflowing)
-    if cut:
-        message = "%d of %d %s texts are over %d tokens. Training sees their start; prediction scores all windows."
-        logger.warning(message, cut, len(texts), role, tokenizer.model_max_length)
-    return Dataset.from_dict({"input_ids": ids, "labels": targets})
+def _columns(texts: Sequence[Text]) -> dict[str, pyarrow.Array]:
+    names = (name for name in texts[0].row.values if name not in RESERVED)
+    return {encodable(name): _column([item.row.values.get(name) for item in texts]) for name in names}
+
+
+def _column(cells: list[Any]) -> pyarrow.Array:
+    """Gaps among numbers are NaN. Whatever Arrow cannot hold as it is becomes JSON."""
+    kinds = set(map(type, cells))
+    if (filled := kinds - {type(None)}) and filled <= {int, float, bool} and len(kinds) > 1:
+        cells = [math.nan if cell is None else cell + 0 for cell in cells]
+    try:
+        if dict not in kinds:
+            return pyarrow.array([encodable(cell) if isinstance(cell, str) else cell for cell in cells])
+    except (pyarrow.ArrowException, OverflowError, UnicodeError):
+        pass
+    return pyarrow.array([json.dumps(cell, default=str) for cell in cells])

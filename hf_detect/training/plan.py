@@ -3,21 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..model.heads import Head
-
-
-@dataclass(frozen=True)
-class HeadLoss:
-    """
-    Attributes:
-        weight: The head's factor in the total loss.
-        balanced: Weigh classes by their inverse frequency in the training rows.
-        smoothing: The share of each target that is spread evenly.
-    """
-
-    weight: float = 1.0
-    balanced: bool = False
-    smoothing: float = 0.0
+from ..model.heads import Head, HeadLoss
 
 
 @dataclass(frozen=True)

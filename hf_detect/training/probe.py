@@ -1,80 +1,114 @@
 """`--linear_probe`: the backbone stays frozen, reads each row once, and the heads are fitted on its embeddings."""
 
-import logging
 import time
+from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from tqdm.auto import tqdm
 from transformers.trainer_utils import TrainOutput, speed_metrics
 
 from ..errors import InputError
-from .trainer import DetectorTrainer
-
-logger = logging.getLogger(__name__)
+from ..model.decisions import main_logits
+from ..model.modeling import DetectorOutput
+from ..progress import progress_bar
+from .batches import Batch, as_column
 
 MAX_ITERATIONS = 500
 # Keeps the rounding noise of a constant feature from being scaled up into a signal.
 MIN_SPREAD = 1e-3
 
 
-class ProbeTrainer(DetectorTrainer):
-    """Penalised logistic regression. Every process embeds its share of the rows, and the main one fits the heads."""
+class _Probe(nn.Module):
+    """Stands in for the model in `compute_loss`: a change to its heads, over all rows at once.
 
-    def __init__(self, *args: Any, penalty: float, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.penalty = penalty
-        self.model.backbone.requires_grad_(False)
+    It works on standardised features, so that the penalty treats them alike.
+    """
 
-    def train(self, *_args: Any, **_kwargs: Any) -> TrainOutput:
-        logger.info("A linear probe reads each row once. Epochs, steps and the learning rate do not apply.")
-        start = time.time()
-        embeddings, loss = self._embed(), 0.0
-        if self.args.process_index == 0:
-            loss = self._fit_heads(embeddings, self.train_dataset.with_format("torch")["labels"][:])
-        return TrainOutput(0, loss, speed_metrics("train", start, len(self.train_dataset)) | {"train_loss": loss})
+    def __init__(self, model: Any, embeddings: Tensor) -> None:
+        super().__init__()
+        self.config, self.heads = model.config, model.config.heads
+        self.before = nn.functional.linear(embeddings, *(own.detach().cpu() for own in model.classifier.parameters()))
+        self.mean, self.spread = embeddings.mean(0), embeddings.std(0, correction=0).clamp_min(MIN_SPREAD)
+        self.features = embeddings.sub_(self.mean).div_(self.spread)
+        self.weight = nn.Parameter(torch.zeros(self.before.shape[1], embeddings.shape[1]))
+        self.bias = nn.Parameter(torch.zeros(self.before.shape[1]))
+
+    def forward(self, *_tokens: Any, **_others: Any) -> DetectorOutput:
+        logits = self.before + nn.functional.linear(self.features, self.weight, self.bias)
+        return DetectorOutput(logits=main_logits(self.heads, logits), head_logits=logits, embeddings=self.features)
 
     @torch.no_grad()
-    def _embed(self) -> Tensor:
-        model, is_main = self.model.to(self.args.device).eval(), self.args.process_index == 0
-        embeddings, done = torch.empty(len(self.train_dataset) if is_main else 0, model.config.embedding_size), 0
-        batches = self.get_test_dataloader(self.train_dataset)
-        with self.fast_path.applied(self.train_dataset), self.accelerator.autocast():
-            for batch in tqdm(batches, desc="Embedding", disable=self.args.disable_tqdm or not is_main):
-                own = model(input_ids=batch["input_ids"], attention_mask=batch["attention_mask"]).embeddings
-                if not (gathered := self.accelerator.gather_for_metrics(own)).isfinite().all():
-                    raise InputError("The backbone's states are not finite. Use --bf16 or full precision.")
-                if is_main:
-                    embeddings[done : done + len(gathered)] = gathered
-                done += len(gathered)
-        return embeddings
+    def add_to(self, classifier: nn.Linear) -> None:
+        weight = self.weight / self.spread
+        classifier.weight.add_(weight.to(classifier.weight.device))
+        classifier.bias.add_((self.bias - weight @ self.mean).to(classifier.bias.device))
 
-    def _fit_heads(self, embeddings: Tensor, targets: Tensor) -> float:
-        """Fit on standardised features, so that the penalty treats them alike. Returns the loss without it."""
-        mean, spread = embeddings.mean(0), embeddings.std(0, correction=0).clamp_min(MIN_SPREAD)
-        features = embeddings.sub_(mean).div_(spread)
-        weight = torch.zeros(targets.shape[1], features.shape[1], requires_grad=True)
-        bias = torch.zeros(targets.shape[1], requires_grad=True)
-        optimizer = torch.optim.LBFGS(
-            [weight, bias], max_iter=MAX_ITERATIONS, history_size=20, line_search_fn="strong_wolfe"
-        )
 
-        # Heads and tags share no weights, so each counts once: any other factor would only rescale its penalty.
-        factors = {head.name: head.width if head.kind == "multi" else 1 for head in self.model.config.heads}
+def fit_probe(trainer: Any, is_new: bool) -> TrainOutput:
+    """Penalised logistic regression. Every process embeds its share of the rows, and the main one fits the heads."""
+    start, classifier = time.time(), trainer.model.classifier
+    if is_new:
+        nn.init.zeros_(classifier.weight)
+    embeddings, loss = _embed(trainer), 0.0
+    if trainer.args.process_index == 0:
+        loss = _fit_heads(trainer, _Probe(trainer.model, embeddings).eval(), is_new)
+    if trainer.args.world_size > 1:
+        for parameter in classifier.parameters():
+            torch.distributed.broadcast(parameter.data, src=0)
+    return TrainOutput(0, loss, speed_metrics("train", start, len(trainer.train_dataset)) | {"train_loss": loss})
 
-        def row_losses() -> dict[str, Tensor]:
-            return self.detector_loss(nn.functional.linear(features, weight, bias), targets)
 
-        def objective() -> Tensor:
-            optimizer.zero_grad()
-            losses = torch.stack([loss.mean() * factors[name] for name, loss in row_losses().items()])
-            value = losses.sum() + self.penalty * weight.square().sum()
-            value.backward()
-            return value
+@torch.no_grad()
+def _embed(trainer: Any) -> Tensor:
+    args, rows = trainer.args, len(trainer.train_dataset)
+    model, is_main = trainer.model.to(args.device).eval(), args.process_index == 0
+    embeddings, done = torch.empty(rows if is_main else 0, model.config.embedding_size), 0
+    with (
+        trainer.accelerator.autocast(),
+        progress_bar("Embedding", rows, "row", disable=args.disable_tqdm or not is_main) as bar,
+    ):
+        for batch in trainer.batches_in_order(trainer.train_dataset):
+            own = model(input_ids=batch["input_ids"], attention_mask=batch["attention_mask"]).embeddings
+            if not (gathered := trainer.accelerator.gather_for_metrics(own)).isfinite().all():
+                raise InputError("The backbone's states are not finite. Use --bf16 or full precision.")
+            if is_main:
+                embeddings[done : done + len(gathered)] = gathered
+            done += len(gathered)
+            bar.update(len(gathered))
+    return embeddings
 
+
+def _all_rows(dataset: Any) -> Batch:
+    columns = {name: as_column(cells) for name, cells in dataset.remove_columns("input_ids")[:].items()}
+    no_tokens = torch.empty(len(dataset), 0, dtype=torch.long)
+    return columns | {"labels": torch.tensor(columns["labels"]), "input_ids": no_tokens, "attention_mask": no_tokens}
+
+
+def _fit_heads(trainer: Any, probe: _Probe, is_new: bool) -> float:
+    """Returns the loss without its penalty."""
+    rows, loss = _all_rows(trainer.train_dataset), trainer.detector_loss
+    optimizer = torch.optim.LBFGS(
+        probe.parameters(), max_iter=MAX_ITERATIONS, history_size=20, line_search_fn="strong_wolfe"
+    )
+    # Left free, the bias would rule out a class that the detector knows and these rows lack.
+    penalised = [probe.weight] if is_new else [probe.weight, probe.bias]
+
+    def objective() -> Tensor:
+        optimizer.zero_grad()
+        penalty = trainer.args.probe_penalty * sum(own.square().sum() for own in penalised)
+        value = trainer.compute_loss(probe, dict(rows), num_items_in_batch=len(probe.features)) + penalty
+        value.backward()
+        return value
+
+    # Heads and tags share no weights, so each counts once: any other factor would only rescale its penalty.
+    trainer.detector_loss = alike = copy(loss)
+    alike.options = {head.name: replace(loss.options[head.name], weight=head.questions) for head in probe.heads}
+    try:
         optimizer.step(objective)
-        with torch.no_grad():
-            self.model.classifier.weight.copy_(weight / spread)
-            self.model.classifier.bias.copy_(bias - (weight / spread) @ mean)
-            return self.detector_loss.total(row_losses()).mean().item()
+    finally:
+        trainer.detector_loss = loss
+    probe.add_to(trainer.model.classifier)
+    with torch.no_grad():
+        return trainer.compute_loss(probe, rows, num_items_in_batch=len(probe.features)).item()

@@ -1,63 +1,111 @@
-"""The recipes' own settings, beside those of `TrainingArguments`. Needs no torch, so that `--help` is quick."""
+"""Our own settings, beside those of `TrainingArguments`. Needs no torch, so that `--help` is quick."""
 
-import math
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field, fields
+from functools import cache
+from os import PathLike, fspath
+from typing import Annotated, Any, Literal, get_origin, get_type_hints
 
-from ..data.augmentation.options import AugmentationOptions, setting
+from annotated_types import Ge, Gt, Lt
+
+from ..errors import listed
+from ..generation.augmentation.options import AugmentationOptions, setting
+
+Count = Annotated[int, Ge(1)]
+
+
+@dataclass
+class RunSettings:
+    """What a command or recipe trains, and on which rows. From Python, a file may also be a table in memory."""
+
+    model_name_or_path: str = setting(
+        "FacebookAI/roberta-base", "The backbone, or a finished detector to go on from: a name on the Hub, or a folder."
+    )
+    train_file: str | None = setting(None, "Labelled rows: a file, or hub:NAME:SPLIT.")
+    dev_file: str | None = setting(None, "Labelled rows that choose the checkpoint. Without it, some are split off.")
+    test_file: str | None = setting(None, "Rows to answer after training, into OUTPUT_DIR/results.")
+    folds: Count = setting(1, "Train this many models, each leaving out one fold, and average them.")
+
+
+@dataclass
+class LabelSettings:
+    """Which heads a user's own file gives. The shared tasks have theirs already."""
+
+    label_columns: list[str] = field(
+        default_factory=list, metadata={"help": "One head for each, the main one first. By default `label`."}
+    )
+    # A list of dicts, or the same in JSON.
+    heads: Any = setting(None, "For a YAML config: hierarchy, votes, weights and auxiliary heads.")
 
 
 @dataclass
 class Settings(AugmentationOptions):
-    model_name_or_path: str = setting("FacebookAI/roberta-base", "The backbone: a name on the Hub, or a folder.")
-    train_file: str | None = setting(None, "Labelled rows: a file, or hub:NAME:SPLIT.")
-    dev_file: str | None = setting(None, "Labelled rows that choose the checkpoint. Without it, some are split off.")
-    dev_fraction: float = setting(0.1, "The share of rows to split off when there is no --dev_file.")
-    test_file: str | None = setting(None, "Rows to answer after training, into OUTPUT_DIR/results.")
+    dev_fraction: Annotated[float, Gt(0), Lt(1)] = setting(
+        0.1, "The share of rows to split off when there is no --dev_file."
+    )
     text_column: str | None = setting(None, "The column that holds the texts.")
-    max_length: int | None = setting(None, "Tokens in a window; by default 512, or the backbone's limit if lower.")
-    max_train_samples: int | None = setting(None, "Train on a seeded random sample of this many rows.")
+    max_length: Count | None = setting(None, "Tokens in a window; by default 512, or the backbone's limit if lower.")
+    max_train_samples: Count | None = setting(None, "Train on a seeded random sample of this many rows.")
     labels: Literal["hard", "soft"] = setting("soft", "Learn the majority's answer, or the shares of the votes.")
-    cleaning: Literal["whitespace", "tweet", "letters"] = setting("whitespace", "How texts are cleaned.")
-    undo_evasion: bool = setting(True, "Undo zero-width, full-width and look-alike letters.")
+    cleaning: Literal["whitespace", "tweet", "letters"] | None = setting(None, "How texts are cleaned.")
+    undo_evasion: bool | None = setting(None, "Undo zero-width, full-width and look-alike letters. Default: True.")
     mean_pooling: bool = setting(False, "The heads read the mean of all tokens, instead of one token.")
     linear_probe: bool = setting(False, "Freeze the backbone, and fit the heads on the states of three layers.")
-    probe_penalty: float = setting(0.03, "The factor of the linear probe's squared weights in its loss.")
-    head_dropout: float = setting(0.1, "Dropout in front of the heads.")
+    probe_penalty: Annotated[float, Gt(0)] = setting(
+        0.03, "The factor of the linear probe's squared weights in its loss."
+    )
+    head_dropout: Annotated[float, Ge(0), Lt(1)] = setting(0.1, "Dropout in front of the heads.")
     override: bool = setting(True, "Let a sure auxiliary head override its main head.")
     decode_votes: bool = setting(False, "Fit on dev the answers that score best in ICM, for submissions.")
-    contrastive_weight: float = setting(0.0, "The factor of a supervised contrastive loss on the embeddings.")
+    contrastive_weight: Annotated[float, Ge(0)] = setting(
+        0.0, "The factor of a supervised contrastive loss on the embeddings."
+    )
     contrastive_column: str | None = setting(None, "The column whose values it draws together; by default the class.")
-    folds: int = setting(1, "Train this many models, each leaving out one fold, and average them.")
     early_stopping_patience: int = setting(0, "Stop after this many evaluations without a gain; 0 never stops.")
     use_peft: bool = setting(False, "Train LoRA adapters and the heads. The finished model is merged.")
-    lora_r: int = setting(16, "LoRA's rank.")
-    lora_alpha: int = setting(32, "LoRA's scale.")
+    lora_r: Count = setting(16, "LoRA's rank.")
+    lora_alpha: Count = setting(32, "LoRA's scale.")
     load_in_4bit: bool = setting(False, "QLoRA: hold the frozen backbone in 4 bits. Needs --use_peft.")
     fast_path: bool = setting(True, "False trains by Trainer's plain path, for comparison.")
     slice_by: list[str] = field(default_factory=list, metadata={"help": "Columns to break the report down by."})
     overwrite_output_dir: bool = setting(False, "Replace a finished model, or an interrupted run, in OUTPUT_DIR.")
 
-    def problems(self) -> list[str]:
-        """Everything that is wrong with these values."""
-        positive = ("max_length", "max_train_samples", "lora_r", "lora_alpha", "folds")
-        values: dict[str, Any] = vars(self)
-        problems = [
-            f"--{name} must be at least 1." for name in positive if values[name] is not None and values[name] < 1
-        ]
-        if not 0 < self.dev_fraction < 1:
-            problems.append("--dev_fraction must lie between 0 and 1.")
-        if not 0 <= self.head_dropout < 1:
-            problems.append("--head_dropout must be from 0 to under 1.")
-        if not self.contrastive_weight >= 0 or (self.contrastive_column and not self.contrastive_weight):
+    def conflicts(self, adapters: bool) -> list[str]:
+        """The settings that do not go together."""
+        problems = []
+        if self.contrastive_column and not self.contrastive_weight:
             problems.append("The contrastive loss needs a --contrastive_weight above 0.")
-        if self.load_in_4bit and not self.use_peft:
+        if self.load_in_4bit and not adapters:
             problems.append("--load_in_4bit freezes the backbone. Add --use_peft.")
-        if not 0 < self.probe_penalty < math.inf:
-            problems.append("--probe_penalty must be a number above 0.")
-        problems += [
+        asked = {"use_peft": adapters, "contrastive_weight": self.contrastive_weight, "mean_pooling": self.mean_pooling}
+        return problems + [
             f"--linear_probe has a frozen backbone and its own pooling, so it cannot take --{name}."
-            for name in ("use_peft", "contrastive_weight", "mean_pooling")
-            if self.linear_probe and values[name]
+            for name, value in asked.items()
+            if self.linear_probe and value
         ]
-        return problems
+
+
+@cache
+def _validator(hint: Any) -> Any:
+    from pydantic import ConfigDict, TypeAdapter
+
+    return TypeAdapter(hint, config=ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True))
+
+
+def validate(values: Any, hints: dict[str, Any]) -> list[str]:
+    """Give these attributes of `values` their types, as a flag's text would get them. Returns what is wrong."""
+    from pydantic import ValidationError
+
+    problems = []
+    for name, hint in hints.items():
+        value = fspath(given) if isinstance(given := getattr(values, name), PathLike) else given
+        is_one_of_a_list = get_origin(hint) is list and isinstance(value, str)
+        try:
+            setattr(values, name, _validator(hint).validate_python([value] if is_one_of_a_list else value))
+        except ValidationError as error:
+            problems.append(f"--{name} is {listed([value])}. {error.errors()[0]['msg']}.")
+    return problems
+
+
+def hints_of(settings_type: type) -> dict[str, Any]:
+    hints = get_type_hints(settings_type, include_extras=True)
+    return {own.name: hints[own.name] for own in fields(settings_type)}

@@ -1,125 +1,377 @@
-"""The Trainer subclass: a loss for each head, and a batch run in pieces that need little padding."""
+"""`DetectorTrainer`: from a model's name and rows of text to a finished detector."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import nullcontext
+from collections.abc import Callable
+from contextlib import ExitStack
+from copy import deepcopy
+from dataclasses import replace
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.utils.data import SequentialSampler
-from transformers import Trainer
-from transformers.trainer import TRAINING_ARGS_NAME
+from datasets import Dataset
+from torch.utils.data import DataLoader
+from transformers import DataCollatorWithPadding, EarlyStoppingCallback, PrinterCallback, set_seed
+from transformers.trainer import DEFAULT_PROGRESS_CALLBACK, TRAINING_ARGS_NAME
+from transformers.trainer_utils import TrainOutput, denumpify_detensorize
 
+from ..data.io.reader import Data, read_texts
+from ..data.labels.gold import Labelled, known
+from ..devices import naming_lack_of_memory
 from ..errors import InputError
-from .contrastive import NO_KIND, contrastive_losses
-from .fast_path import FastPath
-from .losses import DetectorLoss
+from ..evaluation.metrics import fit_on_dev, has_dev_fit
+from ..model.backbones import BERT_FAMILY
+from ..model.losses import DetectorLoss
+from ..pretrained import without_bars
+from ..progress import tell
+from .adapters import adapter_config, loading_options, with_adapters
+from .arguments import DetectorArguments, check_reporting, own_copy, settle_precision
+from .batches import Collator
+from .callbacks.card import CardCallback
+from .callbacks.checkpoints import RecordCallback, check_same_run, run_identity
+from .callbacks.hub import HubCallback
+from .callbacks.terminal import TerminalCallback
+from .examples import Encoder
+from .fast.path import FastPath
+from .finishing import Finisher
+from .judging import HeadsOutput, by_head, check_selection_metric, joined_logits, measure
+from .labelled import check_judgeable, usable_rows
+from .loop import StepTrainer
+from .output_dir import check_is_folder, check_output_dir, check_replaceable, remove_checkpoints, resumed_checkpoint
+from .plan import Plan
+from .probe import fit_probe
+from .run_setup import set_up, settle_reading
+from .search import apply_trial, default_objective
+from .start import Start, start_from
+from .task import Task
 
-Batch = dict[str, Tensor]
 
+class DetectorTrainer(StepTrainer):
+    """A `Trainer` for text detectors. It finds the heads in the label columns, and tokenises for itself.
 
-class DetectorTrainer(Trainer):
-    """Trains a `DetectorModel` on rows of `input_ids` and flat float `labels`.
-
-    The loss is a mean over all rows of an optimiser step, whatever its division into processes, accumulation
-    steps and pieces. The contrastive loss, which needs a column of `kinds`, compares the rows of one device's batch.
+    Args:
+        model: A backbone, or a finished detector to go on from: its name, its folder, or the loaded model.
+        args: A `DetectorArguments`. The trainer works on a copy, `trainer.args`.
+        train_dataset, eval_dataset: Rows with a text and labels: a Dataset, a DataFrame, a list of dicts or a file.
+            Without `eval_dataset`, `args.dev_fraction` of the training rows are split off.
+        data_collator: Pads `input_ids` and stacks `labels`. Giving one switches the fast path off.
+        processing_class: The tokenizer, if it cannot be found by the model's name.
+        model_init: Returns what `model` takes, anew for each call of `train`.
+        compute_metrics: Adds to the built-in metrics. It gets the main head's logits and labels on the rows that
+            have a clear label, and every head's under `.heads`.
+        peft_config: Adapters to train along with the heads. `save_model` merges them.
+        task, plan: A recipe's `run.task`, and the heads from its `run.build_heads`.
     """
 
-    loss_is_scaled_for_ga = True
+    args: DetectorArguments
+    control: Any
 
     def __init__(
-        self, *args: Any, loss: DetectorLoss, contrastive_weight: float = 0.0, fast_path: bool = True, **kwargs: Any
+        self,
+        model: Any = None,
+        args: DetectorArguments | None = None,
+        data_collator: Callable | None = None,
+        train_dataset: Data = None,
+        eval_dataset: Data = None,
+        processing_class: Any = None,
+        model_init: Callable | None = None,
+        compute_metrics: Callable | None = None,
+        callbacks: list[Any] | None = None,
+        optimizers: tuple[Any, Any] = (None, None),
+        optimizer_cls_and_kwargs: tuple[Any, dict[str, Any]] | None = None,
+        peft_config: Any = None,
+        *,
+        task: Task | None = None,
+        plan: Plan | None = None,
     ) -> None:
-        super().__init__(*args, **kwargs)
-        self.label_names = ["labels"]
-        self.args.remove_unused_columns = False
-        self.detector_loss, self.contrastive_weight = loss, contrastive_weight
-        sharded = self.is_fsdp_enabled or self.is_deepspeed_enabled or self.args.n_gpu > 1
-        self.fast_path = FastPath(self.model, self.args, enabled=fast_path and not sharded)
-        self._head_losses: dict[str, Tensor | float] = defaultdict(float)
-        self._steps_since_log = 0
+        if (model is None) == (model_init is None):
+            raise InputError("Give model, a backbone or a detector; or else model_init.")
+        self.args = args = own_copy(args)
+        check_is_folder(Path(args.output_dir))
+        check_reporting(args)
+        if model_init is not None:
+            model = model_init(*[None] * len(signature(model_init).parameters))
+        start = start_from(model, processing_class)
+        task = task or start.task
+        settle_reading(task, start, args)
+        if problems := args.conflicts(adapters=args.use_peft or peft_config is not None):
+            raise InputError(" ".join(problems))
+        self._setup = setup = set_up(task, start, args, plan, train_dataset, eval_dataset)
+        config, self._peft_config = setup.config, peft_config
+        config.update(start.describe(args))
+        self._settle_args()
+        if setup.train and setup.dev and compute_metrics is None:
+            check_selection_metric(args.selection_metric, task, config.heads, setup.dev)
 
-    def train(self, *args: Any, **kwargs: Any) -> Any:
-        with self.fast_path.applied(self.train_dataset):
-            return super().train(*args, **kwargs)
+        # Trainer's own push would upload the whole output folder, with its report and the texts in that.
+        self._hub = HubCallback(args) if args.push_to_hub and args.process_index == 0 else None
+        args.push_to_hub = False
+        self._card = CardCallback(setup, args, self._hub.repo_id if self._hub else None)
+        self._record, self._terminal = RecordCallback(), TerminalCallback()
+        self._own_folders: set[Path] = set()
+        self._saved_in: Path | None = None
+        self._run_figures: dict[str, float] = {}
+        self._while_training = ExitStack()
 
-    def get_batch_samples(self, epoch_iterator: Iterator[Batch], num_batches: int, device: torch.device) -> Any:
-        """Count the step's rows, less those that Accelerate repeats to give every process a full last batch."""
-        batches, _ = super().get_batch_samples(epoch_iterator, num_batches, device)
-        state = self.accelerator.gradient_state
-        if batches and self.args.world_size > 1 and state.end_of_dataloader and state.remainder > 0:
-            labels = batches[-1]["labels"]
-            labels[max(0, state.remainder - self.args.process_index * len(labels)) :] = torch.nan
-        rows = sum((~batch["labels"].isnan()).any(-1).sum() for batch in batches)
-        self._steps_since_log += 1
-        return batches, self.accelerator.reduce(torch.as_tensor(rows, device=device)).clamp_min(1)
+        self._encoder = encoder = Encoder(config, start.tokenizer, args)
+        train_set, self._rows_digest = encoder.for_training(setup.train) if setup.train else (None, "")
+        dev_set = setup.dev and encoder.for_scoring(setup.dev.texts, encoder.targets(setup.dev), "dev")
+        patience = args.early_stopping_patience if args.load_best_model_at_end else 0
+        ours = [self._terminal, self._card, self._record, self._hub, patience > 0 and EarlyStoppingCallback(patience)]
+        set_seed(args.seed)
+        super().__init__(
+            model=self._build_model(start),
+            args=args,
+            data_collator=Collator(data_collator or DataCollatorWithPadding(encoder.tokenizer)),
+            train_dataset=train_set,
+            eval_dataset=dev_set,
+            processing_class=encoder.tokenizer,
+            compute_metrics=compute_metrics,
+            callbacks=[*filter(None, ours), *(callbacks or [])],
+            optimizers=optimizers,
+            optimizer_cls_and_kwargs=optimizer_cls_and_kwargs,
+        )
+        self.model_init = model_init
+        self.remove_callback(PrinterCallback if args.disable_tqdm else DEFAULT_PROGRESS_CALLBACK)
+        self._is_sharded = self.is_fsdp_enabled or self.is_deepspeed_enabled
+        is_plain = self._is_sharded or args.n_gpu > 1 or data_collator is not None
+        self.fast_path = FastPath(args, enabled=args.fast_path and not is_plain)
+        self._check_weights_can_be_gathered()
 
-    def _get_num_items_in_batch(self, batch_samples: list[Batch], device: torch.device) -> None:
-        """Trainer would count label cells. `get_batch_samples` counts rows."""
+    def _settle_args(self) -> None:
+        args, backbone = self.args, self._setup.config.text_config
+        settle_precision(args, backbone.hidden_size)
+        args.remove_unused_columns = False
+        if args.ddp_find_unused_parameters is None:
+            # Looking costs time, but some backbones have weights that a classifier never uses.
+            args.ddp_find_unused_parameters = backbone.model_type not in BERT_FAMILY
+        if self._setup.dev is None:
+            args.eval_strategy, args.load_best_model_at_end = "no", False
 
-    def training_step(self, model: nn.Module, inputs: Batch, num_items_in_batch: Tensor | None = None) -> Tensor:
-        pieces = [inputs] if "kinds" in inputs else self.fast_path.pieces(inputs)
-        losses = []
-        for piece in pieces:
-            # Processes may have different numbers of pieces, so only the last one exchanges gradients.
-            with nullcontext() if piece is pieces[-1] else self.accelerator.no_sync(model):
-                losses.append(super().training_step(model, piece, num_items_in_batch))
-        return torch.stack(losses).sum()
+    def _check_weights_can_be_gathered(self) -> None:
+        plugin = self.accelerator.state.deepspeed_plugin if self.is_deepspeed_enabled else None
+        key = "zero_optimization.stage3_gather_16bit_weights_on_model_save"
+        if plugin and plugin.zero_stage == 3 and not plugin.get_value(key):
+            raise InputError(f"Under ZeRO-3, the model can be saved only with {key} in the DeepSpeed config.")
 
-    def compute_loss(
-        self, model: nn.Module, inputs: Batch, return_outputs: bool = False, num_items_in_batch: Tensor | None = None
-    ) -> Any:
-        outputs = model(input_ids=inputs["input_ids"], attention_mask=inputs["attention_mask"])
-        # DDP averages gradients over processes, which the count of all their rows has already done.
-        rows = len(inputs["labels"]) if num_items_in_batch is None else num_items_in_batch / self.args.world_size
-        by_row = self.detector_loss(outputs["head_logits"], inputs["labels"])
-        losses = {name: loss.sum() / rows for name, loss in by_row.items()}
-        loss = self.detector_loss.total(losses)
-        if "kinds" in inputs:
-            kinds = inputs["kinds"].masked_fill(inputs["labels"].isnan().all(-1), NO_KIND)
-            losses["contrastive"] = contrastive_losses(outputs["embeddings"], kinds).sum() / rows
-            loss = loss + self.contrastive_weight * losses["contrastive"]
-        if not loss.isfinite():
-            fix = "Use --bf16 or full precision instead of --fp16" if self.args.fp16 else "Lower --learning_rate"
-            raise InputError(f"The loss became NaN or infinite at step {self.state.global_step + 1}. {fix}.")
-        if model.training:
-            for name, head_loss in losses.items():
-                self._head_losses[name] += head_loss.detach()
-        return (loss, outputs) if return_outputs else loss
+    def _build_model(self, start: Start) -> Any:
+        args, setup = self.args, self._setup
+        self._config = config = deepcopy(setup.config)
+        config.head_dropout = args.head_dropout
+        adapters = adapter_config(args, self._peft_config, config.text_config.model_type)
+        model = plain = start.model(config, **loading_options(args, start, adapters is not None))
+        model.tokenizer, self._card.adapters = self._encoder.tokenizer, adapters
+        if adapters is not None:
+            model = with_adapters(model, adapters)
+        if setup.train is not None:
+            start.share(plain)
+        smoothing = {"smoothing": args.label_smoothing_factor} if args.label_smoothing_factor else {}
+        options = {name: replace(own, **smoothing) for name, own in config.losses.items()}
+        targets = torch.from_numpy(self._encoder.targets(setup.train)) if setup.train else None
+        self.detector_loss = DetectorLoss(config.heads, options, targets)
+        return model
 
-    def evaluation_loop(self, *args: Any, metric_key_prefix: str = "eval", **kwargs: Any) -> Any:
-        """Take the loss from the gathered rows. Trainer's own counts those that fill up the last batch."""
-        output = super().evaluation_loop(*args, metric_key_prefix=metric_key_prefix, **kwargs)
-        if output.predictions is not None:
-            by_row = self.detector_loss(torch.from_numpy(output.predictions), torch.from_numpy(output.label_ids))
-            output.metrics[f"{metric_key_prefix}_loss"] = self.detector_loss.total(by_row).mean().item()
+    def call_model_init(self, trial: Any = None) -> Any:
+        first = self._setup.start
+        start = start_from(super().call_model_init(trial), first.tokenizer)
+        if (start.name, type(start)) != (first.name, type(first)):
+            raise InputError(f"model_init must always give {first.name}, for which the rows were tokenised.")
+        self._setup = replace(self._setup, start=start)
+        model = self._build_model(start)
+        self._while_training.enter_context(self.fast_path.applied(model, self.train_dataset))
+        return model
+
+    # Training
+
+    def train(self, resume_from_checkpoint: Any = None, trial: Any = None, **options: Any) -> TrainOutput:
+        """`resume_from_checkpoint` is a checkpoint, or `True` or `"last"`. By default it is that of `args`."""
+        args = self.args
+        if self._setup.train is None:
+            raise InputError("Give train_dataset, the labelled rows to learn from.")
+        resume = None
+        if trial is None:
+            resume = self._claim_output(
+                args.resume_from_checkpoint if resume_from_checkpoint is None else resume_from_checkpoint
+            )
+        elif self.hp_search_backend is not None:
+            apply_trial(args, trial if isinstance(trial, dict) else self.hp_space(trial))
+        self._saved_in, goes_on = None, self._setup.start.earlier is not None
+        self._announce()
+        with naming_lack_of_memory(), without_bars(), self._while_training as cleanup:
+            cleanup.callback(self._terminal.close)
+            if self.model_init is None:
+                cleanup.enter_context(self.fast_path.applied(self.model, self.train_dataset))
+            if args.linear_probe:
+                output = self._fit_probe(trial, is_new=not goes_on)
+            else:
+                # The figure that a finished detector starts with shows whether the new rows did it harm.
+                cleanup.callback(setattr, args, "eval_on_start", args.eval_on_start)
+                args.eval_on_start |= goes_on and resume is None and trial is None and args.eval_strategy != "no"
+                output = super().train(resume and str(resume), trial, **options)
+        self.accelerator.wait_for_everyone()
+        self._run_figures = {**output.metrics, "world_size": args.world_size}
         return output
 
-    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
-        if "loss" in logs:
-            for name, total in self._head_losses.items():
-                logs[f"loss_{name}"] = self.accelerator.reduce(total, "mean").item() / self._steps_since_log
-            self._head_losses.clear()
-            self._steps_since_log = 0
-        super().log(logs, start_time)
+    def _claim_output(self, resume: Any) -> Path | None:
+        args, folder = self.args, Path(self.args.output_dir)
+        if folder.resolve() not in self._own_folders:
+            check_output_dir(folder, resume, args.overwrite_output_dir)
+        checkpoint = resumed_checkpoint(folder, resume)
+        self._record.run = run_identity(
+            args, self._config, self._rows_digest, self._card.adapters, self.fast_path.enabled
+        )
+        if checkpoint is not None:
+            check_same_run(checkpoint, self._record.run)
+        elif args.should_save:
+            remove_checkpoints(folder)
+        self._own_folders.add(folder.resolve())
+        return checkpoint
 
-    def _get_eval_sampler(self, eval_dataset: Any) -> SequentialSampler:
-        """Metrics match answers to rows by position, which grouping by length would shuffle."""
-        return SequentialSampler(eval_dataset)
+    def _announce(self) -> None:
+        args, rows = self.args, len(self.train_dataset)
+        if args.process_index == 0 and self.model is not None:
+            what = "a linear probe" if args.linear_probe else f"{self.get_num_trainable_parameters():,} parameters"
+            where = f"{args.world_size} process(es) on {args.device.type}, {torch.get_num_threads()} thread(s) each"
+            precision = "fp32" if args.mixed_precision == "no" else args.mixed_precision
+            ignored = " Epochs, steps and the learning rate do not apply." * args.linear_probe
+            tell(f"Training {what} on {rows:,} rows: {where}, in {precision}.{ignored}")
 
-    def _get_dataloader(self, *args: Any, is_training: bool = False, **kwargs: Any) -> Any:
-        """Only training may drop or reorder batches. Elsewhere, outputs are matched to rows by position."""
-        given = self.args.dataloader_drop_last, self.args.dataloader_in_order
-        if not is_training:
-            self.args.dataloader_drop_last, self.args.dataloader_in_order = False, True
+    def _fit_probe(self, trial: Any, is_new: bool) -> TrainOutput:
+        if self.model_init is not None:
+            self.model = self.model_wrapped = self.callback_handler.model = self.call_model_init(trial)
+        self.control = self.callback_handler.on_train_begin(self.args, self.state, self.control)
+        output = fit_probe(self, is_new)
+        self.log(output.metrics)
+        self.control = self.callback_handler.on_train_end(self.args, self.state, self.control)
+        return output
+
+    def hyperparameter_search(
+        self,
+        hp_space: Callable | None = None,
+        compute_objective: Callable | None = None,
+        n_trials: int = 20,
+        direction: Any = None,
+        **options: Any,
+    ) -> Any:
+        """By default, optimises `metric_for_best_model`. Each trial, and any later `train`, starts anew."""
+        if self.model_init is None:
+            if (start := self._setup.start).loaded is not None:
+                raise InputError("Each trial needs fresh weights. Give the model by its name, or give model_init.")
+            self.model_init = lambda: start.name
+        if compute_objective is None:
+            compute_objective, direction = default_objective(self.args, direction)
         try:
-            return super()._get_dataloader(*args, is_training=is_training, **kwargs)
+            return super().hyperparameter_search(
+                hp_space, compute_objective, n_trials, direction or "minimize", **options
+            )
         finally:
-            self.args.dataloader_drop_last, self.args.dataloader_in_order = given
+            self.hp_search_backend = None
 
-    def _save(self, output_dir: str | None = None, state_dict: Any = None) -> None:
-        super()._save(output_dir, state_dict)
-        # A pickle that can hold the Hub token, and that resuming never reads.
-        Path(output_dir or self.args.output_dir, TRAINING_ARGS_NAME).unlink(missing_ok=True)
+    # Evaluating
+
+    def batches_in_order(self, dataset: Dataset, rows: Labelled | None = None) -> DataLoader:
+        """Logits are matched to `rows` by position, so no setting may drop or reorder a batch here."""
+        args = self.args
+        options = {"num_workers": args.dataloader_num_workers, "pin_memory": args.dataloader_pin_memory}
+        loader = self.accelerator.prepare(
+            DataLoader(dataset, args.eval_batch_size, collate_fn=self.data_collator, **options)
+        )
+        loader.rows = rows
+        return loader
+
+    def get_eval_dataloader(self, eval_dataset: Data = None) -> DataLoader:
+        setup = self._setup
+        if eval_dataset is None and setup.dev is None:
+            raise InputError("Give eval_dataset, the labelled rows to evaluate on.")
+        if eval_dataset is None or eval_dataset is self.eval_dataset:
+            if setup.dev and len(self.eval_dataset) != len(setup.dev):
+                raise InputError("eval_dataset cannot be replaced. Give other rows to evaluate(), or to a new trainer.")
+            return self.batches_in_order(self.eval_dataset, setup.dev)
+        rows = usable_rows(setup.task, self._config, read_texts(eval_dataset, setup.text_columns))
+        check_judgeable(self._config.heads, rows, "Label some.")
+        return self.batches_in_order(self._encoder.for_scoring(rows.texts, self._encoder.targets(rows), "dev"), rows)
+
+    def get_test_dataloader(self, test_dataset: Data) -> DataLoader:
+        """Every row stays, whether it has a label or not."""
+        task, heads, layout = self._setup.task, self._config.heads, self._config.label_layout or {}
+        texts, rows, targets = read_texts(test_dataset, self._setup.text_columns), None, None
+        if any(item.row.column(*task.label_columns(heads, layout)) for item in texts):
+            rows = Labelled(texts, task.gold(heads, layout, texts))
+            if np.any([known(gold.soft) for gold in rows.gold.values()], axis=0).all():
+                targets = self._encoder.targets(rows)
+        return self.batches_in_order(self._encoder.for_scoring(texts, targets, "test"), rows)
+
+    def evaluation_loop(self, dataloader: Any, *args: Any, metric_key_prefix: str = "eval", **options: Any) -> Any:
+        """Thresholds are fitted on the trainer's own dev rows, and never on any others."""
+        setup, rows = self._setup, dataloader.rows
+        fits = setup.train is not None and has_dev_fit(self._config.heads)
+        if fits and rows is not setup.dev:
+            self.evaluation_loop(self.get_eval_dataloader(), "Fitting thresholds")
+        output = super().evaluation_loop(dataloader, *args, metric_key_prefix=metric_key_prefix, **options)
+        self.check_finite(logits := joined_logits(output.predictions))
+        if fits and setup.dev and rows is setup.dev:
+            self._config.set_heads(fit_on_dev(self._config.heads, setup.dev.gold, logits))
+        heads = self._config.heads
+        if rows is not None and known(rows.gold[heads[0].name].hard).any() and not self.args.prediction_loss_only:
+            found = denumpify_detensorize(measure(setup.task, heads, logits, rows, self.compute_metrics))
+            prefix = f"{metric_key_prefix}_"
+            output.metrics.update({prefix + name.removeprefix(prefix): value for name, value in found.items()})
+        return output._replace(predictions=by_head(heads, logits, rows, clear_only=False))
+
+    def predict(self, test_dataset: Data, *args: Any, **options: Any) -> HeadsOutput:
+        """For each row, the main head's logits and label, in the order of `config.id2label`; -100 is no label."""
+        every, _, metrics = super().predict(test_dataset, *args, **options)
+        output = HeadsOutput(*next(iter(every.values())), metrics)
+        output.heads = every
+        return output
+
+    # Saving
+
+    def save_model(self, output_dir: str | Path | None = None, _internal_call: bool = False) -> None:
+        """Write a finished model, with its card, metrics and report. With `args.push_to_hub`, push it too."""
+        folder = Path(output_dir or self.args.output_dir).expanduser()
+        if _internal_call:  # a checkpoint
+            super().save_model(str(folder), _internal_call)
+            # A pickle that can hold the Hub token, and that resuming never reads.
+            (folder / TRAINING_ARGS_NAME).unlink(missing_ok=True)
+            return
+        self._finish(folder)
+        if self._hub is not None:
+            self._hub.push_model(folder)
+
+    def _finish(self, folder: Path) -> None:
+        if self.model is None:
+            raise InputError("A search keeps no model. Put its best values in trainer.args, and call train().")
+        # Every process takes part in gathering sharded weights.
+        weights = self.accelerator.get_state_dict(self.model_wrapped if self._is_sharded else self.model)
+        if self.args.process_index == 0:
+            if folder.resolve() not in self._own_folders:
+                check_replaceable(folder, self.args.overwrite_output_dir)
+            model = self.accelerator.unwrap_model(self.model, keep_torch_compile=False)
+            finisher = Finisher(self._setup, self.args, model, self._is_sharded, self._card.write)
+            self._own_folders.add(folder.resolve())
+            self._card.output = folder
+            finisher.finish(folder, weights, self._run_figures)
+        self._saved_in = folder
+
+    def create_model_card(self, *_args: Any, **_options: Any) -> None:
+        """`save_model` writes the card, along with the figures that are in it."""
+        if self._saved_in is None:
+            self._finish(Path(self.args.output_dir))
+
+    def push_to_hub(
+        self,
+        commit_message: str = "End of training",
+        blocking: bool = True,
+        token: str | None = None,
+        revision: str | None = None,
+        private: bool | None = None,
+    ) -> Any:
+        """Save the model, and upload its weights, config, tokenizer, code and card. No text goes up."""
+        self.callback_handler.on_push_begin(self.args, self.state, self.control)
+        hub = HubCallback(self.args, token, revision, private) if self.args.process_index == 0 else None
+        if hub is not None:
+            self.hub_model_id = self._card.model_id = hub.repo_id
+        self._finish(folder := self._saved_in or Path(self.args.output_dir))
+        return hub and hub.push_model(folder, commit_message, blocking)

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 
-from hf_detect.cli import TORCH_ENVIRONMENT
+from hf_detect.cli.program import TORCH_ENVIRONMENT
 
 TRAINING = ["stock", "tuned stock", "ours"]
 PREDICTION = ["pipeline", "ours", "ours, ONNX", "ours, ONNX int8"]

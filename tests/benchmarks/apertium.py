@@ -6,10 +6,9 @@ A run with `--translation_model "apertium-{source}-{target}"` then finds them, a
 import subprocess
 import sys
 
-from hf_detect.data import augmentation
-from hf_detect.data.cleaning import build_cleaner
-from hf_detect.data.reader import read_texts
-from hf_detect.training.examples import clean_texts
+from hf_detect.data.cleaning import build_cleaner, clean_texts
+from hf_detect.data.io.reader import read_texts
+from hf_detect.generation import augmentation
 
 CODES = {"en": "eng", "es": "spa"}
 # The cache goes by the cleaned text: `cleaning` and `undo_evasion` as in our default, and in the EXIST paper.

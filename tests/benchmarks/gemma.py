@@ -13,7 +13,7 @@ import torch
 from transformers import AutoModel, Gemma2Config
 
 import hf_detect
-from hf_detect.cli import TORCH_ENVIRONMENT
+from hf_detect.cli.program import TORCH_ENVIRONMENT
 from hf_detect.training.trainer import DetectorTrainer
 from tests.benchmarks.jobs import peak_memory
 from tests.support.backbones import decoder_tokenizer

@@ -13,11 +13,11 @@ import transformers
 from datasets import Dataset
 
 import hf_detect
-from hf_detect.data.augmentation.masked_lm import MaskedLm
-from hf_detect.data.augmentation.words import pick_words, replace_spans
-from hf_detect.data.reader import read_texts
+from hf_detect.data.io.reader import read_texts
 from hf_detect.devices import best_device, prefers_bf16
-from hf_detect.fast.packing import can_pack
+from hf_detect.generation.augmentation.masked_lm import MaskedLm
+from hf_detect.generation.augmentation.words import pick_words, replace_spans
+from hf_detect.inference.packing import can_pack
 from hf_detect.training.trainer import DetectorTrainer
 from tests.support.commands import words
 from tests.support.rows import write_jsonl

@@ -13,8 +13,8 @@ from openpyxl import Workbook
 from pyarrow import parquet
 
 from hf_detect import InputError
-from hf_detect.data import text_files
-from hf_detect.data.reader import read_texts
+from hf_detect.data.io import text_files
+from hf_detect.data.io.reader import read_texts
 
 ROWS = [
     ("007", "¿Qué año es, niño? Él dijo “sí”; mañana."),

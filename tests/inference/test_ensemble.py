@@ -4,11 +4,9 @@ import pytest
 import torch
 from huggingface_hub import HfApi
 
-from hf_detect import Detector, InputError
-from hf_detect.data.reader import read_texts
+from hf_detect import Detector, DetectorTrainer, InputError
+from hf_detect.data.io.reader import read_texts
 from hf_detect.inference.seen import was_seen
-from hf_detect.tasks.job import Job
-from hf_detect.training.fit import Run
 from tests.support.commands import assert_same_weights, main_scores, metrics_of, refused, run
 from tests.support.rows import pan_rows, read_json, read_jsonl, write_json, write_jsonl
 
@@ -49,13 +47,13 @@ def test_folds_keep_groups_whole_and_every_row_is_judged_by_the_model_that_left_
     pan_flags, tmp_path, monkeypatch
 ):
     rows = [row | {"group": number // 3} for number, row in enumerate(pan_rows(63))]
-    source, splits, train = write_jsonl(tmp_path / "rows.jsonl", rows), [], Job.train
+    source, splits, train = write_jsonl(tmp_path / "rows.jsonl", rows), [], DetectorTrainer.train
 
-    def noting(job, args, *rest):
-        splits.append([{item.row.get("group") for item in part.texts} for part in rest[:2]])
-        return train(job, args, *rest)
+    def noting(trainer):
+        splits.append([set(part["group"]) for part in (trainer.train_dataset, trainer.eval_dataset)])
+        return train(trainer)
 
-    monkeypatch.setattr(Job, "train", noting)
+    monkeypatch.setattr(DetectorTrainer, "train", noting)
     flags = {key: value for key, value in pan_flags.items() if key != "dev_file"} | {"train_file": source}
     run("train", "pan", **flags, folds=3, override=False, output_dir=(model := tmp_path / "model"))
     assert all(not trained & held and len(trained | held) == 21 for trained, held in splits)
@@ -76,7 +74,7 @@ def test_folds_keep_groups_whole_and_every_row_is_judged_by_the_model_that_left_
 
 
 def test_interrupted_folds_go_on_and_submit_as_one(exist_flags, tmp_path, monkeypatch):
-    flags, started, train = exist_flags | {"folds": 2}, [], Run.train
+    flags, started, train = exist_flags | {"folds": 2}, [], DetectorTrainer.train
     run("train", "exist", **flags, output_dir=tmp_path / "whole")
 
     def interrupt_the_second(own, *rest):
@@ -85,7 +83,7 @@ def test_interrupted_folds_go_on_and_submit_as_one(exist_flags, tmp_path, monkey
             raise KeyboardInterrupt
         return train(own, *rest)
 
-    monkeypatch.setattr(Run, "train", interrupt_the_second)
+    monkeypatch.setattr(DetectorTrainer, "train", interrupt_the_second)
     flags["output_dir"] = broken = tmp_path / "broken"
     run("train", "exist", **flags, status=130)
     assert "not a finished detector" in refused("predict", broken, flags["test_file"])

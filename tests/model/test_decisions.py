@@ -6,14 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_detect.model.decisions import decide
-from hf_detect.model.heads import Head, one_against_rest
-from hf_detect.tasks.exist import JOINT_HEADS, PAPER_HEADS
+from hf_detect.model.single_label import SingleLabelHead, one_against_rest
+from hf_detect.tasks.exist.task import JOINT_HEADS, PAPER_HEADS
 
-MAIN = Head("main", ["a", "b", "c"])
+MAIN = SingleLabelHead("main", ["a", "b", "c"])
 HEADS = [
     MAIN,
-    replace(one_against_rest("is_a", MAIN, "a"), override_threshold=0.6),
-    replace(one_against_rest("is_b", MAIN, "b"), override_threshold=0.8),
+    one_against_rest("is_a", MAIN, "a").with_fitted(override_threshold=0.6),
+    one_against_rest("is_b", MAIN, "b").with_fitted(override_threshold=0.8),
 ]
 
 
@@ -67,7 +67,7 @@ def test_paper_categories_say_no_exactly_when_nothing_else_holds(logits):
 
 
 def test_weak_accusation_makes_every_dependent_head_uncertain():
-    heads = [replace(MAIN, negative_label="a", accuse_below=0.1), *HEADS[1:]]
+    heads = [replace(MAIN, negative_label="a").with_fitted(accuse_below=0.1), *HEADS[1:]]
     cases = ([0.2, 0.7, 0.1], [0.05, 0.85, 0.1], [0.4, 0.3, 0.3])
     decisions = decide(heads, torch.cat([logits_for(main, [0.1, 0.1]) for main in cases]))
     assert [decision.uncertain.tolist() for decision in decisions.values()] == [[True, False, False]] * 3

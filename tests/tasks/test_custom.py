@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hf_detect import Detector
-from hf_detect.data.gold import Gold, Labelled
-from hf_detect.data.reader import Text, read_texts
-from hf_detect.data.rows import Row
+from hf_detect import Detector, DetectorArguments, DetectorTrainer
+from hf_detect.data.io.reader import Text, read_texts
+from hf_detect.data.io.rows import Row
+from hf_detect.data.labels.gold import Gold, Labelled
 from hf_detect.data.splits import related_rows, split_off
-from hf_detect.tasks.custom import Custom, CustomSettings
-from hf_detect.tasks.job import Job
+from hf_detect.model.stored_heads import head_to_dict
+from hf_detect.tasks.custom.task import Custom
 from tests.support.commands import assert_same_weights, metrics_of, refused, run
 from tests.support.rows import cued_text, read_json, read_jsonl, write_csv, write_jsonl
 
@@ -63,8 +63,8 @@ def labels_for(model, cue):
 )
 def test_what_it_understands(cells, kind, votes, classes, tmp_path):
     path = write_jsonl(tmp_path / "rows.jsonl", [{"text": "a", "label": cell} for cell in cells])
-    plan = Custom().plan(CustomSettings(), read_texts(str(path), ["text"]))
-    assert (plan.heads[0].kind, plan.label_layout["label"]["votes"]) == (kind, votes)
+    plan = Custom().plan(DetectorArguments(), read_texts(str(path), ["text"]))
+    assert (head_to_dict(plan.heads[0])["kind"], plan.label_layout["label"]["votes"]) == (kind, votes)
     assert plan.heads[0].classes == (classes or sorted(cells))
 
 
@@ -111,18 +111,19 @@ def test_hierarchy_votes_and_auxiliary_heads_from_yaml(labels, flags, tmp_path):
 @pytest.mark.parametrize("folds", [1, 2])
 def test_hard_and_soft_runs_are_judged_on_the_same_rows(folds, flags, tmp_path, monkeypatch):
     rows = labelled([{"label": ["a", "a"]}, {"label": ["b", "b"]}, {"label": ["a", "b"]}], 60)
+    rows = [row | {"line": number} for number, row in enumerate(rows, 1)]
     flags |= {"train_file": write_jsonl(tmp_path / "rows.jsonl", rows), "folds": folds, "max_steps": 1}
-    splits, train = {}, Job.train
+    splits, train = {}, DetectorTrainer.train
 
-    def noting(job, args, *rest):
-        splits[job.settings.labels] = [{item.row.place for item in part.texts} for part in rest[:2]]
-        return train(job, args, *rest)
+    def noting(trainer):
+        splits[trainer.args.labels] = [set(part["line"]) for part in (trainer.train_dataset, trainer.eval_dataset)]
+        return train(trainer)
 
-    monkeypatch.setattr(Job, "train", noting)
+    monkeypatch.setattr(DetectorTrainer, "train", noting)
     run("train", "custom", **flags, labels="soft")
     assert "for tied votes" in run("train", "custom", **flags | {"output_dir": tmp_path / "hard"}, labels="hard").err
     assert splits["hard"][1] == splits["soft"][1]
-    assert splits["hard"][0] == splits["soft"][0] - {f"line {number}" for number in range(3, 61, 3)}
+    assert splits["hard"][0] == splits["soft"][0] - set(range(3, 61, 3))
 
 
 def test_a_messy_file_trains_the_model_of_a_clean_one(flags, tmp_path):

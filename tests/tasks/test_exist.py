@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from hf_detect import Detector
-from hf_detect.data.gold import training_targets
-from hf_detect.data.reader import read_texts
-from hf_detect.tasks.exist import JOINT_HEADS, PAPER_HEADS, Exist
+from hf_detect.data.io.reader import read_texts
+from hf_detect.data.labels.gold import training_targets
+from hf_detect.tasks.exist.task import JOINT_HEADS, PAPER_HEADS, Exist
 from tests.support.commands import ROOT, metrics_of, refused, run, training_log
 from tests.support.rows import CATEGORIES, read_json, write_json
 

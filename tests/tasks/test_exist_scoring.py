@@ -6,8 +6,8 @@ from statistics import NormalDist
 import pytest
 
 from hf_detect import ExistMetric
-from hf_detect.data.reader import read_texts
-from hf_detect.tasks.exist_files import SUBTASKS, official_gold
+from hf_detect.data.io.reader import read_texts
+from hf_detect.tasks.exist.files import SUBTASKS, official_gold
 from tests.support.commands import refused, run
 from tests.support.rows import CATEGORIES, read_json, write_json
 

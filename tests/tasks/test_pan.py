@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import accuracy_score, f1_score, recall_score
 
 from hf_detect import Detector, PanMetric
-from hf_detect.tasks.pan import CLASSES, SAMPLE
+from hf_detect.tasks.pan.task import CLASSES, SAMPLE
 from tests.support.commands import refused, run
 from tests.support.rows import pan_rows, read_jsonl, write_jsonl
 

@@ -5,23 +5,22 @@ import shutil
 
 import pytest
 
-from hf_detect.tasks import TASKS
-from hf_detect.training.arguments import parse_arguments
+from hf_detect.workflows.options import parse_flags, resolve_options
 from tests.support.commands import refused, run
 from tests.support.rows import pan_rows, write_jsonl
 
 
 def parse(task, *flags):
-    return parse_arguments(list(map(str, flags)), TASKS[task].settings_type, TASKS[task].defaults)[:2]
+    return resolve_options(task, parse_flags(task, list(map(str, flags))))[2]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_flags_win_over_the_config_and_the_config_over_defaults(encoding, tmp_path):
     lines = ["Learning_Rate: 3e-4", "max_length: 99", "use_peft: yes", "save_strategy: no", "output_dir: año", "seed:"]
     (config := tmp_path / "run.yaml").write_bytes("\r\n".join(lines).encode(encoding))
-    settings, args = parse("pan", "--config", config, "--max_length", 50, "--train_file", "rows.jsonl")
+    args = parse("pan", "--config", config, "--max_length", 50, "--train_file", "rows.jsonl")
     assert (args.learning_rate, args.save_strategy, args.output_dir, args.seed) == (3e-4, "no", "año", 42)
-    assert (settings.max_length, settings.use_peft, args.num_train_epochs) == (50, True, 10)
+    assert (args.max_length, args.use_peft, args.num_train_epochs) == (50, True, 10)
 
 
 @pytest.mark.parametrize(

@@ -9,12 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoModel
 
-from hf_detect.fast import pieces
-from hf_detect.fast.dropout import cheap_dropout, dropout
-from hf_detect.fast.embeddings import train_used_rows
-from hf_detect.fast.packing import packed
+from hf_detect.inference import packing
+from hf_detect.inference.packing import packed
 from hf_detect.model.configuration import DetectorConfig
 from hf_detect.model.modeling import DetectorModel
+from hf_detect.training.fast import pieces
+from hf_detect.training.fast.dropout import cheap_dropout, dropout
+from hf_detect.training.fast.embeddings import train_used_rows
 from tests.support.commands import assert_same_weights, run
 
 MASK = (torch.arange(30) < torch.tensor([[30], [4], [17], [9]])).long()
@@ -38,7 +39,7 @@ def test_gradient_is_that_of_the_stock_backbone(kind, trick, backbone):
     expected = gradients(stock, model.classifier(stock(IDS, MASK).last_hidden_state[:, 0]))
     applied = {
         "first token": nullcontext,
-        "packing": lambda: packed(ours, "first"),
+        "packing": lambda: packed(ours),
         "used rows": lambda: train_used_rows(
             ours.get_input_embeddings(), Dataset.from_dict({"input_ids": IDS.tolist()})
         ),
@@ -61,13 +62,14 @@ def test_mean_pooling_has_the_gradient_of_each_text_alone(kind, packs, backbone)
     model = DetectorModel.from_backbone(ours, config).train()
     means = [stock(ids[real.bool()][None]).last_hidden_state.mean(1) for ids, real in zip(IDS, MASK, strict=True)]
     expected = gradients(stock, model.classifier(torch.cat(means)))
-    with packed(ours, "mean") if packs else nullcontext():
+    with packed(ours) if packs else nullcontext():
         torch.testing.assert_close(gradients(ours, model(IDS, MASK).head_logits), expected, atol=1e-5, rtol=1e-4)
 
 
 @pytest.mark.parametrize("kind", ["roberta", "electra", "mpnet", "gemma2"])
 def test_a_run_in_many_pieces_gives_the_weights_of_the_plain_path(kind, backbone, pan_flags, tmp_path, monkeypatch):
-    monkeypatch.setattr(pieces, "CPU_PIECE_TOKENS", 64)
+    for module in (packing, pieces):
+        monkeypatch.setattr(module, "CPU_PIECE_TOKENS", 64)
     flags = pan_flags | {"model_name_or_path": backbone(kind, dropout=0.0), "head_dropout": 0, "weight_decay": 0}
     for fast_path in (True, False):
         run("train", "pan", **flags, adam_epsilon=1e-4, fast_path=fast_path, output_dir=tmp_path / str(fast_path))
@@ -76,7 +78,7 @@ def test_a_run_in_many_pieces_gives_the_weights_of_the_plain_path(kind, backbone
 
 @given(st.lists(st.integers(1, 3000), min_size=1, max_size=64), st.booleans())
 def test_pieces_hold_every_row_once(lengths, on_cpu):
-    for split in (pieces.split_packed(lengths), pieces.split_padded(lengths, on_cpu)):
+    for split in (packing.split_packed(lengths), pieces.split_padded(lengths, on_cpu)):
         assert all(split)
         assert sorted(row for piece in split for row in piece) == list(range(len(lengths)))
 
@@ -90,7 +92,7 @@ def test_cheap_dropout_has_the_stock_rate_scale_and_gradient_and_follows_the_see
     assert torch.equal(torch.autograd.grad(dropped.sum(), values)[0], dropped)
     assert not torch.equal(dropout(values, 0.1), dropped)
     torch.manual_seed(0)
-    layer = torch.nn.Dropout(0.1)
+    layer = torch.nn.Sequential(torch.nn.Dropout(0.1))
     with cheap_dropout(layer):
         assert torch.equal(layer(values), dropped)
         assert torch.equal(layer.eval()(values), values)

@@ -136,7 +136,7 @@ def test_a_nan_loss_stops_the_run_and_names_the_precision(backbone, pan_flags, t
 
 
 def test_out_of_memory_names_the_settings_to_change(pan_flags, tmp_path, monkeypatch):
-    monkeypatch.setattr(DetectorModel, "encode", lambda *_: torch.empty(1 << 60, dtype=torch.uint8))
+    monkeypatch.setattr(DetectorModel, "forward", lambda *_, **__: torch.empty(1 << 60, dtype=torch.uint8))
     assert "--per_device_train_batch_size" in refused("train", "pan", **pan_flags, output_dir=tmp_path)
 
 

@@ -1,0 +1,90 @@
+"""Each command's flags, handed to the function that does its work. Each returns the figures to print."""
+
+import json
+import sys
+from argparse import Namespace
+from dataclasses import fields
+from typing import Any
+
+from ..errors import InputError
+from ..files import check_output_file
+from ..generation.augmentation.options import AugmentationOptions
+from ..serving.limits import Limits
+from ..tasks.exist import scoring as exist_scoring
+from ..tasks.exist import task as exist
+from ..tasks.pan import task as pan
+from .terminal import Figures, headline, prediction_table
+
+
+def _keywords(options: Namespace) -> dict[str, Any]:
+    return {name: value for name, value in vars(options).items() if name != "command"}
+
+
+def predict(options: Namespace) -> Figures:
+    from ..workflows.predict import predict
+
+    # A table has no room for windows.
+    predict(**_keywords(options), show=prediction_table if sys.stdout.isatty() and not options.windows else None)
+    return None
+
+
+def submit(options: Namespace) -> Figures:
+    from ..inference.ensemble import load_models
+
+    if options.task_name == "pan":
+        check_output_file(options.output, options.file)
+    scorer = load_models(options.model, dtype=options.dtype)
+    if options.task_name == "pan":
+        pan.submit(scorer, options.file, options.output)
+    else:
+        exist.submit(scorer, options.file, options.output, options.team, options.run, options.task1_1_model)
+    return None
+
+
+def score(options: Namespace) -> Figures:
+    if options.task_name == "exist":
+        return exist_scoring.score(options.gold, options.pred, options.task, options.allow_missing)
+    if options.allow_missing or options.task:
+        raise InputError("--allow_missing and --task are for EXIST. PAN needs an answer for every row.")
+    return pan.score(options.gold, options.pred)
+
+
+def evaluate(options: Namespace) -> Figures:
+    from ..workflows.evaluate import evaluate
+
+    return headline(evaluate(**_keywords(options)))
+
+
+def calibrate(options: Namespace) -> Figures:
+    from ..workflows.calibrate import FIGURES_FILE, calibrate
+
+    calibrate(**_keywords(options))
+    return json.loads((options.output.expanduser() / FIGURES_FILE).read_bytes())
+
+
+def augment(options: Namespace) -> Figures:
+    from ..workflows.augment import augment_file
+
+    settings = AugmentationOptions(**{own.name: getattr(options, own.name) for own in fields(AugmentationOptions)})
+    columns = [options.text_column] if options.text_column else exist.Exist.text_columns
+    return augment_file(options.file, columns, settings, options.seed, options.output)
+
+
+def ablate(options: Namespace) -> Figures:
+    from ..workflows.ablation.runs import run_ablation
+
+    print(run_ablation(options.file, options.output, options.evaluate_on, options.flags))
+    return None
+
+
+def serve(options: Namespace) -> Figures:
+    from ..serving import server
+
+    server.serve(options.model, options.dtype, options.host, options.port, Limits(options.max_texts, options.max_queue))
+    return None
+
+
+def export(options: Namespace) -> Figures:
+    from ..inference.export import export_model
+
+    return export_model(options.model, options.output, options.int8, options.check_file or str(pan.SAMPLE))

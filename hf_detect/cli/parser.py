@@ -1,0 +1,120 @@
+"""The flags of `hf-detect`."""
+
+import argparse
+import dataclasses
+from pathlib import Path
+from typing import get_args, get_type_hints
+
+from ..generation.augmentation.options import AugmentationOptions
+from ..serving.limits import Limits
+from ..tasks.exist import files as exist_files
+from ..training.task import TASKS
+
+DTYPES = ("auto", "float32", "bfloat16")
+
+
+def _add_settings(parser: argparse.ArgumentParser, settings_type: type) -> None:
+    hints = get_type_hints(settings_type)
+    for field in dataclasses.fields(settings_type):
+        options = [hints[field.name], *get_args(hints[field.name])]
+        choices = [choice for option in options for choice in get_args(option) if isinstance(choice, str)]
+        is_list, is_switch = field.default is dataclasses.MISSING, bool in options
+        default = "" if is_list or field.default is None else f" Default: {field.default}."
+        parser.add_argument(
+            f"--{field.name}",
+            nargs="+" if is_list else "?" if is_switch else None,
+            default=[] if is_list else field.default,
+            metavar="|".join(choices) or ("true|false" if is_switch else "VALUE"),
+            help=field.metadata["help"] + default * (settings_type is AugmentationOptions or is_switch),
+        )
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="hf-detect", description="Train, judge and use text detectors.")
+    subparsers = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+
+    def add_model(command: argparse.ArgumentParser, rows: str, several: bool = True) -> None:
+        summary = "A finished model: its folder, or its name on the Hub." + " Several are averaged." * several
+        command.add_argument("model", nargs="+" if several else None, help=summary)
+        command.add_argument("file", help=f"{rows}; - is standard input.")
+        command.add_argument("--dtype", choices=DTYPES, default="auto")
+
+    def add_labelled(command: argparse.ArgumentParser, output: str, several: bool = True) -> None:
+        add_model(command, "Labelled rows, laid out like the training file", several)
+        command.add_argument("--output", type=Path, required=True, help=output)
+        command.add_argument("--text_column")
+        command.add_argument("--negative_label", help="The main head's innocent class.")
+
+    tasks = command("train", "Fine-tune a detector.").add_subparsers(dest="task_name", required=True)
+    for task in TASKS.values():
+        epilog = "Every flag of transformers.TrainingArguments works too, such as --learning_rate and --push_to_hub."
+        train = tasks.add_parser(task.name, help=task.__doc__, description=task.__doc__, epilog=epilog)
+        train.add_argument("--output_dir", help="The folder of the finished model.")
+        train.add_argument("--config", help="A YAML file of these settings. Flags win over it.")
+        for group in task.setting_groups():
+            _add_settings(train, group)
+
+    predict = command("predict", "Answer every row of a file.")
+    add_model(predict, "The texts")
+    predict.add_argument(
+        "--output",
+        type=Path,
+        help="A .jsonl, .csv or .parquet file; by default a table on a terminal, and JSON Lines to a pipe.",
+    )
+    predict.add_argument("--text_column")
+    predict.add_argument("--id_column")
+    predict.add_argument("--windows", action="store_true", help="Add each window's character range and scores.")
+
+    submit = command("submit", "Write a shared task's official submission.")
+    submit.add_argument("task_name", choices=["pan", "exist"])
+    add_model(submit, "The official test file")
+    submit.add_argument("--output", type=Path, required=True, help="PAN: the file. EXIST: where its folder goes.")
+    submit.add_argument("--team", default=exist_files.DEFAULT_TEAM, help="EXIST: the team's name.")
+    submit.add_argument("--run", type=int, default=1, help="EXIST: 1, 2 or 3.")
+    submit.add_argument("--task1_1_model", help="EXIST: the model that says NO for a three-class 1.2 model.")
+
+    score = command("score", "Score a submission by the official metrics.")
+    score.add_argument("task_name", choices=["pan", "exist"])
+    score.add_argument("--gold", required=True)
+    score.add_argument("--pred", required=True)
+    score.add_argument("--task", choices=list(exist_files.SUBTASKS), help="EXIST: the subtask, if the files hide it.")
+    score.add_argument("--allow_missing", action="store_true", help="EXIST: score missing rows as the organisers do.")
+    score.add_argument("--json", action="store_true")
+
+    evaluate = command("evaluate", "Write metrics.json and report.html for labelled rows.")
+    add_labelled(evaluate, "The folder for both files.")
+    evaluate.add_argument("--slice_by", nargs="+", default=[], metavar="COLUMN")
+
+    calibrate = command("calibrate", "Fit temperatures and thresholds on rows that training never saw.")
+    add_labelled(calibrate, "A new folder for the calibrated model.", several=False)
+    calibrate.add_argument("--target_fpr", type=float, help="The highest share of innocent texts to accuse.")
+
+    augment = command("augment", "Write each row and its variants to a file.")
+    augment.add_argument("file")
+    augment.add_argument("--output", type=Path, required=True, help="A .jsonl, .csv or .parquet file.")
+    augment.add_argument("--text_column")
+    augment.add_argument("--seed", type=int, default=42)
+    _add_settings(augment, AugmentationOptions)
+
+    ablate = command("ablate", "Train variants of a config over seeds, and print a table. Other flags go to each run.")
+    ablate.add_argument("file", help="A YAML file of variants.")
+    ablate.add_argument("--output", type=Path, required=True, help="The folder of the runs. Finished ones are kept.")
+    ablate.add_argument("--evaluate_on", nargs="+", default=[], metavar="FILE", help="By default each run's dev rows.")
+
+    export = command("export", "Convert a model to ONNX, and check it against the original.")
+    export.add_argument("model")
+    export.add_argument("--output", type=Path, required=True, help="A new folder for the exported model.")
+    export.add_argument("--int8", action="store_true", help="Quantise the weights to 8 bits.")
+    export.add_argument("--check_file", help="Your own texts to check on, instead of the packaged sample.")
+
+    serve = command("serve", "Answer over HTTP, and in a page. HF_DETECT_API_KEY, if set, guards both.")
+    serve.add_argument("model")
+    serve.add_argument("--host", default="127.0.0.1")
+    serve.add_argument("--port", type=int, default=8000)
+    serve.add_argument("--dtype", choices=DTYPES, default="auto")
+    serve.add_argument("--max_texts", type=int, default=Limits.max_texts, help="In one request or file.")
+    serve.add_argument("--max_queue", type=int, default=Limits.max_queue, help="Requests accepted at a time.")
+    return parser

@@ -1,0 +1,118 @@
+"""`hf-detect` as a program: its log, its exit status, and which of several processes does the work."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from ..errors import InputError
+from ..process_state import leaving_no_trace
+from ..progress import tell
+from ..training.task import TASKS
+from . import commands
+from .parser import build_parser
+from .terminal import show_figures, show_trained
+
+if TYPE_CHECKING:
+    from ..workflows.train import Run
+
+USER_MISTAKE = 2
+INTERRUPTED = 130
+# Large tensors in huge pages: on Linux, faulting in small ones took a fifth of a CPU training step.
+TORCH_ENVIRONMENT = {"THP_MEM_ALLOC_ENABLE": "1"}
+
+
+class _Stopped(SystemExit):
+    """Unlike argparse's own exit, `main` returns this one's status."""
+
+
+class _AboveBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tell(self.format(record))
+
+
+def _is_one_of_several() -> bool:
+    return int(os.environ.get("WORLD_SIZE", 1)) > 1
+
+
+def _is_main_process() -> bool:
+    return not _is_one_of_several() or os.environ.get("RANK", "0") == "0"
+
+
+@contextmanager
+def _as_program() -> Iterator[None]:
+    logger, handler = logging.getLogger("hf_detect"), _AboveBars()
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO if _is_main_process() else logging.ERROR)
+    try:
+        with leaving_no_trace():
+            if "torch" not in sys.modules:  # torch reads it once, at its first allocation
+                os.environ.update(TORCH_ENVIRONMENT | os.environ)
+            yield
+    except BrokenPipeError:
+        raise
+    except (InputError, OSError) as error:
+        tell(f"error: {error}")
+        raise _Stopped(USER_MISTAKE) from None
+    except KeyboardInterrupt:
+        raise _Stopped(INTERRUPTED) from None
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+
+
+@contextmanager
+def recipe(task_name: str, flags: Sequence[str] | None = None) -> Iterator["Run"]:
+    """Parse the flags of `hf-detect train`, and yield the run for a script to take through its steps.
+
+    The script then ends as the command does: with a table of dev figures, or for a mistake, a message and status 2.
+
+    Args:
+        flags: By default the script's own.
+    """
+    flags = list(sys.argv[1:] if flags is None else flags)
+    # Training has its own parser, which needs torch. The common one serves only its --help.
+    if {"-h", "--help"} & set(flags):
+        build_parser().parse_args(["train", task_name, "--help"])
+    with _as_program():
+        from ..workflows.options import parse_flags
+        from ..workflows.train import Run
+
+        yield (run := Run(task_name, parse_flags(task_name, flags)))
+        if run.args.process_index == 0:
+            show_trained(run.output)
+
+
+def _run(argv: list[str]) -> None:
+    if argv[:1] == ["train"] and argv[1:2] and argv[1] in TASKS:
+        with recipe(argv[1], argv[2:]) as run:
+            run.take_every_step()
+        return
+    if argv[:1] == ["ablate"]:
+        options, flags = build_parser().parse_known_args(argv)
+        options.flags = flags
+    else:
+        options = build_parser().parse_args(argv)
+    with _as_program():
+        if _is_one_of_several() and options.command == "ablate":
+            raise InputError("An ablation runs in one process. Start it without `accelerate launch`.")
+        if _is_one_of_several() and options.command == "predict" and options.file == "-":
+            raise InputError("Several processes cannot share standard input. Give the path of a file.")
+        # Under `accelerate launch`, the other commands are left to the main process, so that only it writes.
+        if _is_main_process() or options.command == "predict":
+            show_figures(getattr(commands, options.command)(options), as_json=getattr(options, "json", False))
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run `hf-detect` with these arguments, and return its exit status."""
+    try:
+        _run(list(sys.argv[1:] if argv is None else argv))
+    except _Stopped as stopped:
+        return stopped.args[0]
+    except BrokenPipeError:  # the reader has left, as `head` does
+        if argv is None:  # we are the whole program, and Python would complain again as it exits
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 0

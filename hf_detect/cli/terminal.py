@@ -1,0 +1,85 @@
+"""Results as a person reads them."""
+
+import json
+import shlex
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..data.io.reader import Text
+from ..model.heads import Head, labelled_heads
+from ..model_folder import METRICS_FILE
+from ..progress import printable, tell
+
+Figures = dict[str, Any] | None
+
+HEADLINE = ("macro_recall", "macro_f1", "micro_f1", "accuracy")
+VOTE_HEADLINE = ("icm_norm", "icm_soft_norm", "decoded_icm_norm", "decoded_icm_soft_norm")
+EXCERPT_CHARACTERS = 200
+
+
+def _showable(text: str) -> str:
+    """Names and texts are the user's, and a console may lack their letters."""
+    encoding = sys.stdout.encoding or "utf-8"
+    return printable(text).encode(encoding, "backslashreplace").decode(encoding)
+
+
+def headline(summary: dict[str, Any]) -> Figures:
+    figures = {name: summary[name] for name in (*HEADLINE, *VOTE_HEADLINE) if name in summary}
+    if summary["false_positives"]:
+        figures["false_positive_rate"] = summary["false_positives"]["rate"]
+    if summary["uncertain_share"]:
+        figures["uncertain_share"] = summary["uncertain_share"]
+    return figures | {f"{name}_macro_f1": summary[f"{name}_macro_f1"] for name in list(summary["heads"])[1:]}
+
+
+def show_figures(figures: Figures, as_json: bool = False) -> None:
+    if as_json:
+        print(json.dumps(figures))
+    elif figures:
+        width = max(map(len, figures))
+        for name, value in figures.items():
+            print(_showable(f"{name:{width}}  {value:{'.4f' if isinstance(value, float) else ''}}"), flush=True)
+
+
+def show_trained(output: Path) -> None:
+    if not (output / METRICS_FILE).exists():  # a recipe need not save
+        return
+    summary = json.loads((output / METRICS_FILE).read_bytes())
+    tell(f"\nOn {summary['rows']:,} rows that the model did not learn from, but may have been chosen on:")
+    show_figures(headline(summary))
+    tell(f"\nThe model is in {output}, and its report in {output / 'results' / 'report.html'}.")
+    tell(f"Next: hf-detect predict {shlex.quote(str(output))} YOUR_FILE")
+
+
+def _answer_cell(answer: dict[str, Any], flags: Sequence[str]) -> str:
+    if (label := answer["label"]) is None:
+        return "" if "empty" in flags else "(uncertain)"
+    names = label if isinstance(label, list) else [label]
+    return ", ".join(f"{name} {answer['scores'][name]:.0%}" for name in names) or "(no tag)"
+
+
+def prediction_table(heads: Sequence[Head]) -> Callable[[list[Text], list[dict[str, Any]]], None]:
+    """Prints each buffer of predictions as it comes. Answers wrap and are never cut, but texts are."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text as Plain
+
+    console, names = Console(highlight=False), [head.name for head in labelled_heads(heads)]
+
+    def cell(value: Any) -> Plain:
+        return Plain(_showable(" ".join(str(value).split())))
+
+    def show(texts: list[Text], predictions: list[dict[str, Any]]) -> None:
+        excerpt = Column("text", no_wrap=True, max_width=max(12, console.width // (len(names) + 2)))
+        others = [Column(cell(name), overflow="fold") for name in ("id", *names, "flags")]
+        table = Table(others[0], excerpt, *others[1:], box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for item, prediction in zip(texts, predictions, strict=True):
+            answers = (_answer_cell(prediction["heads"][name], prediction["flags"]) for name in names)
+            cells = (prediction["id"], item.text[:EXCERPT_CHARACTERS], *answers, ", ".join(prediction["flags"]))
+            table.add_row(*map(cell, cells))
+        console.print(table)
+
+    return show

@@ -1,0 +1,1 @@
+"""Files and tables to rows, and rows to files."""

@@ -1,0 +1,78 @@
+"""Rows of JSON Lines, of a JSON array, or of a JSON object keyed by id."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any
+
+from ...errors import InputError, listed
+from .rows import Row
+from .text_files import TextFile
+
+MAX_NESTING = 32
+MAX_DOCUMENT_BYTES = 1 << 30
+
+
+class _Refused(Exception):
+    pass
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    result = dict(pairs)
+    if len(result) < len(pairs):
+        repeated = (key for key, count in Counter(key for key, _ in pairs).items() if count > 1)
+        raise _Refused(f"the key {listed(repeated)} is repeated. Keep one.")
+    return result
+
+
+def _parse(text: str, source: str, line: int) -> Any:
+    too_deep = f"nested more than {MAX_NESTING} levels deep. Flatten it."
+    try:
+        value = json.loads(text.removeprefix("\ufeff").rstrip(), object_pairs_hook=_unique_keys, strict=False)
+        level = [value]
+        for _ in range(MAX_NESTING + 1):
+            inner = (
+                item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)
+            )
+            if not (level := list(chain.from_iterable(inner))):
+                return value
+        raise _Refused(too_deep)
+    except json.JSONDecodeError as error:
+        problem = f"not valid JSON ({error.msg}, column {error.colno}). Mend or remove it."
+        raise InputError(f"{source}, line {line + error.lineno - 1}: {problem}") from error
+    except (_Refused, RecursionError, ValueError) as error:
+        raise InputError(
+            f"{source}, line {line}: {too_deep if isinstance(error, RecursionError) else error}"
+        ) from error
+
+
+def _row(source: str, place: str, value: Any) -> Row:
+    if not isinstance(value, dict):
+        raise InputError(f'{source}, {place}: expected an object such as {{"text": "..."}}, not {listed([value])}.')
+    return Row(source, place, value)
+
+
+def read_json(file: TextFile) -> Iterator[Row]:
+    """Tell JSON Lines from one document by the content, since both go under either suffix."""
+    top = list(islice((line.strip() for line in file.lines(MAX_DOCUMENT_BYTES) if line.strip()), 2))
+    if len(top) == 2 and top[0].startswith("{") and (top[0].endswith("}") or top[1].startswith("{")):
+        for number, line in enumerate(file.lines(), 1):
+            if line.strip():
+                yield _row(file.name, f"line {number}", _parse(line, file.name, number))
+    elif top:
+        yield from _read_document(file)
+
+
+def _read_document(file: TextFile) -> Iterator[Row]:
+    if file.path.stat().st_size > MAX_DOCUMENT_BYTES:
+        raise InputError(f"{file.name} is one JSON document of over 1 GiB. Save it as JSON Lines.")
+    document = _parse("".join(file.lines(MAX_DOCUMENT_BYTES)), file.name, 1)
+    if isinstance(document, list):
+        for number, item in enumerate(document, 1):
+            yield _row(file.name, f"item {number}", item)
+    elif isinstance(document, dict) and all(isinstance(item, dict) for item in document.values()):
+        for key, item in document.items():
+            yield Row(file.name, f"item {key!r}", {"id": key, **item})
+    else:
+        yield _row(file.name, "line 1", document)

@@ -1,0 +1,86 @@
+"""Rows of a table that is already in memory: a DataFrame, a Dataset, a list of dicts or a dict of columns."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from ...errors import InputError, listed
+from .rows import Row
+
+
+def _is_a(value: Any, library: str, *names: str) -> bool:
+    """Never imports the library: if nobody has, the value cannot be its."""
+    return library in sys.modules and isinstance(value, tuple(getattr(sys.modules[library], name) for name in names))
+
+
+def is_table(data: Any) -> bool:
+    """Iterating over most of these gives the names of their columns."""
+    return (
+        isinstance(data, Mapping)
+        or _is_a(data, "pandas", "DataFrame")
+        or _is_a(data, "datasets", "Dataset", "IterableDataset")
+    )
+
+
+def plain_cell(value: Any) -> Any:
+    """The value as a JSON file would give it."""
+    if value is None or type(value) in (str, int, float, bool):
+        return value
+    if isinstance(value, np.ndarray | np.generic) or _is_a(value, "torch", "Tensor"):
+        return plain_cell(value.tolist())
+    if isinstance(value, list | tuple | set | frozenset):
+        return list(map(plain_cell, sorted(value, key=str) if isinstance(value, set | frozenset) else value))
+    pandas = sys.modules.get("pandas")
+    return None if pandas and (value is pandas.NA or value is pandas.NaT) else value
+
+
+def dataset_records(dataset: Any) -> Iterator[dict[str, Any]]:
+    """With each `ClassLabel` by its name."""
+
+    def spelled(value: Any, feature: Any) -> Any:
+        if isinstance(value, list):
+            return [spelled(item, getattr(feature, "feature", None)) for item in value]
+        if hasattr(feature, "names") and value is not None:
+            return feature.names[value] if value >= 0 else None
+        return value
+
+    features = dataset.features or {}
+    # A format only hides columns and changes their types, but a transform is part of what the caller sees.
+    transforms = getattr(dataset, "format", {}).get("type") == "custom"
+    for row in dataset if transforms else dataset.with_format(None):
+        yield {key: spelled(value, features.get(key)) for key, value in row.items()}
+
+
+def _records(data: Any, source: str) -> Iterable[Any]:
+    if _is_a(data, "datasets", "DatasetDict", "IterableDatasetDict"):
+        raise InputError(f"{source} is a DatasetDict. Give one of its splits: {listed(data)}.")
+    if _is_a(data, "datasets", "Dataset", "IterableDataset"):
+        return dataset_records(data)
+    if _is_a(data, "pandas", "DataFrame"):
+        if repeated := [name for name, count in Counter(map(str, data.columns)).items() if count > 1]:
+            raise InputError(f"{source} has the column {listed(repeated)} more than once. Rename the others.")
+        return (dict(zip(data.columns, cells, strict=True)) for cells in data.itertuples(index=False, name=None))
+    if isinstance(data, Mapping):
+        columns = [data[name] for name in data]
+        sizes = {len(cells) if hasattr(cells, "__len__") and not isinstance(cells, str) else None for cells in columns}
+        if len(sizes) > 1 or None in sizes or any(map(is_table, columns)):
+            raise InputError(f"{source} is a dict, but not of equally long columns. Give one table, or a list of rows.")
+        return (dict(zip(data, cells, strict=True)) for cells in zip(*columns, strict=True))
+    if not isinstance(data, Iterable):
+        raise InputError(
+            f"{source} is a {type(data).__name__}. Give a path, a DataFrame, a Dataset or a list of dicts."
+        )
+    return data
+
+
+def memory_rows(data: Any, source: str) -> Iterator[Row]:
+    features = (data.features or {}) if _is_a(data, "datasets", "Dataset", "IterableDataset") else {}
+    inner = {column: getattr(feature, "feature", feature) for column, feature in features.items()}
+    declared = {column: feature.names for column, feature in inner.items() if hasattr(feature, "names")}
+    for position, record in enumerate(_records(data, source)):
+        if not isinstance(record, Mapping):
+            raise InputError(f"{source}, position {position}: expected a dict of columns, not {listed([record])}.")
+        yield Row(source, f"position {position}", {str(key): plain_cell(record[key]) for key in record}, declared)

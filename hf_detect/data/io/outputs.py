@@ -1,0 +1,85 @@
+"""Writing rows as JSON Lines, CSV or Parquet."""
+
+import csv
+import json
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from ...errors import InputError
+from ...files import whole_file
+
+FORMATS = (".jsonl", ".csv", ".parquet")
+# A spreadsheet runs a cell that starts like this, unless it is a plain number.
+FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)(\s*[=+\-@＝＋－＠]|[\t\r])")
+
+Rows = Sequence[dict[str, Any]]
+
+
+def check_format(output: Path) -> None:
+    if output.suffix.lower() not in FORMATS:
+        raise InputError(f"--output {output} must end in {', '.join(FORMATS)}.")
+
+
+def as_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def flat_prediction(prediction: dict[str, Any]) -> dict[str, Any]:
+    row = dict(prediction)
+    for name, answer in row.pop("heads").items():
+        row[f"{name}.label"] = answer["label"]
+        row |= {f"{name}.scores.{label}": score for label, score in answer["scores"].items()}
+    return row
+
+
+def _csv_cell(value: Any) -> Any:
+    if isinstance(value, list | dict):
+        return as_json(value)
+    return "'" + value if isinstance(value, str) and FORMULA.match(value) else value
+
+
+def write_rows(output: Path, batches: Iterable[Rows], column_types: dict[str, type]) -> None:
+    """Stream batches of rows to a file that appears only when it is whole. JSON Lines has no use for the columns."""
+    with whole_file(output) as scratch:
+        if output.suffix.lower() == ".parquet":
+            _write_parquet(scratch, batches, column_types)
+            return
+        with scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+            rows = (row for batch in batches for row in batch)
+            if output.suffix.lower() == ".jsonl":
+                file.writelines(as_json(row) + "\n" for row in rows)
+                return
+            # Quotes keep a cell in one piece where the spreadsheet expects semicolons.
+            writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+            writer.writerow(map(_csv_cell, column_types))
+            writer.writerows([_csv_cell(row.get(column)) for column in column_types] for row in rows)
+
+
+def _write_parquet(path: Path, batches: Iterable[Rows], column_types: dict[str, type]) -> None:
+    import pyarrow
+    from pyarrow import parquet
+
+    def cell(value: Any, kind: type) -> Any:
+        if kind is not str or value is None:
+            return value
+        return (value if isinstance(value, str) else as_json(value)).encode(errors="backslashreplace")
+
+    types = {
+        int: pyarrow.int64(),
+        float: pyarrow.float64(),
+        str: pyarrow.string(),
+        list: pyarrow.list_(pyarrow.string()),
+    }
+    schema = pyarrow.schema({column: types[kind] for column, kind in column_types.items()})
+    with parquet.ParquetWriter(path, schema) as writer:
+        for batch in batches:
+            columns = {name: [cell(row.get(name), kind) for row in batch] for name, kind in column_types.items()}
+            writer.write_table(pyarrow.table(columns, schema=schema))
+
+
+def column_type(values: Iterable[Any]) -> type:
+    """The type that holds all these values unchanged. Anything mixed or nested is written as text."""
+    kinds = {str if isinstance(value, int) and abs(value) >= 1 << 63 else type(value) for value in values}
+    return next((kind for kind in (int, float) if kinds - {type(None)} == {kind}), str)

@@ -1,0 +1,1 @@
+"""Label cells to heads and targets."""

@@ -1,0 +1,84 @@
+"""One self-contained page about a model on labelled rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import compress
+from typing import Any
+
+import numpy as np
+from sklearn.manifold import TSNE
+from torch import Tensor
+
+from ..data.labels.gold import Labelled, known
+from ..model.decisions import decide
+from ..model.heads import Head
+from ..templates import render
+from .metrics import Outcome
+
+MAP_POINTS = 600
+ERRORS_SHOWN = 15
+EXCERPT_CHARACTERS = 500
+
+
+@dataclass(frozen=True)
+class Embedded:
+    """A sample of one set of rows: its embeddings, and the main head's hard gold."""
+
+    title: str
+    embeddings: np.ndarray
+    gold: np.ndarray
+
+
+def _embedding_maps(samples: Sequence[Embedded]) -> list[dict[str, Any]]:
+    """One t-SNE over all samples, so that a place means the same in every panel."""
+    embeddings = np.concatenate([sample.embeddings for sample in samples])
+    if len(embeddings) < 10 or not np.ptp(embeddings, axis=0).any():
+        return []
+    perplexity = min(30, (len(embeddings) - 1) / 3)
+    places = TSNE(perplexity=perplexity, max_iter=500, random_state=0).fit_transform(embeddings)
+    places = (places - places.min(0)) / np.maximum(np.ptp(places, axis=0), 1e-9)
+    parts = np.split(places, np.cumsum([len(sample.embeddings) for sample in samples])[:-1])
+    maps = []
+    for sample, part in zip(samples, parts, strict=True):
+        rows = known(sample.gold) & (sample.gold > 0).any(-1)
+        points = zip(*part[rows].T.tolist(), sample.gold[rows].argmax(-1).tolist(), strict=True)
+        maps.append({"title": sample.title, "points": list(points)})
+    return maps
+
+
+def _confident_errors(heads: Sequence[Head], data: Labelled, logits: Tensor) -> list[dict[str, Any]]:
+    main = heads[0]
+    outcome = Outcome.of(main, data.gold[main.name], decide(heads, logits)[main.name])
+    wrong = outcome.where((outcome.gold != outcome.chosen).any(-1) & ~outcome.uncertain)
+    confidence = main.error_confidence(wrong.scores, wrong.gold)
+    errors = []
+    for index in np.argsort(-confidence)[:ERRORS_SHOWN]:
+        item = data.texts[wrong.rows[index]]
+        errors.append(
+            {
+                "place": item.row.place,
+                "text": item.text[:EXCERPT_CHARACTERS] + "…" * (len(item.text) > EXCERPT_CHARACTERS),
+                "gold": ", ".join(compress(main.classes, wrong.gold[index])) or "no class",
+                "answer": ", ".join(compress(main.classes, wrong.chosen[index])) or "no class",
+                "confidence": confidence[index],
+            }
+        )
+    return errors
+
+
+def render_report(
+    title: str,
+    summary: dict[str, Any],
+    heads: Sequence[Head],
+    data: Labelled,
+    logits: Tensor,
+    samples: Sequence[Embedded],
+) -> str:
+    return render(
+        "evaluation/report.html.jinja",
+        title=title,
+        summary=summary,
+        heads=[head for head in heads if head.name in summary["heads"]],
+        maps=_embedding_maps(samples),
+        errors=_confident_errors(heads, data, logits),
+    )

@@ -1,0 +1,59 @@
+"""Judging a model on labelled rows: `metrics.json` and `report.html`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from ..data.io.rows import missing_column
+from ..data.labels.gold import Labelled
+from ..errors import InputError
+from ..files import write_json, write_text
+from ..inference.scorer import Scorer
+from ..model.heads import Head
+from .metrics import Metrics
+from .report import MAP_POINTS, Embedded, render_report
+from .summary import summarize
+
+
+def check_slices(data: Labelled, columns: Sequence[str]) -> None:
+    for column in columns:
+        if not any(item.row.column(column) for item in data.texts):
+            row = data.texts[0].row
+            raise InputError(f"{row.source}: {missing_column([column], row.values, 'Mend --slice_by.')}")
+
+
+def map_rows(data: Labelled) -> list[int]:
+    """The rows that the t-SNE map shows."""
+    return sorted(np.random.default_rng(0).permutation(len(data))[:MAP_POINTS].tolist())
+
+
+def score_labelled(scorer: Scorer, data: Labelled, title: str) -> tuple[Tensor, Embedded]:
+    rows = map_rows(data)
+    logits = scorer.logits([item.text for item in data.texts], embed=rows)
+    return logits.values, Embedded(title, logits.embeddings, data.gold[scorer.config.heads[0].name].hard[rows])
+
+
+def figures_of(
+    heads: Sequence[Head], data: Labelled, logits: Tensor, metrics: Metrics, slice_by: Sequence[str]
+) -> dict[str, Any]:
+    return metrics(heads, logits) | summarize(heads, data, logits, slice_by)
+
+
+def write_results(
+    folder: Path,
+    title: str,
+    heads: Sequence[Head],
+    data: Labelled,
+    logits: Tensor,
+    samples: Sequence[Embedded],
+    metrics: Metrics,
+    slice_by: Sequence[str],
+    more: dict[str, Any],
+) -> dict[str, Any]:
+    summary = figures_of(heads, data, logits, metrics, slice_by) | more
+    write_text(folder / "report.html", render_report(title, summary, heads, data, logits, samples))
+    write_json(folder / "metrics.json", summary)
+    return summary

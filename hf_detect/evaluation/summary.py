@@ -1,0 +1,124 @@
+"""Everything that `metrics.json`, the report and the model card say about a model on labelled rows."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.stats import binomtest
+from torch import Tensor
+
+from ..data.io.rows import fold, is_blank
+from ..data.labels.gold import Labelled
+from ..data.labels.votes import class_name
+from ..model.decisions import decide
+from ..model.heads import Head
+from ..model.texts import count_words
+from .classification import bootstrap_intervals, class_scores, ratio
+from .metrics import Outcome, without_override
+
+FORMAT_VERSION = 1
+RELIABILITY_BINS = 10
+LENGTH_EDGES = [5, 20, 50, 100, 200, 400]
+MAX_SLICES = 50
+
+
+def summarize(heads: Sequence[Head], data: Labelled, logits: Tensor, slice_by: Sequence[str]) -> dict[str, Any]:
+    """An uncertain answer counts as its top class, except in the false-positive rate."""
+    decisions = decide(heads, logits)
+    outcomes = {head.name: Outcome.of(head, data.gold[head.name], decisions[head.name]) for head in heads}
+    main, outcome = heads[0], outcomes[heads[0].name]
+    summary = {
+        "format_version": FORMAT_VERSION,
+        "rows": len(data),
+        "heads": {
+            head.name: _head_summary(head, outcomes[head.name]) for head in heads if len(outcomes[head.name].rows)
+        },
+        "uncertain_share": float(outcome.uncertain.mean()),
+        "false_positives": _false_positives(main, outcome),
+        "reliability": reliability(main, outcome),
+        "slices": {"length in words": _slices(main, outcome, *_by_length(data))}
+        | {column: _slices(main, outcome, *_by_column(data, column)) for column in slice_by},
+    }
+    if any(head.fitted.override_threshold and head.detects and head.detects.head == main.name for head in heads):
+        plain = Outcome.of(main, data.gold[main.name], decide(without_override(heads), logits)[main.name])
+        summary["without_override"] = plain.metrics() | {"false_positives": _false_positives(main, plain)}
+        summary["overridden_rows"] = int(decisions[main.name].overridden.sum())
+    return summary
+
+
+def _head_summary(head: Head, outcome: Outcome) -> dict[str, Any]:
+    scores = class_scores(outcome.gold, outcome.chosen)
+    columns = ("precision", "recall", "f1", "support")
+    classes = [
+        {"name": name, **{column: scores[column][index].item() for column in columns}}
+        for index, name in enumerate(head.classes)
+    ]
+    return {
+        "rows": len(outcome.rows),
+        "metrics": outcome.metrics(),
+        "intervals": bootstrap_intervals(outcome.gold, outcome.chosen),
+        "classes": classes,
+        "confusion": (outcome.gold.T.astype(int) @ outcome.chosen).tolist(),
+    }
+
+
+def _false_positives(head: Head, outcome: Outcome) -> dict[str, Any] | None:
+    """How often a text of the negative class is accused, with an exact 95% interval."""
+    if head.negative_label is None:
+        return None
+    negative = head.classes.index(head.negative_label)
+    innocent = outcome.where(outcome.gold[:, negative])
+    if not len(innocent.rows):
+        return None
+    accused, rows = int((~innocent.chosen[:, negative] & ~innocent.uncertain).sum()), len(innocent.rows)
+    interval = [float(bound) for bound in binomtest(accused, rows).proportion_ci()]
+    return {"negative_label": head.negative_label, "rows": rows, "rate": accused / rows, "interval": interval}
+
+
+def reliability(head: Head, outcome: Outcome) -> dict[str, Any]:
+    """Confidence against accuracy in equal bins, and their mean gap: the expected calibration error."""
+    confidence, right = head.claims(outcome.scores, outcome.chosen, outcome.gold)
+    bins = np.minimum((confidence * RELIABILITY_BINS).astype(int), RELIABILITY_BINS - 1)
+    rows, claimed, met = (np.bincount(bins, weights) for weights in (None, confidence, right))
+    return {
+        "calibration_error": float(np.abs(claimed - met).sum() / rows.sum()),
+        "bins": [
+            {"rows": int(count), "confidence": float(total / count), "accuracy": float(hits / count)}
+            for count, total, hits in zip(rows, claimed, met, strict=True)
+            if count
+        ],
+    }
+
+
+def _by_length(data: Labelled) -> tuple[list[str], np.ndarray]:
+    names = [f"{low} to {high - 1}" for low, high in zip([1, *LENGTH_EDGES], LENGTH_EDGES, strict=False)]
+    words = [count_words(item.text, LENGTH_EDGES[-1]) for item in data.texts]
+    return [*names, f"{LENGTH_EDGES[-1]} or more"], np.digitize(words, LENGTH_EDGES)
+
+
+def _by_column(data: Labelled, column: str) -> tuple[list[str], np.ndarray]:
+    """The commonest values, and one slice for all others."""
+    cells = (item.row.get(column) for item in data.texts)
+    values = ["(empty)" if is_blank(cell) else class_name(cell) for cell in cells]
+    spelling = {fold(value): value for value in reversed(values)}
+    common = {key: index for index, (key, _) in enumerate(Counter(map(fold, values)).most_common(MAX_SLICES))}
+    slices = np.array([common.get(fold(value), len(common)) for value in values])
+    return [*(spelling[key] for key in common), "(all others)"], slices
+
+
+def _slices(head: Head, outcome: Outcome, names: list[str], slice_of_row: np.ndarray) -> list[dict[str, Any]]:
+    slices = []
+    for index, name in enumerate(names):
+        part = outcome.where(slice_of_row[outcome.rows] == index)
+        if not len(part.rows):
+            continue
+        scores = class_scores(part.gold, part.chosen)
+        # A slice often lacks classes, and their zeros would say nothing about it.
+        present = scores["support"] > 0
+        macro = {f"macro_{key}": float(ratio(scores[key][present].sum(), present.sum())) for key in ("recall", "f1")}
+        figures = {"accuracy": part.metrics()["accuracy"], "uncertain_share": float(part.uncertain.mean())}
+        slices.append(
+            {"name": name, "rows": len(part.rows), **macro, **figures, "false_positives": _false_positives(head, part)}
+        )
+    return slices

@@ -1,0 +1,1 @@
+"""Whatever makes new text."""

@@ -1,1 +1,0 @@
-"""Metrics as NumPy functions, and the report that shows them."""

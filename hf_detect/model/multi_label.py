@@ -1,0 +1,96 @@
+"""The head that answers with any number of tags."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+from .heads import Array, Head, top_class
+from .sigmoids import TINY, logit_of_mean, negatives_over_positives, sigmoid_loss
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@dataclass(frozen=True, kw_only=True)
+class MultiLabelHead(Head):
+    """One sigmoid for each class, which is chosen where it passes its threshold.
+
+    Attributes:
+        at_least_one: Name the likeliest class when none reaches its threshold.
+        fallback: The class that holds exactly when no other does.
+    """
+
+    problem_type = "multi_label_classification"
+    description = "multi-label"
+    answer_type = list
+
+    at_least_one: bool = False
+    fallback: str | None = None
+
+    @staticmethod
+    def takes(count: int) -> bool:
+        return True
+
+    @staticmethod
+    def majority(counts: Array, voters: Array) -> tuple[Array, Array]:
+        return 2 * counts >= voters, voters > 0
+
+    def shares_of(self, labels: Tensor) -> Tensor:
+        if labels.shape[1:] != (len(self.labels),) or ((labels < 0) | (labels > 1)).any():
+            raise ValueError(f"Each row's labels must be {len(self.labels)} numbers from 0 to 1, one for each tag.")
+        return labels.float()
+
+    def label_ids(self, gold: Array) -> Array:
+        return gold
+
+    @property
+    def questions(self) -> int:
+        return self.width
+
+    def loss(self, logits: Tensor, targets: Tensor, smoothing: float, balance: Tensor | None) -> Tensor:
+        return sigmoid_loss(logits, targets, smoothing, balance)
+
+    def balance(self, targets: Tensor) -> Tensor:
+        return negatives_over_positives(targets)
+
+    def log_likelihood(self, logits: Tensor, shares: Tensor) -> Tensor:
+        yes, no = (self.probabilities(sign * logits).clamp_min(TINY) for sign in (1, -1))
+        return (shares.xlogy(yes) + (1 - shares).xlogy(no)).sum(-1)
+
+    def probabilities(self, logits: Tensor) -> Tensor:
+        return (logits / self.fitted.temperature).sigmoid()
+
+    def choose(self, scores: Tensor) -> Tensor:
+        chosen = scores > scores.new_tensor(self.fitted.thresholds or 0.5)
+        if self.fallback is not None:
+            index = self.classes.index(self.fallback)
+            chosen[:, index] = False
+            chosen[:, index] = ~chosen.any(-1)
+        if self.at_least_one:
+            chosen |= top_class(scores) & ~chosen.any(-1, keepdim=True)
+        return chosen
+
+    def answer(self, chosen: list[str]) -> list[str]:
+        return chosen
+
+    def final_logits(self, scores: Tensor) -> Tensor:
+        return scores.logit(eps=1e-7)
+
+    def mean_logits(self, tempered: Tensor) -> Tensor:
+        return logit_of_mean(tempered)
+
+    def best_votes(self, gains: Tensor, votes: Tensor) -> Tensor:
+        levels = votes.new_tensor(range(gains.shape[2]))
+        return gains.where(levels <= votes[:, None, None], -math.inf).argmax(-1)
+
+    def claims(self, scores: Array, chosen: Array, gold: Array) -> tuple[Array, Array]:
+        return scores.ravel(), gold.ravel()
+
+    def error_confidence(self, scores: Array, gold: Array) -> Array:
+        return abs(scores - gold).max(-1, initial=0)
+
+    def with_cuts(self, best_cuts: Callable[[], list[float]]) -> Self:
+        return self.with_fitted(thresholds=best_cuts())

@@ -1,0 +1,31 @@
+"""A library call leaves the process as it found it."""
+
+import csv
+import os
+import random
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+
+def _restore_environment(before: dict[str, str]) -> None:
+    for name in os.environ.keys() - before.keys():
+        del os.environ[name]
+    os.environ.update({name: value for name, value in before.items() if os.environ.get(name) != value})
+
+
+@contextmanager
+def leaving_no_trace() -> Iterator[None]:
+    """Undo what Trainer and Accelerate set for the whole process, in the libraries that the caller has imported."""
+    with ExitStack() as undo:
+        undo.callback(_restore_environment, dict(os.environ))
+        undo.callback(csv.field_size_limit, csv.field_size_limit())
+        undo.callback(random.setstate, random.getstate())
+        if numpy := sys.modules.get("numpy"):
+            undo.callback(numpy.random.set_state, numpy.random.get_state())
+        if torch := sys.modules.get("torch"):
+            undo.callback(torch.set_rng_state, torch.get_rng_state())
+            undo.callback(torch.set_num_threads, torch.get_num_threads())
+        if logging := sys.modules.get("transformers.utils.logging"):
+            undo.callback(logging.set_verbosity, logging.get_verbosity())
+        yield

@@ -1,0 +1,1 @@
+"""A detector for anyone's labelled file."""

@@ -1,0 +1,68 @@
+"""The heads for a user's label columns, after any that a finished detector has already."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from ...data.io.rows import Row, fold_column
+from ...data.labels.guessing import extend_head, find_class, understand_column
+from ...data.labels.specs import HeadSpec, head_specs, plain_spec
+from ...data.labels.votes import LabelColumn
+from ...errors import InputError, listed
+from ...model.heads import Head, HeadLoss, labelled_heads
+from ...model.single_label import one_against_rest
+from ...training.plan import Plan
+
+
+def plan_heads(args: Any, rows: Sequence[Row], earlier: Plan | None) -> Plan:
+    specs = head_specs(args.heads, args.label_columns) or ([] if earlier else [plain_spec("label")])
+    for spec in specs:
+        _check_column(spec.column, args.text_column or "text", rows)
+    earlier = earlier or Plan([], {})
+    heads = {head.name: head for head in earlier.heads}
+    losses = {name: earlier.losses.get(name, HeadLoss()) for name in heads}
+    layout = {name: LabelColumn(**column) for name, column in earlier.label_layout.items()}
+
+    kept = [_kept_head(spec, layout) for spec in specs]
+    names = [name or spec.name for name, spec in zip(kept, specs, strict=True)]
+    _refuse_repeats(names)
+    stated = dict(zip(kept, specs, strict=True))
+    for index, head in enumerate(labelled_heads(earlier.heads)):
+        name = head.name
+        heads[name], layout[name] = extend_head(head, layout[name], stated.get(name), rows, is_main=index == 0)
+    for name, spec in zip(names, specs, strict=True):
+        if name not in layout:
+            _refuse_repeats([*heads, name])
+            heads[name], layout[name] = understand_column(spec, list(heads.values()), layout, rows)
+        losses[name] = replace(losses.get(name, HeadLoss()), **spec.loss_options)
+        for auxiliary in _auxiliary_heads(heads[name], spec):
+            if auxiliary not in [replace(head, fitted=auxiliary.fitted) for head in earlier.heads]:
+                _refuse_repeats([*heads, auxiliary.name])
+            heads[auxiliary.name], losses[auxiliary.name] = auxiliary, HeadLoss(spec.auxiliary_weight)
+    return Plan(list(heads.values()), losses, {name: asdict(column) for name, column in layout.items()})
+
+
+def _kept_head(spec: HeadSpec, layout: dict[str, LabelColumn]) -> str | None:
+    """A finished detector's head is known by its name, or by its column where no other name is stated."""
+    by_column = {fold_column(column.name): name for name, column in layout.items() if spec.name == spec.column}
+    return (by_column | {fold_column(name): name for name in layout}).get(fold_column(spec.name))
+
+
+def _auxiliary_heads(head: Head, spec: HeadSpec) -> list[Head]:
+    if spec.auxiliary and (head.takes(2) or head.parent):
+        raise InputError(f"{spec.name!r} cannot have auxiliary heads. They need a single-label head with no parent.")
+    classes = (find_class(head, name, "auxiliary") for name in spec.auxiliary)
+    return [one_against_rest(f"{head.name}={name}", head, name) for name in classes]
+
+
+def _check_column(name: str, text_column: str, rows: Sequence[Row]) -> None:
+    if fold_column(name) == fold_column(text_column):
+        raise InputError(f"{name!r} holds the texts, so it cannot be a label column too.")
+    if not any(row.column(name) for row in rows):
+        rows[0].require(name, fix="Rename the column that holds the labels, or train with --label_columns NAME.")
+
+
+def _refuse_repeats(names: Sequence[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"The head {listed(repeated)} is asked for twice. Keep one.")

@@ -1,0 +1,1 @@
+"""EXIST 2025: sexism in tweets."""

@@ -1,0 +1,85 @@
+"""EXIST's subtasks, how its data files hold votes, and the organisers' golds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...data.io.rows import Row
+from ...data.labels.gold import Gold, RowVotes, count_votes, known, majority, shares
+from ...data.labels.votes import LabelColumn, spellings_of
+from ...model.multi_label import MultiLabelHead
+from ...model.single_label import SingleLabelHead
+
+NO, YES = "NO", "YES"
+TEST_CASE = "EXIST2025"
+DEFAULT_TEAM = "hfdetect"
+
+
+@dataclass(frozen=True)
+class Subtask:
+    """
+    Attributes:
+        labels: NO first.
+        columns: The votes' names in the 2025 edition, and in those of 2023 and 2024.
+        min_votes: What a class below YES needs to be in the hard gold.
+    """
+
+    number: str
+    labels: list[str]
+    columns: tuple[str, str]
+    min_votes: int = 0
+    several: bool = False
+
+    @property
+    def head(self) -> str:
+        return "task" + self.number.replace(".", "_")
+
+    @property
+    def children(self) -> np.ndarray:
+        return np.array([label not in (NO, YES) for label in self.labels])
+
+    def votes(self, rows: Sequence[Row]) -> list[RowVotes]:
+        spellings = spellings_of(self.labels, outside=NO)
+        takes = (MultiLabelHead if self.several else SingleLabelHead).takes
+        votes: list[RowVotes] = []
+        for row in rows:
+            row.require(*self.columns, fix="Give a file with the annotators' votes; test files have none.")
+            column = LabelColumn(str(row.column(*self.columns)), votes=True, ignore=["UNKNOWN"])
+            votes.append([vote for vote in column.read(row, spellings, takes) if vote])
+        return votes
+
+
+SEXIST = Subtask("1.1", [NO, YES], ("labels_task1_1", "labels_task1"))
+INTENTION = Subtask("1.2", [NO, "DIRECT", "REPORTED", "JUDGEMENTAL"], ("labels_task1_2", "labels_task2"), min_votes=3)
+CATEGORIES = Subtask(
+    "1.3",
+    [
+        NO,
+        "IDEOLOGICAL-INEQUALITY",
+        "STEREOTYPING-DOMINANCE",
+        "OBJECTIFICATION",
+        "SEXUAL-VIOLENCE",
+        "MISOGYNY-NON-SEXUAL-VIOLENCE",
+    ],
+    ("labels_task1_3", "labels_task3"),
+    min_votes=2,
+    several=True,
+)
+SUBTASKS = {subtask.number: subtask for subtask in (SEXIST, INTENTION, CATEGORIES)}
+
+
+def official_gold(subtask: Subtask, rows: Sequence[Row]) -> Gold:
+    votes = subtask.votes(rows)
+    counts, voters = count_votes(subtask.labels, votes)
+    if subtask is SEXIST:
+        return Gold(majority(SingleLabelHead, counts, voters), shares(counts, voters))
+
+    chosen = (counts >= subtask.min_votes) & subtask.children
+    if not subtask.several:
+        for row in np.flatnonzero(chosen.sum(-1) > 1):
+            earliest = next(label for (label,) in votes[row] if chosen[row, subtask.labels.index(label)])
+            chosen[row] = np.array(subtask.labels) == earliest
+    sexist = official_gold(SEXIST, rows).hard
+    hard = np.where(sexist[:, :1] == 1, ~subtask.children, chosen)
+    return Gold(np.where((known(sexist) & hard.any(-1))[:, None], hard, np.nan), shares(counts, voters))

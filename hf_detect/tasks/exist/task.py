@@ -1,0 +1,206 @@
+"""EXIST 2025, task 1: the system of Ibrahim and Lopes for each subtask, and our one model for all three."""
+
+import logging
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+
+from ...data.io.reader import Data, Text, read_texts
+from ...data.io.rows import Row, fold, is_blank
+from ...data.labels.gold import Gold, Labelled, count_votes, known, majority, shares
+from ...errors import InputError
+from ...evaluation.names import flat_names
+from ...files import write_json
+from ...generation.augmentation.options import setting
+from ...model.heads import ClassOf, Head, HeadLoss
+from ...model.multi_label import MultiLabelHead
+from ...model.single_label import BinaryHead, SingleLabelHead
+from ...training.plan import Plan
+from ...training.task import Task
+from ..submissions import by_id, decide_all
+from .files import (
+    CATEGORIES,
+    DEFAULT_TEAM,
+    INTENTION,
+    NO,
+    SEXIST,
+    SUBTASKS,
+    TEST_CASE,
+    YES,
+    Subtask,
+    official_gold,
+)
+from .scoring import hard_metrics, soft_metrics
+
+if TYPE_CHECKING:
+    from ...inference.scorer import Scorer
+    from ...model.decisions import Decision
+
+logger = logging.getLogger(__name__)
+
+SUBTASK_OF = {subtask.head: subtask for subtask in SUBTASKS.values()}
+BINARY = BinaryHead(SEXIST.head, SEXIST.labels, negative_label=NO)
+UNDER_YES: dict[str, Any] = {"parent": ClassOf(SEXIST.head, YES), "outside": NO}
+JOINT_HEADS: list[Head] = [
+    BINARY,
+    SingleLabelHead(INTENTION.head, INTENTION.labels[1:], **UNDER_YES),
+    MultiLabelHead(CATEGORIES.head, CATEGORIES.labels[1:], at_least_one=True, **UNDER_YES),
+]
+# The categories' losses are summed: as a mean, they are too weak beside the other heads' to be learnt.
+JOINT_LOSSES = {head.name: HeadLoss(head.questions) for head in JOINT_HEADS}
+THREE_CLASS = SingleLabelHead(INTENTION.head, INTENTION.labels[1:])
+PAPER_HEADS: dict[str, Head] = {
+    "1.1": BINARY,
+    "1.2": THREE_CLASS,
+    "1.3": MultiLabelHead(CATEGORIES.head, CATEGORIES.labels, fallback=NO, negative_label=NO),
+}
+PAPER_LOSSES = {
+    ("1.1", "hard"): HeadLoss(balanced=True),
+    ("1.1", "soft"): HeadLoss(smoothing=0.1),
+    ("1.2", "hard"): HeadLoss(balanced=True),
+    ("1.2", "soft"): HeadLoss(),
+    ("1.3", "hard"): HeadLoss(),
+    ("1.3", "soft"): HeadLoss(smoothing=0.1),
+}
+NEEDS_SEXIST_MODEL = "A three-class 1.2 model cannot say NO. Give --task1_1_model, a model trained for subtask 1.1."
+
+
+@dataclass
+class Exist(Task):
+    """Whether an English or Spanish tweet is sexist, with what intention, and in which ways."""
+
+    name = "exist"
+    text_columns = ("tweet", "text")
+
+    task: Literal["1.1", "1.2", "1.3", "all"] = setting("all", "A subtask by the paper's system, or one model for all.")
+    task1_1_model: str | None = setting(None, "With --task 1.2 and --test_file: the model that says NO.")
+
+    def defaults(self, given: dict[str, Any]) -> dict[str, Any]:
+        shared = {"model_name_or_path": "FacebookAI/xlm-roberta-large", "early_stopping_patience": 3}
+        if self.task != "all":
+            return shared | {"learning_rate": 3e-5, "metric_for_best_model": "micro_f1"}
+        metric = "mean_icm_norm" if given.get("labels") == "hard" else "mean_icm_soft_norm"
+        prefix = "decoded_" if given.get("decode_votes", True) else ""
+        return shared | {"decode_votes": True, "metric_for_best_model": prefix + metric}
+
+    @property
+    def cleaning(self) -> str:
+        return "tweet" if self.task == "all" else "letters"
+
+    def for_model(self, heads: Sequence[Head]) -> Self:
+        subtask: Any = SUBTASK_OF[heads[0].name].number if len(heads) == 1 else "all"
+        return replace(self, task=subtask)
+
+    def plan(self, args: Any, texts: Sequence[Text], earlier: Plan | None = None) -> Plan:
+        if earlier is not None and (own := self.for_model(earlier.heads).task) != self.task:
+            raise InputError(f"This detector keeps its heads. Go on from it with --task {own}.")
+        if self.task == "all":
+            return Plan(JOINT_HEADS, JOINT_LOSSES)
+        head = PAPER_HEADS[self.task]
+        return Plan([head], {head.name: PAPER_LOSSES[self.task, args.labels]})
+
+    def label_columns(self, heads: Sequence[Head], label_layout: dict[str, Any]) -> Sequence[str]:
+        return SUBTASK_OF[heads[0].name].columns
+
+    def gold(self, heads: Sequence[Head], label_layout: dict[str, Any], texts: Sequence[Text]) -> dict[str, Gold]:
+        rows = [item.row for item in texts]
+        if len(heads) > 1:
+            return {head.name: official_gold(SUBTASK_OF[head.name], rows) for head in heads}
+        return {heads[0].name: _paper_gold(SUBTASK_OF[heads[0].name], rows)}
+
+    def own_metrics(self, heads: Sequence[Head], data: Labelled) -> Callable[[dict[str, "Decision"]], dict[str, float]]:
+        """The official metrics against the official golds, overall and by language."""
+        rows = [item.row for item in data.texts]
+        golds = {head.name: official_gold(SUBTASK_OF[head.name], rows) for head in heads}
+        languages = np.array(["" if is_blank(row.get("lang")) else fold(str(row.get("lang"))) for row in rows])
+        parts = {"": np.ones(len(rows), dtype=bool)} | {f"_{code}": languages == code for code in ("en", "es")}
+
+        def measure(decisions: dict[str, "Decision"]) -> dict[str, float]:
+            by_head: dict[str, dict[str, float]] = {name: {} for name in golds}
+            for name, gold in golds.items():
+                subtask = SUBTASK_OF[name]
+                scores, chosen = _official_answers(subtask, decisions)
+                for suffix, part in parts.items():
+                    found = hard_metrics(subtask, gold.hard[part], chosen[part])
+                    found |= soft_metrics(subtask, gold.soft[part], scores[part])
+                    by_head[name] |= {metric + suffix: value for metric, value in found.items()}
+            return flat_names(by_head)
+
+        return measure
+
+    def check_test_file(self, texts: Sequence[Text]) -> None:
+        by_id(item.row for item in texts)
+        if self.task == "1.2":
+            _sexist_model(self.task1_1_model, "auto")
+
+    def answer_test_file(self, scorer: "Scorer", texts: list[Text], folder: Path) -> None:
+        submit(scorer, texts, folder, DEFAULT_TEAM, 1, self.task1_1_model)
+
+
+def _paper_gold(subtask: Subtask, rows: Sequence[Row]) -> Gold:
+    if subtask is SEXIST:
+        return official_gold(subtask, rows)
+    counts, voters = count_votes(subtask.labels, subtask.votes(rows))
+    categories, soft = counts[:, 1:], shares(counts, voters)
+    if subtask is INTENTION:
+        voters = categories.sum(-1, keepdims=True)
+        return Gold(majority(THREE_CLASS, categories, voters), shares(categories, voters))
+    union = np.column_stack([~categories.any(-1), categories > 0])
+    return Gold(np.where(known(soft)[:, None], union, np.nan), soft)
+
+
+def _official_answers(subtask: Subtask, decisions: dict[str, "Decision"]) -> tuple[np.ndarray, np.ndarray]:
+    """Scores and chosen classes over the subtask's labels. A three-class head says NO only through a 1.1 decision."""
+    decision = decisions[subtask.head]
+    if decision.scores.shape[1] < len(subtask.labels):
+        decision = decision.under(decisions.get(SEXIST.head), SEXIST.labels.index(YES))
+    return decision.scores.numpy(), decision.chosen.numpy()
+
+
+def _sexist_model(name: str | None, dtype: str) -> "Scorer":
+    from ...inference.ensemble import load_models
+
+    if name is None:
+        raise InputError(NEEDS_SEXIST_MODEL)
+    scorer = load_models([name], dtype=dtype)
+    if scorer.config.task != Exist.name or scorer.config.heads[0].name != SEXIST.head:
+        raise InputError(f"--task1_1_model {name} was not trained for subtask 1.1. Train one with --task 1.1.")
+    return scorer
+
+
+def submit(scorer: "Scorer", data: Data, output: Path, team: str, run: int, sexist_model: str | None) -> None:
+    heads = scorer.config.heads
+    if scorer.config.task != Exist.name:
+        raise InputError(f"This model was trained for {scorer.config.task!r}. Train one with `hf-detect train exist`.")
+    if not re.fullmatch(r"(?:[^\W_]|[@.-])+", team) or run not in (1, 2, 3):
+        raise InputError("--team may have letters, digits and hyphens, but no underscore; --run is 1, 2 or 3.")
+    needs_gate = heads[0].labels == THREE_CLASS.labels
+    if sexist_model is not None and not needs_gate:
+        logger.warning("This model says NO for itself, so --task1_1_model is not used.")
+    gate = _sexist_model(sexist_model, scorer.precision) if needs_gate else None
+    texts = read_texts(data, scorer.text_columns)
+    ids = list(by_id(item.row for item in texts))
+    decisions, empty = decide_all(scorer, texts, NO)
+    if gate is not None:
+        gate_decisions, gate_empty = decide_all(gate, texts, NO)
+        decisions[SEXIST.head], empty = gate_decisions[SEXIST.head], empty | gate_empty
+
+    name = f"exist2025_{team}"
+    folder = output if output.name == name else output / name
+    for subtask in (SUBTASK_OF[head.name] for head in heads):
+        only_no = np.array(subtask.labels) == NO
+        scores, chosen = (np.where(empty[:, None], only_no, part) for part in _official_answers(subtask, decisions))
+        classes = [list(compress(subtask.labels, row)) for row in chosen]
+        values: dict[str, list[Any]] = {
+            "hard": classes if subtask.several else [names[0] for names in classes],
+            "soft": [dict(zip(subtask.labels, row, strict=True)) for row in scores.tolist()],
+        }
+        for kind, own in values.items():
+            items = [{"test_case": TEST_CASE, "id": key, "value": value} for key, value in zip(ids, own, strict=True)]
+            write_json(folder / f"{subtask.head}_{kind}_{team}_{run}", items)
+    logger.info("The submission is in %s.", folder)

@@ -1,0 +1,1 @@
+"""PAN 2025: who wrote a text."""

@@ -1,0 +1,97 @@
+"""The model card. It names files and classes, and never quotes a text."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import ModelCardData
+from transformers import SchedulerType
+
+from ...data.io.reader import HUB_PREFIX
+from ...files import write_text
+from ...templates import render
+from ..arguments import DetectorArguments
+from ..run_setup import Setup
+from .checkpoints import CheckpointCallback
+
+
+def public_name(location: str) -> str:
+    """A Hub name as it is, and a local path without its folders."""
+    path = Path(location.removeprefix(HUB_PREFIX)).expanduser()
+    return path.name if path.exists() or path.is_absolute() else location
+
+
+class CardCallback(CheckpointCallback):
+    """Gives each checkpoint a card, and the finished model one with figures. `model_id` is its name on the Hub."""
+
+    def __init__(self, setup: Setup, args: DetectorArguments, model_id: str | None) -> None:
+        self.setup, self.args, self.model_id = setup, args, model_id
+        self.output = Path(args.output_dir)
+        self.adapters: Any = None
+
+    def on_checkpoint(self, checkpoint: Path) -> None:
+        self.write(checkpoint, None, None)
+
+    def write(self, folder: Path, summary: dict[str, Any] | None, note: str | None) -> None:
+        setup, start, model_id = self.setup, self.setup.start, self.model_id or str(self.output)
+        if setup.train is None or setup.dev is None:
+            return
+        train, dev = (rows.texts[0].row.source for rows in (setup.train, setup.dev))
+        origin = "split off from the same" if dev == train else f"of {public_name(dev)}"
+        data = f"Trained on {len(setup.train):,} rows of {public_name(train)}."
+        data += f" The {len(setup.dev):,} dev rows are {origin}."
+        if start.earlier is not None:
+            data += f" It went on from the detector {public_name(start.name)}, and so has learnt from its rows too."
+        is_on_hub = start.name and not Path(start.name).expanduser().exists()
+        metadata = ModelCardData(
+            library_name="transformers",
+            pipeline_tag="text-classification",
+            tags=["hf_detect"],
+            base_model=start.name if is_on_hub else None,
+        )
+        card = render(
+            "training/callbacks/card.md.jinja",
+            metadata=metadata.to_yaml(),
+            name=Path(model_id).name,
+            model_id=json.dumps(model_id),
+            config=setup.config,
+            heads=setup.config.heads,
+            settings=self._settings(),
+            probe=self.args.linear_probe,
+            data=data,
+            caveat=" ".join(filter(None, (setup.task.caveat(train), note))),
+            summary=summary,
+        )
+        write_text(folder / "README.md", card)
+
+    def _settings(self) -> dict[str, Any]:
+        args, config = self.args, self.setup.config
+        return {
+            "Backbone": public_name(self.setup.start.name) or config.text_config.model_type,
+            "Tokens in a window": config.window_length,
+            "Cleaning": config.cleaning + ", disguised letters undone" * config.undo_evasion,
+            "Labels": args.labels,
+            "Augmentation": ", ".join(args.augment) or "none",
+            **(self._probing() if args.linear_probe else self._fine_tuning()),
+            "Mixed precision": args.mixed_precision,
+            "Seed": args.seed,
+        }
+
+    def _probing(self) -> dict[str, Any]:
+        layers = ", ".join(map(str, self.setup.config.pooled_layers or [])) or "the last"
+        return {"Frozen layers read": layers, "Penalty": f"{self.args.probe_penalty:g}"}
+
+    def _fine_tuning(self) -> dict[str, Any]:
+        args, adapters = self.args, self.adapters
+        schedule = SchedulerType(args.lr_scheduler_type).value
+        contrastive = f"{args.contrastive_weight:g} by {args.contrastive_column or 'class'}"
+        size = f", rank {adapters.r}, alpha {adapters.lora_alpha}" if hasattr(adapters, "lora_alpha") else ""
+        return {
+            "Contrastive loss": contrastive if args.contrastive_weight else "no",
+            "Adapters": f"{type(adapters).__name__.removesuffix('Config')}{size}, merged" if adapters else "no",
+            "Length": f"{args.max_steps} steps" if args.max_steps > 0 else f"up to {args.num_train_epochs:g} epochs",
+            "Batch size": args.train_batch_size * args.gradient_accumulation_steps * args.world_size,
+            "Learning rate": f"{args.learning_rate:g}, {schedule}, warm-up {args.warmup_steps:g}",
+            "Weight decay": args.weight_decay,
+            "Checkpoint": f"best {args.metric_for_best_model}" if args.load_best_model_at_end else "last",
+        }

@@ -1,0 +1,61 @@
+"""No gradient or optimiser state for embedding rows that the training data never uses."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+USED_ROWS = "used_rows"
+SLOTS = "used_row_slots"
+
+
+def _used_ids(embedding: nn.Embedding, dataset: Any) -> Tensor:
+    used = np.zeros(embedding.num_embeddings, dtype=bool)
+    for batch in dataset.select_columns("input_ids").with_format("arrow").iter(batch_size=10_000):
+        used[batch["input_ids"].combine_chunks().flatten().to_numpy()] = True
+    if embedding.padding_idx is not None:
+        used[embedding.padding_idx] = False
+    return torch.from_numpy(used.nonzero()[0])
+
+
+@contextmanager
+def train_used_rows(embedding: nn.Module, dataset: Any) -> Iterator[None]:
+    """Freeze the table and train a copy of its used rows. State dicts keep their usual keys, with the whole table."""
+    if type(embedding) is not nn.Embedding or not embedding.weight.requires_grad:
+        yield
+        return
+    table, ids = embedding.weight, _used_ids(embedding, dataset)
+    slots = torch.full((len(table),), -1)
+    slots[ids] = torch.arange(len(ids))
+    rows = nn.Parameter(table.detach()[ids])
+
+    def look_up(module: Any, inputs: tuple[Tensor], frozen: Tensor) -> Tensor:
+        slot = getattr(module, SLOTS)[inputs[0]]
+        return torch.where(slot[..., None] >= 0, nn.functional.embedding(slot.clamp_min(0), rows), frozen)
+
+    def on_save(_module: nn.Module, state: dict[str, Tensor], prefix: str, _metadata: Any) -> None:
+        table.data[ids] = state.pop(prefix + USED_ROWS)
+
+    def on_load(_module: nn.Module, state: dict[str, Tensor], prefix: str, *_rest: Any) -> None:
+        if (loaded := state.get(prefix + "weight")) is not None:
+            state[prefix + USED_ROWS] = loaded[ids]
+
+    table.requires_grad_(False)
+    embedding.register_parameter(USED_ROWS, rows)
+    # As a buffer it follows the model, which Trainer may move to its device only later.
+    embedding.register_buffer(SLOTS, slots.to(table.device), persistent=False)
+    try:
+        with (
+            embedding.register_forward_hook(look_up, prepend=True),
+            embedding.register_state_dict_post_hook(on_save),
+            embedding.register_load_state_dict_pre_hook(on_load),
+        ):
+            yield
+    finally:
+        table.data[ids] = rows.data
+        delattr(embedding, USED_ROWS)
+        delattr(embedding, SLOTS)
+        table.requires_grad_(True)

@@ -1,0 +1,43 @@
+"""The tricks that suit a run. Each is attached for its length, and then removed."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from peft import PeftModel
+
+from ...inference.packing import can_pack, packed, split_packed
+from ..batches import Batch, take_rows
+from .dropout import cheap_dropout, dropout
+from .embeddings import train_used_rows
+from .pieces import split_padded
+
+
+class FastPath:
+    def __init__(self, args: Any, enabled: bool) -> None:
+        self.enabled, self.on_cpu = enabled and not args.torch_compile, args.device.type == "cpu"
+        self._trains_backbone, self._packs = not args.linear_probe, False
+
+    @contextmanager
+    def applied(self, model: Any, train_dataset: Any) -> Iterator[None]:
+        backbone = (model.get_base_model() if isinstance(model, PeftModel) else model).backbone
+        self._packs = self.enabled and self.on_cpu and can_pack(backbone)
+        with ExitStack() as stack:
+            if self.enabled and self._trains_backbone:
+                stack.enter_context(train_used_rows(backbone.get_input_embeddings(), train_dataset))
+            if self.enabled and self.on_cpu:
+                stack.enter_context(cheap_dropout(backbone))
+            if self._packs:
+                stack.enter_context(packed(backbone, dropout))
+            yield
+
+    def pieces(self, batch: Batch) -> list[Batch]:
+        """Divide a right-padded batch into parts that each take a forward and a backward pass."""
+        if not self.enabled:
+            return [batch]
+        lengths = batch["attention_mask"].sum(-1).tolist()
+        pieces = []
+        for rows in split_packed(lengths) if self._packs else split_padded(lengths, self.on_cpu):
+            piece, longest = take_rows(batch, rows), max(lengths[row] for row in rows)
+            pieces.append(piece | {name: piece[name][:, :longest] for name in ("input_ids", "attention_mask")})
+        return pieces

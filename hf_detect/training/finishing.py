@@ -1,0 +1,134 @@
+"""From trained weights to a finished folder: the model, its thresholds, its figures and its card."""
+
+import logging
+import shutil
+from collections.abc import Callable
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import PeftModel
+from torch import Tensor
+
+from ..data.labels.gold import Labelled
+from ..errors import InputError, first_line
+from ..evaluation.metrics import fit_on_dev
+from ..evaluation.results import map_rows, score_labelled, write_results
+from ..inference.ensemble import where_it_fits
+from ..inference.scorer import Scorer
+from ..inference.seen import record_seen
+from ..model.configuration import DetectorConfig
+from ..model.scoring import length_batches
+from ..model_folder import is_finished, whole_model
+from ..pretrained import without_bars
+from .adapters import is_quantized, merged
+from .arguments import DetectorArguments
+from .labelled import metrics_on
+from .run_setup import Setup
+
+logger = logging.getLogger(__name__)
+
+# Where weights wait when something fails after training. Neither is left behind otherwise.
+UNMERGED, UNJUDGED = "unmerged-adapters", "unjudged-model"
+IN_4_BITS = "The figures and thresholds are those of the 4-bit model that was trained, and not of these merged weights."
+
+WriteCard = Callable[[Path, dict[str, Any] | None, str | None], None]
+
+
+def judges_in_place(model: Any, device: torch.device) -> bool:
+    """Adapters train on cards that have no room for a second, merged model."""
+    return isinstance(model, PeftModel) and device.type != "cpu"
+
+
+class Finisher:
+    """Runs in the main process. `weights` is the model's whole state, which under FSDP it does not hold itself."""
+
+    def __init__(
+        self, setup: Setup, args: DetectorArguments, model: Any, is_sharded: bool, write_card: WriteCard
+    ) -> None:
+        if setup.train is None or setup.dev is None:
+            raise InputError("This trainer has no train_dataset, so it has no new model to save.")
+        self.train: Labelled = setup.train
+        self.dev: Labelled = setup.dev
+        self.setup, self.args, self.model, self.write_card = setup, args, model, write_card
+        self.in_place = judges_in_place(model, args.device) and not is_sharded
+
+    def finish(self, output: Path, weights: dict[str, Tensor], run_figures: dict[str, float]) -> None:
+        failure = None
+        with whole_model(output) as folder:
+            self._write_weights(folder, output / UNMERGED, weights)
+            record_seen(folder, self.train.texts + self.dev.texts, self.setup.start.seen)
+            self.write_card(folder, None, None)
+            try:
+                self._judge(folder, output.resolve().name, run_figures)
+            except (Exception, KeyboardInterrupt) as error:
+                if is_finished(output):  # a model that failed its evaluation never replaces one that passed
+                    shutil.rmtree(output / UNJUDGED, ignore_errors=True)
+                    raise _not_judged(folder.rename(output / UNJUDGED), error) from error
+                failure = error
+        if failure is not None:
+            raise _not_judged(output, failure) from failure
+
+    def _write_weights(self, folder: Path, spare: Path, weights: dict[str, Tensor]) -> None:
+        with without_bars():
+            if not isinstance(self.model, PeftModel):
+                self.model.save_pretrained(folder, state_dict=dict(weights))
+                return
+            self.model.save_pretrained(spare, state_dict=weights, save_embedding_layers=False)
+            try:
+                plain = merged(self.model, weights, self.setup.start)
+                plain.tokenizer = self.model.tokenizer
+                plain.save_pretrained(folder)
+            except BaseException:
+                logger.warning("The trained adapters are safe in %s.", spare)
+                raise
+            shutil.rmtree(spare)
+
+    def _judge(self, folder: Path, name: str, run_figures: dict[str, float]) -> None:
+        """Where it can be, this is done with the saved model, by the path that its users take."""
+
+        def score(scorer: Scorer) -> tuple[Any, ...]:
+            sample = self.train.take(map_rows(self.train))
+            return *score_labelled(scorer, self.dev, "Dev"), score_labelled(scorer, sample, "Train")[1]
+
+        args = self.args
+        logits, dev_sample, train_sample = (
+            score(self._training_scorer(folder))
+            if self.in_place
+            else where_it_fits([folder], args.device, args.judging_dtype, score)
+        )
+        config = DetectorConfig.from_pretrained(folder)
+        config.set_heads(heads := fit_on_dev(config.heads, self.dev.gold, logits))
+        config.save_pretrained(folder)
+        self.model.config.set_heads(heads)
+        metrics, samples = metrics_on(self.setup.task, heads, self.dev), [train_sample, dev_sample]
+        title = f"{name} on its dev rows"
+        summary = write_results(
+            folder / "results", title, heads, self.dev, logits, samples, metrics, args.slice_by, run_figures
+        )
+        if note := IN_4_BITS if self.in_place and is_quantized(self.model) else None:
+            logger.warning(note)
+        self.write_card(folder, summary, note)
+
+    def _training_scorer(self, folder: Path) -> Scorer:
+        model, args = self.model.eval(), self.args
+        dtype = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(args.mixed_precision)
+        tokens = args.per_device_eval_batch_size * model.config.window_length
+
+        def forward(input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, Tensor]:
+            with torch.autocast(args.device.type, dtype, enabled=dtype is not None):
+                return model.encode(input_ids, attention_mask)
+
+        config, precision = deepcopy(model.config), args.mixed_precision
+        return Scorer(
+            folder, config, model.tokenizer, forward, args.device, precision, lambda n: length_batches(n, tokens)
+        )
+
+
+def _not_judged(folder: Path, error: BaseException) -> BaseException:
+    message = f"The trained model is safe in {folder}, without figures or fitted thresholds"
+    if isinstance(error, KeyboardInterrupt):
+        logger.warning("%s.", message)
+        return KeyboardInterrupt()
+    return InputError(f"{message}. Evaluating it failed: {first_line(error)}")

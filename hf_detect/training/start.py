@@ -1,0 +1,169 @@
+"""What training starts from: a backbone or a finished detector, by its name or already loaded."""
+
+import math
+from contextlib import suppress
+from copy import deepcopy
+from functools import cached_property
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from peft import PeftModel
+from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig, PreTrainedModel
+
+from ..data.cleaning import rebuild_tokenizer, without_cleaning
+from ..errors import InputError, listed
+from ..inference.detector import Detector, scorer_of
+from ..inference.scorer import find_model, load_tokenizer, load_weights
+from ..inference.seen import read_seen
+from ..model.configuration import DetectorConfig
+from ..model.heads import logit_columns
+from ..model.modeling import DetectorModel
+from ..model_folder import ENSEMBLE_FILE, ONNX_FILE
+from ..pretrained import loading
+from .backbone import check_backbone, reading_of, window_length
+from .plan import Plan
+from .settings import Settings
+from .task import Task, task_named
+
+
+def start_from(model: Any, tokenizer: Any = None) -> "Start":
+    if isinstance(model, Detector):
+        first, *others = scorer_of(model).folders
+        if others:
+            raise InputError("This detector is an average of several models. Go on from one of them.")
+        model = first
+    if isinstance(model, str | PathLike):
+        name = fspath(model)
+        return (DetectorStart if _names_a_detector(name) else Start)(name, None, tokenizer)
+    if isinstance(model, PeftModel):
+        raise InputError("Give the model without its adapters, and their config as peft_config.")
+    if not isinstance(model, PreTrainedModel):
+        raise InputError(f"model must be a name, a folder or a transformers model, not {type(model).__name__}.")
+    is_detector = model.config.model_type == DetectorConfig.model_type
+    return (DetectorStart if is_detector else Start)(model.name_or_path, model, tokenizer)
+
+
+def _names_a_detector(name: str) -> bool:
+    """A name that does not load is a backbone's, which says so when it is needed."""
+    path = Path(name).expanduser()
+    with suppress(InputError), loading(name, "model"):
+        config, _ = PreTrainedConfig.get_config_dict(path if path.exists() else name)
+        if config.get("model_type") == DetectorConfig.model_type:
+            return True
+    return (path / ENSEMBLE_FILE).is_file()
+
+
+class Start:
+    """A backbone. Nothing is loaded before it is needed."""
+
+    earlier: DetectorConfig | None = None
+
+    def __init__(self, name: str, loaded: Any, tokenizer: Any) -> None:
+        self.name, self.loaded, self._given_tokenizer = name, loaded, tokenizer
+
+    @property
+    def plan(self) -> Plan | None:
+        config = self.earlier
+        return config and Plan(config.heads, config.losses, config.label_layout or {})
+
+    @property
+    def task(self) -> Task:
+        config = self.earlier
+        return task_named(config.task)().for_model(config.heads) if config else task_named("custom")()
+
+    @cached_property
+    def seen(self) -> np.ndarray | None:
+        """The hashes of the texts that it has seen, if they are known."""
+        return None
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        """Without our cleaning."""
+        if self._given_tokenizer is not None:
+            return self._given_tokenizer
+        if not self.name:
+            raise InputError("This model has no name to find its tokenizer by. Give it as processing_class.")
+        with loading(self.name, "backbone"):
+            return AutoTokenizer.from_pretrained(self.name, trust_remote_code=False)
+
+    def describe(self, settings: Settings) -> dict[str, Any]:
+        """The `DetectorConfig` fields that follow from the backbone. Loads no weights."""
+        with loading(self.name, "backbone"):
+            config = (
+                self.loaded.config if self.loaded else AutoConfig.from_pretrained(self.name, trust_remote_code=False)
+            )
+        check_backbone(self.name, config, self.tokenizer)
+        length = window_length(self.name, config, self.tokenizer.model_max_length, settings.max_length)
+        return {"text_config": config, "window_length": length, **reading_of(settings, config)}
+
+    def model(self, config: DetectorConfig, **options: Any) -> DetectorModel:
+        """A model that was given loaded is trained in place. Any other is loaded anew, with these options."""
+        if self.loaded is not None:
+            return DetectorModel.from_backbone(self.loaded.base_model, config)
+        with loading(self.name, "backbone"):
+            backbone, report = AutoModel.from_pretrained(self.name, output_loading_info=True, **options)
+        if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
+            raise InputError(f"The backbone {self.name!r} lacks the weights {listed(missing, 3)}. Save it again.")
+        return DetectorModel.from_backbone(backbone, config)
+
+    def share(self, model: DetectorModel) -> None:
+        """Keep the caller's own object in step with the model that is trained."""
+
+
+class DetectorStart(Start):
+    """A finished detector, whose heads keep what they have learnt."""
+
+    earlier: DetectorConfig
+
+    def __init__(self, name: str, loaded: Any, tokenizer: Any) -> None:
+        super().__init__(name, loaded, tokenizer)
+        if loaded is None:
+            self.folder = find_model(name)
+            if (self.folder / ONNX_FILE).exists():
+                raise InputError(f"{name} is an export, which cannot be trained. Give the model it was made from.")
+        with loading(name, "detector"):
+            if loaded is None:
+                self.earlier = DetectorConfig.from_pretrained(self.folder)
+            else:  # its class may be a copy of an earlier release's
+                self.earlier = DetectorConfig.from_dict(loaded.config.to_dict())
+
+    @cached_property
+    def seen(self) -> np.ndarray | None:
+        return read_seen([Path(self.name).expanduser()]) if self.name else None
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        own = self._given_tokenizer or (hasattr(self.loaded, "own_tokenizer") and self.loaded.own_tokenizer())
+        with loading(self.name, "detector"):
+            own = own or load_tokenizer(find_model(self.name))
+        return without_cleaning(rebuild_tokenizer(own, self.earlier.window_length))
+
+    def describe(self, settings: Settings) -> dict[str, Any]:
+        earlier = deepcopy(self.earlier)
+        length = window_length(self.name, earlier.text_config, math.inf, settings.max_length or earlier.window_length)
+        kept = ("text_config", "pooling", "pooled_layers", "global_attention")
+        return {name: getattr(earlier, name) for name in kept} | {"window_length": length}
+
+    def model(self, config: DetectorConfig, **options: Any) -> DetectorModel:
+        if quantization := options.get("quantization_config"):
+            quantization.llm_int8_skip_modules = ["classifier"]
+        earlier = self.loaded or load_weights(self.folder, deepcopy(self.earlier), **options)
+        model = DetectorModel.from_backbone(earlier.backbone, config)
+        old_columns, new_columns = logit_columns(self.earlier.heads), logit_columns(config.heads)
+        with torch.no_grad():
+            for name, new in model.classifier.named_parameters():
+                if config.pooled_layers:
+                    new.zero_()  # a probe's features are far from unit size, so random weights would be loud
+                for head, columns in old_columns.items():
+                    old = getattr(earlier.classifier, name)[columns]
+                    new[new_columns[head]][: len(old)] = old
+        return model
+
+    def share(self, model: DetectorModel) -> None:
+        if self.loaded is not None:
+            self.loaded.classifier = model.classifier
+            shared = ("head_list", "head_losses", "label_layout", "id2label", "label2id", "window_length")
+            self.loaded.config.update({name: getattr(model.config, name) for name in shared})

@@ -1,0 +1,85 @@
+"""What a task must say about itself. The tasks themselves are in `tasks/`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from ..data.io.reader import Text
+from ..data.labels.gold import Gold, Labelled
+from ..errors import InputError, listed
+from ..model.heads import Head
+from .plan import Plan
+from .settings import LabelSettings, RunSettings, Settings
+
+if TYPE_CHECKING:
+    from ..inference.scorer import Scorer
+    from ..model.decisions import Decision
+
+# Each task enters itself, so that a saved model's task can be found by its name.
+TASKS: dict[str, type["Task"]] = {}
+
+
+@dataclass
+class Task(ABC):
+    """A subclass's fields are its own flags."""
+
+    name: ClassVar[str]
+    text_columns: ClassVar[Sequence[str]] = ("text",)
+    min_words: ClassVar[int] = 5
+    takes_label_columns: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        TASKS.setdefault(cls.name, cls)
+
+    @classmethod
+    def setting_groups(cls) -> tuple[type, ...]:
+        """The dataclasses whose fields are the flags of its `train`, apart from `TrainingArguments`."""
+        return RunSettings, *[LabelSettings] * cls.takes_label_columns, cls, Settings
+
+    def defaults(self, given: dict[str, Any]) -> dict[str, Any]:
+        """Settings and `TrainingArguments` that hold unless given. They may depend on those that were."""
+        return {}
+
+    @property
+    def cleaning(self) -> str:
+        """How a new model cleans texts, unless `--cleaning` says."""
+        return "whitespace"
+
+    def for_model(self, heads: Sequence[Head]) -> Self:
+        """With the flags under which a finished detector got these heads."""
+        return self
+
+    @abstractmethod
+    def plan(self, args: Any, texts: Sequence[Text], earlier: Plan | None = None) -> Plan:
+        """The heads to train on these rows. `earlier` is the plan of the detector that training goes on from."""
+
+    @abstractmethod
+    def label_columns(self, heads: Sequence[Head], label_layout: dict[str, Any]) -> Sequence[str]:
+        """A labelled file has at least one of these."""
+
+    @abstractmethod
+    def gold(self, heads: Sequence[Head], label_layout: dict[str, Any], texts: Sequence[Text]) -> dict[str, Gold]:
+        """Read the rows' labels."""
+
+    @abstractmethod
+    def answer_test_file(self, scorer: "Scorer", texts: list[Text], folder: Path) -> None:
+        """Write the answers to `--test_file` into `folder`."""
+
+    def check_test_file(self, texts: Sequence[Text]) -> None:  # noqa: B027
+        """Find before training what would stop `answer_test_file` after it."""
+
+    def own_metrics(self, heads: Sequence[Head], data: Labelled) -> Callable[[dict[str, "Decision"]], dict[str, float]]:
+        """A function from decisions on `data` to the metrics that this task adds."""
+        return lambda _decisions: {}
+
+    def caveat(self, source: str) -> str | None:
+        """What everyone must be told about a model trained on this file."""
+        return None
+
+
+def task_named(name: str) -> type[Task]:
+    if name not in TASKS:
+        raise InputError(f"The task must be one of {listed(TASKS)}, not {name!r}.")
+    return TASKS[name]

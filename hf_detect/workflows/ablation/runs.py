@@ -1,0 +1,87 @@
+"""`hf-detect ablate`: train and evaluate whatever the table still lacks."""
+
+import json
+import logging
+import re
+from collections.abc import Sequence
+from hashlib import file_digest, sha256
+from pathlib import Path
+from typing import Any
+
+from ...data.io.reader import read_texts
+from ...errors import InputError
+from ...model_folder import is_evaluated
+from ...training.output_dir import RUN_RECORD, last_checkpoint, remove_checkpoints
+from ..evaluate import evaluate
+from ..options import parse_flags, resolve_options
+from ..train import Run
+from .study import Study
+from .table import check_metrics, render_table
+
+logger = logging.getLogger(__name__)
+
+
+def _folder_name(title: str, words: Sequence[str]) -> str:
+    """Changes with the settings and with the content of the files that they name, so no stale run is reused."""
+    digest = sha256()
+    for word in (part for flag in words for part in flag.split("=", 1)):
+        try:
+            with Path(word).expanduser().open("rb") as file:
+                digest.update(file_digest(file, "sha256").digest())
+        except OSError:
+            digest.update(json.dumps(word).encode())
+    return "-".join([*re.findall(r"[a-z0-9]+", title.lower())[:8], digest.hexdigest()[:8]])
+
+
+def _train(study: Study, flags: list[str], seed: int, folder: Path) -> None:
+    if not is_evaluated(folder):
+        can_resume = last_checkpoint(folder) or (folder / RUN_RECORD).exists()
+        own = {"seed": seed, "output_dir": folder, "overwrite_output_dir": True}
+        Run(
+            study.task, parse_flags(study.task, flags) | own | {"resume_from_checkpoint": bool(can_resume)}
+        ).take_every_step()
+    for model in (folder, *folder.glob("fold-*")):
+        remove_checkpoints(model)
+
+
+def _figures(model: Path, location: str | None) -> dict[str, Any]:
+    results = model / "results"
+    if location is not None:
+        results /= _folder_name(Path(location).stem, [location])
+        if not (results / "metrics.json").exists():
+            evaluate(model, location, output=results)
+    return json.loads((results / "metrics.json").read_bytes())
+
+
+def run_ablation(location: str, output: Path, evaluate_on: Sequence[str], flags: list[str]) -> str:
+    study, folders = Study.read(location, flags), {}
+    names_by_run: dict[str, str] = {}
+    for name, own in study.variants.items():
+        try:
+            task, settings, args = resolve_options(study.task, parse_flags(study.task, [*own, "--output_dir=."]))
+        except InputError as error:
+            raise InputError(f"{location}, variant {name!r}: {error}") from None
+        if (twin := names_by_run.setdefault(repr((task, settings, args.to_dict())), name)) != name:
+            raise InputError(f"{location}: the variants {twin!r} and {name!r} come to the same settings. Change one.")
+        # A config may name files too.
+        folders[name] = output / _folder_name(name, [*own, str(settings.train_file), str(settings.dev_file)])
+        columns = [args.text_column] if args.text_column else task.text_columns
+    for labelled in evaluate_on:
+        read_texts(labelled, columns)
+
+    files: Sequence[str | None] = evaluate_on or [None]
+    figures: dict[str | None, dict[str, list[dict[str, Any]]]] = {
+        file: {name: [] for name in folders} for file in files
+    }
+    # Seed by seed, so that an interrupted study has something on every variant.
+    for seed in study.seeds:
+        for name, folder in folders.items():
+            logger.info("%s, seed %d: %s", name, seed, model := folder / f"seed-{seed}")
+            _train(study, study.variants[name], seed, model)
+            for file in files:
+                figures[file][name].append(_figures(model, file))
+        check_metrics(study.metrics, [run for by_name in figures.values() for runs in by_name.values() for run in runs])
+    return "\n\n".join(
+        f"On {Path(file).name if file else 'the dev rows'}:\n\n{render_table(study.metrics, by_name)}"
+        for file, by_name in figures.items()
+    )

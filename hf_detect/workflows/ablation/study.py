@@ -1,0 +1,62 @@
+"""The YAML file of an ablation."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from ...errors import InputError, listed
+from ...training.task import TASKS
+from ..config_file import as_flags, read_config
+
+KEYS = ("task", "seeds", "metrics", "settings", "variants")
+OURS = ("--output_dir", "--seed", "--resume_from_checkpoint", "--overwrite_output_dir", "--push_to_hub")
+
+
+@dataclass(frozen=True)
+class Study:
+    """`variants` holds each one's training flags, by its name."""
+
+    task: str
+    seeds: list[int]
+    metrics: list[str]
+    variants: dict[str, list[str]]
+
+    @classmethod
+    def read(cls, location: str, flags: list[str]) -> Self:
+        """A variant's own settings win over `flags`, and those over the shared `settings`. A `config` is under all."""
+        content = read_config(location)
+        if unknown := [key for key in content if key not in KEYS]:
+            raise InputError(f"{location}: unknown key {listed(unknown)}. Use {listed(KEYS)}.")
+        if not isinstance(task := content.get("task"), str) or task not in TASKS:
+            raise InputError(f"{location}: task must be one of {listed(TASKS)}.")
+        seeds = _list_of(str, content.get("seeds") or ["42"], f"{location}: seeds must be a list of whole numbers.")
+        if not all(seed.isdecimal() for seed in seeds) or len(set(map(int, seeds))) < len(seeds):
+            raise InputError(f"{location}: seeds must be different whole numbers.")
+        metrics = _list_of(str, content.get("metrics"), f"{location}: metrics must list names from metrics.json.")
+        [shared] = _list_of(dict, [content.get("settings") or {}], f"{location}: settings must be `name: value` lines.")
+        entries = _list_of(dict, content.get("variants"), f"{location}: each variant must start with `- name: NAME`.")
+
+        def as_run_flags(settings: dict[str, Any]) -> list[str]:
+            if empty := [key for key, value in settings.items() if value in (None, [])]:
+                raise InputError(
+                    f"{location}: {listed(empty)} is empty, which switches nothing off. "
+                    "Give a value, such as `augment: none`."
+                )
+            config = {"config": str(Path(location).parent / str(settings["config"]))} if "config" in settings else {}
+            return as_flags(settings | config)
+
+        variants = {}
+        for entry in entries:
+            if not isinstance(name := entry.pop("name", None), str) or name in variants:
+                raise InputError(f"{location}: each variant needs a name of its own.")
+            variants[name] = [*as_run_flags(shared), *flags, *as_run_flags(entry)]
+            if taken := [flag for flag in variants[name] if flag.split("=")[0] in OURS]:
+                raise InputError(f"An ablation sets {listed(taken)} for itself. Leave that out.")
+        return cls(task, list(map(int, seeds)), metrics, variants)
+
+
+def _list_of(kind: type, value: Any, problem: str) -> list[Any]:
+    values = value if isinstance(value, list) else [value]
+    if not values or not all(isinstance(item, kind) for item in values):
+        raise InputError(problem)
+    return values

@@ -1,0 +1,39 @@
+"""`hf-detect augment`: each row, followed by its variants."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..data.io.outputs import check_format, column_type, write_rows
+from ..data.io.reader import read_texts
+from ..data.splits import GROUP_COLUMN
+from ..errors import InputError
+from ..files import check_output_file
+from ..generation.augmentation import augment_rows, chosen_methods, count_idle
+from ..generation.augmentation.options import METHODS, AugmentationOptions
+
+METHOD_COLUMN = "augmentation"
+
+
+def augment_file(
+    location: str, text_columns: Sequence[str], options: AugmentationOptions, seed: int, output: Path
+) -> dict[str, str]:
+    check_format(output)
+    check_output_file(output, location)
+    if not chosen_methods(options):
+        raise InputError(f"Give --augment one or more of: {' '.join(METHODS)}.")
+    items = read_texts(location, text_columns)
+    for item in items:
+        if item.row.column(METHOD_COLUMN):
+            raise item.row.error(f"there is already a column {METHOD_COLUMN!r}. Augment the original file.")
+    texts = [item.text for item in items]
+    variants = augment_rows(texts, [item.row for item in items], options, seed)
+    rows = []
+    for index, item in enumerate(items):
+        # The group keeps a row's versions on one side of any later split.
+        values = item.row.values | ({} if item.row.column(GROUP_COLUMN) else {GROUP_COLUMN: index})
+        rows.append(values | {METHOD_COLUMN: "original"})
+        column = str(item.row.column(*text_columns))
+        rows += [values | {column: versions[index], METHOD_COLUMN: method} for method, versions in variants.items()]
+    columns = dict.fromkeys(column for row in rows for column in row)
+    write_rows(output, [rows], {column: column_type(row.get(column) for row in rows) for column in columns})
+    return {method: count_idle(texts, versions) for method, versions in variants.items()}

@@ -1,0 +1,62 @@
+"""A YAML config, as the flags that it stands for."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ..data.io.rows import fold_column
+from ..data.io.text_files import TextFile
+from ..errors import InputError
+
+FORMAT_VERSION = 1
+MAX_CONFIG_BYTES = 1 << 20
+MAX_VALUES = 100_000
+NULLS = ("", "~", "null", "Null", "NULL")
+
+
+def _plain(node: yaml.Node, location: str, budget: list[int]) -> Any:
+    """Leave every scalar a string, since YAML would make a string of 3e-5 and booleans of YES and NO."""
+    where = f"{location}, line {node.start_mark.line + 1}"
+    budget[0] -= 1
+    if budget[0] < 0:
+        raise InputError(f"{where}: the config expands to over {MAX_VALUES:,} values. Use fewer aliases.")
+    if isinstance(node, yaml.ScalarNode):
+        return None if node.style is None and node.value in NULLS else node.value
+    if isinstance(node, yaml.SequenceNode):
+        return [_plain(item, location, budget) for item in node.value]
+    mapping = {}
+    for key_node, value in node.value:
+        if (key := fold_column(str(key_node.value))) in mapping:
+            raise InputError(f"{location}, line {key_node.start_mark.line + 1}: {key!r} is set twice. Keep one.")
+        mapping[key] = _plain(value, location, budget)
+    return mapping
+
+
+def read_config(location: str) -> dict[str, Any]:
+    path = Path(location).expanduser()
+    if not path.is_file():
+        raise InputError(f"The config {location} does not exist. Give the path of a YAML file.")
+    if path.stat().st_size > MAX_CONFIG_BYTES:
+        raise InputError(f"{location} is over 1 MiB, so it cannot be a config.")
+    try:
+        root = yaml.compose("".join(TextFile(path, location).lines()), Loader=yaml.BaseLoader)
+        config = {} if root is None else _plain(root, location, [MAX_VALUES])
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{location} is not valid YAML: {' '.join(str(error).split())[:400]}") from error
+    if not isinstance(config, dict):
+        raise InputError(f"{location} must hold lines of the form `name: value`.")
+    if (version := config.pop("format_version", str(FORMAT_VERSION))) != str(FORMAT_VERSION):
+        raise InputError(f"{location} has format version {version}; this hf_detect reads {FORMAT_VERSION}. Upgrade it.")
+    return config
+
+
+def as_flags(config: dict[str, Any]) -> list[str]:
+    flags = []
+    for key, value in config.items():
+        if isinstance(value, list) and all(isinstance(item, str) for item in value):
+            flags += [f"--{key}", *value] if value else []
+        elif value is not None:
+            flags.append(f"--{key}={json.dumps(value) if isinstance(value, dict | list) else value}")
+    return flags

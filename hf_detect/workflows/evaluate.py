@@ -1,0 +1,88 @@
+"""`evaluate`: a finished model's figures on labelled rows."""
+
+import json
+import logging
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..data.io.reader import Data, read_texts
+from ..data.io.rows import fold
+from ..data.labels.gold import Labelled
+from ..data.labels.votes import class_name
+from ..errors import InputError, listed
+from ..evaluation.results import check_slices, figures_of, score_labelled, write_results
+from ..inference.detector import Detector, scorer_of
+from ..inference.scorer import Scorer
+from ..inference.seen import was_seen
+from ..process_state import leaving_no_trace
+from ..training.labelled import check_judgeable, metrics_on, usable_rows
+from ..training.task import task_named
+
+logger = logging.getLogger(__name__)
+
+Model = Detector | str | Path | Sequence[str | Path]
+
+
+def with_negative_label(scorer: Scorer, negative_label: Any) -> Scorer:
+    """A scorer with a config of its own, so that the caller's detector stays as it is."""
+    config = deepcopy(scorer.config)
+    if negative_label is not None:
+        main, *others = config.heads
+        label = next((name for name in main.classes if fold(name) == fold(class_name(negative_label))), None)
+        if label is None:
+            raise InputError(f"--negative_label must be one of {listed(main.classes, 30)}.")
+        config.set_heads([replace(main, negative_label=label), *others])
+    return replace(scorer, config=config)
+
+
+def labelled_for(scorer: Scorer, data: Data, text_column: str | None) -> Labelled:
+    """The rows, read as the model's training file was."""
+    texts = read_texts(data, [text_column] if text_column else scorer.text_columns)
+    rows = usable_rows(task_named(scorer.config.task)(), scorer.config, texts)
+    check_judgeable(scorer.config.heads, rows, f"Label some in {texts[0].row.source}.")
+    return rows
+
+
+@leaving_no_trace()
+def evaluate(
+    model: Model,
+    file: Data,
+    *,
+    output: str | Path | None = None,
+    text_column: str | None = None,
+    negative_label: str | None = None,
+    slice_by: Sequence[str] = (),
+    dtype: str = "auto",
+) -> dict[str, Any]:
+    """`hf-detect evaluate`. Returns what `metrics.json` holds.
+
+    Args:
+        model: A `Detector`, or what `Detector.from_pretrained` takes.
+        file: Labelled rows: a file, a DataFrame, a Dataset or a list of dicts.
+        output: A folder for `metrics.json` and `report.html`. Without it, nothing is written.
+        negative_label: The main head's innocent class, for false-positive rates.
+        slice_by: Columns to break the figures down by.
+    """
+    if output is not None and (output := Path(output).expanduser()).is_file():
+        raise InputError(f"--output {output} is a file. Name a folder.")
+    saved = scorer_of(model, dtype)
+    scorer, main = with_negative_label(saved, negative_label), saved.config.heads[0]
+    if main.fitted.accuse_below is not None and scorer.config.heads[0] != main:
+        raise InputError(f"This model is calibrated for {main.negative_label!r}. Leave out --negative_label.")
+    rows, slice_by = labelled_for(scorer, file, text_column), [slice_by] if isinstance(slice_by, str) else slice_by
+    check_slices(rows, slice_by)
+    if (seen := was_seen(scorer.folders, rows.texts)) is not None and seen.any():
+        logger.warning("Seen in training or checkpoint selection, so the figures lean high: %s.", rows.describe(seen))
+    heads, source = scorer.config.heads, Path(rows.texts[0].row.source).name
+    logits, sample = score_labelled(scorer, rows, source)
+    metrics = metrics_on(task_named(scorer.config.task)(), heads, rows)
+    if output is None:
+        summary = figures_of(heads, rows, logits, metrics, slice_by)
+    else:
+        names = scorer.folders if isinstance(model, Detector) else [model] if isinstance(model, str | Path) else model
+        title = f"{' + '.join(Path(name).name for name in names)} on {source}"
+        summary = write_results(Path(output), title, heads, rows, logits, [sample], metrics, slice_by, {})
+    return json.loads(json.dumps(summary))

@@ -1,0 +1,34 @@
+"""`hf-detect predict`: checks that come before any model is loaded, and then the work."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..data.io.outputs import check_format
+from ..data.io.reader import open_source
+from ..files import check_output_file
+
+
+def predict(
+    model: Sequence[str],
+    file: str,
+    output: Path | None,
+    text_column: str | None,
+    id_column: str | None,
+    windows: bool,
+    dtype: str,
+    show: Callable[..., Any] | None,
+) -> None:
+    """Without `output`, predictions are printed: as JSON Lines, or by what `show` returns for the heads."""
+    if output is not None:
+        check_format(output)
+        check_output_file(output, file)
+    with open_source(file) as source:
+        from ..inference.ensemble import load_models
+        from ..inference.predict_file import predict_file, print_json_lines
+        from ..inference.processes import Processes
+
+        processes = Processes()
+        scorer = load_models(model, processes.device, dtype)
+        printer = show(scorer.config.heads) if show else print_json_lines
+        predict_file(scorer, source, output, text_column, id_column, windows, processes, printer)
