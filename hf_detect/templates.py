@@ -1,6 +1,7 @@
 """Filling the package's Jinja templates. Those named *.html.jinja escape all that they are given."""
 
 import re
+from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
@@ -14,7 +15,8 @@ def markdown_text(value: Any) -> str:
     return re.sub(r"([\\`*_\[\]<>|&!#$~])", r"\\\1", " ".join(str(value).split()))
 
 
-def render(template: str, **values: Any) -> str:
+@cache
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("hf_detect", "."),
         autoescape=select_autoescape(["html.jinja"]),
@@ -24,4 +26,8 @@ def render(template: str, **values: Any) -> str:
         keep_trailing_newline=True,
     )
     environment.filters.update(percent=_percent, md=markdown_text)
-    return environment.get_template(template).render(**values)
+    return environment
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(**values)

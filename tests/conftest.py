@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 from functools import cache
@@ -12,10 +13,15 @@ os.environ["OMP_NUM_THREADS"] = "1"  # tiny models only lose by more
 
 from tests.support.backbones import save_backbone  # noqa: E402
 from tests.support.commands import ROOT, run  # noqa: E402
-from tests.support.rows import exist_items, pan_rows, write_json, write_jsonl  # noqa: E402
+from tests.support.rows import exist_items, pan_rows, topic_rows, write_json, write_jsonl  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """Trainer collects garbage in each run, and going through the libraries' objects takes longer than training."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -61,6 +67,32 @@ def pan_model(tmp_path_factory, pan_flags):
     }
     run("train", "pan", **pan_flags | files | {"num_train_epochs": 4}, output_dir=folder / "model")
     return folder / "model"
+
+
+@pytest.fixture(scope="session")
+def topic_model(tmp_path_factory, backbone):
+    """A calibrated model of three classes, with tweet cleaning."""
+    from hf_detect import calibrate, train
+
+    folder = tmp_path_factory.mktemp("topics")
+    options = {"model_name_or_path": backbone("roberta"), "learning_rate": 5e-3, "num_train_epochs": 5}
+    detector = train("custom", train_file=topic_rows(120), cleaning="tweet", output_dir=folder / "plain", **options)
+    calibrate(detector, topic_rows(240, seed=1), output=folder / "model", target_fpr=0.2, negative_label="fruit")
+    return folder / "model"
+
+
+@pytest.fixture
+def trainer_for(backbone, tmp_path):
+    """Builds a trainer by hand, for three steps. Options that are no `DetectorArguments` go to the trainer."""
+    from hf_detect import DetectorArguments, DetectorTrainer
+
+    def build(name="out", trainer_type=DetectorTrainer, **options):
+        own = {"model": backbone("roberta"), "train_dataset": topic_rows(48), "eval_dataset": topic_rows(12, seed=1)}
+        own |= {key: options.pop(key) for key in list(options) if key not in DetectorArguments.__dataclass_fields__}
+        args = DetectorArguments(tmp_path / name, **{"num_train_epochs": 1, "learning_rate": 5e-3} | options)
+        return trainer_type(args=args, **own)
+
+    return build
 
 
 @pytest.fixture(scope="session")

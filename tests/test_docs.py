@@ -16,7 +16,7 @@ from hf_detect.workflows.ablation.study import Study
 from hf_detect.workflows.options import parse_flags, resolve_options
 from tests.support.backbones import save_marian
 from tests.support.commands import ROOT, run
-from tests.support.rows import exist_items, pan_rows, write_csv, write_json, write_jsonl
+from tests.support.rows import exist_items, pan_rows, topic_rows, write_csv, write_json, write_jsonl
 from tests.support.server import serving
 
 README = ROOT / "README.md"
@@ -92,21 +92,29 @@ def workplace(tmp_path, backbone, monkeypatch):
         write_csv(tmp_path / f"{name}.csv", pan_rows(28))
     labels = [(["NO"] * 2, "", "sport"), (["YES"] * 2, "women", "sport|news"), (["YES", "NO", "YES"], "men", "news")]
     posts = ((row["text"], *labels[row["label"] % 3]) for row in pan_rows(42))
-    write_csv(
-        tmp_path / "posts.csv", [dict(zip(("body", "abusive", "target", "topics"), p, strict=True)) for p in posts]
-    )
+    posts = [dict(zip(("body", "abusive", "target", "topics"), post, strict=True)) for post in posts]
+    write_csv(tmp_path / "posts.csv", posts)
+    write_csv(tmp_path / "new-posts.csv", [post | {"body": f"{post['body']} again"} for post in posts])
+    for seed, (name, count) in enumerate({"comments": 30, "more-comments": 600}.items()):
+        rows = topic_rows(count, seed, ("NO", "NO", "YES"))
+        topics = ("sport", "sport|news", "news")
+        comments = (
+            {"text": row["text"], "abusive": row["label"], "topics": topics[n % 3], "weight": 1 + n % 2}
+            for n, row in enumerate(rows)
+        )
+        write_csv(tmp_path / f"{name}.csv", list(comments))
     return tmp_path
 
 
 def test_the_manual_runs(workplace, monkeypatch):
     for page in (page for page in PAGES if page.name not in MEASUREMENTS):
         with ExitStack() as servers, monkeypatch.context() as patch:
-            url = None
+            url, names = None, {}
             for language, block in blocks(page):
                 if language == "yaml":
                     (workplace / block.split()[1]).write_text(block)
                 elif language == "python":
-                    exec(block.replace(DEFAULT_URL, str(url)), {})
+                    exec(block.replace(DEFAULT_URL, str(url)), names)
                 for command in commands(block) if language == "bash" else ():
                     arguments = own_arguments(command)
                     if command[0] == "curl":

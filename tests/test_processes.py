@@ -1,10 +1,12 @@
 """Under `accelerate launch`, with the shipped configs, on loopback."""
 
+import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from hf_detect import train
 from tests.support.commands import ROOT, assert_same_weights, logged, metrics_of, python, run, words
 from tests.support.rows import pan_rows, write_jsonl
 
@@ -39,12 +41,25 @@ def test_two_processes_train_the_model_and_give_the_metrics_of_one(machines, exa
         assert logged(tmp_path / "two", key) == pytest.approx(logged(tmp_path / "one", key), rel=1e-4)
 
 
-def test_two_processes_fit_the_probe_of_one(pan_flags, tmp_path):
-    flags = pan_flags | {"linear_probe": True, "auxiliary_heads": False}
-    run("train", "pan", **flags, output_dir=tmp_path / "one")
-    launch(1, ROOT / "recipes/pan.py", *words("--use_cpu", **flags, output_dir=tmp_path / "two"))
-    assert metrics_of(tmp_path / "two")["world_size"] == 2
-    assert_same_weights(tmp_path / "one", tmp_path / "two", tolerance=5e-3)
+def test_two_processes_train_probes_other_backbones_and_shards(backbone, pan_flags, tmp_path):
+    """In one launch, since starting takes longer than these runs do."""
+    exact = {"head_dropout": 0, "optim": "sgd", "learning_rate": 0.05, "max_grad_norm": 0, "warmup_steps": 0}
+    exact |= {"weight_decay": 0}
+    plain = {kind: {"model_name_or_path": backbone(kind, dropout=0.0)} for kind in ("longformer", "xlnet", "roberta")}
+    runs = {
+        "probe": {"linear_probe": True, "auxiliary_heads": False},
+        "longformer": plain["longformer"],
+        "xlnet": plain["xlnet"],
+        "fsdp": plain["roberta"],
+        "fsdp with adapters": plain["roberta"] | {"use_peft": True, "save_strategy": "no"},
+    }
+    runs = {name: pan_flags | exact | own | {"output_dir": tmp_path / name} for name, own in runs.items()}
+    launch(1, ROOT / "tests/support/train_each.py", json.dumps(runs, default=str))
+    for name, options in runs.items():
+        train("pan", **options | {"output_dir": (alone := tmp_path / f"{name} alone")})
+        assert metrics_of(tmp_path / name)["world_size"] == 2
+        # LoRA has a dropout of its own, and the probe's solver stops near its optimum.
+        assert_same_weights(alone, tmp_path / name, {"probe": 5e-3, "fsdp with adapters": 2e-3}.get(name, 1e-5))
 
 
 def test_two_processes_predict_the_file_of_one(pan_model, tmp_path):

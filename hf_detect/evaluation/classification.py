@@ -2,6 +2,8 @@
 
 import numpy as np
 
+RESAMPLES, AT_A_TIME = 1000, 50
+
 
 def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
     """Division in which nothing out of nothing is 0."""
@@ -22,24 +24,29 @@ def class_scores(gold: np.ndarray, chosen: np.ndarray, counts: np.ndarray | None
     }
 
 
-def classification_metrics(gold: np.ndarray, chosen: np.ndarray, counts: np.ndarray | None = None) -> dict[str, float]:
-    """Macro averages are over the classes that are in the gold or the predictions, as in scikit-learn."""
+def _metrics(gold: np.ndarray, chosen: np.ndarray, counts: np.ndarray) -> dict[str, np.ndarray]:
+    """One value for each row of `counts`."""
     scores = class_scores(gold, chosen, counts)
     mentions = scores["support"] + scores["predicted"]
     return {
-        "macro_recall": float(ratio(scores["recall"].sum(), (mentions > 0).sum())),
-        "macro_f1": float(ratio(scores["f1"].sum(), (mentions > 0).sum())),
-        "micro_f1": float(ratio(2 * scores["hits"].sum(), mentions.sum())),
-        "accuracy": float(np.average((gold == chosen).all(-1), weights=counts)),
-        "weighted_f1": float(ratio(scores["f1"] @ scores["support"], scores["support"].sum())),
+        "macro_recall": ratio(scores["recall"].sum(-1), (mentions > 0).sum(-1)),
+        "macro_f1": ratio(scores["f1"].sum(-1), (mentions > 0).sum(-1)),
+        "micro_f1": ratio(2 * scores["hits"].sum(-1), mentions.sum(-1)),
+        "accuracy": ratio(counts @ (gold == chosen).all(-1), counts.sum(-1)),
+        "weighted_f1": ratio((scores["f1"] * scores["support"]).sum(-1), scores["support"].sum(-1)),
     }
 
 
-def bootstrap_intervals(gold: np.ndarray, chosen: np.ndarray, resamples: int = 1000) -> dict[str, list[float]]:
+def classification_metrics(gold: np.ndarray, chosen: np.ndarray) -> dict[str, float]:
+    """Macro averages are over the classes that are in the gold or the predictions, as in scikit-learn."""
+    return {name: value.item() for name, value in _metrics(gold, chosen, np.ones((1, len(gold)), dtype=int)).items()}
+
+
+def bootstrap_intervals(gold: np.ndarray, chosen: np.ndarray) -> dict[str, list[float]]:
     """95% percentile intervals. Drawing counts of the distinct rows is resampling, at a cost that ignores size."""
     distinct, counts = np.unique(np.hstack([gold, chosen]), axis=0, return_counts=True)
     gold_rows, chosen_rows = np.hsplit(distinct, 2)
     random = np.random.default_rng(0)
-    draws = (random.multinomial(len(gold), counts / len(gold)) for _ in range(resamples))
-    samples = [classification_metrics(gold_rows, chosen_rows, draw) for draw in draws]
+    draws = (random.multinomial(len(gold), counts / len(gold), AT_A_TIME) for _ in range(RESAMPLES // AT_A_TIME))
+    samples = [_metrics(gold_rows, chosen_rows, draw) for draw in draws]
     return {name: np.percentile([sample[name] for sample in samples], [2.5, 97.5]).tolist() for name in samples[0]}

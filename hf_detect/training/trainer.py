@@ -43,6 +43,7 @@ from .plan import Plan
 from .probe import fit_probe
 from .run_setup import set_up, settle_reading
 from .search import apply_trial, default_objective
+from .sharding import prepare_sharding
 from .start import Start, start_from
 from .task import Task
 
@@ -137,7 +138,7 @@ class DetectorTrainer(StepTrainer):
         self._is_sharded = self.is_fsdp_enabled or self.is_deepspeed_enabled
         is_plain = self._is_sharded or args.n_gpu > 1 or data_collator is not None
         self.fast_path = FastPath(args, enabled=args.fast_path and not is_plain)
-        self._check_weights_can_be_gathered()
+        prepare_sharding(self.accelerator, self.model)
 
     def _settle_args(self) -> None:
         args, backbone = self.args, self._setup.config.text_config
@@ -148,12 +149,6 @@ class DetectorTrainer(StepTrainer):
             args.ddp_find_unused_parameters = backbone.model_type not in BERT_FAMILY
         if self._setup.dev is None:
             args.eval_strategy, args.load_best_model_at_end = "no", False
-
-    def _check_weights_can_be_gathered(self) -> None:
-        plugin = self.accelerator.state.deepspeed_plugin if self.is_deepspeed_enabled else None
-        key = "zero_optimization.stage3_gather_16bit_weights_on_model_save"
-        if plugin and plugin.zero_stage == 3 and not plugin.get_value(key):
-            raise InputError(f"Under ZeRO-3, the model can be saved only with {key} in the DeepSpeed config.")
 
     def _build_model(self, start: Start) -> Any:
         args, setup = self.args, self._setup

@@ -1,17 +1,18 @@
 import re
 import shutil
 import sqlite3
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from transformers import pipeline
+from transformers import MarianMTModel, pipeline
 
 from hf_detect import InputError, augment
 from hf_detect.training.trainer import DetectorTrainer
 from tests.support.backbones import save_marian
 from tests.support.commands import ROOT, refused, run
-from tests.support.rows import pan_rows, read_jsonl, write_jsonl
+from tests.support.rows import pan_rows, read_json, read_jsonl, write_jsonl
 
 ALL = ["aeda", "mlm", "code_switch", "back_translation"]
 TEXTS = [row["text"] for row in pan_rows(70)]
@@ -130,3 +131,35 @@ def test_the_papers_config_trains_on_five_versions_and_leaves_dev_alone(models, 
     assert trainer.train_dataset["labels"][:] == trainer.train_dataset["labels"][:10] * 5
     texts = trainer.processing_class.batch_decode(trainer.train_dataset["input_ids"][:])
     assert [bool(re.search("[.;?:!,]", text)) for text in texts[:20]] == [False] * 10 + [True] * 10
+
+
+def test_a_model_with_many_targets_is_told_which_to_write(tmp_path, monkeypatch):
+    save_marian(tmp_path / "pt-en", "hello")
+    save_marian(tmp_path / "en-pt", "olá", targets=["spa", "por"])
+    firsts, generate = [], MarianMTModel.generate
+
+    def noting(model, input_ids, **options):
+        firsts.append(read_json(Path(model.name_or_path, "vocab.json")).get(">>por<<") == input_ids[0, 0].item())
+        return generate(model, input_ids=input_ids, **options)
+
+    monkeypatch.setattr(MarianMTModel, "generate", noting)
+    augment(
+        ["the river"],
+        ["back_translation"],
+        languages="pt",
+        translator=f"{tmp_path}/{{source}}-{{target}}",
+        cache_dir=tmp_path,
+    )
+    assert firsts == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("language", "message"), [("fa", "no model for some pairs, perhaps fa to en"), ("ca", "'ca' is not among")]
+)
+def test_a_language_that_cannot_be_translated_is_named_before_any_is(language, message, tmp_path, monkeypatch):
+    for pair in ("en-es", "es-en", "ca-en", "en-ca"):
+        save_marian(tmp_path / pair, "word", targets=["spa", "por"] * (pair == "en-ca"))
+    monkeypatch.delattr(MarianMTModel, "forward")
+    options = {"translator": f"{tmp_path}/{{source}}-{{target}}", "cache_dir": tmp_path}
+    with pytest.raises(InputError, match=message):
+        augment(["the river", "the stone"], ["back_translation"], languages=["en", language], **options)

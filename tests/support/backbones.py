@@ -54,6 +54,8 @@ def save_backbone(kind, folder, dropout=0.1, **overrides):
         "mpnet": (roberta_tokenizer, encoder | {"max_position_embeddings": POSITIONS + 2}),
         "bert": (roberta_tokenizer, encoder | {"max_position_embeddings": POSITIONS}),
         "electra": (roberta_tokenizer, encoder | {"max_position_embeddings": POSITIONS}),
+        "longformer": (roberta_tokenizer, encoder | {"max_position_embeddings": POSITIONS + 2, "attention_window": 4}),
+        "xlnet": (roberta_tokenizer, {"d_model": 32, "n_layer": 2, "n_head": 2, "d_inner": 64, "dropout": dropout}),
         "gemma2": (
             decoder_tokenizer,
             SIZE | {"num_key_value_heads": 1, "head_dim": 16, "max_position_embeddings": POSITIONS},
@@ -64,13 +66,13 @@ def save_backbone(kind, folder, dropout=0.1, **overrides):
     options = options | {"vocab_size": len(tokenizer), "initializer_range": 0.1} | overrides
     config = transformers.AutoConfig.for_model(kind, **options)
     torch.manual_seed(0)
-    auto = transformers.AutoModelForCausalLM if kind == "gemma2" else transformers.AutoModelForMaskedLM
+    auto = transformers.AutoModelForCausalLM if kind in ("gemma2", "xlnet") else transformers.AutoModelForMaskedLM
     auto.from_config(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder
 
 
-def save_marian(folder, only_word):
+def save_marian(folder, only_word, targets=()):
     """A Marian model that can say nothing but `only_word`, which shows which model a text last went through."""
     folder.mkdir(parents=True)
     proto = io.BytesIO()
@@ -79,6 +81,7 @@ def save_marian(folder, only_word):
     )
     pieces = sentencepiece.SentencePieceProcessor(model_proto=proto.getvalue())
     tokens = ["</s>", "<unk>", "<pad>", f"▁{only_word}", *map(pieces.id_to_piece, range(3, pieces.get_piece_size()))]
+    tokens += [f">>{target}<<" for target in targets]
     vocabulary = {token: index for index, token in enumerate(dict.fromkeys(tokens))}
     (folder / "vocab.json").write_text(json.dumps(vocabulary))
     for side in ("source", "target"):

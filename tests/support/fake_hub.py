@@ -59,7 +59,8 @@ class Handler(BaseHTTPRequestHandler):
             oids = {name: sha1(data).hexdigest() for name, data in files.items()}
             self.reply([{"type": "file", "path": name, "size": len(files[name]), "oid": oids[name]} for name in files])
         elif re.fullmatch(f"/api/models/{REPO}(/revision/.+)?", path):
-            self.reply({"id": REPO, "sha": self.commit, "siblings": [{"rfilename": name} for name in files]})
+            siblings = [{"rfilename": name} for name in files]
+            self.reply({"id": REPO, "sha": self.commit, "private": False, "siblings": siblings})
         else:
             self.reply({"error": "Not found"}, 404, headers | {"X-Error-Code": "EntryNotFound"})
 

@@ -29,6 +29,12 @@ def pan_rows(count, seed=0, noise=0.0):
     return [{"text": cued_text(rng, cue), "label": label} for cue, label in zip(cues, labels, strict=True)]
 
 
+def topic_rows(count, seed=0, topics=("fruit", "road", "light")):
+    """Each topic has the cue at its position."""
+    rng = random.Random(seed)
+    return [{"text": cued_text(rng, row % len(topics)), "label": topics[row % len(topics)]} for row in range(count)]
+
+
 def exist_items(count, seed=0):
     rng, items = random.Random(seed), {}
     for index in range(count):

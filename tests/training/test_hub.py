@@ -1,10 +1,12 @@
 import json
 import re
+from functools import partial
 
 import pytest
+from huggingface_hub import HfApi, constants
 
-from hf_detect import Detector
-from tests.support.commands import metrics_of, python, words
+from hf_detect import Detector, InputError
+from tests.support.commands import metrics_of, python, refused, words
 from tests.support.fake_hub import REPO, fake_hub
 from tests.support.rows import read_jsonl
 
@@ -41,3 +43,32 @@ def test_push_and_load(use_peft, strategy, pan_flags, tmp_path):
     for name, content in (file for commit in hub.commits for file in commit.items()):
         assert not re.search(r"^adapter|results/|training_args|notes", name)
         assert not any(secret.encode() in content for secret in secrets), name
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    with fake_hub(TOKEN) as hub:
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+        monkeypatch.setattr("hf_detect.training.callbacks.hub.HfApi", partial(HfApi, endpoint=hub.endpoint))
+        yield hub
+
+
+def test_push_to_hub_saves_a_finished_model_and_uploads_only_that(hub, trainer_for):
+    trainer = trainer_for(hub_model_id=REPO)
+    trainer.train()
+    assert not hub.commits
+    assert REPO in trainer.push_to_hub("A first model", token=TOKEN).commit_url
+    assert {"model.safetensors", "pipeline.py", "tokenizer.json"} <= set(hub.files)
+    assert not any("/" in name for name in hub.files)
+    assert f'model="{REPO}"' in hub.files["README.md"].decode()
+
+
+def test_a_public_repository_is_refused_when_a_private_one_is_asked_for(hub, trainer_for, pan_flags, tmp_path):
+    options = {"hub_model_id": REPO, "hub_token": TOKEN, "hub_private_repo": True}
+    for folds in (1, 2):
+        flags = pan_flags | options | {"folds": folds, "output_dir": tmp_path / "out"}
+        assert "exists and is public" in refused("train", "pan", "--push_to_hub", **flags)
+        assert not (tmp_path / "out").exists()
+    with pytest.raises(InputError, match="exists and is public"):
+        trainer_for(**options).push_to_hub()
+    assert not hub.commits

@@ -34,7 +34,8 @@ def train_used_rows(embedding: nn.Module, dataset: Any) -> Iterator[None]:
 
     def look_up(module: Any, inputs: tuple[Tensor], frozen: Tensor) -> Tensor:
         slot = getattr(module, SLOTS)[inputs[0]]
-        return torch.where(slot[..., None] >= 0, nn.functional.embedding(slot.clamp_min(0), rows), frozen)
+        trained = nn.functional.embedding(slot.clamp_min(0), getattr(module, USED_ROWS))
+        return torch.where(slot[..., None] >= 0, trained, frozen)
 
     def on_save(_module: nn.Module, state: dict[str, Tensor], prefix: str, _metadata: Any) -> None:
         table.data[ids] = state.pop(prefix + USED_ROWS)
