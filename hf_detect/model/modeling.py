@@ -1,9 +1,9 @@
 """The detector: any transformers backbone, pooled, under one linear layer that holds every head."""
 
+import os
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
@@ -45,6 +45,17 @@ def _reordered(values: Tensor, order: Tensor, dim: int = 1) -> Tensor:
     """Put each row's tokens, which lie along `dim`, in that row's `order`."""
     shape = [len(order), *(order.shape[1] if own == dim else 1 for own in range(1, values.ndim))]
     return values.take_along_dim(order.view(shape), dim)
+
+
+def _weight_files(folder: str | os.PathLike) -> set[tuple[Path, int]]:
+    return {(path, path.lstat().st_mtime_ns) for path in Path(folder).glob("model*.safetensors")}
+
+
+def _give_umask_mode(path: Path) -> None:
+    """safetensors writes for the owner alone."""
+    os.umask(umask := os.umask(0o077))
+    with suppress(PermissionError):  # some file systems have no modes
+        path.chmod(0o666 & ~umask)
 
 
 class DetectorModel(PreTrainedModel):
@@ -165,7 +176,7 @@ class DetectorModel(PreTrainedModel):
                 self.tokenizer = TokenizersBackend.from_pretrained(self.name_or_path, **self._location)
         return self.tokenizer
 
-    def save_pretrained(self, save_directory: str | PathLike, is_main_process: bool = True, **options: Any) -> None:
+    def save_pretrained(self, save_directory: str | os.PathLike, is_main_process: bool = True, **options: Any) -> None:
         """Also writes the tokenizer and all the code, so that the folder loads by every route."""
         # A loop of one's own can change the weights without ever leaving evaluation mode.
         if before := self._weights_when_fitted:
@@ -173,8 +184,11 @@ class DetectorModel(PreTrainedModel):
             if not all(name in before and own.equal(before[name].to(own.dtype)) for name, own in now.items()):
                 self.forget_fitted()
         self.config.update(entry_points())
+        earlier = _weight_files(save_directory)
         super().save_pretrained(save_directory, is_main_process=is_main_process, **options)
         if self.should_save_on_this_rank(is_main_process):
+            for path, _ in _weight_files(save_directory) - earlier:
+                _give_umask_mode(path)
             save_code(DetectorModel, Path(save_directory))
             if (tokenizer := self.own_tokenizer()) is not None:
                 tokenizer.save_pretrained(save_directory)
