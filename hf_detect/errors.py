@@ -1,11 +1,35 @@
 """The error for a user's mistake, and help in wording it."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
+
+# safetensors, tokenizers, torch, numpy and SQLite each raise a type of their own, and torch drops the cause.
+NO_ROOM = re.compile(
+    r"No space left|not enough space|Disk quota exceeded|File too large|disk is full|\d+ requested and \d+ written"
+    r"|PytorchStreamWriter failed writing|unexpected pos \d+ vs \d+|iostream error"
+)
 
 
 class InputError(ValueError):
     """A mistake in a file, setting or model name. The message says where it is and how to mend it."""
+
+
+class FullDiskError(InputError, OSError):
+    """Whoever catches either of the two gets it."""
+
+
+@contextmanager
+def naming_full_disk(output: object) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, InputError) or not NO_ROOM.search(str(error)):
+            raise
+        raise FullDiskError(
+            f"The disk has no room for {output}: {first_line(error)}\nFree some space, and run the same command again."
+        ) from error
 
 
 def listed(items: Iterable[object], limit: int = 12) -> str:

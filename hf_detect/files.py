@@ -7,26 +7,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from .errors import InputError
-
-
-def check_output_file(output: Path, source: str) -> None:
-    if output.is_dir():
-        raise InputError(f"{output} is a folder. Give --output the name of a file.")
-    if output.exists() and Path(source).exists() and output.samefile(source):
-        raise InputError(f"--output {output} is the input file. Choose another name.")
-
-
-def check_new_folder(folder: Path) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} already exists. Give --output a new or empty folder.")
-
 
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.writing")
+    scratch.unlink(missing_ok=True)  # a killed run's may have another mode, or another name too
     try:
         yield scratch
         with scratch.open("rb+") as written:

@@ -1,17 +1,48 @@
-"""The files that make up a finished model, and writing them as a whole."""
+"""The names of the files that make up a model's folder."""
 
-import re
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 ONNX_FILE = "model.onnx"
 ENSEMBLE_FILE = "ensemble.json"
+RUN_RECORD = "hf_detect_run.json"
 METRICS_FILE = Path("results", "metrics.json")
 SEEN_RECORD = Path("results", "seen-v1.npy")
-WEIGHTS = re.compile(r"model(-\d+-of-\d+)?\.safetensors(\.index\.json)?|model\.onnx(\.data)?")
-DESCRIPTION = {"README.md", "config.json", "tokenizer.json", "tokenizer_config.json"}
+# Where weights wait when something fails after training. Neither is left behind otherwise.
+UNMERGED, UNJUDGED = "unmerged-adapters", "unjudged-model"
+# Without these, a folder does not load or resume.
+MARKS_OF_WHOLE = ("config.json", ENSEMBLE_FILE, RUN_RECORD)
+
+# The rest are patterns for `glob`.
+WEIGHT_FILES = (
+    *("model.safetensors", "model-[0-9]*-of-[0-9]*.safetensors", "model.safetensors.index.json"),
+    *(ONNX_FILE, f"{ONNX_FILE}.data"),
+)
+TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
+CODE_FILES = tuple(path.name for path in Path(__file__).with_name("model").glob("[!_]*.py"))
+MODEL_FILES = ("README.md", "config.json", *TOKENIZER_FILES, *CODE_FILES, *WEIGHT_FILES)
+FIGURES = (METRICS_FILE.as_posix(), "results/report.html")
+RESULT_FILES = (*FIGURES, SEEN_RECORD.as_posix(), "results/calibration.json", "results/export.json")
+FINISHED_FILES = (*MODEL_FILES, ENSEMBLE_FILE, *RESULT_FILES)
+# What `--test_file` writes, by task.
+ANSWERS = {
+    "pan": ("results/submission.jsonl",),
+    "exist": ("results/exist2025_hfdetect/task1_[123]_????_hfdetect_1",),
+    "custom": ("results/predictions.jsonl", "results/predictions.jsonl.partial"),
+}
+CHECKPOINT_FILES = (
+    *MODEL_FILES,
+    *("adapter_config.json", "adapter_model.safetensors", RUN_RECORD, "trainer_state.json", "training_args.bin"),
+    *("optimizer.pt", "scheduler.pt", "scaler.pt", "rng_state*.pth"),
+    *(".tmp??????", ".*.writing"),  # safetensors' and our own, until they are whole
+    *("optimizer.bin", "pytorch_model_fsdp.bin", "*_0/*.distcp", "*_0/.metadata"),  # FSDP's
+    *("global_step*/*.pt", "latest", "zero_to_fp32.py"),  # DeepSpeed's
+)
+
+
+def matches(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def is_finished(folder: Path) -> bool:
@@ -23,9 +54,14 @@ def is_evaluated(folder: Path) -> bool:
     return is_finished(folder) and (folder / METRICS_FILE).exists()
 
 
+def checkpoints(folder: Path) -> list[Path]:
+    """All that is named like one, the earliest first."""
+    numbered = (path for path in folder.glob("checkpoint-*") if path.name.removeprefix("checkpoint-").isdecimal())
+    return sorted(numbered, key=lambda path: int(path.name.removeprefix("checkpoint-")))
+
+
 def model_files(folder: Path) -> list[str]:
-    known = DESCRIPTION | {path.name for path in Path(__file__).with_name("model").glob("*.py")}
-    return sorted(path.name for path in folder.iterdir() if path.name in known or WEIGHTS.fullmatch(path.name))
+    return sorted(path.name for path in folder.iterdir() if matches(path.name, MODEL_FILES))
 
 
 def copy_model(source: Path, target: Path, names: list[str]) -> None:
@@ -34,26 +70,3 @@ def copy_model(source: Path, target: Path, names: list[str]) -> None:
     for name in (*map(Path, names), SEEN_RECORD):
         if (source / name).is_file():
             shutil.copyfile(source / name, target / name)
-
-
-@contextmanager
-def whole_model(folder: Path) -> Iterator[Path]:
-    """Yield a scratch folder whose content moves into `folder` if the block succeeds.
-
-    A folder without config.json does not load, so that file is the first to go and the last to arrive.
-    """
-    scratch = folder / ".writing"
-    shutil.rmtree(scratch, ignore_errors=True)
-    scratch.mkdir(parents=True)
-    try:
-        yield scratch
-        weights = [path for path in folder.iterdir() if WEIGHTS.fullmatch(path.name)]
-        for old in [folder / "config.json", folder / ENSEMBLE_FILE, *weights]:
-            old.unlink(missing_ok=True)
-        written = [path for path in scratch.rglob("*") if path.is_file()]
-        for path in sorted(written, key=lambda path: path.name == "config.json"):
-            target = folder / path.relative_to(scratch)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            path.replace(target)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)

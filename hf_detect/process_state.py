@@ -1,4 +1,4 @@
-"""A library call leaves the process as it found it."""
+"""This process's place among several, and leaving it as a library call found it."""
 
 import csv
 import os
@@ -6,6 +6,14 @@ import random
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+
+
+def is_one_of_several() -> bool:
+    return int(os.environ.get("WORLD_SIZE", 1)) > 1
+
+
+def is_main_process() -> bool:
+    return not is_one_of_several() or os.environ.get("RANK", "0") == "0"
 
 
 def _restore_environment(before: dict[str, str]) -> None:

@@ -7,7 +7,6 @@ from dataclasses import fields
 from typing import Any
 
 from ..errors import InputError
-from ..files import check_output_file
 from ..generation.augmentation.options import AugmentationOptions
 from ..serving.limits import Limits
 from ..tasks.exist import scoring as exist_scoring
@@ -29,15 +28,14 @@ def predict(options: Namespace) -> Figures:
 
 
 def submit(options: Namespace) -> Figures:
-    from ..inference.ensemble import load_models
+    from ..workflows.submit import submit_exist, submit_pan
 
     if options.task_name == "pan":
-        check_output_file(options.output, options.file)
-    scorer = load_models(options.model, dtype=options.dtype)
-    if options.task_name == "pan":
-        pan.submit(scorer, options.file, options.output)
+        submit_pan(options.model, options.file, options.output, options.dtype)
     else:
-        exist.submit(scorer, options.file, options.output, options.team, options.run, options.task1_1_model)
+        submit_exist(
+            options.model, options.file, options.output, options.dtype, options.team, options.run, options.task1_1_model
+        )
     return None
 
 

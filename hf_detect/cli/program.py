@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from ..errors import InputError
-from ..process_state import leaving_no_trace
+from ..errors import InputError, naming_full_disk
+from ..process_state import is_main_process, is_one_of_several, leaving_no_trace
 from ..progress import tell
 from ..training.task import TASKS
 from . import commands
@@ -33,22 +33,14 @@ class _AboveBars(logging.Handler):
         tell(self.format(record))
 
 
-def _is_one_of_several() -> bool:
-    return int(os.environ.get("WORLD_SIZE", 1)) > 1
-
-
-def _is_main_process() -> bool:
-    return not _is_one_of_several() or os.environ.get("RANK", "0") == "0"
-
-
 @contextmanager
 def _as_program() -> Iterator[None]:
     logger, handler = logging.getLogger("hf_detect"), _AboveBars()
     level = logger.level
     logger.addHandler(handler)
-    logger.setLevel(logging.INFO if _is_main_process() else logging.ERROR)
+    logger.setLevel(logging.INFO if is_main_process() else logging.ERROR)
     try:
-        with leaving_no_trace():
+        with leaving_no_trace(), naming_full_disk("the output"):
             if "torch" not in sys.modules:  # torch reads it once, at its first allocation
                 os.environ.update(TORCH_ENVIRONMENT | os.environ)
             yield
@@ -81,7 +73,8 @@ def recipe(task_name: str, flags: Sequence[str] | None = None) -> Iterator["Run"
         from ..workflows.options import parse_flags
         from ..workflows.train import Run
 
-        yield (run := Run(task_name, parse_flags(task_name, flags)))
+        with Run(task_name, parse_flags(task_name, flags)) as run:
+            yield run
         if run.args.process_index == 0:
             show_trained(run.output)
 
@@ -97,12 +90,12 @@ def _run(argv: list[str]) -> None:
     else:
         options = build_parser().parse_args(argv)
     with _as_program():
-        if _is_one_of_several() and options.command == "ablate":
+        if is_one_of_several() and options.command == "ablate":
             raise InputError("An ablation runs in one process. Start it without `accelerate launch`.")
-        if _is_one_of_several() and options.command == "predict" and options.file == "-":
+        if is_one_of_several() and options.command == "predict" and options.file == "-":
             raise InputError("Several processes cannot share standard input. Give the path of a file.")
         # Under `accelerate launch`, the other commands are left to the main process, so that only it writes.
-        if _is_main_process() or options.command == "predict":
+        if is_main_process() or options.command == "predict":
             show_figures(getattr(commands, options.command)(options), as_json=getattr(options, "json", False))
 
 

@@ -54,6 +54,7 @@ def write_results(
     more: dict[str, Any],
 ) -> dict[str, Any]:
     summary = figures_of(heads, data, logits, metrics, slice_by) | more
-    write_text(folder / "report.html", render_report(title, summary, heads, data, logits, samples))
-    write_json(folder / "metrics.json", summary)
+    report = render_report(title, summary, heads, data, logits, samples)
+    write_json(folder / "metrics.json", summary)  # first, since it is what shows the report to be ours
+    write_text(folder / "report.html", report)
     return summary

@@ -12,12 +12,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ..claims import new_model
 from ..data.io.reader import read_texts
 from ..errors import InputError, first_line, missing_extra
-from ..files import check_new_folder, write_json
+from ..files import write_json
 from ..model.decisions import decide
 from ..model.modeling import DetectorModel
-from ..model_folder import ONNX_FILE, WEIGHTS, copy_model, model_files, whole_model
+from ..model_folder import ONNX_FILE, WEIGHT_FILES, copy_model, matches, model_files
 from .onnx_runtime import INPUTS, OUTPUTS
 from .scorer import Scorer, find_model, load_weights
 
@@ -104,7 +105,11 @@ def _agreement(original: Scorer, exported: Scorer, texts: list[str]) -> dict[str
 
 
 def export_model(name: str, output: Path, int8: bool, check_file: str) -> dict[str, Any]:
-    check_new_folder(output)
+    with new_model(output, [name, check_file]) as folder:
+        return _export(name, folder, int8, check_file)
+
+
+def _export(name: str, folder: Path, int8: bool, check_file: str) -> dict[str, Any]:
     if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise missing_extra("`hf-detect export`", "onnx")
     source = find_model(name)
@@ -115,8 +120,8 @@ def export_model(name: str, output: Path, int8: bool, check_file: str) -> dict[s
     # A graph can hold for the lengths it was traced with and fail for others.
     texts += [" ".join(texts)[: 20 * original.config.window_length], texts[0][:5]]
 
-    with whole_model(output) as folder, tempfile.TemporaryDirectory(dir=output) as scratch:
-        copy_model(source, folder, [name for name in model_files(source) if not WEIGHTS.fullmatch(name)])
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        copy_model(source, folder, [name for name in model_files(source) if not matches(name, WEIGHT_FILES)])
         _write_graph(load_weights(source, original.config), Path(scratch if int8 else folder, ONNX_FILE))
         if int8:
             _quantize(Path(scratch, ONNX_FILE), folder / ONNX_FILE)

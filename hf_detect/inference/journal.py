@@ -3,16 +3,38 @@
 import json
 import logging
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..model.answers import Prediction
+from ..errors import InputError
+from ..files import whole_file
+from ..inputs import check_not_inputs
+
+if TYPE_CHECKING:
+    from ..model.answers import Prediction
 
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
+# An empty one was cut short before its first line.
+OPENING = re.compile(rb'\{"format_version": \d+, "input": "[0-9a-f]{64}"|\Z')
+
+
+def _path_beside(output: Path) -> Path:
+    return output.with_name(output.name + ".partial")
+
+
+def check_journal(output: Path, inputs: Sequence[object]) -> None:
+    check_not_inputs([path := _path_beside(output)], inputs)
+    if path.is_file() and not path.is_symlink():
+        with path.open("rb") as file:
+            if OPENING.match(file.read(200)):
+                return
+    if os.path.lexists(path):
+        raise InputError(f"{path} is not an unfinished prediction, but has its name. Move it, or change --output.")
 
 
 class Journal:
@@ -22,12 +44,12 @@ class Journal:
     """
 
     def __init__(self, output: Path, job: dict[str, Any]) -> None:
-        self.path = output.with_name(output.name + ".partial")
+        self.path = _path_beside(output)
         self.rows = 0
         header = json.dumps({"format_version": FORMAT_VERSION, **job}).encode() + b"\n"
-        self.path.parent.mkdir(parents=True, exist_ok=True)
         if not (self.path.exists() and self._recover(header)):
-            self.path.write_bytes(header)
+            with whole_file(self.path) as scratch:
+                scratch.write_bytes(header)
 
     def _recover(self, header: bytes) -> bool:
         with self.path.open("rb+") as file:
@@ -43,13 +65,13 @@ class Journal:
         logger.info("Resuming after %d rows, from %s.", self.rows, self.path)
         return True
 
-    def append(self, predictions: list[Prediction]) -> None:
+    def append(self, predictions: list["Prediction"]) -> None:
         with self.path.open("ab") as file:
             file.write(json.dumps(predictions).encode() + b"\n")
             file.flush()
             os.fsync(file.fileno())
 
-    def buffers(self) -> Iterator[list[Prediction]]:
+    def buffers(self) -> Iterator[list["Prediction"]]:
         with self.path.open("rb") as file:
             file.readline()
             yield from map(json.loads, file)

@@ -125,7 +125,7 @@ def predict_file(
             yield predictions if output.suffix.lower() == ".jsonl" else list(map(flat_prediction, predictions))
         if rows != survey.rows or _Survey(texts()).digest != survey.digest:
             journal.path.unlink()
-            raise InputError(f"{source.name} changed meanwhile, or another run wrote to {journal.path}. Run it again.")
+            raise InputError(f"{source.name} or {journal.path} changed meanwhile. Run it again.")
 
     try:
         journal = Journal(output, job)

@@ -1,8 +1,7 @@
 """From trained weights to a finished folder: the model, its thresholds, its figures and its card."""
 
 import logging
-import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -18,19 +17,20 @@ from ..evaluation.results import map_rows, score_labelled, write_results
 from ..inference.ensemble import where_it_fits
 from ..inference.scorer import Scorer
 from ..inference.seen import record_seen
+from ..ledger import Ledger
 from ..model.configuration import DetectorConfig
 from ..model.scoring import length_batches
-from ..model_folder import is_finished, whole_model
+from ..model_folder import RUN_RECORD, UNJUDGED, UNMERGED, is_finished
 from ..pretrained import without_bars
 from .adapters import is_quantized, merged
 from .arguments import DetectorArguments
+from .identity import Job
 from .labelled import metrics_on
+from .output_dir import check_model_may_go, checkpoint_files, folds_in, remove_folds
 from .run_setup import Setup
 
 logger = logging.getLogger(__name__)
 
-# Where weights wait when something fails after training. Neither is left behind otherwise.
-UNMERGED, UNJUDGED = "unmerged-adapters", "unjudged-model"
 IN_4_BITS = "The figures and thresholds are those of the 4-bit model that was trained, and not of these merged weights."
 
 WriteCard = Callable[[Path, dict[str, Any] | None, str | None], None]
@@ -54,36 +54,53 @@ class Finisher:
         self.setup, self.args, self.model, self.write_card = setup, args, model, write_card
         self.in_place = judges_in_place(model, args.device) and not is_sharded
 
-    def finish(self, output: Path, weights: dict[str, Tensor], run_figures: dict[str, float]) -> None:
-        failure = None
-        with whole_model(output) as folder:
-            self._write_weights(folder, output / UNMERGED, weights)
+    def finish(
+        self, ledger: Ledger, job: Job, weights: dict[str, Tensor], run_figures: dict[str, float], keep: Collection[str]
+    ) -> None:
+        """Whatever else we wrote in the folder goes, but for checkpoints and the files to `keep`."""
+        output, failure = ledger.folder, None
+        if not ledger.is_finished:
+            ledger.set_unfinished(job)
+        with ledger.scratch() as folder:
+            self._write_weights(folder, ledger, weights)
             record_seen(folder, self.train.texts + self.dev.texts, self.setup.start.seen)
             self.write_card(folder, None, None)
             try:
                 self._judge(folder, output.resolve().name, run_figures)
             except (Exception, KeyboardInterrupt) as error:
                 if is_finished(output):  # a model that failed its evaluation never replaces one that passed
-                    shutil.rmtree(output / UNJUDGED, ignore_errors=True)
-                    raise _not_judged(folder.rename(output / UNJUDGED), error) from error
+                    ledger.place(folder, UNJUDGED, stale=ledger.under(UNJUDGED))
+                    raise _not_judged(output / UNJUDGED, error) from error
                 failure = error
+            try:
+                check_model_may_go(ledger)
+            except InputError as error:  # a file has come in the way during training
+                ledger.place(folder, UNJUDGED, stale=ledger.under(UNJUDGED))
+                raise InputError(f"{error} The trained model is safe in {output / UNJUDGED}.") from None
+            stale = ledger.files.keys() - {*checkpoint_files(ledger), *keep, RUN_RECORD}
+            if folds_in(ledger):
+                ledger.remove(stale)
+            remove_folds(ledger)
+            ledger.place(folder, stale=stale, job=job)
         if failure is not None:
             raise _not_judged(output, failure) from failure
 
-    def _write_weights(self, folder: Path, spare: Path, weights: dict[str, Tensor]) -> None:
+    def _write_weights(self, folder: Path, ledger: Ledger, weights: dict[str, Tensor]) -> None:
         with without_bars():
             if not isinstance(self.model, PeftModel):
                 self.model.save_pretrained(folder, state_dict=dict(weights))
                 return
-            self.model.save_pretrained(spare, state_dict=weights, save_embedding_layers=False)
+            with ledger.scratch(UNMERGED) as spare:
+                self.model.save_pretrained(spare, state_dict=weights, save_embedding_layers=False)
+                ledger.place(spare, UNMERGED, stale=ledger.under(UNMERGED))
             try:
                 plain = merged(self.model, weights, self.setup.start)
                 plain.tokenizer = self.model.tokenizer
                 plain.save_pretrained(folder)
             except BaseException:
-                logger.warning("The trained adapters are safe in %s.", spare)
+                logger.warning("The trained adapters are safe in %s.", ledger.folder / UNMERGED)
                 raise
-            shutil.rmtree(spare)
+            ledger.remove(ledger.under(UNMERGED))
 
     def _judge(self, folder: Path, name: str, run_figures: dict[str, float]) -> None:
         """Where it can be, this is done with the saved model, by the path that its users take."""
@@ -131,4 +148,6 @@ def _not_judged(folder: Path, error: BaseException) -> BaseException:
     if isinstance(error, KeyboardInterrupt):
         logger.warning("%s.", message)
         return KeyboardInterrupt()
-    return InputError(f"{message}. Evaluating it failed: {first_line(error)}")
+    return InputError(
+        f"{message}. Evaluating it failed: {first_line(error)}\nMend that, and run the same command again."
+    )

@@ -1,10 +1,11 @@
 """`DetectorTrainer`: from a model's name and rows of text to a finished detector."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from dataclasses import replace
 from inspect import signature
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -21,24 +22,35 @@ from ..data.labels.gold import Labelled, known
 from ..devices import naming_lack_of_memory
 from ..errors import InputError
 from ..evaluation.metrics import fit_on_dev, has_dev_fit
+from ..ledger import Ledger, owning
 from ..model.backbones import BERT_FAMILY
 from ..model.losses import DetectorLoss
+from ..model_folder import RESULT_FILES
 from ..pretrained import without_bars
 from ..progress import tell
 from .adapters import adapter_config, loading_options, with_adapters
 from .arguments import DetectorArguments, check_reporting, own_copy, settle_precision
 from .batches import Collator
 from .callbacks.card import CardCallback
-from .callbacks.checkpoints import RecordCallback, check_same_run, run_identity
+from .callbacks.checkpoints import RecordCallback
 from .callbacks.hub import HubCallback
 from .callbacks.terminal import TerminalCallback
 from .examples import Encoder
 from .fast.path import FastPath
 from .finishing import Finisher
+from .identity import Job, check_same_job, has_ended, job_of, run_identity, weights_digest
 from .judging import HeadsOutput, by_head, check_selection_metric, joined_logits, measure
 from .labelled import check_judgeable, usable_rows
 from .loop import StepTrainer
-from .output_dir import check_is_folder, check_output_dir, check_replaceable, remove_checkpoints, resumed_checkpoint
+from .output_dir import (
+    check_checkpoints_may_go,
+    check_is_folder,
+    check_replaceable,
+    decided_by_main,
+    remove_checkpoints,
+    starting_point,
+    wants_last,
+)
 from .plan import Plan
 from .probe import fit_probe
 from .run_setup import set_up, settle_reading
@@ -110,7 +122,10 @@ class DetectorTrainer(StepTrainer):
         args.push_to_hub = False
         self._card = CardCallback(setup, args, self._hub.repo_id if self._hub else None)
         self._record, self._terminal = RecordCallback(), TerminalCallback()
-        self._own_folders: set[Path] = set()
+        self._inputs = [start.name, *(own for own in (train_dataset, eval_dataset) if isinstance(own, str | PathLike))]
+        # What this trainer left in each folder. It may replace that, unless another run has been there since.
+        self._left: dict[Path, dict[str, str]] = {}
+        self._has_ended = False
         self._saved_in: Path | None = None
         self._run_figures: dict[str, float] = {}
         self._while_training = ExitStack()
@@ -157,6 +172,7 @@ class DetectorTrainer(StepTrainer):
         adapters = adapter_config(args, self._peft_config, config.text_config.model_type)
         model = plain = start.model(config, **loading_options(args, start, adapters is not None))
         model.tokenizer, self._card.adapters = self._encoder.tokenizer, adapters
+        self._first_weights = weights_digest(model)
         if adapters is not None:
             model = with_adapters(model, adapters)
         if setup.train is not None:
@@ -184,13 +200,19 @@ class DetectorTrainer(StepTrainer):
         args = self.args
         if self._setup.train is None:
             raise InputError("Give train_dataset, the labelled rows to learn from.")
-        resume = None
-        if trial is None:
-            resume = self._claim_output(
-                args.resume_from_checkpoint if resume_from_checkpoint is None else resume_from_checkpoint
-            )
-        elif self.hp_search_backend is not None:
-            apply_trial(args, trial if isinstance(trial, dict) else self.hp_space(trial))
+        if trial is not None:
+            if self.hp_search_backend is not None:
+                apply_trial(args, trial if isinstance(trial, dict) else self.hp_space(trial))
+            self._has_ended = False
+            return self._run_training(None, trial, options)
+        asked = args.resume_from_checkpoint if resume_from_checkpoint is None else resume_from_checkpoint
+        self._record.job = self._job()
+        with ExitStack() as held:
+            resume, self._has_ended = decided_by_main(args, lambda: self._claim_output(held, asked))
+            return self._run_training(resume, None, options)
+
+    def _run_training(self, resume: Path | None, trial: Any, options: dict[str, Any]) -> TrainOutput:
+        args = self.args
         self._saved_in, goes_on = None, self._setup.start.earlier is not None
         self._announce()
         with naming_lack_of_memory(), without_bars(), self._while_training as cleanup:
@@ -208,20 +230,42 @@ class DetectorTrainer(StepTrainer):
         self._run_figures = {**output.metrics, "world_size": args.world_size}
         return output
 
-    def _claim_output(self, resume: Any) -> Path | None:
-        args, folder = self.args, Path(self.args.output_dir)
-        if folder.resolve() not in self._own_folders:
-            check_output_dir(folder, resume, args.overwrite_output_dir)
-        checkpoint = resumed_checkpoint(folder, resume)
-        self._record.run = run_identity(
-            args, self._config, self._rows_digest, self._card.adapters, self.fast_path.enabled
-        )
-        if checkpoint is not None:
-            check_same_run(checkpoint, self._record.run)
-        elif args.should_save:
-            remove_checkpoints(folder)
-        self._own_folders.add(folder.resolve())
-        return checkpoint
+    def _job(self) -> Job:
+        args, config = self.args, self._config
+        run = run_identity(args, config, self._rows_digest, self._card.adapters, self.fast_path.enabled)
+        more = {"starting weights": self._first_weights, "trainer class": type(self).__name__}
+        return job_of(args, run, self._setup.dev, config.losses, **more)
+
+    @contextmanager
+    def _owning(self, folder: Path) -> Iterator[tuple[Ledger, bool]]:
+        """Also yields whether the folder is as this trainer left it."""
+
+        def content(ledger: Ledger) -> dict[str, str]:
+            return {name: digest for name, digest in ledger.files.items() if not name.startswith("results/")}
+
+        with owning(folder, self._inputs) as ledger:
+            before = content(ledger)
+            is_own = self._left.get(folder.resolve()) == before
+            try:
+                yield ledger, is_own
+                is_own = True
+            finally:
+                if is_own or content(ledger) != before:
+                    self._left[folder.resolve()] = content(ledger)
+
+    def _claim_output(self, held: ExitStack, resume: Any) -> tuple[Path | None, bool]:
+        """The checkpoint to go on from, and whether it is the run's last."""
+        args, job = self.args, self._record.job
+        ledger, is_own = held.enter_context(self._owning(Path(args.output_dir)))
+        checkpoint = starting_point(ledger, job, resume, is_own or args.overwrite_output_dir)
+        is_named = checkpoint is not None and not wants_last(resume) and checkpoint == Path(str(resume))
+        held.enter_context(self._record.keeping(ledger, args, checkpoint if is_named else None))
+        return checkpoint, checkpoint is not None and has_ended(checkpoint, job)
+
+    def set_initial_training_values(self, *args: Any, **options: Any) -> tuple[Any, ...]:
+        """After a run's last checkpoint, Trainer would take one more step, or train on past an early stop."""
+        epochs, *others = super().set_initial_training_values(*args, **options)
+        return 0 if self._has_ended else epochs, *others
 
     def _announce(self) -> None:
         args, rows = self.args, len(self.train_dataset)
@@ -327,33 +371,51 @@ class DetectorTrainer(StepTrainer):
         """Write a finished model, with its card, metrics and report. With `args.push_to_hub`, push it too."""
         folder = Path(output_dir or self.args.output_dir).expanduser()
         if _internal_call:  # a checkpoint
+            decided_by_main(self.args, lambda: self._record.before_save(folder))
             super().save_model(str(folder), _internal_call)
             # A pickle that can hold the Hub token, and that resuming never reads.
             (folder / TRAINING_ARGS_NAME).unlink(missing_ok=True)
             return
-        self._finish(folder)
-        if self._hub is not None:
-            self._hub.push_model(folder)
+        with self._finishing(folder):
+            if self._hub is not None:
+                self._hub.push_model(folder)
 
-    def _finish(self, folder: Path) -> None:
+    @contextmanager
+    def _finishing(self, folder: Path) -> Iterator[None]:
+        """Write the model. The run counts as finished once the block has ended too."""
         if self.model is None:
             raise InputError("A search keeps no model. Put its best values in trainer.args, and call train().")
         # Every process takes part in gathering sharded weights.
         weights = self.accelerator.get_state_dict(self.model_wrapped if self._is_sharded else self.model)
-        if self.args.process_index == 0:
-            if folder.resolve() not in self._own_folders:
-                check_replaceable(folder, self.args.overwrite_output_dir)
-            model = self.accelerator.unwrap_model(self.model, keep_torch_compile=False)
-            finisher = Finisher(self._setup, self.args, model, self._is_sharded, self._card.write)
-            self._own_folders.add(folder.resolve())
-            self._card.output = folder
-            finisher.finish(folder, weights, self._run_figures)
-        self._saved_in = folder
+        with ExitStack() as held:
+            if self.args.process_index == 0:
+                self._write_model(*held.enter_context(self._owning(folder)), weights)
+            self._saved_in = folder
+            yield
+
+    def _write_model(self, ledger: Ledger, is_own: bool, weights: dict[str, torch.Tensor]) -> None:
+        model = self.accelerator.unwrap_model(self.model, keep_torch_compile=False)
+        finisher = Finisher(self._setup, self.args, model, self._is_sharded, self._card.write)
+        job, overwrite = self._record.job or self._job(), self.args.overwrite_output_dir
+        if not is_own:
+            check_replaceable(ledger, overwrite)
+            if overwrite:
+                check_checkpoints_may_go(ledger, goes_on=False)
+            elif ledger.unfinished is not None:
+                check_same_job(ledger.folder, ledger.unfinished, job)
+        # Saving the same weights again leaves their answers to the test file true.
+        is_again = is_own and self._saved_in is not None and self._saved_in.resolve() == ledger.folder.resolve()
+        answers = set(ledger.under("results")) - set(RESULT_FILES) if is_again else set()
+        self._card.output = ledger.folder
+        finisher.finish(ledger, job, weights, self._run_figures, keep=answers)
+        if overwrite and ledger.folder.resolve() not in self._left:
+            remove_checkpoints(ledger)
 
     def create_model_card(self, *_args: Any, **_options: Any) -> None:
         """`save_model` writes the card, along with the figures that are in it."""
         if self._saved_in is None:
-            self._finish(Path(self.args.output_dir))
+            with self._finishing(Path(self.args.output_dir)):
+                pass
 
     def push_to_hub(
         self,
@@ -368,5 +430,5 @@ class DetectorTrainer(StepTrainer):
         hub = HubCallback(self.args, token, revision, private) if self.args.process_index == 0 else None
         if hub is not None:
             self.hub_model_id = self._card.model_id = hub.repo_id
-        self._finish(folder := self._saved_in or Path(self.args.output_dir))
-        return hub and hub.push_model(folder, commit_message, blocking)
+        with self._finishing(folder := self._saved_in or Path(self.args.output_dir)):
+            return hub and hub.push_model(folder, commit_message, blocking)

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..claims import output_file
 from ..data.io.outputs import check_format, column_type, write_rows
 from ..data.io.reader import read_texts
 from ..data.splits import GROUP_COLUMN
 from ..errors import InputError
-from ..files import check_output_file
 from ..generation.augmentation import augment_rows, chosen_methods, count_idle
 from ..generation.augmentation.options import METHODS, AugmentationOptions
 
@@ -18,7 +18,13 @@ def augment_file(
     location: str, text_columns: Sequence[str], options: AugmentationOptions, seed: int, output: Path
 ) -> dict[str, str]:
     check_format(output)
-    check_output_file(output, location)
+    with output_file(output, [location]):
+        return _write_variants(location, text_columns, options, seed, output)
+
+
+def _write_variants(
+    location: str, text_columns: Sequence[str], options: AugmentationOptions, seed: int, output: Path
+) -> dict[str, str]:
     if not chosen_methods(options):
         raise InputError(f"Give --augment one or more of: {' '.join(METHODS)}.")
     items = read_texts(location, text_columns)

@@ -7,18 +7,20 @@ from typing import Any
 
 import torch
 
+from ..claims import new_model
 from ..data.io.reader import Data
 from ..data.labels.gold import Labelled, known
 from ..errors import InputError
 from ..evaluation.calibration import MIN_ROWS, calibration_error, fit_bound, fit_heads, split_for_bound
-from ..files import check_new_folder, write_json, write_text
+from ..files import write_json, write_text
 from ..inference.detector import Detector, scorer_of
 from ..inference.scorer import Scorer
 from ..inference.seen import was_seen
+from ..inputs import check_not_inputs
 from ..model.decisions import decide
 from ..model.modeling import DetectorModel
 from ..model.remote_code import save_code
-from ..model_folder import copy_model, model_files, whole_model
+from ..model_folder import copy_model, model_files
 from ..process_state import leaving_no_trace
 from .evaluate import labelled_for, with_negative_label
 
@@ -49,13 +51,13 @@ def calibrate(
     """
     if target_fpr is not None and not 0 < target_fpr < 1:
         raise InputError("--target_fpr must lie between 0 and 1: for 1%, write 0.01.")
-    check_new_folder(output := Path(output).expanduser())
-    scorer = Scorer.load(model, dtype=dtype) if isinstance(model, str | Path) else scorer_of(model, dtype)
-    if len(scorer.folders) > 1:
-        raise InputError(f"This detector is an average of several models. Calibrate one, such as {scorer.folder}.")
-    scorer = with_negative_label(scorer, negative_label)
-    figures = _fit(scorer, labelled_for(scorer, file, text_column), target_fpr)
-    with whole_model(output) as folder:
+    with new_model(output := Path(output).expanduser(), [file]) as folder:
+        scorer = Scorer.load(model, dtype=dtype) if isinstance(model, str | Path) else scorer_of(model, dtype)
+        if len(scorer.folders) > 1:
+            raise InputError(f"This detector is an average of several models. Calibrate one, such as {scorer.folder}.")
+        check_not_inputs([output / "config.json"], scorer.folders)
+        scorer = with_negative_label(scorer, negative_label)
+        figures = _fit(scorer, labelled_for(scorer, file, text_column), target_fpr)
         copy_model(scorer.folder, folder, model_files(scorer.folder))
         save_code(DetectorModel, folder)
         scorer.config.save_pretrained(folder)

@@ -3,11 +3,13 @@
 import json
 import logging
 from collections.abc import Sequence
+from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ..claims import evaluation_folder
 from ..data.io.reader import Data, read_texts
 from ..data.io.rows import fold
 from ..data.labels.gold import Labelled
@@ -66,8 +68,20 @@ def evaluate(
         negative_label: The main head's innocent class, for false-positive rates.
         slice_by: Columns to break the figures down by.
     """
-    if output is not None and (output := Path(output).expanduser()).is_file():
-        raise InputError(f"--output {output} is a file. Name a folder.")
+    folder = None if output is None else Path(output).expanduser()
+    with nullcontext() if folder is None else evaluation_folder(folder, [file]):
+        return _evaluate(model, file, folder, text_column, negative_label, slice_by, dtype)
+
+
+def _evaluate(
+    model: Model,
+    file: Data,
+    output: Path | None,
+    text_column: str | None,
+    negative_label: str | None,
+    slice_by: Sequence[str],
+    dtype: str,
+) -> dict[str, Any]:
     saved = scorer_of(model, dtype)
     scorer, main = with_negative_label(saved, negative_label), saved.config.heads[0]
     if main.fitted.accuse_below is not None and scorer.config.heads[0] != main:
@@ -84,5 +98,5 @@ def evaluate(
     else:
         names = scorer.folders if isinstance(model, Detector) else [model] if isinstance(model, str | Path) else model
         title = f"{' + '.join(Path(name).name for name in names)} on {source}"
-        summary = write_results(Path(output), title, heads, rows, logits, [sample], metrics, slice_by, {})
+        summary = write_results(output, title, heads, rows, logits, [sample], metrics, slice_by, {})
     return json.loads(json.dumps(summary))

@@ -1,9 +1,9 @@
 """`--folds K`: K models, each chosen on the fold that it did not train on, and then used as one."""
 
-import shutil
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import asdict, replace
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,42 +12,68 @@ import numpy as np
 import torch
 
 from ..data.io.reader import Text
-from ..data.splits import assign_folds, text_hashes
+from ..data.splits import assign_folds
 from ..errors import InputError
 from ..evaluation.results import score_labelled, write_results
 from ..inference.ensemble import where_it_fits, write_ensemble
-from ..model_folder import is_evaluated, is_finished
+from ..ledger import Ledger, owning
+from ..model_folder import RUN_RECORD, is_evaluated, is_finished
 from ..progress import tell
 from ..training.arguments import DetectorArguments
-from ..training.callbacks.checkpoints import check_same_run, decisive_args, record_run
 from ..training.callbacks.hub import HubCallback
+from ..training.identity import (
+    Job,
+    check_same_job,
+    check_same_run,
+    decisive_args,
+    job_of,
+    learning_settings,
+    record_run,
+    recorded,
+    rows_digest,
+)
 from ..training.labelled import metrics_on, usable_rows
-from ..training.output_dir import RUN_RECORD, check_is_folder, last_checkpoint, wants_last, wants_resume
+from ..training.output_dir import (
+    check_checkpoints_may_go,
+    check_folds_may_go,
+    check_model_may_go,
+    decided_by_main,
+    folds_in,
+    last_checkpoint,
+    remove_folds,
+    wants_last,
+    wants_resume,
+)
 from ..training.plan import Plan
 from ..training.rows import check_split, sampled, warn_of_gaps
 from ..training.run_setup import config_and_rows, learnt_heads, settle_reading
-from ..training.settings import LabelSettings, Settings, hints_of
 from ..training.start import Start
 from ..training.task import Task
 
-# Settings that do not change what a fold learns.
-INCIDENTAL = ("slice_by", "augment_cache", "overwrite_output_dir")
+
+def _has_work(ledger: Ledger) -> bool:
+    return any(is_finished(fold) or last_checkpoint(fold) for fold in folds_in(ledger))
 
 
-def check_folds_dir(folder: Path, resume: Any, overwrite: bool) -> None:
+def check_folds_dir(ledger: Ledger, count: int, resume: Any, overwrite: bool) -> None:
     """Like `check_output_dir`."""
-    check_is_folder(folder)
-    if is_finished(folder):
+    folder, is_folds = ledger.folder, RUN_RECORD in ledger.files and (ledger.folder / RUN_RECORD).exists()
+    check_model_may_go(ledger)
+    if ledger.is_finished:
         # Folds arrive one by one, so a run that failed would leave neither the old model nor the new.
         raise InputError(f"{folder} holds a finished model, which --folds never replaces. Choose another --output_dir.")
-    if not wants_resume(resume):
-        if any(folder.glob("fold-[0-9]*")) and not overwrite:
-            raise InputError(
-                f"{folder} holds an interrupted run with folds. Add --resume_from_checkpoint last to go on with it, "
-                "or --overwrite_output_dir to start again."
-            )
-    elif not wants_last(resume) or not (folder / RUN_RECORD).is_file():
+    if wants_resume(resume) and not (wants_last(resume) and is_folds):
         raise InputError(f"With --folds, resume by `--resume_from_checkpoint last`, where {folder} holds such a run.")
+    if not overwrite and (last_checkpoint(folder) or (ledger.unfinished and not is_folds)):
+        raise InputError(
+            f"{folder} holds an interrupted run without folds. Leave out --folds to go on with it, "
+            "or add --overwrite_output_dir to start again."
+        )
+    check_checkpoints_may_go(ledger, goes_on=False)
+    check_folds_may_go(ledger, goes_on=wants_resume(resume) or (not overwrite and _has_work(ledger)))
+    new = {f"fold-{number}" for number in range(1, count + 1)} - {fold.name for fold in folds_in(ledger)}
+    inside = ledger.present(f"{name}/**/*" for name in new)
+    ledger.check_may_go([RUN_RECORD, *(f"{name}/config.json" for name in new), *inside])
 
 
 class Fold(NamedTuple):
@@ -88,48 +114,54 @@ class Folds:
             check_split(heads, args, self.rows, self.dev, learnt, "Give a --dev_file that has some.")
             warn_of_gaps(heads, args, self.rows, self.dev, learnt)
 
-    def _identity(self) -> dict[str, Any]:
-        args, golds = self.args, self.rows.gold.values()
-        labels = b"".join(np.nan_to_num(gold.soft, nan=-1).tobytes() for gold in golds)
-        names = (*hints_of(Settings), *hints_of(LabelSettings), "num_train_epochs", "max_steps")
-        return (
-            {"training rows": sha256(text_hashes(self.rows.texts).tobytes() + labels).hexdigest()}
+    def _job(self) -> Job:
+        run = (
+            {"training rows": rows_digest(self.rows)}
             | {"rows in each fold": sha256(self.fold_of_row.astype(np.int64).tobytes()).hexdigest()}
             | {"model_name_or_path": self.start.name, "folds": len(self.held_out), **asdict(self.task)}
-            | {name: getattr(args, name) for name in names if name not in INCIDENTAL}
-            | decisive_args(args)
+            | learning_settings(self.args)
+            | decisive_args(self.args)
         )
+        return job_of(self.args, run, self.dev, self.plan.losses)
 
-    def _args_of(self, fold: Path, resuming: bool) -> DetectorArguments:
+    def _args_of(self, fold: Path) -> DetectorArguments:
         own = copy(self.args)
         own.output_dir, own.hub_model_id = str(fold), f"{own.hub_model_id or self.output.resolve().name}-{fold.name}"
         own.overwrite_output_dir = True
-        own.resume_from_checkpoint = "last" if resuming and last_checkpoint(fold) else None
         return own
 
-    def _clear(self) -> None:
-        """Folds of an earlier run must never be taken for this one's."""
-        self.output.mkdir(parents=True, exist_ok=True)
-        for fold in self.output.glob("fold-*"):
-            if fold.name.removeprefix("fold-").isdigit():
-                shutil.rmtree(fold)
+    def _begin(self) -> tuple[list[Path], list[Path]]:
+        """The folds that are finished, and those that have a checkpoint to go on from."""
+        args, job = self.args, self._job()
+        with owning(self.output) as ledger:
+            if wants_resume(args.resume_from_checkpoint):
+                check_same_run(self.output, job)
+            elif _has_work(ledger) and not args.overwrite_output_dir:
+                check_same_job(self.output, recorded(self.output), job)
+                tell(f"Going on with the interrupted run in {self.output}.")
+            else:  # folds of an earlier run must never be taken for this one's
+                ledger.remove(ledger.files.keys() - {RUN_RECORD})
+                remove_folds(ledger)
+                with ledger.scratch() as folder:
+                    record_run(folder, job)
+                    ledger.place(folder)
+        finished = list(filter(is_evaluated, self.held_out))
+        for fold in finished:
+            with owning(fold) as own:  # it may have been killed just before its end
+                own.ends_job = own.unfinished is not None
+        return finished, [fold for fold in self.held_out if last_checkpoint(fold) and not args.save_only_model]
 
     def unfinished(self) -> Iterator[Fold]:
         """Each fold that is still to be trained."""
-        resuming, is_main = wants_resume(self.args.resume_from_checkpoint), self.args.process_index == 0
-        args_of = {fold: self._args_of(fold, resuming) for fold in self.held_out}
+        is_main, args_of = self.args.process_index == 0, {fold: self._args_of(fold) for fold in self.held_out}
         hubs = {fold: HubCallback(own) for fold, own in args_of.items() if own.push_to_hub and is_main}
-        if resuming:
-            check_same_run(self.output, self._identity())
-        elif is_main:
-            self._clear()
-            record_run(self.output, self._identity())
-        finished = [fold for fold in self.held_out if resuming and is_evaluated(fold)]
+        finished, begun = decided_by_main(self.args, self._begin)
         for fold, held in self.held_out.items():
             if fold not in finished:
                 if is_main:
                     tell(f"Training {fold.name} of {len(self.held_out)}.")
                 train, dev = (self.rows.take(np.flatnonzero(part)).texts for part in (~held, held))
+                args_of[fold].resume_from_checkpoint = "last" if fold in begun else None
                 yield Fold(args_of[fold], self.plan, train, dev)
             elif fold in hubs:
                 hubs[fold].push_model(fold)  # its push may be what interrupted the run
@@ -137,10 +169,13 @@ class Folds:
     def join(self) -> None:
         """Judge the folds together, and make the output folder stand for their average."""
         if self.args.process_index == 0:
-            where_it_fits(list(self.held_out), self.args.device, self.args.judging_dtype, self._write_results)
-            write_ensemble(self.output, list(self.held_out))
+            with owning(self.output) as ledger, ledger.scratch() as folder:
+                write = partial(self._write_results, folder / "results")
+                where_it_fits(list(self.held_out), self.args.device, self.args.judging_dtype, write)
+                write_ensemble(folder, list(self.held_out))
+                ledger.place(folder, stale=ledger.files.keys() - {RUN_RECORD}, job=self._job())
 
-    def _write_results(self, ensemble: Any) -> None:
+    def _write_results(self, folder: Path, ensemble: Any) -> None:
         heads, rows = ensemble.config.heads, self.dev or self.rows
         if self.dev is not None:
             title, (logits, sample) = "on its dev rows", score_labelled(ensemble, rows, "Dev")
@@ -150,4 +185,4 @@ class Folds:
             for member, (fold, held) in zip(ensemble.members, self.held_out.items(), strict=True):
                 logits[held], sample = score_labelled(member, rows.take(np.flatnonzero(held)), fold.name)
         title, metrics = f"{self.output.resolve().name} {title}", metrics_on(self.task, heads, rows)
-        write_results(self.output / "results", title, heads, rows, logits, [sample], metrics, self.args.slice_by, {})
+        write_results(folder, title, heads, rows, logits, [sample], metrics, self.args.slice_by, {})

@@ -1,12 +1,15 @@
 """`hf-detect predict`: checks that come before any model is loaded, and then the work."""
 
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from ..claims import output_file
 from ..data.io.outputs import check_format
 from ..data.io.reader import open_source
-from ..files import check_output_file
+from ..inference.journal import check_journal
+from ..process_state import is_main_process
 
 
 def predict(
@@ -22,8 +25,11 @@ def predict(
     """Without `output`, predictions are printed: as JSON Lines, or by what `show` returns for the heads."""
     if output is not None:
         check_format(output)
-        check_output_file(output, file)
-    with open_source(file) as source:
+    with ExitStack() as held:
+        if output is not None and is_main_process():
+            held.enter_context(output_file(output, [file]))
+            check_journal(output, [file])
+        source = held.enter_context(open_source(file))
         from ..inference.ensemble import load_models
         from ..inference.predict_file import predict_file, print_json_lines
         from ..inference.processes import Processes

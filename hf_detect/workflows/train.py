@@ -1,16 +1,21 @@
 """`train`, for every task. The recipes take the same steps."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import astuple
+from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from ..data.io.reader import Text, read_texts
 from ..devices import share_cores
 from ..errors import InputError
 from ..inference.detector import Detector
 from ..inference.ensemble import where_it_fits
+from ..ledger import owning
+from ..model_folder import ANSWERS
 from ..process_state import leaving_no_trace
-from ..training.output_dir import check_output_dir
+from ..training.output_dir import check_is_folder, check_output_dir, decided_by_main
 from ..training.plan import Plan
 from ..training.run_setup import plan_heads, text_columns
 from ..training.start import start_from
@@ -22,7 +27,7 @@ Rows = list[Text]
 
 
 class Run:
-    """The steps of one training run, in their order.
+    """The steps of one training run, in their order. They are taken inside `with`, which holds the output folder.
 
     Attributes:
         model: The backbone or detector that it starts from.
@@ -32,10 +37,32 @@ class Run:
         share_cores()
         self.task, self._settings, self.args = resolve_options(task_name, options)
         self.model, self.output = self._settings.model_name_or_path, Path(self.args.output_dir)
-        check = check_output_dir if self._settings.folds == 1 else check_folds_dir
-        check(self.output, self.args.resume_from_checkpoint, self.args.overwrite_output_dir)
-        self._start = start_from(self.model)
+        args, settings = self.args, self._settings
+        named = [self.model, settings.train_file, settings.dev_file, settings.test_file, options.get("config")]
+        named += [args.mlm_model, *astuple(self.task)]
+        self._inputs = [own for own in named if isinstance(own, str | PathLike)]
+        self._answers = ANSWERS.get(task_name, ()) if settings.test_file is not None else ()
         self._test_rows: Rows | None = None
+
+    def __enter__(self) -> Self:
+        with ExitStack() as held:
+            decided_by_main(self.args, lambda: self._claim_output(held))
+            self._start = start_from(self.model)
+            self._held = held.pop_all()
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        self._held.__exit__(*exception)
+
+    def _claim_output(self, held: ExitStack) -> None:
+        check_is_folder(self.output)
+        ledger = held.enter_context(owning(self.output, self._inputs))
+        resume, overwrite = self.args.resume_from_checkpoint, self.args.overwrite_output_dir
+        if self._settings.folds == 1:
+            check_output_dir(ledger, resume, overwrite)
+        else:
+            check_folds_dir(ledger, self._settings.folds, resume, overwrite)
+        ledger.check_may_go([*self._answers, *ledger.present(self._answers)])
 
     def load(self) -> tuple[Rows, Rows | None]:
         """The training rows and any dev rows. The test file is read too, so that its faults show before training."""
@@ -64,12 +91,15 @@ class Run:
     def submit(self) -> None:
         """Answer the test file, if there is one, into `results` in the output folder."""
         if (rows := self._test_rows) is not None and self.args.process_index == 0:
-            where_it_fits(
-                [self.output],
-                self.args.device,
-                self.args.judging_dtype,
-                lambda scorer: self.task.answer_test_file(scorer, rows, self.output / "results"),
-            )
+            with owning(self.output) as ledger:
+                ledger.start_writing(self._answers)
+                where_it_fits(
+                    [self.output],
+                    self.args.device,
+                    self.args.judging_dtype,
+                    lambda scorer: self.task.answer_test_file(scorer, rows, self.output / "results"),
+                )
+                ledger.end_writing()
 
     def take_every_step(self, callbacks: Sequence[Any] = ()) -> None:
         train, dev = self.load()
@@ -88,9 +118,8 @@ def train(task_name: str, *, callbacks: Sequence[Any] | None = None, **options: 
     Returns:
         The finished detector, which is also in `output_dir`. Under `accelerate launch`, only the main process gets it.
     """
-    (run := Run(task_name, options)).take_every_step(callbacks or ())
-    return (
-        where_it_fits([run.output], run.args.device, run.args.judging_dtype, Detector)
-        if run.args.process_index == 0
-        else None
-    )
+    with Run(task_name, options) as run:
+        run.take_every_step(callbacks or ())
+        if run.args.process_index != 0:
+            return None
+        return where_it_fits([run.output], run.args.device, run.args.judging_dtype, Detector)

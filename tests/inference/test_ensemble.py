@@ -87,7 +87,7 @@ def test_interrupted_folds_go_on_and_submit_as_one(exist_flags, tmp_path, monkey
     flags["output_dir"] = broken = tmp_path / "broken"
     run("train", "exist", **flags, status=130)
     assert "not a finished detector" in refused("predict", broken, flags["test_file"])
-    assert "--resume_from_checkpoint" in refused("train", "exist", **flags)
+    assert "'seed'" in refused("train", "exist", **flags, seed=1)
     assert "'folds'" in refused("train", "exist", **flags | {"folds": 3}, resume_from_checkpoint="last")
     regrouped = {key: item | {"group": int(key) // 4} for key, item in read_json(flags["train_file"]).items()}
     for change, name in [

@@ -57,7 +57,7 @@ def test_an_export_that_disagrees_is_not_kept(pan_model, tmp_path, monkeypatch):
         export._Graph, "forward", lambda self, ids, mask: forward(self, ids, torch.ones_like(mask) | mask)
     )
     assert "not kept" in refused("export", pan_model, output=tmp_path / "onnx")
-    assert not list((tmp_path / "onnx").iterdir())
+    assert not (tmp_path / "onnx").exists()
 
 
 def test_a_missing_extra_names_its_install_command(pan_model, tmp_path, monkeypatch):

@@ -83,7 +83,7 @@ def test_resuming_ends_with_the_weights_of_an_unbroken_run(use_peft, pan_flags, 
         patch.setattr(DetectorTrainer, "training_step", interrupt)
         run("train", "pan", **flags, status=130)
     (tmp_path / "broken" / "checkpoint-6").mkdir()  # one that was cut short
-    assert "--resume_from_checkpoint" in refused("train", "pan", **flags)
+    assert "'seed'" in refused("train", "pan", **flags, seed=1)
     assert "training rows" in refused("train", "pan", **flags, resume_from_checkpoint="last", max_train_samples=40)
     for name in ("learning_rate", "weight_decay", "warmup_steps", "label_smoothing_factor"):
         assert name in refused("train", "pan", **flags | {name: 0.5}, resume_from_checkpoint="last")

@@ -173,6 +173,11 @@ def _sexist_model(name: str | None, dtype: str) -> "Scorer":
     return scorer
 
 
+def submission_folder(output: Path, team: str) -> Path:
+    name = f"exist2025_{team}"
+    return output if output.name == name else output / name
+
+
 def submit(scorer: "Scorer", data: Data, output: Path, team: str, run: int, sexist_model: str | None) -> None:
     heads = scorer.config.heads
     if scorer.config.task != Exist.name:
@@ -190,8 +195,7 @@ def submit(scorer: "Scorer", data: Data, output: Path, team: str, run: int, sexi
         gate_decisions, gate_empty = decide_all(gate, texts, NO)
         decisions[SEXIST.head], empty = gate_decisions[SEXIST.head], empty | gate_empty
 
-    name = f"exist2025_{team}"
-    folder = output if output.name == name else output / name
+    folder = submission_folder(output, team)
     for subtask in (SUBTASK_OF[head.name] for head in heads):
         only_no = np.array(subtask.labels) == NO
         scores, chosen = (np.where(empty[:, None], only_no, part) for part in _official_answers(subtask, decisions))

@@ -1,55 +1,16 @@
-"""The record that marks a checkpoint as whole, and as one run's."""
+"""Marking each checkpoint as whole and as one run's, and deleting older ones."""
 
-import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from transformers import TrainerCallback
 
-from ...errors import InputError, listed
-from ...files import write_json
-from ..output_dir import RUN_RECORD
-
-FORMAT_VERSION = 1
-DECISIVE_ARGS = (
-    *("seed", "data_seed", "optim", "learning_rate", "lr_scheduler_type", "warmup_steps", "weight_decay"),
-    *("max_grad_norm", "label_smoothing_factor", "metric_for_best_model"),
-)
-
-
-def decisive_args(args: Any) -> dict[str, Any]:
-    """The `TrainingArguments` that a resumed run must share, or its card would describe another run."""
-    batch_size = args.train_batch_size * args.gradient_accumulation_steps * args.world_size
-    return {"batch size": batch_size} | {name: getattr(args, name) for name in DECISIVE_ARGS}
-
-
-def run_identity(args: Any, config: Any, rows_digest: str, adapters: Any, fast_path: bool) -> dict[str, Any]:
-    """What must not change between a checkpoint and the run that resumes from it."""
-    backbone = config.text_config
-    return {
-        "training rows": rows_digest,
-        "heads": [[stored[key] for key in ("name", "kind", "classes")] for stored in config.head_list],
-        "backbone": [backbone.model_type, backbone.hidden_size, backbone.vocab_size],
-        "max_length": config.window_length,
-        "pooling": config.pooling,
-        "augment": args.augment,
-        "contrastive settings": [args.contrastive_weight, args.contrastive_column],
-        "LoRA settings": adapters and [getattr(adapters, name, None) for name in ("r", "lora_alpha")],
-        "fast_path": fast_path,
-        **decisive_args(args),
-    }
-
-
-def record_run(folder: Path, run: dict[str, Any]) -> None:
-    write_json(folder / RUN_RECORD, {"format_version": FORMAT_VERSION, "run": run})
-
-
-def check_same_run(checkpoint: Path, run: dict[str, Any]) -> None:
-    record = json.loads((checkpoint / RUN_RECORD).read_text(encoding="utf-8"))
-    if record["format_version"] > FORMAT_VERSION:
-        raise InputError(f"{checkpoint} has format version {record['format_version']}. Upgrade hf_detect.")
-    if changed := [key for key, value in record["run"].items() if run.get(key) != value]:
-        raise InputError(f"{checkpoint} was trained with other {listed(changed)}. Resume with the same, or start anew.")
+from ...ledger import Ledger
+from ...model_folder import CHECKPOINT_FILES, RUN_RECORD, checkpoints
+from ..identity import Job, record_run
+from ..output_dir import remove_checkpoints
 
 
 class CheckpointCallback(TrainerCallback):
@@ -63,9 +24,59 @@ class CheckpointCallback(TrainerCallback):
         raise NotImplementedError
 
 
-class RecordCallback(CheckpointCallback):
-    def __init__(self) -> None:
-        self.run: dict[str, Any] = {}
+class RecordCallback(TrainerCallback):
+    """Also takes over `save_total_limit`: Trainer would delete any `checkpoint-*`, before the new one is whole."""
 
-    def on_checkpoint(self, checkpoint: Path) -> None:
-        record_run(checkpoint, self.run)
+    def __init__(self) -> None:
+        self.job: Job = {}
+        self._ledger: Ledger | None = None
+        self._limit: int | None = None
+        self._given: list[str] = []
+        self._others: set[str] = set()
+        self._is_in_epoch = False
+
+    @contextmanager
+    def keeping(self, ledger: Ledger, args: Any, given: Path | None) -> Iterator[None]:
+        """For the main process. A checkpoint that was `given` by its name is an input, and stays."""
+        self._ledger, self._limit, args.save_total_limit = ledger, args.save_total_limit, None
+        self._given = [path.name for path in checkpoints(ledger.folder) if given and path.samefile(given)]
+        try:
+            yield
+        finally:
+            self._ledger, args.save_total_limit = None, self._limit
+
+    def before_save(self, checkpoint: Path) -> None:
+        if (ledger := self._ledger) is not None and checkpoint.parent.resolve() == ledger.folder.resolve():
+            ledger.remove(ledger.under(checkpoint.name))
+            self._others = set(ledger.present([f"{checkpoint.name}/**/*"]))
+            ledger.start_writing([f"{checkpoint.name}/{pattern}" for pattern in CHECKPOINT_FILES])
+
+    def on_epoch_begin(self, *_args: Any, **_others: Any) -> None:
+        self._is_in_epoch = True
+
+    def on_epoch_end(self, *_args: Any, **_others: Any) -> None:
+        self._is_in_epoch = False
+
+    def on_save(self, args: Any, state: Any, control: Any, **_others: Any) -> None:
+        if state.is_hyper_param_search:
+            return
+        if args.world_size > 1:
+            args.distributed_state.wait_for_everyone()  # each process writes a part
+        name, is_last = f"checkpoint-{state.global_step}", control.should_training_stop
+        # The last step is saved twice, and only the second time with its epoch's evaluation.
+        is_whole = not (is_last and self._is_in_epoch and args.save_strategy == "epoch")
+        if args.should_save and is_whole:
+            record_run(Path(args.output_dir, name), self.job, is_last=is_last)
+        if (ledger := self._ledger) is not None:
+            ledger.end_writing(set(ledger.present([f"{name}/**/*"])) - self._others)
+            if is_whole and self._limit is not None and self._limit > 0:
+                whole = [
+                    path.name for path in checkpoints(ledger.folder) if f"{path.name}/{RUN_RECORD}" in ledger.files
+                ]
+                needed = [name, *([Path(state.best_model_checkpoint).name] if state.best_model_checkpoint else [])]
+                kept = list(dict.fromkeys([*needed, *reversed(whole)]))[: self._limit]
+                remove_checkpoints(ledger, keep=[*needed, *kept, *self._given])
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **_others: Any) -> None:
+        if self._ledger is not None and self._limit == 1 and state.best_model_checkpoint:
+            remove_checkpoints(self._ledger, keep=[Path(state.best_model_checkpoint).name, *self._given])

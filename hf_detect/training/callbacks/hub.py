@@ -9,8 +9,7 @@ from huggingface_hub import HfApi
 from huggingface_hub.errors import HTTPError
 
 from ...errors import InputError, first_line
-from ...model_folder import model_files
-from ..output_dir import RUN_RECORD
+from ...model_folder import RUN_RECORD, model_files
 from .checkpoints import CheckpointCallback
 
 logger = logging.getLogger(__name__)

@@ -10,8 +10,16 @@ from typing import Any
 
 from ...data.io.reader import read_texts
 from ...errors import InputError
-from ...model_folder import is_evaluated
-from ...training.output_dir import RUN_RECORD, last_checkpoint, remove_checkpoints
+from ...ledger import Ledger, owning
+from ...locks import LOCK_FILE, locked
+from ...model_folder import RUN_RECORD, is_evaluated
+from ...training.output_dir import (
+    check_checkpoints_may_go,
+    check_model_may_go,
+    folds_in,
+    last_checkpoint,
+    remove_checkpoints,
+)
 from ..evaluate import evaluate
 from ..options import parse_flags, resolve_options
 from ..train import Run
@@ -21,39 +29,59 @@ from .table import check_metrics, render_table
 logger = logging.getLogger(__name__)
 
 
+def _files_of(path: Path) -> list[Path]:
+    """Of a folder, only the rows of a saved data set count."""
+    is_data_set = any((path / name).is_file() for name in ("state.json", "dataset_dict.json"))
+    return sorted(path.rglob("data-*.arrow")) if is_data_set else [path]
+
+
 def _folder_name(title: str, words: Sequence[str]) -> str:
     """Changes with the settings and with the content of the files that they name, so no stale run is reused."""
     digest = sha256()
     for word in (part for flag in words for part in flag.split("=", 1)):
         try:
-            with Path(word).expanduser().open("rb") as file:
-                digest.update(file_digest(file, "sha256").digest())
+            for path in _files_of(Path(word).expanduser()):
+                with path.open("rb") as file:
+                    digest.update(file_digest(file, "sha256").digest())
         except OSError:
             digest.update(json.dumps(word).encode())
     return "-".join([*re.findall(r"[a-z0-9]+", title.lower())[:8], digest.hexdigest()[:8]])
 
 
-def _train(study: Study, flags: list[str], seed: int, folder: Path) -> None:
-    if not is_evaluated(folder):
-        can_resume = last_checkpoint(folder) or (folder / RUN_RECORD).exists()
-        own = {"seed": seed, "output_dir": folder, "overwrite_output_dir": True}
-        Run(
-            study.task, parse_flags(study.task, flags) | own | {"resume_from_checkpoint": bool(can_resume)}
-        ).take_every_step()
-    for model in (folder, *folder.glob("fold-*")):
-        remove_checkpoints(model)
+def _train(study: Study, flags: list[str], seed: int, folder: Path, inputs: Sequence[str]) -> None:
+    with owning(folder, inputs) as ledger:
+        if not (ledger.is_finished and is_evaluated(folder)):
+            can_resume = bool(last_checkpoint(folder) or (folder / RUN_RECORD).exists())
+            own = {
+                "seed": seed,
+                "output_dir": folder,
+                "overwrite_output_dir": True,
+                "resume_from_checkpoint": can_resume,
+            }
+            with Run(study.task, parse_flags(study.task, flags) | own) as run:
+                run.take_every_step()
+            ledger.set_unfinished(None)  # before the checkpoints go, or a kill would have it trained again
+        remove_checkpoints(ledger)
+        for fold in folds_in(ledger):
+            with owning(fold) as inner:
+                remove_checkpoints(inner)
 
 
 def _figures(model: Path, location: str | None) -> dict[str, Any]:
     results = model / "results"
     if location is not None:
         results /= _folder_name(Path(location).stem, [location])
-        if not (results / "metrics.json").exists():
+        if not (results / "report.html").exists():
             evaluate(model, location, output=results)
     return json.loads((results / "metrics.json").read_bytes())
 
 
 def run_ablation(location: str, output: Path, evaluate_on: Sequence[str], flags: list[str]) -> str:
+    with locked(output, output / LOCK_FILE):
+        return _run_study(location, output, evaluate_on, flags)
+
+
+def _run_study(location: str, output: Path, evaluate_on: Sequence[str], flags: list[str]) -> str:
     study, folders = Study.read(location, flags), {}
     names_by_run: dict[str, str] = {}
     for name, own in study.variants.items():
@@ -68,6 +96,11 @@ def run_ablation(location: str, output: Path, evaluate_on: Sequence[str], flags:
         columns = [args.text_column] if args.text_column else task.text_columns
     for labelled in evaluate_on:
         read_texts(labelled, columns)
+    inputs = [location, *evaluate_on]
+    for model in (folder / f"seed-{seed}" for folder in folders.values() for seed in study.seeds):
+        if not is_evaluated(model):
+            check_model_may_go(ledger := Ledger(model, inputs))
+            check_checkpoints_may_go(ledger, goes_on=True)
 
     files: Sequence[str | None] = evaluate_on or [None]
     figures: dict[str | None, dict[str, list[dict[str, Any]]]] = {
@@ -77,7 +110,7 @@ def run_ablation(location: str, output: Path, evaluate_on: Sequence[str], flags:
     for seed in study.seeds:
         for name, folder in folders.items():
             logger.info("%s, seed %d: %s", name, seed, model := folder / f"seed-{seed}")
-            _train(study, study.variants[name], seed, model)
+            _train(study, study.variants[name], seed, model, inputs)
             for file in files:
                 figures[file][name].append(_figures(model, file))
         check_metrics(study.metrics, [run for by_name in figures.values() for runs in by_name.values() for run in runs])
