@@ -14,7 +14,7 @@ def _statuses(location: object) -> list[os.stat_result]:
     """A folder stands for the files in it. Rows in memory and names on the Hub have no files."""
     with suppress(OSError, ValueError, AttributeError, RuntimeError):
         if isinstance(location, str | os.PathLike):
-            if location == "-":
+            if os.fspath(location) == "-":
                 return [os.fstat(sys.stdin.fileno())]
             path = Path(location).expanduser()
             if location and path.is_dir():
@@ -28,5 +28,5 @@ def check_not_inputs(paths: Iterable[Path], inputs: Iterable[object]) -> None:
     read = {(status.st_dev, status.st_ino): location for location in inputs for status in _statuses(location)}
     for path in filter(Path.exists, paths):
         if (location := read.get(((status := path.stat()).st_dev, status.st_ino))) is not None:
-            source = "standard input" if location == "-" else location
+            source = "standard input" if str(location) == "-" else location
             raise InputError(f"{path} is the input file, or part of it ({source}). Choose another name for the output.")

@@ -8,6 +8,7 @@ ONNX_FILE = "model.onnx"
 ENSEMBLE_FILE = "ensemble.json"
 RUN_RECORD = "hf_detect_run.json"
 METRICS_FILE = Path("results", "metrics.json")
+CALIBRATION_FILE = Path("results", "calibration.json")
 SEEN_RECORD = Path("results", "seen-v1.npy")
 # Where weights wait when something fails after training. Neither is left behind otherwise.
 UNMERGED, UNJUDGED = "unmerged-adapters", "unjudged-model"
@@ -23,7 +24,7 @@ TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
 CODE_FILES = tuple(path.name for path in Path(__file__).with_name("model").glob("[!_]*.py"))
 MODEL_FILES = ("README.md", "config.json", *TOKENIZER_FILES, *CODE_FILES, *WEIGHT_FILES)
 FIGURES = (METRICS_FILE.as_posix(), "results/report.html")
-RESULT_FILES = (*FIGURES, SEEN_RECORD.as_posix(), "results/calibration.json", "results/export.json")
+RESULT_FILES = (*FIGURES, SEEN_RECORD.as_posix(), CALIBRATION_FILE.as_posix(), "results/export.json")
 FINISHED_FILES = (*MODEL_FILES, ENSEMBLE_FILE, *RESULT_FILES)
 # What `--test_file` writes, by task.
 ANSWERS = {

@@ -6,6 +6,7 @@ import random
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 
 def is_one_of_several() -> bool:
@@ -22,6 +23,11 @@ def _restore_environment(before: dict[str, str]) -> None:
     os.environ.update({name: value for name, value in before.items() if os.environ.get(name) != value})
 
 
+def _restore_determinism(torch: Any, before: bool) -> None:
+    if torch.are_deterministic_algorithms_enabled() != before:  # setting it imports the compiler
+        torch.use_deterministic_algorithms(before)
+
+
 @contextmanager
 def leaving_no_trace() -> Iterator[None]:
     """Undo what Trainer and Accelerate set for the whole process, in the libraries that the caller has imported."""
@@ -33,6 +39,9 @@ def leaving_no_trace() -> Iterator[None]:
             undo.callback(numpy.random.set_state, numpy.random.get_state())
         if torch := sys.modules.get("torch"):
             undo.callback(torch.set_rng_state, torch.get_rng_state())
+            undo.callback(_restore_determinism, torch, torch.are_deterministic_algorithms_enabled())
+            for name in ("deterministic", "benchmark"):
+                undo.callback(setattr, torch.backends.cudnn, name, getattr(torch.backends.cudnn, name))
             undo.callback(torch.set_num_threads, torch.get_num_threads())
         if logging := sys.modules.get("transformers.utils.logging"):
             undo.callback(logging.set_verbosity, logging.get_verbosity())

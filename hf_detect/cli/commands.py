@@ -6,17 +6,34 @@ from argparse import Namespace
 from dataclasses import fields
 from typing import Any
 
+from ..data.io.reader import Data, read_as
 from ..errors import InputError
 from ..generation.augmentation.options import AugmentationOptions
+from ..model_folder import CALIBRATION_FILE
 from ..serving.limits import Limits
 from ..tasks.exist import scoring as exist_scoring
 from ..tasks.exist import task as exist
 from ..tasks.pan import task as pan
-from .terminal import Figures, headline, prediction_table
+from .terminal import Figures, headline, prediction_table, show_text
+
+
+def _file(options: Namespace, location: str) -> Data:
+    return read_as(location, options.encoding, options.sheet)
 
 
 def _keywords(options: Namespace) -> dict[str, Any]:
     return {name: value for name, value in vars(options).items() if name != "command"}
+
+
+def inspect(options: Namespace) -> Figures:
+    from ..workflows.inspect import inspect
+
+    given = {name: value for name, value in _keywords(options).items() if name not in ("file", "json", "flags")}
+    words, figures = inspect(options.file, given, options.flags)
+    if options.json:
+        return figures
+    show_text(words)
+    return None
 
 
 def predict(options: Namespace) -> Figures:
@@ -31,20 +48,28 @@ def submit(options: Namespace) -> Figures:
     from ..workflows.submit import submit_exist, submit_pan
 
     if options.task_name == "pan":
-        submit_pan(options.model, options.file, options.output, options.dtype)
+        submit_pan(options.model, _file(options, options.file), options.output, options.dtype)
     else:
         submit_exist(
-            options.model, options.file, options.output, options.dtype, options.team, options.run, options.task1_1_model
+            options.model,
+            _file(options, options.file),
+            options.output,
+            options.dtype,
+            options.team,
+            options.run,
+            options.task1_1_model,
         )
     return None
 
 
 def score(options: Namespace) -> Figures:
     if options.task_name == "exist":
-        return exist_scoring.score(options.gold, options.pred, options.task, options.allow_missing)
+        return exist_scoring.score(
+            _file(options, options.gold), _file(options, options.pred), options.task, options.allow_missing
+        )
     if options.allow_missing or options.task:
         raise InputError("--allow_missing and --task are for EXIST. PAN needs an answer for every row.")
-    return pan.score(options.gold, options.pred)
+    return pan.score(_file(options, options.gold), _file(options, options.pred))
 
 
 def evaluate(options: Namespace) -> Figures:
@@ -54,10 +79,10 @@ def evaluate(options: Namespace) -> Figures:
 
 
 def calibrate(options: Namespace) -> Figures:
-    from ..workflows.calibrate import FIGURES_FILE, calibrate
+    from ..workflows.calibrate import calibrate
 
     calibrate(**_keywords(options))
-    return json.loads((options.output.expanduser() / FIGURES_FILE).read_bytes())
+    return json.loads((options.output.expanduser() / CALIBRATION_FILE).read_bytes())
 
 
 def augment(options: Namespace) -> Figures:
@@ -65,7 +90,7 @@ def augment(options: Namespace) -> Figures:
 
     settings = AugmentationOptions(**{own.name: getattr(options, own.name) for own in fields(AugmentationOptions)})
     columns = [options.text_column] if options.text_column else exist.Exist.text_columns
-    return augment_file(options.file, columns, settings, options.seed, options.output)
+    return augment_file(_file(options, options.file), columns, settings, options.seed, options.output)
 
 
 def ablate(options: Namespace) -> Figures:
@@ -85,4 +110,5 @@ def serve(options: Namespace) -> Figures:
 def export(options: Namespace) -> Figures:
     from ..inference.export import export_model
 
-    return export_model(options.model, options.output, options.int8, options.check_file or str(pan.SAMPLE))
+    check_file = _file(options, options.check_file) if options.check_file else str(pan.SAMPLE)
+    return export_model(options.model, options.output, options.int8, check_file)

@@ -8,12 +8,13 @@ from typing import get_args, get_type_hints
 from ..generation.augmentation.options import AugmentationOptions
 from ..serving.limits import Limits
 from ..tasks.exist import files as exist_files
+from ..training.settings import ENCODING_HELP, GROUP_HELP, SHEET_HELP
 from ..training.task import TASKS
 
 DTYPES = ("auto", "float32", "bfloat16")
 
 
-def _add_settings(parser: argparse.ArgumentParser, settings_type: type) -> None:
+def _add_settings(parser: argparse.ArgumentParser, settings_type: type, given_only: bool = False) -> None:
     hints = get_type_hints(settings_type)
     for field in dataclasses.fields(settings_type):
         options = [hints[field.name], *get_args(hints[field.name])]
@@ -21,12 +22,18 @@ def _add_settings(parser: argparse.ArgumentParser, settings_type: type) -> None:
         is_list, is_switch = field.default is dataclasses.MISSING, bool in options
         default = "" if is_list or field.default is None else f" Default: {field.default}."
         parser.add_argument(
-            f"--{field.name}",
+            *dict.fromkeys([f"--{field.name}", *[f"--{field.name.replace('_', '-')}"] * given_only]),
             nargs="+" if is_list else "?" if is_switch else None,
-            default=[] if is_list else field.default,
+            default=argparse.SUPPRESS if given_only else [] if is_list else field.default,
+            const=True if is_switch else None,
             metavar="|".join(choices) or ("true|false" if is_switch else "VALUE"),
             help=field.metadata["help"] + default * (settings_type is AugmentationOptions or is_switch),
         )
+
+
+def _add_reading(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--encoding", help=ENCODING_HELP)
+    parser.add_argument("--sheet", help=SHEET_HELP)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -41,6 +48,7 @@ def build_parser() -> argparse.ArgumentParser:
         command.add_argument("model", nargs="+" if several else None, help=summary)
         command.add_argument("file", help=f"{rows}; - is standard input.")
         command.add_argument("--dtype", choices=DTYPES, default="auto")
+        _add_reading(command)
 
     def add_labelled(command: argparse.ArgumentParser, output: str, several: bool = True) -> None:
         add_model(command, "Labelled rows, laid out like the training file", several)
@@ -56,6 +64,14 @@ def build_parser() -> argparse.ArgumentParser:
         train.add_argument("--config", help="A YAML file of these settings. Flags win over it.")
         for group in task.setting_groups():
             _add_settings(train, group)
+
+    inspect = command("inspect", "Show what `train custom` would understand of a file, and take any of its flags.")
+    inspect.add_argument("file", help="Labelled rows; - is standard input.")
+    inspect.add_argument("--json", action="store_true")
+    for flag in ("--config", "--seed"):
+        inspect.add_argument(flag, default=argparse.SUPPRESS)
+    for group in TASKS["custom"].setting_groups():
+        _add_settings(inspect, group, given_only=True)
 
     predict = command("predict", "Answer every row of a file.")
     add_model(predict, "The texts")
@@ -83,6 +99,7 @@ def build_parser() -> argparse.ArgumentParser:
     score.add_argument("--task", choices=list(exist_files.SUBTASKS), help="EXIST: the subtask, if the files hide it.")
     score.add_argument("--allow_missing", action="store_true", help="EXIST: score missing rows as the organisers do.")
     score.add_argument("--json", action="store_true")
+    _add_reading(score)
 
     evaluate = command("evaluate", "Write metrics.json and report.html for labelled rows.")
     add_labelled(evaluate, "The folder for both files.")
@@ -91,12 +108,14 @@ def build_parser() -> argparse.ArgumentParser:
     calibrate = command("calibrate", "Fit temperatures and thresholds on rows that training never saw.")
     add_labelled(calibrate, "A new folder for the calibrated model.", several=False)
     calibrate.add_argument("--target_fpr", type=float, help="The highest share of innocent texts to accuse.")
+    calibrate.add_argument("--group_column", help=GROUP_HELP)
 
     augment = command("augment", "Write each row and its variants to a file.")
     augment.add_argument("file")
     augment.add_argument("--output", type=Path, required=True, help="A .jsonl, .csv or .parquet file.")
     augment.add_argument("--text_column")
     augment.add_argument("--seed", type=int, default=42)
+    _add_reading(augment)
     _add_settings(augment, AugmentationOptions)
 
     ablate = command("ablate", "Train variants of a config over seeds, and print a table. Other flags go to each run.")
@@ -104,11 +123,14 @@ def build_parser() -> argparse.ArgumentParser:
     ablate.add_argument("--output", type=Path, required=True, help="The folder of the runs. Finished ones are kept.")
     ablate.add_argument("--evaluate_on", nargs="+", default=[], metavar="FILE", help="By default each run's dev rows.")
 
+    ablate.epilog = "--encoding and --sheet go to each run too, and hold for --evaluate_on."
+
     export = command("export", "Convert a model to ONNX, and check it against the original.")
     export.add_argument("model")
     export.add_argument("--output", type=Path, required=True, help="A new folder for the exported model.")
     export.add_argument("--int8", action="store_true", help="Quantise the weights to 8 bits.")
     export.add_argument("--check_file", help="Your own texts to check on, instead of the packaged sample.")
+    _add_reading(export)
 
     serve = command("serve", "Answer over HTTP, and in a page. HF_DETECT_API_KEY, if set, guards both.")
     serve.add_argument("model")

@@ -84,7 +84,7 @@ def _run(argv: list[str]) -> None:
         with recipe(argv[1], argv[2:]) as run:
             run.take_every_step()
         return
-    if argv[:1] == ["ablate"]:
+    if argv[:1] in (["ablate"], ["inspect"]):
         options, flags = build_parser().parse_known_args(argv)
         options.flags = flags
     else:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..data.io.reader import Text
+from ..evaluation.names import prefix_of
 from ..model.heads import Head, labelled_heads
 from ..model_folder import METRICS_FILE
 from ..progress import printable, tell
@@ -25,13 +26,24 @@ def _showable(text: str) -> str:
     return printable(text).encode(encoding, "backslashreplace").decode(encoding)
 
 
+def show_text(text: str) -> None:
+    print(_showable(text))
+
+
 def headline(summary: dict[str, Any]) -> Figures:
-    figures = {name: summary[name] for name in (*HEADLINE, *VOTE_HEADLINE) if name in summary}
-    if summary["false_positives"]:
-        figures["false_positive_rate"] = summary["false_positives"]["rate"]
+    only, accused = summary.get("only_class"), summary["false_positives"]
+    if only is None:
+        figures = {name: summary[name] for name in (*HEADLINE, *VOTE_HEADLINE) if name in summary}
+    else:
+        figures = {} if accused else {f"recall_of_{only}": summary["accuracy"]}
+    if accused:
+        figures["false_positive_rate"] = accused["rate"]
+        if "target_fpr" in summary:
+            figures["target_fpr"] = summary["target_fpr"]
     if summary["uncertain_share"]:
         figures["uncertain_share"] = summary["uncertain_share"]
-    return figures | {f"{name}_macro_f1": summary[f"{name}_macro_f1"] for name in list(summary["heads"])[1:]}
+    others = [f"{prefix_of(name)}macro_f1" for name in list(summary["heads"])[1:] if only is None]
+    return figures | {name: summary[name] for name in others}
 
 
 def show_figures(figures: Figures, as_json: bool = False) -> None:

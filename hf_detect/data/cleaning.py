@@ -12,6 +12,7 @@ from .io.reader import Text
 
 URL = r"(?i)(?:https?://|\bwww\.)\S+"
 MENTION = r"(?<!\w)@\w+"
+INVISIBLE_LETTERS = frozenset("\u115f\u1160\u3164\uffa0")  # the Hangul fillers
 
 
 def _replace(pattern: str, content: str) -> normalizers.Normalizer:
@@ -37,6 +38,15 @@ def build_cleaner(cleaning: str, undo_evasion: bool) -> normalizers.Normalizer:
 
 def clean_texts(texts: Sequence[Text], cleaner: normalizers.Normalizer) -> list[str]:
     return [cleaner.normalize_str(encodable(item.text)) for item in texts]
+
+
+def are_empty(texts: Sequence[Text], cleaner: normalizers.Normalizer) -> list[bool]:
+    """Once cleaned. No cleaning takes out a word of visible letters, and looking for one is far quicker."""
+    return [
+        not any(word.isalpha() and INVISIBLE_LETTERS.isdisjoint(word) for word in item.text.split(" "))
+        and not clean_texts([item], cleaner)[0]
+        for item in texts
+    ]
 
 
 def rebuild_tokenizer(tokenizer: Any, length: int, cleaner: normalizers.Normalizer | None = None) -> Any:
@@ -66,22 +76,27 @@ def rebuild_tokenizer(tokenizer: Any, length: int, cleaner: normalizers.Normaliz
     )
 
 
+def _steps(state: dict[str, Any] | None) -> list[dict[str, Any]]:
+    if state is None or state["type"] != "Sequence":
+        return [state] if state else []
+    return [step for part in state["normalizers"] for step in _steps(part)]
+
+
+def _cleaning_and_rest(tokenizer: Any) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """Every cleaning ends as the plainest one does."""
+    both = (tokenizer.backend_tokenizer.normalizer, build_cleaner("whitespace", False))
+    steps, ending = (_steps(None if own is None else json.loads(own.__getstate__())) for own in both)
+    end = next((at + len(ending) for at in range(len(steps)) if steps[at : at + len(ending)] == ending), 0)
+    return steps[:end], steps[end:]
+
+
+def has_cleaning(tokenizer: Any) -> bool:
+    return bool(_cleaning_and_rest(tokenizer)[0])
+
+
 def without_cleaning(tokenizer: Any) -> Any:
     """Take our cleaning off the front of a tokenizer from `rebuild_tokenizer`, if it has it."""
-
-    def steps_of(state: dict[str, Any] | None) -> list[dict[str, Any]]:
-        if state is None or state["type"] != "Sequence":
-            return [state] if state else []
-        return [step for part in state["normalizers"] for step in steps_of(part)]
-
-    state = json.loads(tokenizer.backend_tokenizer.to_str())
-    # Every cleaning ends as the plainest one does.
-    steps, ending = (
-        steps_of(state["normalizer"]),
-        steps_of(json.loads(build_cleaner("whitespace", False).__getstate__())),
-    )
-    ends = (index + len(ending) for index in range(len(steps)) if steps[index : index + len(ending)] == ending)
-    own = steps[next(ends, 0) :]
+    state, own = json.loads(tokenizer.backend_tokenizer.to_str()), _cleaning_and_rest(tokenizer)[1]
     state["normalizer"] = {"type": "Sequence", "normalizers": own} if own else None
     tokenizer.backend_tokenizer.normalizer = Tokenizer.from_str(json.dumps(state)).normalizer
     return tokenizer

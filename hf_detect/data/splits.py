@@ -1,19 +1,37 @@
 """Splitting labelled rows without leaking a text from one side to the other."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from ..errors import InputError
 from .io.reader import Text
-from .io.rows import is_blank
+from .io.rows import is_blank, missing_column
 from .labels.gold import Labelled
 
+logger = logging.getLogger(__name__)
+
 GROUP_COLUMN = "group"
+NO_GROUPS = "none"
+
+
+def group_column_of(data: Labelled, stated: str | None) -> str | None:
+    """The column that `--group_column` comes to. A column that decides a split unasked is announced."""
+    if stated is not None and stated.lower() == NO_GROUPS:
+        return None
+    column, row = stated or GROUP_COLUMN, data.texts[0].row
+    groups = [str(group) for item in data.texts if not is_blank(group := item.row.get(column))]
+    if stated is not None and not groups:
+        raise InputError(f"{row.source}: {missing_column([stated], row.values, 'Mend --group_column.')}")
+    if stated is None and len(set(groups)) < len(groups):
+        message = (
+            "Rows with one value of %r (%d values) stay on one side of a split. If it is only a category, give %s."
+        )
+        logger.warning(message, column, len(set(groups)), f"--group_column {NO_GROUPS}")
+    return column
 
 
 def text_hashes(texts: Iterable[Text]) -> np.ndarray:
@@ -22,34 +40,37 @@ def text_hashes(texts: Iterable[Text]) -> np.ndarray:
     return np.array([int.from_bytes(blake2b(text, digest_size=8).digest()) for text in folded], dtype=np.uint64)
 
 
-def related_rows(texts: Sequence[Text]) -> np.ndarray:
-    """A group number for each row. Rows are related by a repeated text, or by a value in a `group` column."""
+def related_rows(texts: Sequence[Text], group_column: str | None = GROUP_COLUMN) -> np.ndarray:
+    """A group number for each row. Rows are related by a repeated text, or by a value in the column."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
     first_with: dict[object, int] = {}
     links = []
     for row, (item, text_hash) in enumerate(zip(texts, text_hashes(texts).tolist(), strict=True)):
         links.append((row, first_with.setdefault(text_hash, row)))
-        if not is_blank(group := item.row.get(GROUP_COLUMN)):
+        if group_column and not is_blank(group := item.row.get(group_column)):
             links.append((row, first_with.setdefault(str(group), row)))
     graph = coo_array((np.ones(len(links)), tuple(np.array(links).T)), shape=(len(texts), len(texts)))
     return connected_components(graph, directed=False)[1]
 
 
-def _strata(data: Labelled) -> list[list[list[int]]]:
+def _strata(data: Labelled, group_column: str | None) -> list[list[list[int]]]:
     """For each main class, the groups of related rows in which it is the commonest."""
     members = defaultdict(list)
-    for row, group in enumerate(related_rows(data.texts)):
+    for row, group in enumerate(related_rows(data.texts, group_column).tolist()):
         members[group].append(row)
     main = np.nan_to_num(next(iter(data.gold.values())).soft).argmax(-1)
     strata = defaultdict(list)
     for rows in members.values():
-        strata[np.bincount(main[rows]).argmax()].append(rows)
+        strata[np.bincount(main[rows]).argmax() if len(rows) > 1 else main[rows[0]]].append(rows)
     return [groups for _, groups in sorted(strata.items())]
 
 
-def assign_folds(data: Labelled, count: int, seed: int) -> np.ndarray:
+def assign_folds(data: Labelled, count: int, seed: int, group_column: str | None = GROUP_COLUMN) -> np.ndarray:
     """Each row's fold. Related rows stay together, and each class is spread as evenly as that allows."""
     random, folds, totals = np.random.default_rng(seed), np.zeros(len(data), dtype=int), np.zeros(count, dtype=int)
-    for groups in _strata(data):
+    for groups in _strata(data, group_column):
         sizes = np.zeros(count, dtype=int)
         for rows in sorted((groups[index] for index in random.permutation(len(groups))), key=len, reverse=True):
             folds[rows] = fold = np.lexsort((totals, sizes))[0]
@@ -60,11 +81,13 @@ def assign_folds(data: Labelled, count: int, seed: int) -> np.ndarray:
     return folds
 
 
-def split_off(data: Labelled, fraction: float, seed: int) -> tuple[Labelled, Labelled]:
+def split_off(
+    data: Labelled, fraction: float, seed: int, group_column: str | None = GROUP_COLUMN
+) -> tuple[Labelled, Labelled]:
     """Set about `fraction` of each main class aside, keeping related rows together. Returns the rest first."""
     random = np.random.default_rng(seed)
     aside = np.zeros(len(data), dtype=bool)
-    for groups in _strata(data):
+    for groups in _strata(data, group_column):
         wanted = max(1, round(fraction * sum(map(len, groups))))
         # One group always stays, so that a rare class is not lost to training.
         for index in random.permutation(len(groups))[1:]:

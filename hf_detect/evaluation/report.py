@@ -14,6 +14,7 @@ from ..model.decisions import decide
 from ..model.heads import Head
 from ..templates import render
 from .metrics import Outcome
+from .names import prefix_of
 
 MAP_POINTS = 600
 ERRORS_SHOWN = 15
@@ -77,6 +78,7 @@ def render_report(
     return render(
         "evaluation/report.html.jinja",
         title=title,
+        prefix_of=prefix_of,
         summary=summary,
         heads=[head for head in heads if head.name in summary["heads"]],
         maps=_embedding_maps(samples),

@@ -7,22 +7,13 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from ..data.io.rows import missing_column
 from ..data.labels.gold import Labelled
-from ..errors import InputError
 from ..files import write_json, write_text
 from ..inference.scorer import Scorer
 from ..model.heads import Head
 from .metrics import Metrics
 from .report import MAP_POINTS, Embedded, render_report
 from .summary import summarize
-
-
-def check_slices(data: Labelled, columns: Sequence[str]) -> None:
-    for column in columns:
-        if not any(item.row.column(column) for item in data.texts):
-            row = data.texts[0].row
-            raise InputError(f"{row.source}: {missing_column([column], row.values, 'Mend --slice_by.')}")
 
 
 def map_rows(data: Labelled) -> list[int]:

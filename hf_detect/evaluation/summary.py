@@ -34,6 +34,7 @@ def summarize(heads: Sequence[Head], data: Labelled, logits: Tensor, slice_by: S
         "heads": {
             head.name: _head_summary(head, outcomes[head.name]) for head in heads if len(outcomes[head.name].rows)
         },
+        "only_class": _only_class(main, outcome),
         "uncertain_share": float(outcome.uncertain.mean()),
         "false_positives": _false_positives(main, outcome),
         "reliability": reliability(main, outcome),
@@ -45,6 +46,12 @@ def summarize(heads: Sequence[Head], data: Labelled, logits: Tensor, slice_by: S
         summary["without_override"] = plain.metrics() | {"false_positives": _false_positives(main, plain)}
         summary["overridden_rows"] = int(decisions[main.name].overridden.sum())
     return summary
+
+
+def _only_class(head: Head, outcome: Outcome) -> str | None:
+    """The class of all the rows, if they share one. Means over classes then say nothing about the model."""
+    present = np.flatnonzero(outcome.gold.any(0))
+    return head.classes[present[0]] if len(present) == 1 and outcome.gold[:, present].all() else None
 
 
 def _head_summary(head: Head, outcome: Outcome) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from ..data.io.memory import is_table, plain_cell
+from ..data.io.memory import is_row_of_frame, is_table, plain_cell
 from ..data.io.reader import Data, open_source
 from ..data.io.rows import is_blank
 from ..errors import InputError
@@ -81,6 +81,8 @@ class Detector:
             yield [key for key, _ in buffer], [text for _, text in buffer]
 
     def _ids_and_texts(self, data: Any, text_column: str | None, id_column: str | None) -> Iterator[tuple[Any, str]]:
+        if is_row_of_frame(data, [text_column or "text", *self._scorer.text_columns]):
+            data = [data.to_dict()]
         if not isinstance(data, PathLike) and not is_table(data):
             items = iter([data] if isinstance(data, str) else data)
             first = list(islice(items, 1))
@@ -96,6 +98,8 @@ class Detector:
 
 
 def scorer_of(model: Detector | str | Path | Sequence[str | Path], dtype: str = "auto") -> Scorer:
+    if isinstance(model, torch.nn.Module):
+        raise InputError("Give a Detector or a folder. To get one of this model, call its save_pretrained.")
     if not isinstance(model, Detector):
         return Detector.from_pretrained(model, dtype=dtype)._scorer
     if dtype not in ("auto", model._scorer.precision):

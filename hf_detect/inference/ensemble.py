@@ -98,7 +98,7 @@ def _mean_head(heads: Sequence[Head]) -> Head:
 
 @dataclass(frozen=True)
 class Ensemble(Scorer):
-    members: Sequence[Scorer]
+    members: Sequence[Scorer] = ()
 
     @property
     def folders(self) -> list[Path]:
@@ -126,7 +126,9 @@ class Ensemble(Scorer):
                 window_logits = self._mean_logits([item.window_logits for item in items])
             else:
                 window_logits = logits[None][:0]
-            averaged.append(Scored(logits, items[0].embedding, spans, window_logits))
+            averaged.append(
+                Scored(logits, items[0].embedding, spans, window_logits, any(item.is_unknown for item in items))
+            )
         return averaged
 
     def predict(self, buffer: Sequence[str], windows: bool = False) -> list[Prediction]:

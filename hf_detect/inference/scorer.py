@@ -1,6 +1,7 @@
 """A loaded model, in PyTorch or ONNX, as a function from texts to logits."""
 
 import json
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from huggingface_hub.errors import HTTPError
 from torch import Tensor, nn
 from transformers import TokenizersBackend
 
+from ..data.cleaning import has_cleaning
 from ..devices import best_device, prefers_bf16
 from ..errors import InputError, first_line, listed
 from ..model.answers import Prediction, answer_texts
@@ -20,11 +22,13 @@ from ..model.configuration import DetectorConfig
 from ..model.modeling import DetectorModel
 from ..model.scoring import Batching, Forward, Scored, score_texts
 from ..model.texts import buffers
-from ..model_folder import ENSEMBLE_FILE, ONNX_FILE
+from ..model_folder import ENSEMBLE_FILE, ONNX_FILE, WEIGHT_FILES
 from ..pretrained import loading
 from ..progress import progress_bar
 from .onnx_runtime import onnx_forward
 from .packing import can_pack, packed, split_packed
+
+logger = logging.getLogger(__name__)
 
 DTYPES = ("auto", "float32", "bfloat16")
 
@@ -51,10 +55,20 @@ def find_model(name: str | Path) -> Path:
     return folder
 
 
+def stamp_of(folder: Path) -> set[tuple[str, int, int]]:
+    paths = (path for pattern in ("config.json", *WEIGHT_FILES) for path in folder.glob(pattern))
+    return {(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in paths}
+
+
 def load_tokenizer(folder: Path) -> TokenizersBackend:
     if not (folder / "tokenizer.json").is_file():
         raise InputError(f"{folder} has no tokenizer.json. Save the detector's tokenizer there too.")
-    return TokenizersBackend.from_pretrained(folder)
+    tokenizer = TokenizersBackend.from_pretrained(folder)
+    if not has_cleaning(tokenizer):
+        logger.warning(
+            "The tokenizer in %s is not a detector's own, so texts are not cleaned as it learnt them.", folder
+        )
+    return tokenizer
 
 
 def load_weights(folder: Path, config: DetectorConfig, **options: Any) -> DetectorModel:
@@ -99,19 +113,20 @@ class Scorer:
     device: torch.device
     precision: str
     batching: Batching | None
+    stamp: Any = None
 
     @classmethod
     def load(cls, name: str | Path, device: str | torch.device | None = None, dtype: str = "auto") -> Self:
         """Uses the installed classes, and never runs the code in the model's folder."""
         if dtype not in DTYPES:
             raise InputError(f"dtype must be one of {listed(DTYPES)}, not {dtype!r}.")
-        folder = find_model(name)
+        stamp = stamp_of(folder := find_model(name))
         with loading(str(name), "model"):
             config = DetectorConfig.from_pretrained(folder)
             tokenizer = load_tokenizer(folder)
         if (folder / ONNX_FILE).exists():
             forward = onnx_forward(folder / ONNX_FILE)
-            return cls(folder, config, tokenizer, forward, torch.device("cpu"), "float32", batching=None)
+            return cls(folder, config, tokenizer, forward, torch.device("cpu"), "float32", None, stamp)
         device = best_device() if device is None else torch.device(device)
         if dtype == "auto":
             dtype = "bfloat16" if prefers_bf16(device.type, config.text_config.hidden_size) else "float32"
@@ -121,7 +136,12 @@ class Scorer:
             packed(model.backbone)
             batching = split_packed
         forward = _torch_forward(model, device, dtype == "bfloat16")
-        return cls(folder, config, tokenizer, forward, device, dtype, batching)
+        return cls(folder, config, tokenizer, forward, device, dtype, batching, stamp)
+
+    def check_folder_is_as_loaded(self) -> None:
+        """For work that takes the model's files, and not its weights in memory."""
+        if stamp_of(self.folder) != self.stamp:
+            raise InputError(f"{self.folder} has changed since this detector was loaded from it. Load it again.")
 
     @property
     def folders(self) -> list[Path]:

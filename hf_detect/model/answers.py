@@ -26,6 +26,8 @@ def answer_texts(
             prediction.update(heads={head.name: {"label": None, "scores": {}} for head in heads}, flags=["empty"])
         elif count_words(text, config.min_words) < config.min_words:
             prediction["flags"].append("short")
+        if item.is_unknown:
+            prediction["flags"].append("unknown_tokens")
         if len(item.spans) > 1:
             prediction["flags"].append("windowed")
         if windows:

@@ -27,7 +27,8 @@ class DetectorConfig(PreTrainedConfig):
         min_words: Texts with fewer words are flagged `short`.
         cleaning, undo_evasion: A record of what the saved tokenizer's normaliser does.
         task, label_layout: Which task reads this model's labelled files, and what it needs to do so.
-        has_unrecorded_rows: It went on from a model that had no record of its training rows.
+        has_unrecorded_rows: It has learnt from rows that its record of seen texts lacks.
+        target_fpr: The rate for which the main head's bound on accusations was set.
     """
 
     model_type = "hf_detect"
@@ -51,6 +52,7 @@ class DetectorConfig(PreTrainedConfig):
     text_column: str = "text"
     label_layout: dict[str, Any] | None = None
     has_unrecorded_rows: bool = False
+    target_fpr: float | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
         if self.format_version > FORMAT_VERSION:
@@ -87,4 +89,5 @@ class DetectorConfig(PreTrainedConfig):
         heads = self.heads
         if (undone := [replace(head, fitted=head.fitted.undone()) for head in heads]) != heads:
             self.set_heads(undone)
+            self.target_fpr = None
         return any(head.fitted.is_calibrated for head in heads)

@@ -153,6 +153,8 @@ class DetectorModel(PreTrainedModel):
 
     def forget_fitted(self) -> None:
         """Drop temperatures and thresholds, for weights that change."""
+        if self._weights_when_fitted:  # as loaded, so nobody records the rows that it now learns from
+            self.config.has_unrecorded_rows = True
         self._weights_when_fitted = {}
         if self.config.forget_fitted():
             warnings.warn("The weights change, so the calibration is dropped. Calibrate the model again.", stacklevel=1)
@@ -178,6 +180,10 @@ class DetectorModel(PreTrainedModel):
 
     def save_pretrained(self, save_directory: str | os.PathLike, is_main_process: bool = True, **options: Any) -> None:
         """Also writes the tokenizer and all the code, so that the folder loads by every route."""
+        if not getattr(self, "_hf_peft_config_loaded", False) and any(
+            hasattr(own, "base_layer") for own in self.modules()
+        ):
+            raise ValueError("This model holds adapters, and would not load. Merge them, as trainer.save_model() does.")
         # A loop of one's own can change the weights without ever leaving evaluation mode.
         if before := self._weights_when_fitted:
             now = self._sample_weights()

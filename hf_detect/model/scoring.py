@@ -25,7 +25,11 @@ Batching = Callable[[Sequence[int]], list[list[int]]]
 class Window:
     start: int
     end: int
-    token_ids: list[int]
+    encoding: Any
+
+    @property
+    def token_ids(self) -> list[int]:
+        return self.encoding.ids
 
 
 @dataclass
@@ -36,6 +40,14 @@ class Scored:
     embedding: Tensor
     spans: list[tuple[int, int]]
     window_logits: Tensor
+    is_unknown: bool = False
+
+
+def is_mostly_unknown(encodings: Sequence[Any], unknown_id: int | None) -> bool:
+    """Whether the model sees next to nothing of a text, as when BERT is given emoji."""
+    if not (unknown := sum(encoding.ids.count(unknown_id) for encoding in encodings)):
+        return False
+    return 2 * unknown > sum(encoding.special_tokens_mask.count(0) for encoding in encodings)
 
 
 def length_batches(lengths: Sequence[int], tokens: int, pass_cost: float = math.inf) -> list[list[int]]:
@@ -72,7 +84,7 @@ def split_windows(texts: Sequence[str], tokenizer: Any, length: int) -> list[lis
         start = 0
         if windows[index]:
             start = windows[index][-1].end = encoding.offsets[special.index(0)][0]
-        windows[index].append(Window(start, len(texts[index]), encoding.ids))
+        windows[index].append(Window(start, len(texts[index]), encoding))
     return windows
 
 
@@ -103,11 +115,13 @@ def score_texts(
     if not logits.isfinite().all():
         raise FloatingPointError("The model's scores are not finite. Load it in float32; if that fails too, retrain.")
 
-    scored = []
+    scored, unknown_id = [], tokenizer.unk_token_id
     counts = [len(windows) for windows in by_text]
     parts = zip(by_text, logits.split(counts), embeddings.split(counts), lengths.split(counts), strict=True)
     for windows, window_logits, window_embeddings, tokens in parts:
         weights = tokens.double() / tokens.sum()
         spans = [(window.start, window.end) for window in windows]
-        scored.append(Scored(weights @ window_logits, weights.float() @ window_embeddings, spans, window_logits))
+        is_unknown = is_mostly_unknown([window.encoding for window in windows], unknown_id)
+        embedding = weights.float() @ window_embeddings
+        scored.append(Scored(weights @ window_logits, embedding, spans, window_logits, is_unknown))
     return scored

@@ -2,12 +2,12 @@
 
 import tempfile
 from collections.abc import Sequence
-from io import BytesIO
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
+from ..data.io.formats import RowFile, arrow_kind
 from ..data.io.outputs import flat_prediction, write_rows
-from ..data.io.reader import Source, Text
+from ..data.io.reader import FileSource, Text
 from ..errors import InputError
 from ..model.answers import Prediction
 from .limits import MAX_BODY_BYTES
@@ -18,12 +18,13 @@ NAME = "The file"
 USE_PREDICT = "Split it, or use `hf-detect predict`."
 
 
-def _check_packing(content: bytes) -> None:
+def _check_packing(path: Path) -> None:
     """A small packed file can unfold to any size."""
-    if content.startswith(b"PAR1"):
-        raise InputError("The page does not take Parquet. Use `hf-detect predict`.")
+    if kind := arrow_kind(path):
+        raise InputError(f"The page does not take {kind}. Use `hf-detect predict`.")
     try:
-        unpacked = sum(item.file_size for item in ZipFile(BytesIO(content)).infolist())
+        with ZipFile(path) as archive:
+            unpacked = sum(item.file_size for item in archive.infolist())
     except BadZipFile:
         return
     if unpacked > MAX_UNPACKED_BYTES:
@@ -37,8 +38,8 @@ def read_upload(content: bytes, suffix: str, text_columns: Sequence[str], max_te
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "upload" + suffix)).write_bytes(content)
         try:
-            _check_packing(content)
-            for item in Source(str(path), NAME).texts(text_columns):
+            _check_packing(path)
+            for item in FileSource(NAME, RowFile(path, NAME)).texts(text_columns):
                 texts.append(item)
                 characters += len(item.text)
                 if len(texts) > max_texts or characters > MAX_BODY_BYTES:

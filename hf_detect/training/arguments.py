@@ -21,6 +21,10 @@ logger = logging.getLogger(__name__)
 
 LEARNING_RATE, LORA_LEARNING_RATE = 2e-5, 2e-4
 DEFAULT_METRIC = "mean_macro_f1"
+WORKED_OUT = (
+    *("learning_rate", "greater_is_better", "load_best_model_at_end"),
+    *("eval_strategy", "save_strategy", "eval_steps", "save_steps"),
+)
 # Trainer accepts other values, and then fails late or trains nothing.
 RANGES = {
     "num_train_epochs": Annotated[float, Gt(0)],
@@ -54,8 +58,13 @@ class DetectorArguments(LabelSettings, Settings, TrainingArguments):
     bf16: bool | None = setting(None, "By default where the device has it and the backbone is wide enough to gain.")
     fp16: bool | None = setting(None, "Train in float16. Stating this, or --bf16, switches the default off.")
     use_cpu: bool | None = setting(None, "By default where there is no accelerator.")
+    worked_out: dict | str | None = setting(None, "Not to be given. Lets `dataclasses.replace` work those out anew.")
 
     def __post_init__(self) -> None:
+        for name, value in (self.worked_out if isinstance(self.worked_out, dict) else {}).items():
+            if getattr(self, name) == value:
+                setattr(self, name, None)
+        left_open = [name for name in WORKED_OUT if getattr(self, name) is None]
         if problems := validate(self, hints_of(LabelSettings) | hints_of(Settings) | RANGES):
             raise InputError(" ".join(problems))
         chosen_methods(self)
@@ -75,6 +84,7 @@ class DetectorArguments(LabelSettings, Settings, TrainingArguments):
         except (ValueError, ImportError) as error:
             raise InputError(str(error)) from error
         self._check_evaluation()
+        self.worked_out = {name: getattr(self, name) for name in left_open}
 
     def _settle_schedule(self) -> None:
         """Evaluation and saving follow each other, so that the best checkpoint can be restored."""
@@ -126,7 +136,10 @@ def own_copy(args: Any) -> DetectorArguments:
     """A trainer changes its arguments, and the caller's must stay as they are."""
     if args is None or isinstance(args, DetectorArguments):
         return copy(args or DetectorArguments())
-    return DetectorArguments(**{own.name: getattr(args, own.name) for own in fields(TrainingArguments) if own.init})
+    given, ours = {own.name: getattr(args, own.name) for own in fields(args) if own.init}, fields(DetectorArguments)
+    converted = DetectorArguments(**{own.name: given.pop(own.name) for own in ours if own.name in given})
+    converted.__dict__.update(given)  # the fields of the caller's own subclass
+    return converted
 
 
 def settle_precision(args: DetectorArguments, hidden_size: int) -> None:

@@ -17,6 +17,7 @@ from ..data.labels.gold import Labelled, training_targets
 from ..generation.augmentation import augment_rows
 from ..model.backbones import TOKEN_INPUTS
 from ..model.configuration import DetectorConfig
+from ..model.scoring import is_mostly_unknown
 from ..model.texts import buffers, encodable
 from .arguments import DetectorArguments
 from .batches import FILLER
@@ -26,6 +27,7 @@ logger = logging.getLogger(__name__)
 
 # A user's column of one of these names would be taken for ours.
 RESERVED = {*TOKEN_INPUTS, "attention_mask", "labels", KINDS, FILLER}
+NAMING_ROWS = 100
 
 
 class Encoder:
@@ -64,21 +66,26 @@ class Encoder:
 
     def _token_ids(self, texts: Sequence[str], role: str) -> list[np.ndarray]:
         """The trainer sees the first window of each text."""
-        tokenizer, ids, cut = self._plain_tokenizer, [], 0
+        tokenizer, ids, cut, unknown = self._plain_tokenizer, [], 0, 0
         for buffer in buffers(texts, str):
             for encoding in tokenizer(buffer, truncation=True, return_overflowing_tokens=False).encodings:
                 ids.append(np.array(encoding.ids or [tokenizer.pad_token_id], dtype=np.int32))
+                unknown += is_mostly_unknown([encoding], tokenizer.unk_token_id)
                 cut += bool(encoding.overflowing)
         if cut:
             message = "%d of %d %s texts are over %d tokens. Training sees their start; prediction scores all windows."
             logger.warning(message, cut, len(texts), role, tokenizer.model_max_length)
+        if unknown:
+            message = "In %d of %d %s texts, the tokenizer knows under half of the tokens. Choose another backbone."
+            logger.warning(message, unknown, len(texts), role)
         if empty := sum(not text for text in texts):
             logger.warning("%d of %d %s texts are empty, so their scores mean nothing.", empty, len(texts), role)
         return ids
 
 
 def _columns(texts: Sequence[Text]) -> dict[str, pyarrow.Array]:
-    names = (name for name in texts[0].row.values if name not in RESERVED)
+    # A sparse file may have any number of keys, so only the first rows name the columns.
+    names = dict.fromkeys(name for item in texts[:NAMING_ROWS] for name in item.row.values if name not in RESERVED)
     return {encodable(name): _column([item.row.values.get(name) for item in texts]) for name in names}
 
 

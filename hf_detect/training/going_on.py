@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 def check_same_task(start: Start, task: Task) -> None:
     if start.earlier is not None and (own := start.earlier.task) != task.name:
-        raise InputError(f"{start.name} was trained for {own!r}. Go on from it with `hf-detect train {own}`.")
+        raise InputError(f"{start.title} was trained for {own!r}. Go on from it with `hf-detect train {own}`.")
 
 
 def keep_settings(earlier: DetectorConfig, settings: Settings) -> None:
@@ -52,7 +52,11 @@ def kept_heads(earlier: DetectorConfig, heads: Sequence[Head]) -> list[Head]:
 
 def warn_of_changes(start: Start, earlier: DetectorConfig, heads: Sequence[Head], dev: Labelled) -> None:
     if any(head.fitted.is_calibrated for head in earlier.heads):
-        logger.warning("The calibration of %s is dropped, as its weights change. Calibrate the new model.", start.name)
+        logger.warning("The calibration of %s is dropped, as its weights change. Calibrate the new model.", start.title)
+    if earlier.head_losses is None and earlier.task == "custom":
+        logger.warning(
+            "%s does not store its heads' weight, balanced and smoothing. Give its config again.", start.title
+        )
     before = {head.name: head.classes for head in earlier.heads}
     for head in labelled_heads(heads):
         if head.name not in before:
@@ -60,6 +64,6 @@ def warn_of_changes(start: Start, earlier: DetectorConfig, heads: Sequence[Head]
         elif added := head.classes[len(before[head.name]) :]:
             logger.warning("%r gains the class %s. If that is a misspelling, mend it.", head.name, listed(added, 30))
     if start.seen is None:
-        logger.warning("%s has no record of its training rows. Keep them out of dev and calibration.", start.name)
+        logger.warning("%s has no record of its training rows. Keep them out of dev and calibration.", start.title)
     elif (seen := np.isin(text_hashes(dev.texts), start.seen)).any():
         logger.warning("The earlier run saw dev rows, so the dev figures lean high: %s.", dev.describe(seen))

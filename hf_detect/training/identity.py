@@ -1,10 +1,11 @@
 """What makes two trainings the same run, and its record in a checkpoint or beside folds."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from hashlib import sha256
 from pathlib import Path
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ OTHER_ARGS = (
     *("bf16", "fp16", "dataloader_drop_last"),
 )
 # Settings that do not change what a model learns.
-INCIDENTAL = ("slice_by", "augment_cache", "overwrite_output_dir")
+INCIDENTAL = ("slice_by", "augment_cache", "overwrite_output_dir", "encoding", "sheet")
 
 # Its "run" must match for any resuming. Its "settings" must match too where nobody asked to resume.
 Job = dict[str, Any]
@@ -53,6 +54,17 @@ def rows_digest(rows: Labelled) -> str:
 def weights_digest(model: Any) -> str:
     """Of a sample, which is enough to tell one model from another."""
     return sha256(b"".join(own.float().numpy().tobytes() for own in model._sample_weights().values())).hexdigest()
+
+
+def code_digest(classes: Iterable[type]) -> str:
+    """Of their methods, so that a loss that was edited does not pass for the interrupted run's."""
+
+    def parts(code: CodeType) -> list[Any]:
+        constants = (parts(own) if isinstance(own, CodeType) else own for own in code.co_consts)
+        return [code.co_code, code.co_names, *(own for own in constants if not isinstance(own, frozenset))]
+
+    methods = (own for kind in classes for own in vars(kind).values() if isinstance(own, FunctionType))
+    return sha256(repr([parts(method.__code__) for method in methods]).encode()).hexdigest()
 
 
 def run_identity(args: Any, config: Any, training_rows: str, adapters: Any, fast_path: bool) -> dict[str, Any]:

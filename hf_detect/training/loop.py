@@ -48,6 +48,10 @@ class StepTrainer(Trainer):
         self._head_losses: dict[str, Tensor | float] = defaultdict(float)
         self._steps_since_log = 0
 
+    @property
+    def _has_our_loss(self) -> bool:
+        return type(self).compute_loss is StepTrainer.compute_loss
+
     def compute_loss(
         self, model: nn.Module, inputs: Batch, return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:
@@ -82,8 +86,7 @@ class StepTrainer(Trainer):
         return batches, self.accelerator.reduce(torch.as_tensor(rows, device=device))
 
     def training_step(self, model: nn.Module, inputs: Batch, num_items_in_batch: Any = None) -> Tensor:
-        is_ours = type(self).compute_loss is StepTrainer.compute_loss
-        in_pieces = (is_ours or self.loss_is_row_mean) and KINDS not in inputs
+        in_pieces = (self._has_our_loss or self.loss_is_row_mean) and KINDS not in inputs
         pieces = self.fast_path.pieces(inputs) if in_pieces else [inputs]
         # DDP averages gradients over processes, which the count of all their rows has already done.
         step_rows = size_of(inputs) if num_items_in_batch is None else int(num_items_in_batch) / self.args.world_size
@@ -116,6 +119,7 @@ class StepTrainer(Trainer):
     def check_finite(self, values: Tensor) -> None:
         if not values.isfinite().all():
             fix = "Use --bf16 or full precision instead of --fp16" if self.args.fp16 else "Lower --learning_rate"
+            fix += ", or look for gaps in the columns that your loss reads" * (not self._has_our_loss)
             raise InputError(f"The loss became NaN or infinite at step {self.state.global_step + 1}. {fix}.")
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:

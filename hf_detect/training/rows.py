@@ -1,19 +1,47 @@
 """The rows of a training run: split and checked before any long work."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 import numpy as np
 
+from ..data.io.reader import Text
 from ..data.labels.gold import Labelled, known, own_gold
-from ..data.splits import text_hashes
+from ..data.splits import group_column_of, split_off, text_hashes
 from ..errors import InputError, listed
-from ..evaluation.results import check_slices
 from ..model.heads import Head, labelled_heads
-from .labelled import check_judgeable
+from .reading import Reading, check_columns, check_judgeable, usable_rows
 from .settings import Settings
+from .task import Task
+from .understood import describe_rows, warn_of_contradictions
 
 logger = logging.getLogger(__name__)
+
+
+def divide_rows(
+    task: Task,
+    reading: Reading,
+    settings: Any,
+    rows: Labelled,
+    dev_texts: list[Text] | None,
+    learnt: Collection[str],
+    say: Callable[[str], None],
+) -> tuple[Labelled, Labelled]:
+    """Say what the rows hold, and return those to train on and those of dev."""
+    heads = reading.heads
+    say(describe_rows(heads, reading.label_layout or {}, rows))
+    warn_of_contradictions(heads[0], rows)
+    if dev_texts is None:
+        rows, dev = split_off(rows, settings.dev_fraction, settings.seed, group_column_of(rows, settings.group_column))
+        say(f"No dev rows were given: {len(dev):,} are split off, and {len(rows):,} stay.")
+    else:
+        dev = usable_rows(task, reading, dev_texts)
+        say(f"{len(dev):,} dev rows in {dev_texts[0].row.source}.")
+    rows = sampled(learnable_rows(heads, settings, rows), settings.max_train_samples, settings.seed)
+    check_split(heads, settings, rows, dev, learnt, "Give a --dev_file that has some, or more training rows.")
+    warn_of_gaps(heads, settings, rows, dev, learnt)
+    return rows, dev
 
 
 def sampled(rows: Labelled, count: int | None, seed: int) -> Labelled:
@@ -44,7 +72,7 @@ def check_split(
 ) -> None:
     """`learnt` names the heads that an earlier run has trained."""
     check_judgeable(heads, dev, advice)
-    check_slices(dev, settings.slice_by)
+    check_columns(dev, settings.slice_by, "--slice_by")
     for head in labelled_heads(heads):
         if head.name not in learnt and _class_totals(head, settings, train) is None:
             raise InputError(f"No training row has a label for {head.name!r}. Add some, or leave the head out.")

@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass, replace
 
 from ..data.io.reader import Data, Text, read_texts
 from ..data.labels.gold import Labelled
-from ..data.splits import split_off
 from ..errors import InputError
 from ..evaluation.decoding import start_decoding
 from ..model.configuration import DetectorConfig
@@ -15,12 +14,11 @@ from ..model.remote_code import entry_points
 from ..progress import tell
 from .arguments import DetectorArguments
 from .going_on import check_same_task, keep_settings, kept_heads, warn_of_changes
-from .labelled import check_judgeable, usable_rows
 from .plan import Plan
-from .rows import check_split, learnable_rows, sampled, warn_of_gaps
+from .reading import check_judgeable, usable_rows
+from .rows import divide_rows
 from .start import Start
 from .task import Task
-from .understood import describe_heads
 
 logger = logging.getLogger(__name__)
 
@@ -107,17 +105,8 @@ def set_up(task: Task, start: Start, args: DetectorArguments, plan: Plan | None,
         logger.warning(caveat)
     if start.earlier is not None:
         frozen = " Its backbone stays frozen." * args.linear_probe
-        say(f"Going on from the detector {start.name}, with its heads, classes and cleaning.{frozen}")
-    say(describe_heads(heads, config.label_layout or {}, rows))
-    if dev_texts is None:
-        rows, dev_rows = split_off(rows, args.dev_fraction, args.seed)
-        say(f"No dev rows were given: {len(dev_rows):,} are split off, and {len(rows):,} stay.")
-    else:
-        dev_rows = usable_rows(task, config, dev_texts)
-    rows = sampled(learnable_rows(heads, args, rows), args.max_train_samples, args.seed)
-    advice = "Give a --dev_file that has some, or more training rows."
-    check_split(heads, args, rows, dev_rows, learnt_heads(start), advice)
-    warn_of_gaps(heads, args, rows, dev_rows, learnt_heads(start))
+        say(f"Going on from {start.title}, with its heads, classes and cleaning.{frozen}")
+    rows, dev_rows = divide_rows(task, config, args, rows, dev_texts, learnt_heads(start), say)
     if start.earlier is not None:
         warn_of_changes(start, start.earlier, heads, dev_rows)
     return Setup(task, start, config, rows, dev_rows, columns)

@@ -12,6 +12,10 @@ from ..generation.augmentation.options import AugmentationOptions, setting
 
 Count = Annotated[int, Ge(1)]
 
+ENCODING_HELP = "The encoding of text files, such as utf-8, cp1252 or gbk. By default it is guessed."
+SHEET_HELP = "The name or number of a workbook's sheet. Needed where several hold rows."
+GROUP_HELP = "Rows with one value in this column stay on one side of a split. By default `group`; `none` for no column."
+
 
 @dataclass
 class RunSettings:
@@ -23,6 +27,8 @@ class RunSettings:
     train_file: str | None = setting(None, "Labelled rows: a file, or hub:NAME:SPLIT.")
     dev_file: str | None = setting(None, "Labelled rows that choose the checkpoint. Without it, some are split off.")
     test_file: str | None = setting(None, "Rows to answer after training, into OUTPUT_DIR/results.")
+    encoding: str | None = setting(None, ENCODING_HELP)
+    sheet: str | None = setting(None, SHEET_HELP)
     folds: Count = setting(1, "Train this many models, each leaving out one fold, and average them.")
 
 
@@ -31,10 +37,11 @@ class LabelSettings:
     """Which heads a user's own file gives. The shared tasks have theirs already."""
 
     label_columns: list[str] = field(
-        default_factory=list, metadata={"help": "One head for each, the main one first. By default `label`."}
+        default_factory=list,
+        metadata={"help": "One head for each, the main one first. By default `label`, or an export's own."},
     )
     # A list of dicts, or the same in JSON.
-    heads: Any = setting(None, "For a YAML config: hierarchy, votes, weights and auxiliary heads.")
+    heads: list | str | None = setting(None, "For a YAML config: hierarchy, votes, weights and auxiliary heads.")
 
 
 @dataclass
@@ -42,6 +49,7 @@ class Settings(AugmentationOptions):
     dev_fraction: Annotated[float, Gt(0), Lt(1)] = setting(
         0.1, "The share of rows to split off when there is no --dev_file."
     )
+    group_column: str | None = setting(None, GROUP_HELP)
     text_column: str | None = setting(None, "The column that holds the texts.")
     max_length: Count | None = setting(None, "Tokens in a window; by default 512, or the backbone's limit if lower.")
     max_train_samples: Count | None = setting(None, "Train on a seeded random sample of this many rows.")

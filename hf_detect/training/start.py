@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from peft import PeftModel
+from peft.tuners.tuners_utils import BaseTunerLayer
 from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig, PreTrainedModel
 
 from ..data.cleaning import rebuild_tokenizer, without_cleaning
@@ -21,7 +21,7 @@ from ..inference.seen import read_seen
 from ..model.configuration import DetectorConfig
 from ..model.heads import logit_columns
 from ..model.modeling import DetectorModel
-from ..model_folder import ENSEMBLE_FILE, ONNX_FILE
+from ..model_folder import ENSEMBLE_FILE, ONNX_FILE, is_finished
 from ..pretrained import loading
 from .backbone import check_backbone, reading_of, window_length
 from .plan import Plan
@@ -34,12 +34,15 @@ def start_from(model: Any, tokenizer: Any = None) -> "Start":
         first, *others = scorer_of(model).folders
         if others:
             raise InputError("This detector is an average of several models. Go on from one of them.")
+        scorer_of(model).check_folder_is_as_loaded()
         model = first
     if isinstance(model, str | PathLike):
         name = fspath(model)
+        if (path := Path(name).expanduser() / "adapter_config.json").is_file() and not is_finished(path.parent):
+            raise InputError(f"{name} holds adapters alone. Give a finished model, or resume their run.")
         return (DetectorStart if _names_a_detector(name) else Start)(name, None, tokenizer)
-    if isinstance(model, PeftModel):
-        raise InputError("Give the model without its adapters, and their config as peft_config.")
+    if isinstance(model, torch.nn.Module) and any(isinstance(layer, BaseTunerLayer) for layer in model.modules()):
+        raise InputError("This model holds adapters. Load it anew, and give their config as peft_config.")
     if not isinstance(model, PreTrainedModel):
         raise InputError(f"model must be a name, a folder or a transformers model, not {type(model).__name__}.")
     is_detector = model.config.model_type == DetectorConfig.model_type
@@ -63,6 +66,10 @@ class Start:
 
     def __init__(self, name: str, loaded: Any, tokenizer: Any) -> None:
         self.name, self.loaded, self._given_tokenizer = name, loaded, tokenizer
+
+    @property
+    def title(self) -> str:
+        return self.name or "the given model"
 
     @property
     def plan(self) -> Plan | None:
@@ -136,9 +143,13 @@ class DetectorStart(Start):
 
     @cached_property
     def tokenizer(self) -> Any:
-        own = self._given_tokenizer or (hasattr(self.loaded, "own_tokenizer") and self.loaded.own_tokenizer())
-        with loading(self.name, "detector"):
-            own = own or load_tokenizer(find_model(self.name))
+        given, own = self._given_tokenizer, hasattr(self.loaded, "own_tokenizer") and self.loaded.own_tokenizer()
+        if not own and (self.loaded is None or not given):
+            with loading(self.name, "detector"):
+                own = load_tokenizer(find_model(self.name))
+        if own and given and own.get_vocab() != given.get_vocab():
+            raise InputError("A finished detector keeps its tokenizer. Leave out processing_class.")
+        own = own or given
         return without_cleaning(rebuild_tokenizer(own, self.earlier.window_length))
 
     def describe(self, settings: Settings) -> dict[str, Any]:
@@ -167,3 +178,4 @@ class DetectorStart(Start):
             self.loaded.classifier = model.classifier
             shared = ("head_list", "head_losses", "label_layout", "id2label", "label2id", "window_length")
             self.loaded.config.update({name: getattr(model.config, name) for name in shared})
+            self.loaded.config.has_unrecorded_rows = True  # its folder's record lacks these

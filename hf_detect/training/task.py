@@ -1,6 +1,7 @@
 """What a task must say about itself. The tasks themselves are in `tasks/`."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,8 +61,18 @@ class Task(ABC):
         """A labelled file has at least one of these."""
 
     @abstractmethod
-    def gold(self, heads: Sequence[Head], label_layout: dict[str, Any], texts: Sequence[Text]) -> dict[str, Gold]:
-        """Read the rows' labels."""
+    def gold(
+        self,
+        heads: Sequence[Head],
+        label_layout: dict[str, Any],
+        texts: Sequence[Text],
+        unknown: Counter[str] | None = None,
+    ) -> dict[str, Gold]:
+        """Read the rows' labels. A task whose classes come from the user counts in `unknown` those that it lacks."""
+
+    def one_row_for_each_text(self, label_layout: dict[str, Any], texts: list[Text]) -> list[Text]:
+        """Gather rows that are each one annotator's answer."""
+        return texts
 
     @abstractmethod
     def answer_test_file(self, scorer: "Scorer", texts: list[Text], folder: Path) -> None:

@@ -1,5 +1,6 @@
 """`DetectorTrainer`: from a model's name and rows of text to a finished detector."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from copy import deepcopy
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 from datasets import Dataset
+from peft import PeftModel
 from torch.utils.data import DataLoader
 from transformers import DataCollatorWithPadding, EarlyStoppingCallback, PrinterCallback, set_seed
 from transformers.trainer import DEFAULT_PROGRESS_CALLBACK, TRAINING_ARGS_NAME
@@ -20,7 +22,7 @@ from transformers.trainer_utils import TrainOutput, denumpify_detensorize
 from ..data.io.reader import Data, read_texts
 from ..data.labels.gold import Labelled, known
 from ..devices import naming_lack_of_memory
-from ..errors import InputError
+from ..errors import InputError, listed
 from ..evaluation.metrics import fit_on_dev, has_dev_fit
 from ..ledger import Ledger, owning
 from ..model.backbones import BERT_FAMILY
@@ -28,7 +30,7 @@ from ..model.losses import DetectorLoss
 from ..model_folder import RESULT_FILES
 from ..pretrained import without_bars
 from ..progress import tell
-from .adapters import adapter_config, loading_options, with_adapters
+from .adapters import adapter_config, is_quantized, loading_options, with_adapters
 from .arguments import DetectorArguments, check_reporting, own_copy, settle_precision
 from .batches import Collator
 from .callbacks.card import CardCallback
@@ -38,9 +40,8 @@ from .callbacks.terminal import TerminalCallback
 from .examples import Encoder
 from .fast.path import FastPath
 from .finishing import Finisher
-from .identity import Job, check_same_job, has_ended, job_of, run_identity, weights_digest
+from .identity import Job, check_same_job, code_digest, has_ended, job_of, run_identity, weights_digest
 from .judging import HeadsOutput, by_head, check_selection_metric, joined_logits, measure
-from .labelled import check_judgeable, usable_rows
 from .loop import StepTrainer
 from .output_dir import (
     check_checkpoints_may_go,
@@ -53,11 +54,14 @@ from .output_dir import (
 )
 from .plan import Plan
 from .probe import fit_probe
+from .reading import check_judgeable, usable_rows
 from .run_setup import set_up, settle_reading
-from .search import apply_trial, default_objective
+from .search import apply_trial, default_objective, spent_settings
 from .sharding import prepare_sharding
 from .start import Start, start_from
 from .task import Task
+
+logger = logging.getLogger(__name__)
 
 
 class DetectorTrainer(StepTrainer):
@@ -79,6 +83,7 @@ class DetectorTrainer(StepTrainer):
 
     args: DetectorArguments
     control: Any
+    optimizer: Any
 
     def __init__(
         self,
@@ -153,6 +158,7 @@ class DetectorTrainer(StepTrainer):
         self._is_sharded = self.is_fsdp_enabled or self.is_deepspeed_enabled
         is_plain = self._is_sharded or args.n_gpu > 1 or data_collator is not None
         self.fast_path = FastPath(args, enabled=args.fast_path and not is_plain)
+        self._spent, self._our_optimizer = spent_settings(args, builds_anew=False), None
         prepare_sharding(self.accelerator, self.model)
 
     def _settle_args(self) -> None:
@@ -170,18 +176,22 @@ class DetectorTrainer(StepTrainer):
         self._config = config = deepcopy(setup.config)
         config.head_dropout = args.head_dropout
         adapters = adapter_config(args, self._peft_config, config.text_config.model_type)
-        model = plain = start.model(config, **loading_options(args, start, adapters is not None))
+        model = start.model(config, **loading_options(args, start, adapters is not None))
         model.tokenizer, self._card.adapters = self._encoder.tokenizer, adapters
         self._first_weights = weights_digest(model)
         if adapters is not None:
             model = with_adapters(model, adapters)
-        if setup.train is not None:
-            start.share(plain)
+        elif setup.train is not None and not is_quantized(model):
+            model.float()  # in 16 bits, most updates would be rounded away
+        self._build_loss()
+        return model
+
+    def _build_loss(self) -> None:
+        args, config, setup = self.args, self._config, self._setup
         smoothing = {"smoothing": args.label_smoothing_factor} if args.label_smoothing_factor else {}
         options = {name: replace(own, **smoothing) for name, own in config.losses.items()}
         targets = torch.from_numpy(self._encoder.targets(setup.train)) if setup.train else None
         self.detector_loss = DetectorLoss(config.heads, options, targets)
-        return model
 
     def call_model_init(self, trial: Any = None) -> Any:
         first = self._setup.start
@@ -200,6 +210,7 @@ class DetectorTrainer(StepTrainer):
         args = self.args
         if self._setup.train is None:
             raise InputError("Give train_dataset, the labelled rows to learn from.")
+        self._check_nothing_was_replaced()
         if trial is not None:
             if self.hp_search_backend is not None:
                 apply_trial(args, trial if isinstance(trial, dict) else self.hp_space(trial))
@@ -211,6 +222,30 @@ class DetectorTrainer(StepTrainer):
             resume, self._has_ended = decided_by_main(args, lambda: self._claim_output(held, asked))
             return self._run_training(resume, None, options)
 
+    def _check_nothing_was_replaced(self) -> None:
+        now = spent_settings(self.args, builds_anew=self.model_init is not None)
+        if changed := [name for name, value in now.items() if value != self._spent[name]]:
+            raise InputError(f"{listed(changed)} cannot change once the trainer is built. Make a new one.")
+        if not {"input_ids", "labels"} <= set(getattr(self.train_dataset, "column_names", ())):
+            raise InputError("train_dataset cannot be replaced by rows of text. Give them to a new trainer.")
+
+    def _has_own_optimizer(self) -> bool:
+        """Whether the caller brought one. That of an earlier `train` has parameters that are gone."""
+        if self.optimizer is None or self.optimizer is self._our_optimizer:
+            self.optimizer = None
+            return False
+        held = {id(own) for group in self.optimizer.param_groups for own in group["params"]}
+        if not any(id(own) in held for own in self.model.classifier.parameters()):
+            raise InputError(
+                "This optimizer lacks the heads, which the trainer builds. Give optimizer_cls_and_kwargs, "
+                "or set trainer.optimizer to one over trainer.model.parameters()."
+            )
+        return True
+
+    def _check_has_model(self) -> None:
+        if self.model is None:
+            raise InputError("A search keeps no model. Put its best values in trainer.args, and call train().")
+
     def _run_training(self, resume: Path | None, trial: Any, options: dict[str, Any]) -> TrainOutput:
         args = self.args
         self._saved_in, goes_on = None, self._setup.start.earlier is not None
@@ -218,7 +253,13 @@ class DetectorTrainer(StepTrainer):
         with naming_lack_of_memory(), without_bars(), self._while_training as cleanup:
             cleanup.callback(self._terminal.close)
             if self.model_init is None:
-                cleanup.enter_context(self.fast_path.applied(self.model, self.train_dataset))
+                self._build_loss()
+                self._setup.start.share(
+                    self.model.get_base_model() if isinstance(self.model, PeftModel) else self.model
+                )
+                cleanup.enter_context(self.fast_path.applied(self.model, self.train_dataset, self._has_own_optimizer()))
+            if self.optimizer is None:
+                cleanup.callback(lambda: setattr(self, "_our_optimizer", self.optimizer))
             if args.linear_probe:
                 output = self._fit_probe(trial, is_new=not goes_on)
             else:
@@ -233,7 +274,8 @@ class DetectorTrainer(StepTrainer):
     def _job(self) -> Job:
         args, config = self.args, self._config
         run = run_identity(args, config, self._rows_digest, self._card.adapters, self.fast_path.enabled)
-        more = {"starting weights": self._first_weights, "trainer class": type(self).__name__}
+        subclasses = (kind for kind in type(self).__mro__ if kind not in DetectorTrainer.__mro__)
+        more = {"starting weights": self._first_weights, "trainer code": code_digest(subclasses)}
         return job_of(args, run, self._setup.dev, config.losses, **more)
 
     @contextmanager
@@ -343,6 +385,7 @@ class DetectorTrainer(StepTrainer):
 
     def evaluation_loop(self, dataloader: Any, *args: Any, metric_key_prefix: str = "eval", **options: Any) -> Any:
         """Thresholds are fitted on the trainer's own dev rows, and never on any others."""
+        self._check_has_model()
         setup, rows = self._setup, dataloader.rows
         fits = setup.train is not None and has_dev_fit(self._config.heads)
         if fits and rows is not setup.dev:
@@ -383,10 +426,11 @@ class DetectorTrainer(StepTrainer):
     @contextmanager
     def _finishing(self, folder: Path) -> Iterator[None]:
         """Write the model. The run counts as finished once the block has ended too."""
-        if self.model is None:
-            raise InputError("A search keeps no model. Put its best values in trainer.args, and call train().")
+        self._check_has_model()
+        if self._setup.train and not self._run_figures and not self.state.global_step:
+            logger.warning("train() has not run, so the model is saved untrained.")
         # Every process takes part in gathering sharded weights.
-        weights = self.accelerator.get_state_dict(self.model_wrapped if self._is_sharded else self.model)
+        weights = self.accelerator.get_state_dict(self.model_wrapped) if self._is_sharded else self.model.state_dict()
         with ExitStack() as held:
             if self.args.process_index == 0:
                 self._write_model(*held.enter_context(self._owning(folder)), weights)

@@ -6,6 +6,7 @@ from pathlib import Path
 from ..claims import output_file
 from ..data.io.outputs import check_format, column_type, write_rows
 from ..data.io.reader import read_texts
+from ..data.io.rows import is_blank
 from ..data.splits import GROUP_COLUMN
 from ..errors import InputError
 from ..generation.augmentation import augment_rows, chosen_methods, count_idle
@@ -33,10 +34,15 @@ def _write_variants(
             raise item.row.error(f"there is already a column {METHOD_COLUMN!r}. Augment the original file.")
     texts = [item.text for item in items]
     variants = augment_rows(texts, [item.row for item in items], options, seed)
-    rows = []
+    rows, has_groups = [], any(not is_blank(item.row.get(GROUP_COLUMN)) for item in items)
     for index, item in enumerate(items):
         # The group keeps a row's versions on one side of any later split.
-        values = item.row.values | ({} if item.row.column(GROUP_COLUMN) else {GROUP_COLUMN: index})
+        own = item.row.column(GROUP_COLUMN)
+        values = item.row.values | (
+            {own or GROUP_COLUMN: f"row {index}" if has_groups else index}
+            if is_blank(item.row.get(GROUP_COLUMN))
+            else {}
+        )
         rows.append(values | {METHOD_COLUMN: "original"})
         column = str(item.row.column(*text_columns))
         rows += [values | {column: versions[index], METHOD_COLUMN: method} for method, versions in variants.items()]

@@ -7,10 +7,12 @@ from typing import Any
 import yaml
 
 from ..data.io.rows import fold_column
-from ..data.io.text_files import TextFile
+from ..data.io.text_files import UNICODE, TextFile
 from ..errors import InputError
 
 FORMAT_VERSION = 1
+# A config has too few letters to tell more code pages apart, and no flag names its own.
+CONFIG_ENCODINGS = (*UNICODE, "cp1252", "cp1251")
 MAX_CONFIG_BYTES = 1 << 20
 MAX_VALUES = 100_000
 NULLS = ("", "~", "null", "Null", "NULL")
@@ -41,7 +43,7 @@ def read_config(location: str) -> dict[str, Any]:
     if path.stat().st_size > MAX_CONFIG_BYTES:
         raise InputError(f"{location} is over 1 MiB, so it cannot be a config.")
     try:
-        root = yaml.compose("".join(TextFile(path, location).lines()), Loader=yaml.BaseLoader)
+        root = yaml.compose("".join(TextFile(path, location, CONFIG_ENCODINGS).lines()), Loader=yaml.BaseLoader)
         config = {} if root is None else _plain(root, location, [MAX_VALUES])
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{location} is not valid YAML: {' '.join(str(error).split())[:400]}") from error

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext
 from copy import deepcopy
@@ -10,20 +11,25 @@ from pathlib import Path
 from typing import Any
 
 from ..claims import evaluation_folder
-from ..data.io.reader import Data, read_texts
+from ..data.io.reader import Data, read_as, read_texts
 from ..data.io.rows import fold
 from ..data.labels.gold import Labelled
 from ..data.labels.votes import class_name
 from ..errors import InputError, listed
-from ..evaluation.results import check_slices, figures_of, score_labelled, write_results
+from ..evaluation.results import figures_of, score_labelled, write_results
 from ..inference.detector import Detector, scorer_of
 from ..inference.scorer import Scorer
 from ..inference.seen import was_seen
+from ..model_folder import CALIBRATION_FILE
 from ..process_state import leaving_no_trace
-from ..training.labelled import check_judgeable, metrics_on, usable_rows
+from ..training.labelled import metrics_on
+from ..training.reading import check_columns, check_judgeable, usable_rows
 from ..training.task import task_named
+from ..unlisted import stored
 
 logger = logging.getLogger(__name__)
+
+MAX_UNKNOWN_LABELS = 100
 
 Model = Detector | str | Path | Sequence[str | Path]
 
@@ -40,12 +46,24 @@ def with_negative_label(scorer: Scorer, negative_label: Any) -> Scorer:
     return replace(scorer, config=config)
 
 
-def labelled_for(scorer: Scorer, data: Data, text_column: str | None) -> Labelled:
+def labelled_for(scorer: Scorer, data: Data, text_column: str | None, unknown: Counter[str] | None = None) -> Labelled:
     """The rows, read as the model's training file was."""
     texts = read_texts(data, [text_column] if text_column else scorer.text_columns)
-    rows = usable_rows(task_named(scorer.config.task)(), scorer.config, texts)
-    check_judgeable(scorer.config.heads, rows, f"Label some in {texts[0].row.source}.")
+    try:
+        rows = usable_rows(task_named(scorer.config.task)(), scorer.config, texts, unknown)
+        check_judgeable(scorer.config.heads, rows, f"Label some in {texts[0].row.source}.")
+    except InputError:
+        if unknown:  # too little is left without them, so name the first
+            labelled_for(scorer, texts, text_column)
+        raise
     return rows
+
+
+def _target_fpr(scorer: Scorer) -> float | None:
+    """A model may have it only among the figures of its calibration."""
+    if scorer.config.heads[0].fitted.accuse_below is None:
+        return None
+    return scorer.config.target_fpr or stored(scorer.folder / CALIBRATION_FILE).get("target_fpr")
 
 
 @leaving_no_trace()
@@ -58,6 +76,8 @@ def evaluate(
     negative_label: str | None = None,
     slice_by: Sequence[str] = (),
     dtype: str = "auto",
+    encoding: str | None = None,
+    sheet: str | None = None,
 ) -> dict[str, Any]:
     """`hf-detect evaluate`. Returns what `metrics.json` holds.
 
@@ -70,7 +90,7 @@ def evaluate(
     """
     folder = None if output is None else Path(output).expanduser()
     with nullcontext() if folder is None else evaluation_folder(folder, [file]):
-        return _evaluate(model, file, folder, text_column, negative_label, slice_by, dtype)
+        return _evaluate(model, read_as(file, encoding, sheet), folder, text_column, negative_label, slice_by, dtype)
 
 
 def _evaluate(
@@ -86,17 +106,24 @@ def _evaluate(
     scorer, main = with_negative_label(saved, negative_label), saved.config.heads[0]
     if main.fitted.accuse_below is not None and scorer.config.heads[0] != main:
         raise InputError(f"This model is calibrated for {main.negative_label!r}. Leave out --negative_label.")
-    rows, slice_by = labelled_for(scorer, file, text_column), [slice_by] if isinstance(slice_by, str) else slice_by
-    check_slices(rows, slice_by)
+    unknown: Counter[str] = Counter()
+    rows = labelled_for(scorer, file, text_column, unknown)
+    check_columns(rows, slice_by := [slice_by] if isinstance(slice_by, str) else slice_by, "--slice_by")
+    more: dict[str, Any] = {} if (target := _target_fpr(scorer)) is None else {"target_fpr": target}
+    if unknown:
+        more["unknown_labels"] = dict(unknown.most_common(MAX_UNKNOWN_LABELS))
+        counts = ", ".join(f"{listed([name])} ({count})" for name, count in unknown.most_common(10))
+        message = "Left out %d labels that the model has no class for, so the figures may lean high: %s."
+        logger.warning(message, unknown.total(), counts)
     if (seen := was_seen(scorer.folders, rows.texts)) is not None and seen.any():
         logger.warning("Seen in training or checkpoint selection, so the figures lean high: %s.", rows.describe(seen))
     heads, source = scorer.config.heads, Path(rows.texts[0].row.source).name
     logits, sample = score_labelled(scorer, rows, source)
     metrics = metrics_on(task_named(scorer.config.task)(), heads, rows)
     if output is None:
-        summary = figures_of(heads, rows, logits, metrics, slice_by)
+        summary = figures_of(heads, rows, logits, metrics, slice_by) | more
     else:
         names = scorer.folders if isinstance(model, Detector) else [model] if isinstance(model, str | Path) else model
         title = f"{' + '.join(Path(name).name for name in names)} on {source}"
-        summary = write_results(output, title, heads, rows, logits, [sample], metrics, slice_by, {})
+        summary = write_results(output, title, heads, rows, logits, [sample], metrics, slice_by, more)
     return json.loads(json.dumps(summary))

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from ..data.io.reader import Text
-from ..data.splits import assign_folds
+from ..data.splits import assign_folds, group_column_of
 from ..errors import InputError
 from ..evaluation.results import score_labelled, write_results
 from ..inference.ensemble import where_it_fits, write_ensemble
@@ -32,7 +32,7 @@ from ..training.identity import (
     recorded,
     rows_digest,
 )
-from ..training.labelled import metrics_on, usable_rows
+from ..training.labelled import metrics_on
 from ..training.output_dir import (
     check_checkpoints_may_go,
     check_folds_may_go,
@@ -45,6 +45,7 @@ from ..training.output_dir import (
     wants_resume,
 )
 from ..training.plan import Plan
+from ..training.reading import usable_rows
 from ..training.rows import check_split, sampled, warn_of_gaps
 from ..training.run_setup import config_and_rows, learnt_heads, settle_reading
 from ..training.start import Start
@@ -104,7 +105,7 @@ class Folds:
         # Decoding has now learnt its grid from all the rows, so the folds can be averaged.
         self.plan, self.rows = replace(plan, heads=config.heads), sampled(rows, args.max_train_samples, args.seed)
         self.dev = None if dev is None else usable_rows(task, config, dev)
-        self.fold_of_row = assign_folds(self.rows, count, args.seed)
+        self.fold_of_row = assign_folds(self.rows, count, args.seed, group_column_of(self.rows, args.group_column))
         self.held_out = {self.output / f"fold-{fold + 1}": self.fold_of_row == fold for fold in range(count)}
         heads, learnt = config.heads, learnt_heads(start)
         for held in self.held_out.values():

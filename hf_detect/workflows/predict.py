@@ -7,7 +7,7 @@ from typing import Any
 
 from ..claims import output_file
 from ..data.io.outputs import check_format
-from ..data.io.reader import open_source
+from ..data.io.reader import open_source, read_as
 from ..inference.journal import check_journal
 from ..process_state import is_main_process
 
@@ -20,6 +20,8 @@ def predict(
     id_column: str | None,
     windows: bool,
     dtype: str,
+    encoding: str | None,
+    sheet: str | None,
     show: Callable[..., Any] | None,
 ) -> None:
     """Without `output`, predictions are printed: as JSON Lines, or by what `show` returns for the heads."""
@@ -29,7 +31,7 @@ def predict(
         if output is not None and is_main_process():
             held.enter_context(output_file(output, [file]))
             check_journal(output, [file])
-        source = held.enter_context(open_source(file))
+        source = held.enter_context(open_source(read_as(file, encoding, sheet)))
         from ..inference.ensemble import load_models
         from ..inference.predict_file import predict_file, print_json_lines
         from ..inference.processes import Processes

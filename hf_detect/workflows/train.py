@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from copy import deepcopy
 from dataclasses import astuple
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from ..data.io.reader import Text, read_texts
+from transformers import PreTrainedModel
+
+from ..data.io.reader import Text, read_as, read_texts
 from ..devices import share_cores
 from ..errors import InputError
 from ..inference.detector import Detector
@@ -37,6 +40,8 @@ class Run:
         share_cores()
         self.task, self._settings, self.args = resolve_options(task_name, options)
         self.model, self.output = self._settings.model_name_or_path, Path(self.args.output_dir)
+        if isinstance(self.model, PreTrainedModel):  # a trainer would train the caller's own
+            self.model = deepcopy(self.model)
         args, settings = self.args, self._settings
         named = [self.model, settings.train_file, settings.dev_file, settings.test_file, options.get("config")]
         named += [args.mlm_model, *astuple(self.task)]
@@ -69,10 +74,14 @@ class Run:
         settings, columns = self._settings, text_columns(self.task, self._start, self.args)
         if settings.train_file is None:
             raise InputError("Give --train_file, the labelled rows to learn from.")
-        train = read_texts(settings.train_file, columns, name="the training data")
-        dev = None if settings.dev_file is None else read_texts(settings.dev_file, columns, name="the dev data")
+
+        def read(data: Any, role: str) -> Rows:
+            return read_texts(read_as(data, settings.encoding, settings.sheet), columns, name=f"the {role} data")
+
+        train = read(settings.train_file, "training")
+        dev = None if settings.dev_file is None else read(settings.dev_file, "dev")
         if settings.test_file is not None:
-            self._test_rows = read_texts(settings.test_file, columns, name="the test data")
+            self._test_rows = read(settings.test_file, "test")
             self.task.check_test_file(self._test_rows)
         return train, dev
 

@@ -1,13 +1,13 @@
-"""Rows of JSON Lines, of a JSON array, or of a JSON object keyed by id."""
+"""Rows of JSON Lines, of a JSON array, or of a JSON object keyed by id or by column."""
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
 from ...errors import InputError, listed
-from .rows import Row
+from .rows import Row, fold_column
 from .text_files import TextFile
 
 MAX_NESTING = 32
@@ -53,7 +53,7 @@ def _row(source: str, place: str, value: Any) -> Row:
     return Row(source, place, value)
 
 
-def read_json(file: TextFile) -> Iterator[Row]:
+def read_json(file: TextFile, columns: Sequence[str]) -> Iterator[Row]:
     """Tell JSON Lines from one document by the content, since both go under either suffix."""
     top = list(islice((line.strip() for line in file.lines(MAX_DOCUMENT_BYTES) if line.strip()), 2))
     if len(top) == 2 and top[0].startswith("{") and (top[0].endswith("}") or top[1].startswith("{")):
@@ -61,18 +61,44 @@ def read_json(file: TextFile) -> Iterator[Row]:
             if line.strip():
                 yield _row(file.name, f"line {number}", _parse(line, file.name, number))
     elif top:
-        yield from _read_document(file)
+        yield from _read_document(file, columns)
 
 
-def _read_document(file: TextFile) -> Iterator[Row]:
+def _read_document(file: TextFile, columns: Sequence[str]) -> Iterator[Row]:
     if file.path.stat().st_size > MAX_DOCUMENT_BYTES:
         raise InputError(f"{file.name} is one JSON document of over 1 GiB. Save it as JSON Lines.")
     document = _parse("".join(file.lines(MAX_DOCUMENT_BYTES)), file.name, 1)
-    if isinstance(document, list):
-        for number, item in enumerate(document, 1):
-            yield _row(file.name, f"item {number}", item)
-    elif isinstance(document, dict) and all(isinstance(item, dict) for item in document.values()):
-        for key, item in document.items():
-            yield Row(file.name, f"item {key!r}", {"id": key, **item})
+    try:
+        items = _items(document, columns) if isinstance(document, dict) else document
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{file.name}: its columns or rows differ in length. Save it as JSON Lines.") from error
+    if isinstance(items, list):
+        yield from (_row(file.name, f"item {number}", item) for number, item in enumerate(items, 1))
+    elif isinstance(items, dict):
+        yield from (Row(file.name, f"item {key!r}", {"id": key, **item}) for key, item in items.items())
     else:
         yield _row(file.name, "line 1", document)
+
+
+def _items(document: dict[str, Any], columns: Sequence[str]) -> list[Any] | dict[str, Any] | None:
+    """The rows of an object, in a list or by their ids, in each layout that pandas writes. `None` if it is one row."""
+    parts, wanted = list(document.values()), set(map(fold_column, columns))
+    names_a_column = not wanted.isdisjoint(map(fold_column, document))
+    if isinstance(document.get("data"), list) and not names_a_column:
+        if isinstance(names := document.get("columns"), list):
+            return [dict(zip(map(str, names), cells, strict=True)) for cells in document["data"]]
+        return document["data"]
+    if parts and all(isinstance(part, list) for part in parts):
+        if len(parts) == 1 and not names_a_column:
+            return parts[0]
+        return [dict(zip(document, cells, strict=True)) for cells in zip(*parts, strict=True)]
+    if not all(isinstance(part, dict) for part in parts):
+        return None
+    keys = list(dict.fromkeys(key for part in parts for key in part))
+    is_numbered = keys == [str(number) for number in range(len(keys))]
+    if not keys or not wanted.isdisjoint(map(fold_column, keys)) or not (names_a_column or is_numbered):
+        return document
+    if any(len(part) != len(keys) for part in parts):
+        return None
+    rows = {key: {name: part[key] for name, part in document.items()} for key in keys}
+    return list(rows.values()) if is_numbered else rows

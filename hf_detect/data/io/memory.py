@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError, listed
-from .rows import Row
+from .features import declared_classes, with_class_names
+from .rows import NamedNumber, Row
 
 
 def _is_a(value: Any, library: str, *names: str) -> bool:
@@ -25,40 +26,42 @@ def is_table(data: Any) -> bool:
     )
 
 
+def is_row_of_frame(data: Any, text_columns: Iterable[str]) -> bool:
+    """A Series is otherwise a column of texts."""
+    return _is_a(data, "pandas", "Series") and any(name in data.index for name in text_columns)
+
+
 def plain_cell(value: Any) -> Any:
     """The value as a JSON file would give it."""
-    if value is None or type(value) in (str, int, float, bool):
+    if value is None or type(value) in (str, int, float, bool, NamedNumber):
         return value
     if isinstance(value, np.ndarray | np.generic) or _is_a(value, "torch", "Tensor"):
         return plain_cell(value.tolist())
     if isinstance(value, list | tuple | set | frozenset):
         return list(map(plain_cell, sorted(value, key=str) if isinstance(value, set | frozenset) else value))
+    if isinstance(value, Mapping):
+        return {key: plain_cell(item) for key, item in value.items()}
     pandas = sys.modules.get("pandas")
     return None if pandas and (value is pandas.NA or value is pandas.NaT) else value
 
 
-def dataset_records(dataset: Any) -> Iterator[dict[str, Any]]:
+def _features(data: Any) -> dict[str, Any]:
+    return data.features.to_dict() if _is_a(data, "datasets", "Dataset", "IterableDataset") and data.features else {}
+
+
+def dataset_rows(dataset: Any) -> Iterator[dict[str, Any]]:
     """With each `ClassLabel` by its name."""
-
-    def spelled(value: Any, feature: Any) -> Any:
-        if isinstance(value, list):
-            return [spelled(item, getattr(feature, "feature", None)) for item in value]
-        if hasattr(feature, "names") and value is not None:
-            return feature.names[value] if value >= 0 else None
-        return value
-
-    features = dataset.features or {}
+    features = _features(dataset)
     # A format only hides columns and changes their types, but a transform is part of what the caller sees.
     transforms = getattr(dataset, "format", {}).get("type") == "custom"
-    for row in dataset if transforms else dataset.with_format(None):
-        yield {key: spelled(value, features.get(key)) for key, value in row.items()}
+    return (with_class_names(row, features) for row in (dataset if transforms else dataset.with_format(None)))
 
 
 def _records(data: Any, source: str) -> Iterable[Any]:
     if _is_a(data, "datasets", "DatasetDict", "IterableDatasetDict"):
         raise InputError(f"{source} is a DatasetDict. Give one of its splits: {listed(data)}.")
     if _is_a(data, "datasets", "Dataset", "IterableDataset"):
-        return dataset_records(data)
+        return dataset_rows(data)
     if _is_a(data, "pandas", "DataFrame"):
         if repeated := [name for name, count in Counter(map(str, data.columns)).items() if count > 1]:
             raise InputError(f"{source} has the column {listed(repeated)} more than once. Rename the others.")
@@ -77,9 +80,7 @@ def _records(data: Any, source: str) -> Iterable[Any]:
 
 
 def memory_rows(data: Any, source: str) -> Iterator[Row]:
-    features = (data.features or {}) if _is_a(data, "datasets", "Dataset", "IterableDataset") else {}
-    inner = {column: getattr(feature, "feature", feature) for column, feature in features.items()}
-    declared = {column: feature.names for column, feature in inner.items() if hasattr(feature, "names")}
+    declared = declared_classes(_features(data))
     for position, record in enumerate(_records(data, source)):
         if not isinstance(record, Mapping):
             raise InputError(f"{source}, position {position}: expected a dict of columns, not {listed([record])}.")

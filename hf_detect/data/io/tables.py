@@ -1,73 +1,138 @@
-"""Rows of tables that have a header: CSV, TSV and Excel."""
+"""Rows of tables that have a header, and CSV and TSV files."""
 
 import csv
-import logging
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice, zip_longest
-from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile, ZipFile
 
-from ...errors import InputError, first_line, listed
-from .rows import Row, fold_column, is_blank, missing_column
+from ...errors import InputError, listed
+from .exports import header_names
+from .rows import Row, Warner, fold, fold_column, is_blank, missing_column
 from .text_files import MAX_LINE_LENGTH, TextFile
 
-logger = logging.getLogger(__name__)
-
 HEADER_WITHIN = 50
-MAX_WORKBOOK_BYTES = 4 << 30
-# The first stands for no separator: in a table of one column, a comma is part of the text.
-SEPARATORS = "\uffff,;\t|"
+MAX_ENDINGS = 1000
+USUAL_COLUMNS = {"id", "text", "label", "labels"}
+# In a table of one column, a comma is part of the text.
+NO_SEPARATOR = "\uffff"
+SEPARATORS = NO_SEPARATOR + ",;\t|"
 
-Record = tuple[str, Sequence[Any]]
+Cells = Sequence[Any]
+# A row's place and cells; and if it spans several lines, the cells that each would have without the quotes.
+Record = tuple[str, Cells, Sequence[Cells]]
 
 
-def _holds_column(cells: Sequence[Any], columns: Sequence[str]) -> bool:
-    wanted = set(map(fold_column, columns))
+def holds_column(cells: Cells, columns: Sequence[str]) -> bool:
+    wanted = set(map(fold_column, header_names(columns)))
     return any(isinstance(cell, str) and len(cell) < 500 and fold_column(cell) in wanted for cell in cells)
 
 
-def _no_header(source: str, columns: Sequence[str], seen: Iterable[Sequence[Any]], fix: str) -> InputError:
-    widest = max(([cell for cell in cells if not is_blank(cell)] for cells in seen), key=len, default=[])
+def _filled(cells: Cells) -> list[int]:
+    return [index for index, cell in enumerate(cells) if not is_blank(cell)]
+
+
+def is_surely_header(cells: Cells) -> bool:
+    """A row or a sentence may hold one usual name of a column, but hardly two."""
+    return len({fold(cell) for cell in cells if isinstance(cell, str) and len(cell) < 20} & USUAL_COLUMNS) > 1
+
+
+def below_data(above: Sequence[Cells], header: Cells) -> bool:
+    """Whether a line that names the wanted column is itself a row, in which that word happens to be a value."""
+    if not any(map(_filled, above)) or is_surely_header(header):
+        return False
+    has_number = any(re.fullmatch(r"[-+]?\d[\d.:/ -]*", str(cell)) for cell in header)
+    if not _filled(above[-1]) and not has_number:
+        return False
+    if len(named := _filled(header)) == 1:
+        return sum(bool(_filled(cells)) for cells in above) > 1
+
+    def is_row(cells: Cells) -> bool:
+        is_sentence = all(isinstance(cell, str) and cell.startswith(" ") for cell in cells[1:])
+        return len(filled := _filled(cells)) > 1 and filled[-1] >= named[-1] and not is_sentence
+
+    return any(map(is_row, above))
+
+
+def no_header(source: str, columns: Sequence[str], top: Sequence[Cells], fix: str) -> InputError:
+    widest = max(([cell for cell in cells if not is_blank(cell)] for cells in top), key=len, default=[])
+    if any(holds_column(cells, columns) for cells in top):
+        fix += " A later line has that name, but stands below rows. If those are titles, delete them."
     return InputError(f"{source}: {missing_column(columns, widest, fix)}")
 
 
-def _rows(source: str, records: Iterator[Record], columns: Sequence[str]) -> Iterator[Row]:
+def _repeats(header: list[str], cells: Cells) -> bool:
+    """Of a wide header, one cell may differ: a title can end in the names of the columns."""
+    if len(header) < 2 or len(cells) != len(header) or len(str(cells[-1])) > len(header[-1]) + 2:
+        return False
+    others = sum(fold(str(cell)) != fold(name) for cell, name in zip(cells, header, strict=True))
+    return others <= (len(_filled(header)) > 2)
+
+
+def _look_like_rows(lines: Sequence[Cells], width: int, endings: set[str]) -> bool:
+    """They have a row's cells, or mostly end as earlier rows do, which is in a label."""
+    if width > 1 and min(map(len, lines)) >= width and all(len(line) == width for line in lines[1:-1]):
+        return True
+    return sum(len(line) > 1 and line[-1] != "" and line[-1] in endings for line in lines[:-1]) > len(lines[:-1]) / 2
+
+
+def named_rows(source: str, records: Iterator[Record], columns: Sequence[str], warn: Warner) -> Iterator[Row]:
     """Find the header by the wanted column, and name the cells of the rows below it."""
     header: list[str] = []
-    for place, cells in records:
-        if _holds_column(cells, columns):
+    for place, cells, _ in records:
+        if holds_column(cells, columns):
             header = ["" if is_blank(cell) else str(cell).strip() for cell in cells]
             break
-        if not all(map(is_blank, cells)):
-            logger.warning("%s, %s is above the header, and is read as a title.", source, place)
+        if _filled(cells):
+            warn(f"{source}, {place} is above the header, and is read as a title.")
     if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
         raise InputError(f"{source}: the header has {listed(repeated)} more than once. Rename the others.")
 
-    last_named = max((index for index, name in enumerate(header) if name), default=0)
-    for place, cells in records:
+    last_named, swallowing = max(_filled(header), default=0), []
+    endings: set[str] = set()
+    for place, cells, lines in records:
         # A lone quoted empty cell is how a table of one column writes an empty text.
         if all(map(is_blank, cells)) and not (len(header) == 1 and list(cells) == [""]):
             continue
-        row = Row(source, place, {name: cell for name, cell in zip_longest(header, cells) if name})
+        # A workbook has no empty string, and a row may stop at its last filled cell.
+        row = Row(
+            source, place, {name: "" if cell is None else cell for name, cell in zip_longest(header, cells) if name}
+        )
         if not all(map(is_blank, cells[last_named + 1 :])):
             raise row.error("more cells than the header has names. Put quotes around a text that holds the separator.")
-        if len(header) > 1 and list(cells) == header:
-            logger.warning("%s, %s repeats the header, and is not read as a row.", source, place)
+        if _repeats(header, cells) and holds_column(cells, columns):
+            warn(f"{source}, {place} repeats the header, and is not read as a row.")
             continue
+        if lines and _look_like_rows(lines, len(header), endings):
+            swallowing.append(place)
+        if len(endings) < MAX_ENDINGS and cells and isinstance(cells[-1], str) and len(cells[-1]) < 50:
+            endings.add(cells[-1])
         yield row
+    if swallowing:
+        warn(
+            f"{source}: {len(swallowing)} quoted cell(s), from {', '.join(swallowing[:5])}, run over lines that look "
+            "like rows. If a stray quote has swallowed rows, double it and put its whole cell in quotes."
+        )
 
 
-def _delimited(file: TextFile, dialect: dict[str, Any]) -> Iterator[Record]:
+def delimited_records(file: TextFile, dialect: dict[str, Any]) -> Iterator[Record]:
     csv.field_size_limit(MAX_LINE_LENGTH)
-    reader = csv.reader(file.lines(), **dialect)
-    line = 1
+    spanned: list[str] = []
+
+    def noted_lines() -> Iterator[str]:
+        for text in file.lines():
+            spanned.append(text)
+            yield text
+
+    reader, line = csv.reader(noted_lines(), **dialect), 1
     try:
         for cells in reader:
-            yield f"line {line}", cells
+            lines = [own.split(dialect["delimiter"]) for text in spanned if spanned[1:] and (own := text.strip("\r\n"))]
+            yield f"line {line}", cells, lines if lines[1:] else ()
             line = reader.line_num + 1
+            spanned.clear()
     except csv.Error as error:
         raise InputError(
             f"{file.name}, line {line}: broken quotes ({error}). A cell that starts with a quote must end with one, "
@@ -75,47 +140,33 @@ def _delimited(file: TextFile, dialect: dict[str, Any]) -> Iterator[Record]:
         ) from error
 
 
-def _first_cells(file: TextFile, within: int | None = None) -> Iterator[tuple[dict[str, Any], list[str]]]:
-    for line in islice(file.lines(), within or HEADER_WITHIN):
-        for separator in SEPARATORS:
-            # A header typed with a space after every separator tells us that such spaces are not content.
-            spaced = line.count(separator) == line.count(separator + " ") > 0
-            dialect: dict[str, Any] = {"delimiter": separator, "skipinitialspace": spaced, "strict": True}
-            with suppress(csv.Error):
-                yield dialect, next(csv.reader([line[:100_000]], **dialect), [])
+def _cells(line: str, dialect: dict[str, Any]) -> list[str]:
+    with suppress(csv.Error):
+        return next(csv.reader([line[:100_000]], **dialect), [])
+    return line[:100_000].split(dialect["delimiter"])
 
 
-def find_dialect(file: TextFile, columns: Sequence[str], within: int | None = None) -> dict[str, Any] | None:
-    """The `csv` settings under which an early line is a header with one of `columns`."""
-    candidates = _first_cells(file, within)
-    return next((dialect for dialect, cells in candidates if _holds_column(cells, columns)), None)
+def _dialects(line: str) -> Iterator[dict[str, Any]]:
+    for separator in SEPARATORS:
+        # A header typed with a space after every separator tells us that such spaces are not content.
+        spaced = line.count(separator) == line.count(separator + " ") > 0
+        yield {"delimiter": separator, "skipinitialspace": spaced, "strict": True}
+
+
+def find_header(
+    file: TextFile, columns: Sequence[str], within: int = HEADER_WITHIN
+) -> tuple[dict[str, Any], list[str]] | None:
+    """The `csv` settings under which an early line is a header with one of `columns`, and its cells."""
+    lines = list(islice(file.lines(), within))
+    for index, line in enumerate(lines):
+        for dialect in _dialects(line):
+            if holds_column(cells := _cells(line, dialect), columns):
+                return None if below_data([_cells(own, dialect) for own in lines[:index]], cells) else (dialect, cells)
+    return None
 
 
 def read_delimited(file: TextFile, columns: Sequence[str], fix: str) -> Iterator[Row]:
-    if (dialect := find_dialect(file, columns)) is None:
-        short_cells = (cells for _, cells in _first_cells(file) if all(len(cell) < 40 for cell in cells))
-        raise _no_header(file.name, columns, islice(short_cells, 5 * len(SEPARATORS)), fix)
-    return _rows(file.name, _delimited(file, dialect), columns)
-
-
-def read_workbook(path: Path, source: str, columns: Sequence[str], fix: str) -> Iterator[Row]:
-    from openpyxl import load_workbook
-
-    try:
-        with ZipFile(path) as archive:
-            if sum(item.file_size for item in archive.infolist()) > MAX_WORKBOOK_BYTES:
-                raise InputError(f"{source} unpacks to over {MAX_WORKBOOK_BYTES >> 30} GiB. Save it as CSV.")
-        with path.open("rb") as file, closing(load_workbook(file, read_only=True, data_only=True)) as workbook:
-            tops = {}
-            for sheet in workbook.worksheets:
-                sheet.reset_dimensions()  # some programs declare a wrong size, which would cut rows off
-                tops[sheet.title] = list(islice(sheet.values, HEADER_WITHIN))
-            titles = [title for title, top in tops.items() if any(_holds_column(cells, columns) for cells in top)]
-            if not titles:
-                raise _no_header(source, columns, (cells for top in tops.values() for cells in top), fix)
-            if len(titles) > 1:
-                raise InputError(f"{source}: the sheets {listed(titles)} all hold rows. Keep one in the workbook.")
-            records = enumerate(workbook[titles[0]].values, 1)
-            yield from _rows(source, ((f"row {number}", cells) for number, cells in records), columns)
-    except (BadZipFile, KeyError, SyntaxError) as error:
-        raise InputError(f"{source} is not a readable .xlsx workbook ({first_line(error)}). Save it again.") from error
+    if (found := find_header(file, columns)) is None:
+        top = [_cells(line, dialect) for line in islice(file.lines(), 5) for dialect in _dialects(line)]
+        raise no_header(file.name, columns, [cells for cells in top if all(len(cell) < 40 for cell in cells)], fix)
+    return named_rows(file.name, delimited_records(file, found[0]), columns, file.warn)

@@ -1,34 +1,52 @@
 """Bytes to lines of text."""
 
-import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-import chardet
-
 from ...errors import InputError
-
-logger = logging.getLogger(__name__)
+from .rows import Warner
 
 MAX_LINE_LENGTH = 64_000_000
 SAMPLE_BYTES = 4 << 20
-# With more candidates, short Western files are taken for Greek or Central European ones.
-ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp1251"]
+# With every candidate that chardet has, short files are taken for rare code pages.
+UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+ENCODINGS = [
+    *UNICODE,
+    *(f"cp{page}" for page in (*range(1250, 1258), 874, 932, 949)),
+    *("gb18030", "big5hkscs", "euc_jis_2004", "koi8-r"),
+]
 
 
 class TextFile:
     """A text file, and the name by which messages call it."""
 
-    def __init__(self, path: Path, name: str) -> None:
-        self.path, self.name = path, name
-        with path.open("rb") as file:
+    def __init__(
+        self, path: Path, name: str, encoding: str | Sequence[str] | None = None, warn: Warner | None = None
+    ) -> None:
+        """Several encodings are those to choose from."""
+        self.path, self.name, self.warn = path, name, warn or Warner()
+        self.encoding = encoding if encoding and isinstance(encoding, str) else self._guess(encoding or ENCODINGS)
+        try:
+            "".encode(self.encoding)
+        except LookupError:
+            raise InputError(
+                f"--encoding {encoding} is not known. Write a name such as utf-8, cp1252 or gbk."
+            ) from None
+
+    def _guess(self, candidates: Sequence[str]) -> str:
+        import chardet
+
+        with self.path.open("rb") as file:
             sample = file.read(SAMPLE_BYTES)
-        detected = chardet.detect(sample, include_encodings=ENCODINGS, max_bytes=SAMPLE_BYTES)["encoding"]
-        self.encoding = "utf-8" if detected in (None, "ascii") else str(detected).lower()
+        ranked = chardet.detect_all(sample, ignore_threshold=True, include_encodings=candidates, max_bytes=SAMPLE_BYTES)
+        # Short files often tie, and "año" is likelier than "ańo".
+        detected = max(ranked, key=lambda own: (own["confidence"], own["encoding"] == "Windows-1252"))["encoding"]
+        encoding = "utf-8" if detected in (None, "ascii") else str(detected).lower()
         # A code page can only be guessed, and a few words are little to go on.
-        if not self.encoding.startswith("utf"):
-            logger.warning("Reading %s as %s. If that garbles its letters, save it as UTF-8.", name, self.encoding)
+        if not encoding.startswith("utf"):
+            self.warn(f"Reading {self.name} as {encoding}, by a guess. If that garbles its letters, give --encoding.")
+        return encoding
 
     def lines(self, limit: int = MAX_LINE_LENGTH) -> Iterator[str]:
         """The lines, with their endings as written."""
@@ -41,5 +59,6 @@ class TextFile:
                     yield line.removeprefix("\ufeff") if number == 1 else line
             except UnicodeError as error:
                 raise InputError(
-                    f"{self.name}: some bytes after line {number} are not {self.encoding}. Save the file as UTF-8."
+                    f"{self.name}: some bytes after line {number} are not {self.encoding}. "
+                    "Save the file as UTF-8, or give --encoding."
                 ) from error

@@ -9,21 +9,25 @@ import numpy as np
 
 from ...model.heads import Head, label_index
 from ..io.reader import Text
+from .votes import RowVotes
 
 logger = logging.getLogger(__name__)
-
-RowVotes = Sequence[tuple[str, ...]]
 
 
 @dataclass(frozen=True)
 class Gold:
     """One head's right answers, a row for each text and a column for each of `head.labels`.
 
-    `hard` holds 0 or 1 and `soft` the share of votes. A row without an answer is NaN.
+    `hard` holds 0 or 1 and `soft` the share of votes. A row without an answer is NaN. `voters` is the
+    number of each row's votes, where that is known.
     """
 
     hard: np.ndarray
     soft: np.ndarray
+    voters: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> "Gold":
+        return Gold(self.hard[rows], self.soft[rows], None if self.voters is None else self.voters[rows])
 
     @property
     def has_disagreement(self) -> bool:
@@ -40,7 +44,7 @@ class Labelled:
 
     def take(self, indices: Sequence[int] | np.ndarray) -> Self:
         rows = np.asarray(indices, dtype=int)
-        gold = {name: Gold(gold.hard[rows], gold.soft[rows]) for name, gold in self.gold.items()}
+        gold = {name: gold.take(rows) for name, gold in self.gold.items()}
         return type(self)([self.texts[row] for row in rows], gold)
 
     def without(self, unwanted: np.ndarray, reason: str) -> Self:
@@ -61,14 +65,15 @@ def known(gold: np.ndarray) -> np.ndarray:
 
 
 def count_votes(labels: Sequence[str], votes: Sequence[RowVotes]) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's votes for each label, and its number of voters as a column."""
+    """Each row's votes for each label, and its number of voters as a column. Shares count as one voter's."""
     index = {label: column for column, label in enumerate(labels)}
     counts = np.zeros((len(votes), len(labels)))
     for row, row_votes in enumerate(votes):
-        for vote in row_votes:
-            for label in vote:
-                counts[row, index[label]] += 1
-    return counts, np.array([len(row_votes) for row_votes in votes], dtype=float).reshape(-1, 1)
+        each = row_votes.items() if isinstance(row_votes, dict) else ((own, 1) for vote in row_votes for own in vote)
+        for label, count in each:
+            counts[row, index[label]] += count
+    voters = [1 if isinstance(row_votes, dict) else len(row_votes) for row_votes in votes]
+    return counts, np.array(voters, dtype=float).reshape(-1, 1)
 
 
 def shares(counts: np.ndarray, voters: np.ndarray) -> np.ndarray:
@@ -98,7 +103,7 @@ def gold_from_votes(heads: Sequence[Head], texts: Sequence[Text], votes: dict[st
                 raise texts[row].row.error(f"{problem} Mend one of the two.")
             golds[head.name] = _child_gold(head, counts, voters, applies)
         else:
-            golds[head.name] = Gold(majority(head, counts, voters), shares(counts, voters))
+            golds[head.name] = Gold(majority(head, counts, voters), shares(counts, voters), voters[:, 0])
     return golds
 
 

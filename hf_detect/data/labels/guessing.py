@@ -1,5 +1,6 @@
-"""Working out a head from its column: classes or tags, one label or votes."""
+"""Working out a head from its column: its classes, its place under a parent, and its innocent class."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -11,39 +12,25 @@ from ...model.heads import ClassOf, Head
 from ...model.multi_label import MultiLabelHead
 from ...model.single_label import SingleLabelHead
 from ...model.stored_heads import head_to_dict
+from ..io.exports import DOCCANO, PRODIGY
 from ..io.rows import Row, fold, fold_column
-from .specs import HeadSpec
-from .votes import DOES_NOT_APPLY, LabelColumn, class_name, unpack
+from .doubts import warn_of_doubtful_classes
+from .readings import read_column, setting
+from .shares import number_in
+from .specs import HeadSpec, plain_spec
+from .votes import DOES_NOT_APPLY, LabelColumn, class_name, spellings_of
+
+logger = logging.getLogger(__name__)
 
 MAX_CLASSES = 1000
-TAG_SEPARATORS = "|;,"
 INNOCENT = re.compile(r"no|0|false|none|ok|ham|human|(not|non)[ _-].+")
 
 
-def find_class(head: Head, name: str, setting: str) -> str:
+def find_class(head: Head, name: str, key: str) -> str:
     for label in head.classes:
         if fold(label) == fold(class_name(name)):
             return label
-    raise InputError(f"{setting} is {name!r}, but the classes of {head.name!r} are {listed(head.classes, 30)}.")
-
-
-def _look_like_votes(cells: Sequence[Any]) -> bool:
-    """Lists of lists are votes on tags. Flat lists are votes if they repeat themselves, as tags do not."""
-    lists = [cell for cell in cells if isinstance(cell, list)]
-    if any(isinstance(entry, list) for cell in lists for entry in cell):
-        return True
-    longer = [cell for cell in lists if len(cell) > 1]
-    return sum(len({fold(str(entry)) for entry in cell}) < len(cell) for cell in longer) > len(longer) / 10
-
-
-def _tag_separator(entries: Iterable[Any]) -> str | None:
-    """A mark joins tags if most of what it joins also stands alone, unlike the comma in "written, then polished"."""
-    values = {fold(entry) for entry in entries if isinstance(entry, str)}
-    for separator in TAG_SEPARATORS:
-        parts = Counter(fold(part) for value in values if separator in value for part in value.split(separator))
-        if sum(count for part, count in parts.items() if part in values) > parts.total() / 2:
-            return separator
-    return None
+    raise InputError(f"{key} is {name!r}, but the classes of {head.name!r} are {listed(head.classes, 30)}.")
 
 
 def _natural(name: str) -> str:
@@ -56,20 +43,14 @@ def _spellings(names: Iterable[str]) -> dict[str, str]:
     return {fold(name): name for name, _ in reversed(Counter(names).most_common())}
 
 
-def _entries(cells: Sequence[Any], votes: bool) -> list[Any]:
-    return [entry for cell in cells for entry in (cell if votes and isinstance(cell, list) else [cell])]
-
-
-def _written(column: LabelColumn, rows: Sequence[Row]) -> list[list[tuple[str, ...]]]:
-    return [[vote for vote in column.written(row) if vote is not None] for row in rows]
-
-
 def _classes(head: Head, column: LabelColumn, rows: Sequence[Row], written: Sequence[Sequence[Any]]) -> list[str]:
-    """The head's own classes, then those that a Dataset declares, in its order, and then any others that occur."""
+    """The head's own classes, or else those that a data set declares, and then any others that occur."""
     declared = (rows[0].declared_classes or {}).get(str(rows[0].column(column.name)), [])
+    if not head.classes and any(row.export == PRODIGY and column.name in row.questions for row in rows):
+        declared = [f"not {column.name}", column.name]  # though every answer may have been the same
     found = _spellings(name for row_votes in written for vote in row_votes for name in vote)
     classes: dict[str, str] = {}
-    for name in (*head.classes, *map(class_name, declared), *sorted(found.values(), key=_natural)):
+    for name in (*(head.classes or map(class_name, declared)), *sorted(found.values(), key=_natural)):
         classes.setdefault(fold(name), name)
     for name in (*column.ignore, *((head.outside, DOES_NOT_APPLY) if head.outside else ())):
         classes.pop(fold(name), None)
@@ -83,13 +64,8 @@ def _classes(head: Head, column: LabelColumn, rows: Sequence[Row], written: Sequ
 def understand_column(
     spec: HeadSpec, earlier: Sequence[Head], layout: dict[str, LabelColumn], rows: Sequence[Row]
 ) -> tuple[Head, LabelColumn]:
-    cells = [unpack(row.get(spec.column)) for row in rows]
-    votes = _look_like_votes(cells) if spec.votes is None else spec.votes
-    entries = _entries(cells, votes)
-    separator = spec.separator or (None if spec.kind == "single" else _tag_separator(entries))
-    several = spec.kind == "multi" if spec.kind else bool(separator) or any(isinstance(e, list) for e in entries)
-    column = LabelColumn(spec.column, votes, separator, spec.ignore)
-    written = _written(column, rows)
+    column, several = read_column(spec, rows)
+    written = list(map(column.classes_in, rows))
 
     at_least_one = spec.parent is not None and all(vote for row_votes in written for vote in row_votes)
     head: Head = MultiLabelHead(spec.name, [], at_least_one=at_least_one) if several else SingleLabelHead(spec.name, [])
@@ -99,6 +75,11 @@ def understand_column(
     if len(head.classes) < (1 if several or head.parent else 2):
         where = f"{rows[0].source}: the column {spec.column!r}"
         raise InputError(f"{where} has the classes [{listed(head.classes)}]. A detector needs at least two.")
+    if several and rows[0].export == DOCCANO and spec.empty is None and (empty := sum(not any(own) for own in written)):
+        message = "%d rows have no tag in %r, and are learnt so. If nobody has labelled them yet, set %s."
+        logger.warning(message, empty, spec.column, setting(spec, "empty: unlabelled"))
+    if not several and not column.shares:
+        warn_of_doubtful_classes(spec, head.classes)
     return replace(head, negative_label=_negative_label(head, spec, is_main=not earlier)), column
 
 
@@ -108,23 +89,24 @@ def extend_head(
     """A finished detector's head, with any further classes that these rows have after its own."""
     if spec is not None:
         _check_same_head(head, spec)
-        stated = spec.model_dump(include={"votes", "separator", "ignore"}, exclude_unset=True)
-        column = replace(column, name=spec.column, **stated)
-    if set(map(fold, column.ignore)) & set(map(fold, head.classes)):
+    spec = spec or plain_spec(column.name)
+    ignore = spec.ignore or column.ignore
+    if set(map(fold, ignore)) & set(map(fold, head.classes)):
         raise InputError(f"{head.name!r} keeps its classes, so ignore cannot name one of them.")
-    cells = [unpack(row.get(column.name)) for row in rows]
-    if spec is None or spec.votes is None:
-        # The new rows may state votes where the old ones stated tags, or the other way round.
-        flat = [cell for cell in cells if isinstance(cell, list) and not any(isinstance(e, list) for e in cell)]
-        keeps_votes = column.votes and not (flat and head.takes(2))
-        column = replace(column, votes=keeps_votes or _look_like_votes(cells))
-    if spec is None or (spec.separator is None and spec.kind != "single"):
-        known = set(map(fold, head.labels))
-        entries = [e for e in _entries(cells, column.votes) if isinstance(e, str) and fold(e) not in known]
-        found = _tag_separator([*entries, *(name for name in head.labels if not set(name) & set(TAG_SEPARATORS))])
-        column = replace(column, separator=found or column.separator)
-    head = replace(head, classes=_classes(head, column, rows, _written(column, rows)))
-    if spec is not None and spec.negative_label is not None:
+    # The new rows may be laid out otherwise than the old ones, whose reading holds where they show nothing else.
+    kept: dict[str, Any] = {"ignore": ignore} | (
+        {"kind": "multi"} if head.takes(2) else {"votes": spec.votes or column.votes or None}
+    )
+    are_numbered = all(number_in(name) is not None for name in head.classes) and len(head.classes) > 2
+    kept |= {"shares": False} if are_numbered and not column.shares and spec.shares is None else {}
+    found, _ = read_column(spec.model_copy(update=kept), rows, head.labels)
+    fallbacks = ("separator", "vote_separator", "shares", "empty_is_unlabelled")
+    column = replace(found, **{key: getattr(found, key) or getattr(column, key) for key in fallbacks})
+    written = list(map(column.classes_in, rows))
+    spellings = spellings_of(head.labels)
+    new = [[[name for name in vote if column.spelling(name, spellings) is None] for vote in own] for own in written]
+    head = replace(head, classes=_classes(head, column, rows, new))
+    if spec.negative_label is not None:
         head = replace(head, negative_label=_negative_label(head, spec, is_main))
     return head, column
 
@@ -161,7 +143,7 @@ def _place_under_parent(
     # Unless it is stated, the class for "does not apply" is what the file has where the head does not.
     elsewhere: list[str] = []
     for row, row_votes in written:
-        above = {fold(name) for vote in layout[parent.name].written(row) for name in vote or ()}
+        above = {fold(name) for vote in layout[parent.name].classes_in(row) for name in vote}
         if above and fold(parent_class) not in above:
             elsewhere += (name for vote in row_votes for name in vote)
     common = Counter(map(fold, elsewhere)).most_common(1)

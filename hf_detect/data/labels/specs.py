@@ -28,6 +28,9 @@ class HeadSpec(BaseModel):
     kind: Annotated[Literal["single", "multi"], BeforeValidator(lambda value: str(value).lower())] | None = None
     votes: bool | None = None
     separator: Name | None = None
+    vote_separator: Name | None = None
+    shares: bool | None = None
+    empty: Literal["no_tags", "unlabelled"] | None = None
     ignore: Names = []
     parent: Name | None = None
     parent_class: Name | None = None

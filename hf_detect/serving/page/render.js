@@ -4,6 +4,7 @@ const FLAGS = {
   empty: ["no text", "There is no text to judge."],
   uncertain: ["uncertain", "The evidence is too weak to accuse this text, and too strong to clear it."],
   short: ["very short", "This text is very short, so the answer is unreliable."],
+  unknown_tokens: ["unknown signs", "The model does not know most of the signs in this text, so the answer is unreliable."],
   windowed: ["read in parts", "This text is long, so it was read in parts. The answer is their average."],
   override: ["overridden", "A check that looks for this one class was surer than the main model, and decided."],
 };

@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
+from ...data.io.reader import Text
 from ...data.io.rows import Row, fold_column
+from ...data.labels.annotators import gather_votes, label_columns_of
 from ...data.labels.guessing import extend_head, find_class, understand_column
 from ...data.labels.specs import HeadSpec, head_specs, plain_spec
 from ...data.labels.votes import LabelColumn
@@ -15,14 +17,18 @@ from ...model.single_label import one_against_rest
 from ...training.plan import Plan
 
 
-def plan_heads(args: Any, rows: Sequence[Row], earlier: Plan | None) -> Plan:
-    specs = head_specs(args.heads, args.label_columns) or ([] if earlier else [plain_spec("label")])
+def plan_heads(args: Any, texts: Sequence[Text], earlier: Plan | None) -> Plan:
+    rows, specs = [item.row for item in texts], head_specs(args.heads, args.label_columns)
+    if not specs and earlier is None:
+        specs = list(map(plain_spec, label_columns_of(rows, args.text_column or "text")))
     for spec in specs:
         _check_column(spec.column, args.text_column or "text", rows)
     earlier = earlier or Plan([], {})
     heads = {head.name: head for head in earlier.heads}
     losses = {name: earlier.losses.get(name, HeadLoss()) for name in heads}
     layout = {name: LabelColumn(**column) for name, column in earlier.label_layout.items()}
+    columns = [*(spec.column for spec in specs), *(column.name for column in layout.values())]
+    rows = [item.row for item in gather_votes(texts, columns, tell=False)]
 
     kept = [_kept_head(spec, layout) for spec in specs]
     names = [name or spec.name for name, spec in zip(kept, specs, strict=True)]
@@ -40,7 +46,7 @@ def plan_heads(args: Any, rows: Sequence[Row], earlier: Plan | None) -> Plan:
             if auxiliary not in [replace(head, fitted=auxiliary.fitted) for head in earlier.heads]:
                 _refuse_repeats([*heads, auxiliary.name])
             heads[auxiliary.name], losses[auxiliary.name] = auxiliary, HeadLoss(spec.auxiliary_weight)
-    return Plan(list(heads.values()), losses, {name: asdict(column) for name, column in layout.items()})
+    return Plan(list(heads.values()), losses, {name: column.to_dict() for name, column in layout.items()})
 
 
 def _kept_head(spec: HeadSpec, layout: dict[str, LabelColumn]) -> str | None:

@@ -1,11 +1,13 @@
 """One head for each label column."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...data.io.reader import MemorySource, Text
+from ...data.labels.annotators import gather_votes
 from ...data.labels.gold import Gold, gold_from_votes
 from ...data.labels.votes import LabelColumn, spellings_of
 from ...model.heads import Head, labelled_heads
@@ -26,12 +28,21 @@ class Custom(Task):
     def plan(self, args: Any, texts: Sequence[Text], earlier: Plan | None = None) -> Plan:
         from .planning import plan_heads
 
-        return plan_heads(args, [item.row for item in texts], earlier)
+        return plan_heads(args, texts, earlier)
 
     def label_columns(self, heads: Sequence[Head], label_layout: dict[str, Any]) -> Sequence[str]:
         return [label_layout[heads[0].name]["name"]]
 
-    def gold(self, heads: Sequence[Head], label_layout: dict[str, Any], texts: Sequence[Text]) -> dict[str, Gold]:
+    def one_row_for_each_text(self, label_layout: dict[str, Any], texts: list[Text]) -> list[Text]:
+        return gather_votes(texts, [column["name"] for column in label_layout.values()])
+
+    def gold(
+        self,
+        heads: Sequence[Head],
+        label_layout: dict[str, Any],
+        texts: Sequence[Text],
+        unknown: Counter[str] | None = None,
+    ) -> dict[str, Gold]:
         """Only the main head's column must be there. Any other head then has no labels."""
         [main] = self.label_columns(heads, label_layout)
         if not any(item.row.column(main) for item in texts):
@@ -39,7 +50,7 @@ class Custom(Task):
         votes: dict[str, Any] = {}
         for head in labelled_heads(heads):
             column, spellings = LabelColumn(**label_layout[head.name]), spellings_of(head.labels, head.outside)
-            votes[head.name] = [column.read(item.row, spellings, head.takes) for item in texts]
+            votes[head.name] = [column.read(item.row, spellings, head.takes, unknown) for item in texts]
         return gold_from_votes(heads, texts, votes)
 
     def answer_test_file(self, scorer: "Scorer", texts: list[Text], folder: Path) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...data.io.rows import Row
-from ...data.labels.gold import Gold, RowVotes, count_votes, known, majority, shares
+from ...data.labels.gold import Gold, count_votes, known, majority, shares
 from ...data.labels.votes import LabelColumn, spellings_of
 from ...model.multi_label import MultiLabelHead
 from ...model.single_label import SingleLabelHead
@@ -39,14 +39,14 @@ class Subtask:
     def children(self) -> np.ndarray:
         return np.array([label not in (NO, YES) for label in self.labels])
 
-    def votes(self, rows: Sequence[Row]) -> list[RowVotes]:
+    def votes(self, rows: Sequence[Row]) -> list[list[tuple[str, ...]]]:
         spellings = spellings_of(self.labels, outside=NO)
         takes = (MultiLabelHead if self.several else SingleLabelHead).takes
-        votes: list[RowVotes] = []
+        votes: list[list[tuple[str, ...]]] = []
         for row in rows:
             row.require(*self.columns, fix="Give a file with the annotators' votes; test files have none.")
             column = LabelColumn(str(row.column(*self.columns)), votes=True, ignore=["UNKNOWN"])
-            votes.append([vote for vote in column.read(row, spellings, takes) if vote])
+            votes.append([vote for vote in column.read_votes(row, spellings, takes) if vote])
         return votes
 
 

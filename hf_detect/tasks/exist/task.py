@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -107,7 +108,13 @@ class Exist(Task):
     def label_columns(self, heads: Sequence[Head], label_layout: dict[str, Any]) -> Sequence[str]:
         return SUBTASK_OF[heads[0].name].columns
 
-    def gold(self, heads: Sequence[Head], label_layout: dict[str, Any], texts: Sequence[Text]) -> dict[str, Gold]:
+    def gold(
+        self,
+        heads: Sequence[Head],
+        label_layout: dict[str, Any],
+        texts: Sequence[Text],
+        unknown: Counter[str] | None = None,
+    ) -> dict[str, Gold]:
         rows = [item.row for item in texts]
         if len(heads) > 1:
             return {head.name: official_gold(SUBTASK_OF[head.name], rows) for head in heads}

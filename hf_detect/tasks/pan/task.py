@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...data.io.reader import Data, Text, open_source, read_texts
-from ...data.io.rows import Row
+from ...data.io.rows import Row, is_blank
 from ...data.labels.gold import Gold, gold_from_votes
 from ...data.labels.votes import LabelColumn, spellings_of
 from ...errors import InputError
@@ -83,8 +84,17 @@ class Pan(Task):
     def label_columns(self, heads: Sequence[Head], label_layout: dict[str, Any]) -> Sequence[str]:
         return LABEL_COLUMNS
 
-    def gold(self, heads: Sequence[Head], label_layout: dict[str, Any], texts: Sequence[Text]) -> dict[str, Gold]:
-        labels = (_label(item.row) for item in texts)
+    def gold(
+        self,
+        heads: Sequence[Head],
+        label_layout: dict[str, Any],
+        texts: Sequence[Text],
+        unknown: Counter[str] | None = None,
+    ) -> dict[str, Gold]:
+        labels = [_label(item.row) for item in texts]
+        if set(labels) - {None} == set(CLASSES[:2]) and all(is_blank(item.row.get("label_text")) for item in texts):
+            message = "%s has only the labels 0 and 1, so four of PAN's six classes are absent. 1 is read as %r, %s."
+            logger.warning(message, texts[0].row.source, CLASSES[1], "and not as any text by a machine")
         return gold_from_votes(heads, texts, {MAIN.name: [[] if label is None else [(label,)] for label in labels]})
 
     def check_test_file(self, texts: Sequence[Text]) -> None:
@@ -96,7 +106,7 @@ class Pan(Task):
 
 def _label(row: Row) -> str | None:
     row.require(*LABEL_COLUMNS, fix="PAN rows need a `label` from 0 to 5, or its `label_text`.")
-    number, name = (LabelColumn(column).read(row, SPELLINGS, MAIN.takes) for column in LABEL_COLUMNS)
+    number, name = (LabelColumn(column).read_votes(row, SPELLINGS, MAIN.takes) for column in LABEL_COLUMNS)
     if number and name and number != name:
         raise row.error(f"`label` means {number[0][0]!r} and `label_text` says {name[0][0]!r}. Mend one of them.")
     return next((vote[0] for vote in number + name), None)

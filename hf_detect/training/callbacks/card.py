@@ -41,7 +41,7 @@ class CardCallback(CheckpointCallback):
         data = f"Trained on {len(setup.train):,} rows of {public_name(train)}."
         data += f" The {len(setup.dev):,} dev rows are {origin}."
         if start.earlier is not None:
-            data += f" It went on from the detector {public_name(start.name)}, and so has learnt from its rows too."
+            data += f" It went on from the detector {public_name(start.title)}, and so has learnt from its rows too."
         is_on_hub = start.name and not Path(start.name).expanduser().exists()
         metadata = ModelCardData(
             library_name="transformers",

@@ -19,11 +19,12 @@ class FastPath:
         self._trains_backbone, self._packs = not args.linear_probe, False
 
     @contextmanager
-    def applied(self, model: Any, train_dataset: Any) -> Iterator[None]:
+    def applied(self, model: Any, train_dataset: Any, has_optimizer: bool = False) -> Iterator[None]:
+        """An optimiser that exists already cannot get the copy of the used rows."""
         backbone = (model.get_base_model() if isinstance(model, PeftModel) else model).backbone
         self._packs = self.enabled and self.on_cpu and can_pack(backbone)
         with ExitStack() as stack:
-            if self.enabled and self._trains_backbone:
+            if self.enabled and self._trains_backbone and not has_optimizer:
                 stack.enter_context(train_used_rows(backbone.get_input_embeddings(), train_dataset))
             if self.enabled and self.on_cpu:
                 stack.enter_context(cheap_dropout(backbone))

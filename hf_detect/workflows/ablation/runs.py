@@ -8,7 +8,7 @@ from hashlib import file_digest, sha256
 from pathlib import Path
 from typing import Any
 
-from ...data.io.reader import read_texts
+from ...data.io.reader import Data, read_as, read_texts
 from ...errors import InputError
 from ...ledger import Ledger, owning
 from ...locks import LOCK_FILE, locked
@@ -67,10 +67,10 @@ def _train(study: Study, flags: list[str], seed: int, folder: Path, inputs: Sequ
                 remove_checkpoints(inner)
 
 
-def _figures(model: Path, location: str | None) -> dict[str, Any]:
+def _figures(model: Path, location: Data) -> dict[str, Any]:
     results = model / "results"
     if location is not None:
-        results /= _folder_name(Path(location).stem, [location])
+        results /= _folder_name(Path(location).stem, [str(location)])
         if not (results / "report.html").exists():
             evaluate(model, location, output=results)
     return json.loads((results / "metrics.json").read_bytes())
@@ -89,13 +89,15 @@ def _run_study(location: str, output: Path, evaluate_on: Sequence[str], flags: l
             task, settings, args = resolve_options(study.task, parse_flags(study.task, [*own, "--output_dir=."]))
         except InputError as error:
             raise InputError(f"{location}, variant {name!r}: {error}") from None
-        if (twin := names_by_run.setdefault(repr((task, settings, args.to_dict())), name)) != name:
+        if (
+            twin := names_by_run.setdefault(repr((task, settings, args.to_dict() | {"worked_out": None})), name)
+        ) != name:
             raise InputError(f"{location}: the variants {twin!r} and {name!r} come to the same settings. Change one.")
         # A config may name files too.
         folders[name] = output / _folder_name(name, [*own, str(settings.train_file), str(settings.dev_file)])
         columns = [args.text_column] if args.text_column else task.text_columns
     for labelled in evaluate_on:
-        read_texts(labelled, columns)
+        read_texts(read_as(labelled, settings.encoding, settings.sheet), columns)
     inputs = [location, *evaluate_on]
     for model in (folder / f"seed-{seed}" for folder in folders.values() for seed in study.seeds):
         if not is_evaluated(model):
@@ -112,7 +114,7 @@ def _run_study(location: str, output: Path, evaluate_on: Sequence[str], flags: l
             logger.info("%s, seed %d: %s", name, seed, model := folder / f"seed-{seed}")
             _train(study, study.variants[name], seed, model, inputs)
             for file in files:
-                figures[file][name].append(_figures(model, file))
+                figures[file][name].append(_figures(model, read_as(file, settings.encoding, settings.sheet)))
         check_metrics(study.metrics, [run for by_name in figures.values() for runs in by_name.values() for run in runs])
     return "\n\n".join(
         f"On {Path(file).name if file else 'the dev rows'}:\n\n{render_table(study.metrics, by_name)}"

@@ -1,0 +1,113 @@
+"""`hf-detect inspect`: what `train custom` would understand of a file. It imports neither torch nor transformers."""
+
+import json
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from difflib import get_close_matches
+from logging.handlers import BufferingHandler
+from pathlib import Path
+from typing import Any
+
+from ..data.io.reader import read_as, read_texts
+from ..data.splits import group_column_of
+from ..errors import InputError
+from ..model.heads import Head, HeadLoss, labelled_heads
+from ..model.stored_heads import head_from_dict, head_to_dict
+from ..tasks import Custom
+from ..training.plan import Plan
+from ..training.reading import usable_rows
+from ..training.rows import divide_rows
+from ..training.settings import LabelSettings, RunSettings, Settings, hints_of, validate
+from ..training.understood import learns_shares
+from .config_file import read_config
+
+
+@dataclass
+class _Options(RunSettings, LabelSettings, Settings):
+    seed: int = 42
+
+
+@dataclass
+class _Reading:
+    heads: list[Head]
+    label_layout: dict[str, Any]
+    cleaning: str
+    undo_evasion: bool
+
+
+def _options(given: dict[str, Any], others: list[str]) -> _Options:
+    """Without transformers, its flags cannot be told from misspellings, other than those of ours."""
+    if (config := given.pop("config", None)) is not None:
+        given = {name: value for name, value in read_config(config).items() if value not in (None, [])} | given
+    names = [own.name for own in fields(_Options)]
+    for name in {*given, *(word.split("=")[0].lstrip("-").replace("-", "_") for word in others)} - set(names):
+        if name.removeprefix("no_") in names and name.startswith("no_"):
+            given[name.removeprefix("no_")] = False
+        elif close := get_close_matches(name, names, n=1, cutoff=0.88):
+            raise InputError(f"unknown setting {name!r} (meant {close[0]!r}?).")
+    options = _Options(**{name: given[name] for name in names if name in given})
+    if problems := validate(options, hints_of(_Options)):
+        raise InputError(" ".join(problems))
+    return options
+
+
+def _stored_config(model: str) -> dict[str, Any]:
+    """That of a finished detector in a folder here, from which training would go on."""
+    path = Path(model, "config.json").expanduser()
+    config = json.loads(path.read_bytes()) if path.is_file() else {}
+    return config if config.get("task") == Custom.name and "head_list" in config else {}
+
+
+@contextmanager
+def _warnings() -> Iterator[list[logging.LogRecord]]:
+    logger, handler = logging.getLogger("hf_detect"), BufferingHandler(capacity=1 << 62)
+    handler.setLevel(logging.WARNING)
+    logger.addHandler(handler)
+    try:
+        yield handler.buffer
+    finally:
+        logger.removeHandler(handler)
+
+
+def inspect(file: str, given: dict[str, Any], others: list[str]) -> tuple[str, dict[str, Any]]:
+    """Returns it in words, and as the dict of `--json`. `others` are the flags that are none of our settings."""
+    options, task = _options(given, others), Custom()
+    stored = _stored_config(options.model_name_or_path)
+    learnt = list(map(head_from_dict, stored.get("head_list", ())))
+    earlier = (
+        Plan(learnt, dict.fromkeys((head.name for head in learnt), HeadLoss()), stored["label_layout"])
+        if stored
+        else None
+    )
+    columns = [options.text_column] if options.text_column else [stored.get("text_column", "text"), "text"]
+    said: list[str] = []
+    with _warnings() as warnings:
+        texts = read_texts(read_as(file, options.encoding, options.sheet), columns)
+        dev = (
+            read_texts(read_as(options.dev_file, options.encoding, options.sheet), columns)
+            if options.dev_file
+            else None
+        )
+        plan = task.plan(options, texts, earlier)
+        cleaning = stored.get("cleaning") or options.cleaning or task.cleaning
+        reading = _Reading(
+            plan.heads, plan.label_layout, cleaning, stored.get("undo_evasion", options.undo_evasion) is not False
+        )
+        texts = task.one_row_for_each_text(plan.label_layout, texts)
+        rows = usable_rows(task, reading, texts)
+        if options.group_column:
+            group_column_of(rows, options.group_column)
+        try:
+            divide_rows(task, reading, options, rows, dev, [head.name for head in learnt], said.append)
+        except InputError as error:
+            if not said or dev is not None:
+                raise
+            logging.getLogger(__name__).warning("Training would stop: %s", error)
+    heads = [
+        {key: head_to_dict(head)[key] for key in ("name", "kind", "classes")}
+        | {"votes": options.labels == "soft" and learns_shares(plan.label_layout[head.name], rows.gold[head.name])}
+        for head in labelled_heads(plan.heads)
+    ]
+    return "\n".join(said), {"rows": len(texts), "heads": heads, "warnings": [own.getMessage() for own in warnings]}
