@@ -82,6 +82,13 @@ def topic_model(tmp_path_factory, backbone):
 
 
 @pytest.fixture
+def quick_runs(pan_model, monkeypatch):
+    """For tests of many runs: no t-SNE, no garbage collection, and nothing left for a forked child to import."""
+    monkeypatch.setattr("sklearn.manifold.TSNE.fit_transform", lambda _tsne, points: points[:, :2])
+    monkeypatch.setattr(gc, "collect", lambda *_: 0)
+
+
+@pytest.fixture
 def trainer_for(backbone, tmp_path):
     """Builds a trainer by hand, for three steps. Options that are no `DetectorArguments` go to the trainer."""
     from hf_detect import DetectorArguments, DetectorTrainer

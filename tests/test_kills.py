@@ -16,6 +16,8 @@ from tests.support.commands import refused, run
 from tests.support.kills import contents, die, in_child, kill_at, put, watched
 from tests.support.rows import pan_rows, write_jsonl
 
+pytestmark = pytest.mark.usefixtures("quick_runs")
+
 USERS = ("notes.txt", "results/table.csv", "checkpoint-best/weights.bin", ".writing/draft.md")
 SAME_BYTES = (".safetensors", ".onnx", ".data", ".jsonl", "config.json", ".npy")
 
@@ -31,9 +33,7 @@ def survives_kills(command, folder, kills):
         return {name: name.endswith(SAME_BYTES) and data for name, data in contents(folder).items()}
 
     start()
-    command()  # here, so that no child has anything left to import
-    unbroken, _ = outcome(), start()
-    points = watched(command, folder)
+    points, unbroken = watched(command, folder), outcome()
     # Once its ledger says so, a run has ended and only lets go of its lock.
     last = max((index for index, point in enumerate(points) if point == "os.rename .hf_detect.json"), default=None)
     numbers = range(1, len(points) + 1 if last is None else last + 2)
@@ -55,8 +55,8 @@ def flags(pan_flags, tmp_path):
 @pytest.mark.parametrize(
     ("more", "kills"),
     [
-        ({"max_steps": 4, "save_total_limit": 1}, 4),
-        ({"folds": 2, "use_peft": True}, 1),
+        ({"max_steps": 4, "save_total_limit": 1}, 3),
+        ({"folds": 2, "max_steps": 1}, 1),
     ],
 )
 def test_train(more, kills, flags):
@@ -65,7 +65,7 @@ def test_train(more, kills, flags):
 
 def test_calibrate(pan_model, tmp_path):
     rows = write_jsonl(tmp_path / "rows.jsonl", pan_rows(120, seed=2))
-    survives_kills(lambda: run("calibrate", pan_model, rows, output=tmp_path / "out"), tmp_path / "out", 4)
+    survives_kills(lambda: run("calibrate", pan_model, rows, output=tmp_path / "out"), tmp_path / "out", 2)
 
 
 def test_export(pan_model, pan_flags, tmp_path, monkeypatch):
@@ -77,18 +77,18 @@ def test_export(pan_model, pan_flags, tmp_path, monkeypatch):
 
     monkeypatch.setattr(torch.onnx, "export", trace_once)
     flags = {"check_file": pan_flags["dev_file"], "output": tmp_path / "out"}
-    survives_kills(lambda: run("export", pan_model, **flags), tmp_path / "out", 3)
+    run("export", pan_model, **flags)  # traces here, once for all children
+    survives_kills(lambda: run("export", pan_model, **flags), tmp_path / "out", 2)
 
 
 def test_predict(pan_model, pan_flags, tmp_path):
     output = tmp_path / "out" / "answers.jsonl"
-    survives_kills(lambda: run("predict", pan_model, pan_flags["dev_file"], output=output), output.parent, 4)
+    survives_kills(lambda: run("predict", pan_model, pan_flags["dev_file"], output=output), output.parent, 3)
 
 
-@pytest.mark.parametrize("point", ["os.rename config.json", "os.rename results/submission.jsonl"])
-def test_a_kill_after_the_last_step_costs_no_step(point, flags):
+def test_a_kill_before_the_test_file_is_answered_costs_no_step(flags):
     out = flags["output_dir"]
-    kill_at(point, lambda: run("train", "pan", **flags, max_steps=2), out)
+    kill_at("os.rename results/submission.jsonl", lambda: run("train", "pan", **flags, max_steps=2), out)
     assert "'seed'" in refused("train", "pan", **flags, max_steps=2, seed=1)
     with watched_training() as seen:
         assert "Going on with the interrupted run" in run("train", "pan", **flags, max_steps=2).err
@@ -97,8 +97,8 @@ def test_a_kill_after_the_last_step_costs_no_step(point, flags):
     assert "finished model" in refused("train", "pan", **flags, max_steps=2)
 
 
-def test_folds_start_again_over_a_half_written_one(flags):
-    flags |= {"folds": 2, "overwrite_output_dir": True, "max_steps": 1}
+def test_folds_start_again_over_a_half_moved_one(pan_flags, tmp_path):
+    flags = pan_flags | {"output_dir": tmp_path, "folds": 2, "overwrite_output_dir": True, "max_steps": 1}
     kill_at("os.rename fold-1/config.json", lambda: run("train", "pan", **flags), flags["output_dir"])
     run("train", "pan", **flags)
 

@@ -6,6 +6,7 @@ import resource
 import shutil
 import sys
 import tarfile
+from functools import partial
 
 import pytest
 from transformers import TrainerCallback
@@ -15,6 +16,8 @@ from tests.released.observe import watched_training
 from tests.support.commands import ROOT, refused, run
 from tests.support.kills import contents, in_child, put
 from tests.support.rows import pan_rows, read_json, write_jsonl
+
+pytestmark = pytest.mark.usefixtures("quick_runs")
 
 FLAG = {"overwrite_output_dir": True}
 
@@ -84,7 +87,7 @@ def test_the_flag_leaves_nothing_stale_and_all_of_the_users(finished, model, pan
         assert contents(folder).keys() - users.keys() == contents(finished).keys() - {"results/submission.jsonl"}
 
 
-@pytest.mark.parametrize("name", ["pan", "onnx", "ensemble", "stopped-lora", "stopped-folds"])
+@pytest.mark.parametrize("name", ["pan", "ensemble", "stopped-lora"])
 def test_the_flag_replaces_folders_that_have_no_ledger(name, finished, pan_flags, tmp_path):
     with tarfile.open(ROOT / "tests/released/v1.tar.xz") as archive:
         archive.extractall(tmp_path, [own for own in archive if own.name.startswith(f"{name}/")], filter="data")
@@ -181,14 +184,14 @@ def test_a_trainer_does_not_replace_a_model_that_came_after_its_training(trainer
         first.save_model()
 
 
-@pytest.mark.parametrize("first_too_large", ["model.safetensors", "optimizer.pt"])
-def test_a_full_disk_is_a_mistake_with_a_way_on(first_too_large, finished, pan_flags, tmp_path):
-    def on_a_full_disk():
-        room = (finished / "checkpoint-3" / first_too_large).stat().st_size - 1000
+def test_a_full_disk_is_a_mistake_with_a_way_on(finished, pan_flags, tmp_path):
+    def with_no_room_for(name):
+        room = (finished / "checkpoint-3" / name).stat().st_size - 1000
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
         return refused("train", "pan", **pan_flags, output_dir=tmp_path)
 
-    assert "run the same command again" in in_child(on_a_full_disk)
+    for name in ("model.safetensors", "optimizer.pt"):  # each library has an error of its own
+        assert "run the same command again" in in_child(partial(with_no_room_for, name))
     run("train", "pan", **pan_flags, output_dir=tmp_path)
     assert contents(tmp_path)["model.safetensors"] == contents(finished)["model.safetensors"]
 

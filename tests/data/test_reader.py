@@ -1,8 +1,12 @@
+import bz2
 import csv
+import gzip
 import io
 import json
 import re
 import sys
+import tracemalloc
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import pyarrow
 import pytest
@@ -13,8 +17,10 @@ from openpyxl import Workbook
 from pyarrow import parquet
 
 from hf_detect import InputError
-from hf_detect.data.io import text_files
-from hf_detect.data.io.reader import read_texts
+from hf_detect.data.io import archives, text_files
+from hf_detect.data.io.reader import read_as, read_texts
+from tests.support.commands import refused, run
+from tests.support.rows import read_jsonl
 
 ROWS = [
     ("007", "¿Qué año es, niño? Él dijo “sí”; mañana."),
@@ -48,6 +54,13 @@ def test_a_table_as_people_save_it(encoding, separator, tmp_path):
     [
         ("Привет, как у тебя дела сегодня? Всё хорошо.", "cp1251"),
         ("año", "cp1252"),
+        ("这是关于花园小屋的留言，今天天气很好", "gbk"),
+        ("這是關於花園小屋的留言，今天天氣很好", "big5"),
+        ("今日はとても良い天気ですね", "cp932"),
+        ("오늘 날씨가 정말 좋네요", "cp949"),
+        ("Dziękuję, wszystko w porządku", "cp1250"),
+        ("Καλημέρα, τι κάνεις σήμερα;", "cp1253"),
+        ("مرحبا، كيف حالك اليوم؟", "cp1256"),
         ("It’s “fine” – the café charges €5 for a crème brûlée.", "cp1252"),
         ("😀😀😀 \u200b\u200b ｆｕｌｌ Ã© ░▒▓", "utf-8"),
         ("ок", "utf-8"),
@@ -111,6 +124,11 @@ def test_parquet_and_excel(tmp_path):
     workbook.save(tmp_path / "rows.xlsx")
     with pytest.raises(InputError, match="sheets 'data', 'data Copy'"):
         read(tmp_path / "rows.xlsx")
+    workbook["data Copy"].append([None, "x", "more"])
+    workbook.save(tmp_path / "rows.xlsx")
+    assert [len(read_texts(read_as(tmp_path / "rows.xlsx", None, sheet), ["text"])) for sheet in ("DATA", 3)] == [4, 5]
+    with pytest.raises(InputError, match="no sheet 'rows'"):
+        read_texts(read_as(tmp_path / "rows.xlsx", None, "rows"), ["text"])
 
 
 def test_plain_text_one_column_and_standard_input(tmp_path, monkeypatch):
@@ -142,6 +160,13 @@ def test_a_data_set_gives_its_class_names(tmp_path):
     ("name", "content", "message"),
     [
         ("a.csv", "id;body\n1;x", "no column 'text'; found 'id', 'body'.*--text_column"),
+        ("a.csv", "id,type,body\n1,text,the roof\n2,image,a photo", "no column 'text'; found 'id', 'type', 'body'"),
+        ("a.csv", "type;body\nimage;a photo\ntext;the roof", "no column 'text'; found 'type', 'body'"),
+        ("a.csv", "id,type\n\n1,text\n\n2,image", "no column 'text'; found 'id', 'type'"),
+        ("a.csv", "word\nfirst\ntext\nlast", "no column 'text'.*below rows"),
+        ("a.pkl", "anything", "not in a format that is read here"),
+        ("a.csv.gz", b"\x1f\x8b and no more", "cannot be unpacked"),
+        ("a.csv.gz", gzip.compress(b"text\n" + b"row\n" * 999, mtime=0)[:-9], "cannot be unpacked"),
         ("a.csv", "id,text\n1,one, two", "line 2: more cells"),
         ("a.csv", 'id,text\n1,"open\n2,next\n', "line 2: broken quotes"),
         ("a.csv", "text,text\na,b", "more than once"),
@@ -155,8 +180,112 @@ def test_a_data_set_gives_its_class_names(tmp_path):
         ("a.xlsx", "not a workbook", "not a readable .xlsx"),
         ("a.parquet", "not a table", "not a readable Parquet"),
     ],
-    ids=lambda value: value[:20],
+    ids=lambda value: str(value[:20]),
 )
 def test_faults_name_the_file_and_the_place(name, content, message, tmp_path):
     with pytest.raises(InputError, match=f"{re.escape(name)}.*{message}"):
         read(tmp_path / name, content)
+
+
+@pytest.mark.parametrize("first", ["Call, text, or email us today", "Call,text,or email"])
+def test_a_txt_file_is_lines_whatever_its_first_one_holds(first, tmp_path):
+    lines = [first, "The roof leaks", "Well, I never, said she"]
+    assert read(tmp_path / "comments.txt", "\n".join(lines)) == list(enumerate(lines))
+
+
+@pytest.mark.parametrize("separator", ",\t")
+def test_a_table_that_a_spreadsheet_saved_as_txt_is_read_and_announced(separator, tmp_path, caplog):
+    assert read(tmp_path / "rows.txt", table([("id", "text"), *ROWS], separator).encode("utf-16")) == ROWS
+    assert "is read as a table" in caplog.text
+
+
+@pytest.mark.parametrize("title", ["Export, by month", "Exported,2024-05-01\n", "Comments,\nMay,"])
+def test_titles_with_separators(title, tmp_path):
+    assert read(tmp_path / "rows.csv", f"{title}\nid,text\n1,a") == [("1", "a")]
+
+
+@pytest.mark.parametrize("separator", ",\t")
+def test_rows_that_a_stray_quote_swallows_are_told_of(separator, tmp_path, caplog):
+    read(tmp_path / "good.csv", table([("id", "text", "label"), ("1", "Two,\nlines", "a")], separator))
+    assert not caplog.text
+    read(tmp_path / "rows.csv", 'id,text,label\n1,"he said,a\n2,next,b\n3,six feet 2",a\n'.replace(",", separator))
+    assert re.search("from line 2, run over lines that look like rows", caplog.text)
+
+
+def test_swallowed_rows_may_hold_commas_and_an_essays_paragraphs_are_no_rows(tmp_path, caplog):
+    read(tmp_path / "good.csv", 'text,label\na,ok\n"One, two, three\nFour, five, six\nSeven, eight",ok\n')
+    assert not caplog.text
+    read(tmp_path / "rows.csv", 'text,label\na,ok\n"he said,ok\nwell, then,ok\nsix feet 2",ok\n')
+    assert "run over lines that look like rows" in caplog.text
+
+
+def test_only_a_line_that_names_the_text_column_repeats_the_header(tmp_path):
+    content = "text,rude,spam\na,rude,spam\n\ufeffText,rude,spam\nb,,\n"
+    assert read(tmp_path / "rows.csv", content) == [(0, "a"), (1, "b")]
+
+
+def test_a_title_as_wide_as_a_header_of_usual_names(tmp_path):
+    assert read(tmp_path / "rows.csv", "Exported,2024-01-01\ntext,label\na,ok") == [(0, "a")]
+
+
+def test_code_pages_that_tie_are_read_as_western(tmp_path):
+    assert read(tmp_path / "rows.csv", "text,label\nfeliz año,ok\n".encode("cp1252")) == [(0, "feliz año")]
+
+
+def test_a_guessed_encoding_is_announced_once_and_the_flag_wins(topic_model, tmp_path):
+    (path := tmp_path / "rows.csv").write_bytes("id,text\né,é".encode("cp850"))
+    assert run("predict", topic_model, path).err.count("by a guess. If that garbles its letters, give --encoding") == 1
+    assert not run("predict", topic_model, path, encoding="cp850", output=tmp_path / "out.jsonl").err.count(
+        "by a guess"
+    )
+    assert read_jsonl(tmp_path / "out.jsonl")[0]["id"] == "é"
+    assert "--encoding klingon is not known" in refused("predict", topic_model, path, encoding="klingon")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["train", "custom", "--output_dir=out", "--train_file"],
+        ["inspect"],
+        ["evaluate", "MODEL", "--output=out"],
+        ["calibrate", "MODEL", "--output=out"],
+        ["submit", "pan", "MODEL", "--output=out"],
+        ["score", "pan", "--pred=rows.csv", "--gold"],
+        ["augment", "--augment=aeda", "--output=out.csv"],
+        ["export", "MODEL", "--output=out", "--check_file"],
+    ],
+    ids=lambda command: command[0],
+)
+def test_every_command_that_reads_a_file_takes_an_encoding(command, pan_model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "rows.csv").write_text("text,label\naño,0", encoding="utf-8")
+    arguments = [pan_model if word == "MODEL" else word for word in command]
+    assert "are not ascii" in refused(*arguments, "rows.csv", encoding="ascii", sheet="any")
+
+
+def test_an_archive_of_several_files_names_them_and_one_from_a_mac_opens(tmp_path):
+    with ZipFile(path := tmp_path / "rows.zip", "w") as archive:
+        archive.writestr("folder/../train.csv", "id,text,label\n1,a,x")
+        archive.writestr("__MACOSX/._train.csv", b"\0\5")
+    assert read(path) == [("1", "a")]
+    with ZipFile(path, "a") as archive:
+        archive.writestr("test.csv", "id,text,label\n2,b,x")
+    with pytest.raises(InputError, match="holds 2 files .*'test.csv'"):
+        read(path)
+
+
+@pytest.mark.parametrize("name", ["rows.csv.gz", "rows.csv.bz2", "rows.zip", "rows.xlsx"])
+def test_an_archive_that_unpacks_past_the_limit_is_refused_in_little_memory(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(archives, "ALWAYS_ALLOWED", 16 << 20)
+    if name.endswith(("gz", "bz2")):
+        (tmp_path / name).write_bytes((gzip if name.endswith("gz") else bz2).compress(b"a\n" * (1 << 20)) * 80)
+    else:
+        with ZipFile(tmp_path / name, "w", ZIP_DEFLATED) as archive:
+            archive.writestr("rows.csv" if name.endswith("zip") else "[Content_Types].xml", b"a\n" * (10 << 20))
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="unpacks to over 1. MiB"):
+            read(tmp_path / name)
+        assert tracemalloc.get_traced_memory()[1] < 8 << 20
+    finally:
+        tracemalloc.stop()

@@ -77,8 +77,11 @@ def test_calibrating_leaves_out_the_seen_rows_and_gives_a_model_for_every_route(
     rows = write_jsonl(Path("mixed.jsonl"), seen + read_jsonl(Path("pan-test.jsonl")))
     run("calibrate", "pan", rows, output="recalibrated")
     predictions = predictions_of("recalibrated", expected["texts"])
-    # Frozen from the unseen rows alone. The search for a temperature stops at about 1e-5.
-    assert_holds(predictions, expected["recalibrated"], 1e-4)
+    # The release kept every temperature that it fitted, helpful or not, so its scores are no standard here.
+    run("calibrate", "pan", "pan-test.jsonl", output="from-unseen")
+    assert_holds(predictions, predictions_of("from-unseen", expected["texts"]), 1e-5)
+    figures = [json.loads(Path(own, "results/calibration.json").read_text()) for own in ("recalibrated", "from-unseen")]
+    assert figures[0]["calibration_error_before"] == pytest.approx(figures[1]["calibration_error_before"], abs=1e-5)
     assert_transformers_gives(workplace / "recalibrated", expected["texts"], predictions)
     refused("calibrate", "recalibrated", "seen.jsonl", output="from-seen-again")
 

@@ -2,6 +2,7 @@
 
 import inspect
 from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from transformers import (
     AutoModelForSequenceClassification,
     AutoTokenizer,
     DataCollatorWithPadding,
+    HfArgumentParser,
     Trainer,
     TrainerCallback,
     TrainingArguments,
@@ -282,3 +284,69 @@ def test_only_its_own_model_is_replaced_unasked(trainer_for, tmp_path):
 def test_faults(options, message, trainer_for):
     with pytest.raises(InputError, match=message):
         trainer_for(**options)
+
+
+def moved(trainer):
+    """The names of the parameters that one `train` changes."""
+    before = deepcopy(trainer.model.state_dict())
+    trainer.train()
+    return {name for name, own in trainer.model.state_dict().items() if not torch.equal(own, before[name])}
+
+
+def test_every_weight_trains_a_second_time_and_under_the_callers_optimizer(trainer_for, backbone):
+    trainer, wanted = trainer_for(), {"classifier.weight", "backbone.embeddings.word_embeddings.weight"}
+    assert moved(trainer) & moved(trainer) >= wanted
+    trainer = trainer_for("own")
+    trainer.optimizer = torch.optim.AdamW(trainer.model.parameters())
+    assert moved(trainer) >= wanted
+    model = AutoModel.from_pretrained(backbone("roberta"), dtype=torch.bfloat16)
+    trainer = trainer_for("other", model=model, optimizers=(torch.optim.AdamW(model.parameters()), None))
+    assert trainer.model.dtype == torch.float32
+    with pytest.raises(InputError, match="lacks the heads"):
+        trainer.train()
+
+
+def test_replaced_arguments_are_worked_out_anew(tmp_path):
+    args = DetectorArguments(tmp_path, eval_strategy=None, weight_decay=0.5)
+    new = replace(args, metric_for_best_model="loss", use_peft=True, eval_steps=5)
+    assert (new.greater_is_better, new.learning_rate, new.save_strategy, new.weight_decay) == (
+        False,
+        2e-4,
+        "steps",
+        0.5,
+    )
+    assert replace(new, eval_strategy="no").load_best_model_at_end is False
+    [parsed] = HfArgumentParser(DetectorArguments).parse_args_into_dataclasses(["--heads", "[]", "--eval_steps", "5"])
+    assert (parsed.heads, parsed.save_steps) == ("[]", 5)
+
+
+def test_a_setting_that_is_spent_cannot_change_in_silence(trainer_for):
+    trainer = trainer_for()
+    trainer.args.head_dropout = 0.5
+    with pytest.raises(InputError, match="'head_dropout' cannot change"):
+        trainer.train()
+
+
+def test_a_model_that_still_holds_adapters_is_neither_trained_nor_saved_as_plain(topic_model, trainer_for, tmp_path):
+    model = AutoModel.from_pretrained(topic_model, trust_remote_code=True)
+    trainer = trainer_for(model=model, use_peft=True)
+    trainer.train()
+    DetectorArguments()  # resets Accelerate's state
+    trainer.save_model()
+    with pytest.raises(InputError, match="holds adapters"):
+        trainer_for("again", model=model)
+    with pytest.raises(ValueError, match="holds adapters"):
+        model.save_pretrained(tmp_path / "plain")
+
+
+def test_an_edited_loss_does_not_pass_for_the_run_that_left_checkpoints(trainer_for):
+    def subclass(factor):
+        method = f"def compute_loss(*a, **k): factor = {factor}; return DetectorTrainer.compute_loss(*a, **k)"
+        source = f"class Own(DetectorTrainer):\n {method}"
+        exec(source, names := {"DetectorTrainer": DetectorTrainer})
+        return names["Own"]
+
+    trainer_for("out", subclass(1)).train()
+    trainer_for("out", subclass(1)).train()
+    with pytest.raises(InputError, match="other 'trainer code'"):
+        trainer_for("out", subclass(2)).train()

@@ -102,7 +102,7 @@ def test_harm_and_a_missing_record_are_told(topic_model, tmp_path, caplog):
         r"(?s)no record of its training rows.*was 1\.0000 before training, and is now 0\.[0-5]", caplog.text
     )
     calibrate(worse, topic_rows(30, 6), output=tmp_path / "calibrated")
-    assert "went on from one with no record" in caplog.text
+    assert "rows that it has no record of" in caplog.text
 
 
 def test_the_shared_tasks_go_on_with_their_own_heads(pan_model, exist_model, tmp_path):
@@ -135,3 +135,23 @@ def test_the_shared_tasks_go_on_with_their_own_heads(pan_model, exist_model, tmp
 def test_what_would_change_its_meaning_is_refused(options, message, topic_model, trainer_for):
     with pytest.raises(InputError, match=message):
         trainer_for(model=topic_model, **options)
+
+
+def test_rows_that_a_loaded_model_learnt_from_in_between_are_not_taken_for_unseen(
+    topic_model, trainer_for, tmp_path, caplog
+):
+    model = AutoModel.from_pretrained(topic_model, trust_remote_code=True)
+    trainer_for("first", model=model, train_dataset=(first := topic_rows(30, 11))).train()
+    second = trainer_for("second", model=model, train_dataset=topic_rows(30, 12))
+    second.train()
+    second.save_model()
+    calibrate(tmp_path / "second", first, output=tmp_path / "calibrated")
+    assert "rows that it has no record of" in caplog.text
+
+
+def test_a_detector_whose_folder_was_replaced_is_not_taken_for_the_new_one(backbone, tmp_path):
+    options = {"model_name_or_path": backbone("roberta"), "linear_probe": True, "output_dir": tmp_path / "out"}
+    first = train("custom", train_file=topic_rows(30), **options)
+    train("custom", train_file=topic_rows(30, 1), overwrite_output_dir=True, **options)
+    with pytest.raises(InputError, match="has changed since"):
+        calibrate(first, topic_rows(30, 2), output=tmp_path / "calibrated")
