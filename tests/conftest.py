@@ -81,9 +81,9 @@ def topic_model(tmp_path_factory, backbone):
     return folder / "model"
 
 
-@pytest.fixture
-def quick_runs(pan_model, monkeypatch):
-    """For tests of many runs: no t-SNE, no garbage collection, and nothing left for a forked child to import."""
+@pytest.fixture(autouse=True)
+def quick_runs(monkeypatch):
+    """Most of a tiny run would go on t-SNE and on collecting garbage. The session's models are made with both."""
     monkeypatch.setattr("sklearn.manifold.TSNE.fit_transform", lambda _tsne, points: points[:, :2])
     monkeypatch.setattr(gc, "collect", lambda *_: 0)
 

@@ -16,7 +16,7 @@ from tests.support.commands import refused, run
 from tests.support.kills import contents, die, in_child, kill_at, put, watched
 from tests.support.rows import pan_rows, write_jsonl
 
-pytestmark = pytest.mark.usefixtures("quick_runs")
+pytestmark = pytest.mark.usefixtures("pan_model")  # it leaves nothing for a forked child to import
 
 USERS = ("notes.txt", "results/table.csv", "checkpoint-best/weights.bin", ".writing/draft.md")
 SAME_BYTES = (".safetensors", ".onnx", ".data", ".jsonl", "config.json", ".npy")

@@ -17,8 +17,6 @@ from tests.support.commands import ROOT, refused, run
 from tests.support.kills import contents, in_child, put
 from tests.support.rows import pan_rows, read_json, write_jsonl
 
-pytestmark = pytest.mark.usefixtures("quick_runs")
-
 FLAG = {"overwrite_output_dir": True}
 
 

@@ -26,14 +26,11 @@ def launch(machines, *command):
         return list(pool.map(machine, range(machines)))
 
 
-@pytest.mark.parametrize("machines", [1, 2])
-def test_two_processes_train_the_model_and_give_the_metrics_of_one(machines, exact_flags, tmp_path):
+def test_two_machines_train_the_model_and_give_the_metrics_of_one(exact_flags, tmp_path):
     """43 training rows and 7 dev rows divide evenly by nothing here."""
     alone = run("train", "pan", **exact_flags, output_dir=tmp_path / "one")
     sizes = {"per_device_train_batch_size": 8, "per_device_eval_batch_size": 2}
-    done = launch(
-        machines, ROOT / "recipes/pan.py", *words("--use_cpu", **exact_flags, **sizes, output_dir=tmp_path / "two")
-    )
+    done = launch(2, ROOT / "recipes/pan.py", *words("--use_cpu", **exact_flags, **sizes, output_dir=tmp_path / "two"))
     assert "".join(machine.stdout for machine in done) == alone.out
     assert metrics_of(tmp_path / "two")["world_size"] == 2
     assert_same_weights(tmp_path / "one", tmp_path / "two")

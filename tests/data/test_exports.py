@@ -283,3 +283,9 @@ def test_a_table_that_only_resembles_an_export_keeps_its_labels(others, tmp_path
 def test_several_answers_from_one_annotator_are_announced(tmp_path):
     rows = [*notes("a", "b", annotator="ann"), *notes("b", "b", annotator="ann")]
     assert "on 1 texts one annotator has several" in inspected(write_csv(tmp_path / "rows.csv", rows))["warnings"][1]
+
+
+def test_prodigys_question_may_be_spelled_in_two_ways(tmp_path):
+    rows = notes("RUDE", " rude", "RUDE")
+    rows = [row | {"answer": answer} for row, answer in zip(rows, ("accept", "reject", "reject"), strict=True)]
+    assert targets(write_jsonl(tmp_path / "rows.jsonl", rows)) == {"label": [{"RUDE": 1}, *[{"not RUDE": 1}] * 2]}

@@ -186,3 +186,9 @@ def test_inspect_takes_a_config_and_needs_neither_torch_nor_transformers(tmp_pat
         )
         + "\n"
     )
+
+
+@pytest.mark.parametrize("other", ["café.", "cafe\u0301", "\uff43afé"])
+def test_classes_that_look_alike_are_told_of(other, tmp_path):
+    [warning] = inspected(write_csv(tmp_path / "rows.csv", rows_of(["café", other, "bar"] * 4)))["warnings"]
+    assert "If they are one, spell them alike" in warning

@@ -1,7 +1,7 @@
 """Files with a row for each annotator's answer, gathered into one row for each text."""
 
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -21,7 +21,11 @@ ITEMS = ("HITId", "_unit_id", "item_id", "task_id", "ASSIGNMENT:task_id")
 
 def label_columns_of(rows: Sequence[Row], text_column: str) -> list[str]:
     """Those that an export names itself, or else `label`."""
-    questions = list(dict.fromkeys(name for row in rows for name in row.questions))
+    spellings = Counter(name for row in rows for name in row.questions)
+    alike = defaultdict(list)
+    for name in spellings:
+        alike[fold_column(name)].append(name)
+    questions = [max(names, key=spellings.__getitem__) for names in alike.values()]
     if rows[0].export == PRODIGY:
         # Each question is a head of its own, unless there is one alone, or no answer was a no.
         has_no = any(row.values.get("answer") == "reject" and row.questions for row in rows)
@@ -73,7 +77,9 @@ def gather_votes(texts: Sequence[Text], columns: Sequence[str], tell: bool = Tru
     by_item = defaultdict(list)
     for number, item in enumerate(texts):
         is_alone = _is_task(first) or (annotator is None and first.export != PRODIGY)
-        by_item[number if is_alone else (item.text, str(item.id if ids_repeat else item.row.get(*ITEMS)))].append(item)
+        by_item[
+            number if is_alone else (" ".join(item.text.split()), str(item.id if ids_repeat else item.row.get(*ITEMS)))
+        ].append(item)
     if tell and len(by_item) < len(texts):
         message = "%s: its %d rows are annotators' answers%s, and are read as votes on %d texts."
         logger.warning(message, first.source, len(texts), f" (see {annotator!r})" * bool(annotator), len(by_item))

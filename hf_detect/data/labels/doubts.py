@@ -2,7 +2,8 @@
 
 import logging
 import re
-from collections import Counter
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from ...errors import listed
@@ -38,6 +39,14 @@ def warn_of_doubtful_classes(spec: HeadSpec, classes: Sequence[str]) -> None:
         joiner, joined = found
         message = "Classes of %r look like combinations (%s), and are learnt as unrelated classes. %s For tags, set %s."
         logger.warning(message, spec.column, listed(joined, 3), keep, setting(spec, f'separator: "{joiner}"'))
+
+
+def warn_of_like_spellings(spec: HeadSpec, classes: Sequence[str]) -> None:
+    alike = defaultdict(list)
+    for name in classes:
+        alike[fold(unicodedata.normalize("NFKC", name)).rstrip(".")].append(name)
+    for names in (names for names in alike.values() if len(names) > 1):
+        logger.warning("%r has %s as different classes. If they are one, spell them alike.", spec.column, listed(names))
 
 
 def _combinations(classes: Sequence[str]) -> tuple[str, list[str]] | None:

@@ -14,7 +14,7 @@ from ...model.single_label import SingleLabelHead
 from ...model.stored_heads import head_to_dict
 from ..io.exports import DOCCANO, PRODIGY
 from ..io.rows import Row, fold, fold_column
-from .doubts import warn_of_doubtful_classes
+from .doubts import warn_of_doubtful_classes, warn_of_like_spellings
 from .readings import read_column, setting
 from .shares import number_in
 from .specs import HeadSpec, plain_spec
@@ -78,6 +78,7 @@ def understand_column(
     if several and rows[0].export == DOCCANO and spec.empty is None and (empty := sum(not any(own) for own in written)):
         message = "%d rows have no tag in %r, and are learnt so. If nobody has labelled them yet, set %s."
         logger.warning(message, empty, spec.column, setting(spec, "empty: unlabelled"))
+    warn_of_like_spellings(spec, head.classes)
     if not several and not column.shares:
         warn_of_doubtful_classes(spec, head.classes)
     return replace(head, negative_label=_negative_label(head, spec, is_main=not earlier)), column
