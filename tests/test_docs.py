@@ -88,6 +88,8 @@ def workplace(tmp_path, backbone, monkeypatch):
         write_json(tmp_path / f"{name.replace('held-out', 'test')}.json", exist_items(12, seed))
     for name in ("test", "gold"):
         write_jsonl(tmp_path / f"{name}.jsonl", [row | {"id": 90 - key} for key, row in enumerate(pan_rows(7, 5))])
+    (tmp_path / "essays").mkdir()
+    (tmp_path / "essays/first.md").write_text(pan_rows(1)[0]["text"])
     for name in ("rows", "new"):
         write_csv(tmp_path / f"{name}.csv", pan_rows(28))
     labels = [(["NO"] * 2, "", "sport"), (["YES"] * 2, "women", "sport|news"), (["YES", "NO", "YES"], "men", "news")]

@@ -74,7 +74,7 @@ def build_parser() -> argparse.ArgumentParser:
         _add_settings(inspect, group, given_only=True)
 
     predict = command("predict", "Answer every row of a file.")
-    add_model(predict, "The texts")
+    add_model(predict, "The texts: a file of rows; a folder or zip of documents; or one or several documents")
     predict.add_argument(
         "--output",
         type=Path,
@@ -82,6 +82,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     predict.add_argument("--text_column")
     predict.add_argument("--id_column")
+    predict.add_argument("--as_document", action="store_true", help="Read a .txt file whole, and not line by line.")
     predict.add_argument("--windows", action="store_true", help="Add each window's character range and scores.")
 
     submit = command("submit", "Write a shared task's official submission.")

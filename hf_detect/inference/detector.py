@@ -10,13 +10,16 @@ import numpy as np
 import torch
 
 from ..data.io.memory import is_row_of_frame, is_table, plain_cell
-from ..data.io.reader import Data, open_source
-from ..data.io.rows import is_blank
+from ..data.io.reader import Data, Text, open_source
+from ..data.io.rows import Row, is_blank
 from ..errors import InputError
 from ..model.answers import Prediction
 from ..model.texts import buffers
 from .ensemble import load_models
+from .predict_file import answer_of_row
 from .scorer import Scorer
+
+NO_ROW = Row("the texts", "", {})
 
 
 def _as_text(value: object) -> str:
@@ -56,14 +59,13 @@ class Detector:
         """One `{"id", "heads", "flags"}` for each text, in order. Without an id column, the id is its position, from 0.
 
         Args:
-            texts: One text, several, a DataFrame, a Dataset, a list of dicts, or a file as a `Path`.
+            texts: One text, several, a DataFrame, a Dataset, a list of dicts, or a file or folder as a `Path`.
             windows: Add each window's character range and scores, under `"windows"`.
             text_column: By default the column that the model was trained on, or `text`.
         """
         predictions: list[Prediction] = []
-        for ids, buffer in self._buffers(texts, text_column, id_column):
-            answers = zip(ids, self._scorer.predict(buffer, windows), strict=True)
-            predictions += [{"id": key, **answer} for key, answer in answers]
+        for items, buffer in self._buffers(texts, text_column, id_column):
+            predictions += map(answer_of_row, items, self._scorer.predict(buffer, windows))
         return predictions
 
     def embed(self, texts: str | Iterable[str | None] | Data, *, text_column: str | None = None) -> np.ndarray:
@@ -77,10 +79,10 @@ class Detector:
         )
 
     def _buffers(self, data: Any, text_column: str | None, id_column: str | None) -> Iterator[tuple[Any, Any]]:
-        for buffer in buffers(self._ids_and_texts(data, text_column, id_column), lambda pair: pair[1]):
-            yield [key for key, _ in buffer], [text for _, text in buffer]
+        for buffer in buffers(self._texts(data, text_column, id_column), lambda item: item.text):
+            yield buffer, [item.text for item in buffer]
 
-    def _ids_and_texts(self, data: Any, text_column: str | None, id_column: str | None) -> Iterator[tuple[Any, str]]:
+    def _texts(self, data: Any, text_column: str | None, id_column: str | None) -> Iterator[Text]:
         if is_row_of_frame(data, [text_column or "text", *self._scorer.text_columns]):
             data = [data.to_dict()]
         if not isinstance(data, PathLike) and not is_table(data):
@@ -90,11 +92,10 @@ class Detector:
             if not any(isinstance(item, Mapping) for item in first):
                 if first and (text_column or id_column):
                     raise InputError("These are texts, which have no columns. To read a file, give it as a Path.")
-                yield from enumerate(map(_as_text, data))
+                yield from (Text(number, _as_text(text), NO_ROW) for number, text in enumerate(data))
                 return
         with open_source(data) as source:
-            for item in source.texts([text_column] if text_column else self._scorer.text_columns, id_column):
-                yield item.id, item.text
+            yield from source.texts([text_column] if text_column else self._scorer.text_columns, id_column)
 
 
 def scorer_of(model: Detector | str | Path | Sequence[str | Path], dtype: str = "auto") -> Scorer:

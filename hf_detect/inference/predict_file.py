@@ -29,6 +29,11 @@ Answered = tuple[list[Text], list[Prediction]]
 Show = Callable[[list[Text], list[Prediction]], None]
 
 
+def answer_of_row(item: Text, prediction: Prediction) -> Prediction:
+    faults = [] if item.row.fault is None else ["unreadable", item.row.fault]
+    return {"id": item.id, **prediction, "flags": [*prediction["flags"], *faults]}
+
+
 def print_json_lines(_texts: list[Text], predictions: list[Prediction]) -> None:
     print("\n".join(map(json.dumps, predictions)), flush=True)
 
@@ -43,7 +48,7 @@ class _Survey:
 
     def _note(self, item: Text) -> Any:
         self.rows += 1
-        self._digest.update(json.dumps([item.id, item.text]).encode())
+        self._digest.update(json.dumps([item.id, item.text, *filter(None, [item.row.fault])]).encode())
         return item.id
 
 
@@ -68,7 +73,7 @@ def _predict(
             for buffer, predictions in zip(turn, answers, strict=False):
                 yield (
                     buffer,
-                    [{"id": item.id, **prediction} for item, prediction in zip(buffer, predictions, strict=True)],
+                    list(map(answer_of_row, buffer, predictions)),
                 )
                 progress.update(len(buffer))
     processes.part()

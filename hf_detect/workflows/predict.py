@@ -1,5 +1,6 @@
 """`hf-detect predict`: checks that come before any model is loaded, and then the work."""
 
+import logging
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -7,9 +8,11 @@ from typing import Any
 
 from ..claims import output_file
 from ..data.io.outputs import check_format
-from ..data.io.reader import open_source, read_as
+from ..data.io.reader import open_documents, open_source, read_as
 from ..inference.journal import check_journal
 from ..process_state import is_main_process
+
+logger = logging.getLogger(__name__)
 
 
 def predict(
@@ -19,19 +22,28 @@ def predict(
     text_column: str | None,
     id_column: str | None,
     windows: bool,
+    as_document: bool,
     dtype: str,
     encoding: str | None,
     sheet: str | None,
     show: Callable[..., Any] | None,
 ) -> None:
     """Without `output`, predictions are printed: as JSON Lines, or by what `show` returns for the heads."""
+    # A model is a folder or a name, so the files among them are further documents.
+    files = [*(name for name in model[1:] if Path(name).expanduser().is_file()), file]
+    model = [name for name in model if name not in files[:-1]]
     if output is not None:
         check_format(output)
     with ExitStack() as held:
         if output is not None and is_main_process():
-            held.enter_context(output_file(output, [file]))
-            check_journal(output, [file])
-        source = held.enter_context(open_source(read_as(file, encoding, sheet)))
+            held.enter_context(output_file(output, files))
+            check_journal(output, files)
+        if as_document and not Path(file).expanduser().is_dir() or len(files) > 1:
+            source = held.enter_context(open_documents(files, encoding))
+        else:
+            source = held.enter_context(open_source(read_as(file, encoding, sheet)))
+            if file.lower().endswith(".txt"):
+                logger.warning("%s is read line by line. If it is one document, give --as_document.", file)
         from ..inference.ensemble import load_models
         from ..inference.predict_file import predict_file, print_json_lines
         from ..inference.processes import Processes

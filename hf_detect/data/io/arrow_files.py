@@ -62,4 +62,6 @@ def saved_dataset_files(folder: Path, source: str) -> list[Path]:
     except InputError:
         raise
     except (OSError, ValueError, LookupError, TypeError):
-        raise InputError(f"{source} is a folder, and no saved Dataset. Give the path of a file.") from None
+        raise InputError(
+            f"{source} is a folder, but neither of documents nor a saved Dataset. Give the path of a file."
+        ) from None

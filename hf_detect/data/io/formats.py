@@ -19,7 +19,7 @@ ARROW_MAGIC = {b"PAR1": "Parquet", b"ARROW1": "Arrow", b"\xff\xff\xff\xff": "Arr
 # Pickles run code as they load, and the others would be taken for lines of text.
 UNREAD_SUFFIXES = (
     *(".pkl", ".pickle", ".h5", ".hdf5", ".dta", ".sav", ".db", ".sqlite", ".npy"),
-    *(".ods", ".docx", ".html", ".htm", ".xml", ".rtf", ".7z", ".rar"),
+    *(".ods", ".docx", ".odt", ".html", ".htm", ".xml", ".rtf", ".7z", ".rar"),
 )
 UNREAD_MAGIC = (b"\xd0\xcf\x11\xe0", b"%PDF", b"SQLite format 3\0", b"\x80\x04\x95", b"\x80\x05\x95", b"\x89HDF")
 

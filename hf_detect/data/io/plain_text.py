@@ -36,8 +36,12 @@ def is_table(file: TextFile, columns: Sequence[str], is_named_text: bool) -> boo
     return True
 
 
+def is_fast_text(file: TextFile) -> bool:
+    return any(line.lstrip('"').startswith("__label__") for line in islice(file.lines(), HEADER_WITHIN))
+
+
 def read_lines(file: TextFile) -> Iterator[Row]:
-    if any(line.lstrip('"').startswith("__label__") for line in islice(file.lines(), HEADER_WITHIN)):
+    if is_fast_text(file):
         return _read_fast_text(file)
     lines = enumerate(file.lines(), 1)
     return (Row(file.name, f"line {number}", {"text": line.rstrip("\r\n")}) for number, line in lines)

@@ -1,23 +1,26 @@
-"""The one reader behind every command: from a file or a table in memory, to rows and their texts."""
+"""The one reader behind every command: from a file, documents or a table in memory, to rows and their texts."""
 
 import shutil
 import sys
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from ...errors import InputError, first_line
+from ...errors import InputError, first_line, listed
 from ...model.texts import MAX_TEXT_LENGTH
 from .archives import is_archive, unpack_archive
+from .documents import TABLE_SUFFIXES, Documents, are_documents, files_under, is_document
 from .exports import plain_rows, rows_of_annotators
 from .formats import RowFile
 from .memory import dataset_rows, memory_rows
+from .plain_text import is_fast_text
 from .rows import Row, is_blank
+from .text_files import TextFile
 
 HUB_PREFIX = "hub:"
 NAME_TEXT_COLUMN = "Rename the column that holds the texts, or name it with --text_column."
@@ -92,6 +95,14 @@ class FileSource(Source):
         return rows_of_annotators(self.name, {file.name: file.rows(columns, fix) for file in self._files})
 
 
+class DocumentSource(Source):
+    def __init__(self, documents: Documents) -> None:
+        self.name, self._documents = documents.source, documents
+
+    def rows(self, columns: Sequence[str], fix: str = NAME_TEXT_COLUMN) -> Iterator[Row]:
+        return self._documents.rows(columns[0])
+
+
 class MemorySource(Source):
     """A table in memory. An iterator of rows can be read only once."""
 
@@ -132,6 +143,33 @@ def _id_of(row: Row, column: str) -> Any:
     return value if value is None or isinstance(value, str | int | float) else str(value)
 
 
+def _files_of(path: Path, name: str, scratch: Callable[[], Path]) -> tuple[dict[str, Path], bool]:
+    """Each by its name, and whether they are documents, where otherwise they hold rows."""
+    if path.is_dir():
+        return (files, True) if are_documents(files := files_under(path)) else ({name: path}, False)
+    if is_document(path.name):
+        return {str(path): path}, True
+    if not is_archive(path):
+        return {name: path}, False
+    files = unpack_archive(path, name, scratch())
+    if not are_documents(files) or any(map(is_document, files)):
+        return files, are_documents(files)
+    # One .txt file stays a file of lines, and doccano zips such a file for each annotator.
+    texts = (TextFile(own, name, "latin-1") for own in files.values() if own.suffix.lower() == ".txt")
+    return files, len(files) > 1 and not any(map(is_fast_text, texts))
+
+
+@contextmanager
+def open_documents(locations: Sequence[str], encoding: str | None) -> Iterator[Source]:
+    """Files that are one document each, .txt files too."""
+    files = {str(path): path for path in (Path(location).expanduser() for location in locations)}
+    for name, path in files.items():
+        if not path.is_file() or path.suffix.lower() in TABLE_SUFFIXES:
+            raise InputError(f"{name} is not a document's file. Give a table, a folder or an archive on its own.")
+    with tempfile.TemporaryDirectory() as folder:
+        yield DocumentSource(Documents(listed(files, 3), files, Path(folder, "texts"), encoding))
+
+
 @contextmanager
 def open_source(data: Data, name: str = "the data") -> Iterator[Source]:
     """Messages call a table in memory by `name`. Standard input and archives are kept in temporary files meanwhile."""
@@ -154,7 +192,10 @@ def open_source(data: Data, name: str = "the data") -> Iterator[Source]:
                 shutil.copyfileobj(sys.stdin.buffer, copy)
         if not path.is_file() and not path.is_dir():
             raise InputError(f"{name} does not exist. Give the path of a file.")
-        paths = unpack_archive(path, name, scratch()) if path.is_file() and is_archive(path) else {name: path}
+        paths, holds_documents = _files_of(path, name, scratch)
+        if holds_documents:
+            yield DocumentSource(Documents(name, paths, scratch() / "texts", file.encoding))
+            return
         names = [name] if len(paths) == 1 else [f"{name}/{member}" for member in paths]
         files = (
             RowFile(own, shown, file.encoding, file.sheet) for own, shown in zip(paths.values(), names, strict=True)

@@ -71,6 +71,7 @@ class Row:
         export: The tool whose layout the row had.
         questions: The columns that this layout shows to hold labels.
         voters: How many annotators' answers the row stands for. None do where it was skipped.
+        fault: Why a document could not be read, as the flag of its prediction.
     """
 
     source: str
@@ -80,6 +81,7 @@ class Row:
     export: str | None = None
     questions: tuple[str, ...] = ()
     voters: int = 1
+    fault: str | None = None
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.source}, {self.place}: {problem}")

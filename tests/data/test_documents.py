@@ -1,0 +1,112 @@
+"""Folders, archives and files of documents. The texts are model-written."""
+
+import json
+import sys
+
+import pytest
+
+from hf_detect import Detector, evaluate
+from hf_detect.data.io.reader import read_texts
+from tests.support.commands import refused, run
+from tests.support.documents import write_docx, write_odt, write_pdf, write_zip
+from tests.support.reading import targets
+from tests.support.rows import topic_rows
+
+ESSAY = "A well-known orchard stands by the river. Its well-known apples ripen in September, all 300 trees."
+PASSWORD = f"/ID [<00> <00>] /Encrypt <</Filter /Standard /V 1 /R 2 /P -1 /O <{'11' * 32}> /U <{'22' * 32}>>>"
+
+
+def runs(*texts):
+    return "".join(f'<w:r><w:t xml:space="preserve">{text}</w:t></w:r>' for text in texts)
+
+
+def words_of(data):
+    return {item.id: " ".join(item.text.split()) for item in read_texts(data, ["text"])}
+
+
+def predictions(*arguments, **flags):
+    return [json.loads(line) for line in run("predict", *arguments, **flags).out.splitlines()]
+
+
+@pytest.fixture
+def essays(tmp_path):
+    """One essay in each format, with what each adds that is not the essay."""
+    (folder := tmp_path / "essays").mkdir()
+    first, second = ESSAY.split(" Its ")
+    (folder / "a.txt").write_text(f"{first}\r\n\r\nIts {second}", encoding="utf-16")
+    (folder / "b.MD").write_text(f"# {first}\n\n**It**s [{second}](https://example.org)")
+    head = "<head><title>Essay</title><style>p {color: red}</style></head>"
+    (folder / "c.html").write_text(
+        f"<html>{head}<div title=header>1</div><p>{first}<br><b>It</b>s {second}<script>alert(1)</script></html>"
+    )
+    changes = f"<w:del><w:r><w:delText>gone</w:delText></w:r></w:del><w:ins>{runs('s ', second)}</w:ins>"
+    write_docx(folder / "d.docx", f"<w:p>{runs(first)}<w:r><w:br/></w:r>{runs('It')}{changes}</w:p>")
+    remark = "<office:annotation><text:p>See me</text:p></office:annotation>"
+    write_odt(folder / "e.odt", first, f"<text:span>It</text:span>s{remark}<text:s/>{second}")
+    pages = [
+        ["A well-known or-", "chard stands by the river. Its well-"],
+        ["known apples ripen in September, all", "300 trees."],
+    ]
+    write_pdf(folder / "f.pdf", *(["Essay by A. Student", *own, f"Page {n} of 2"] for n, own in enumerate(pages, 1)))
+    return folder
+
+
+def test_every_format_gives_the_essay_and_the_same_answer(essays, topic_model):
+    (essays / ".DS_Store").write_bytes(b"\0")
+    (essays / "~$d.docx").write_bytes(b"\0")
+    assert words_of(essays) == dict.fromkeys(["a.txt", "b.MD", "c.html", "d.docx", "e.odt", "f.pdf"], ESSAY)
+    [alone] = (detector := Detector.from_pretrained(topic_model)).predict(ESSAY)
+    for answer in detector.predict(essays):
+        assert answer["heads"]["label"]["scores"] == pytest.approx(alone["heads"]["label"]["scores"], abs=1e-5)
+
+
+def test_a_zip_and_several_files_are_documents_too(essays, topic_model, tmp_path):
+    members = {f"term 1/{path.name}": path.read_bytes() for path in essays.iterdir()}
+    assert words_of(write_zip(tmp_path / "all.zip", members)) == dict.fromkeys(members, ESSAY)
+    assert words_of(write_zip(tmp_path / "two.zip", {"a.txt": "x\ny", "b.txt": "z"})) == {"a.txt": "x y", "b.txt": "z"}
+    files = [str(essays / name) for name in ("a.txt", "f.pdf")]
+    assert [answer["id"] for answer in predictions(topic_model, *files)] == files
+    assert len(predictions(topic_model, essays / "d.docx")) == 1
+
+
+def test_a_lone_txt_file_is_lines_and_names_the_flag_that_reads_it_whole(essays, topic_model):
+    done = run("predict", topic_model, essays / "a.txt")
+    assert (len(done.out.splitlines()), "--as_document" in done.err) == (3, True)
+    assert len(predictions(topic_model, essays / "a.txt", "--as_document")) == 1
+
+
+def test_what_cannot_be_read_gets_its_row_and_its_reason(topic_model, tmp_path):
+    (tmp_path / "good.txt").write_text(ESSAY)
+    (tmp_path / "broken.docx").write_text("no zip")
+    (tmp_path / "broken.pdf").write_text("%PDF-1.4 cut short")
+    (tmp_path / "broken.txt").symlink_to(tmp_path / "nowhere")
+    (tmp_path / "unsupported.pages").write_text("other")
+    (tmp_path / "locked.docx").write_bytes(b"\xd0\xcf\x11\xe0")
+    (tmp_path / "roster.csv").write_text("name\nA")
+    write_pdf(tmp_path / "locked.pdf", [ESSAY], trailer=PASSWORD)
+    write_pdf(tmp_path / "scanned.pdf", None, None, ["A typed cover"])
+    write_pdf(tmp_path / "too_large.pdf", *[["a"]] * 2001)
+    write_docx(tmp_path / "too_large.docx", " " * (33 << 20))
+    done = run("predict", topic_model, tmp_path)
+    answers = {answer["id"]: answer for answer in map(json.loads, done.out.splitlines())}
+    assert answers.pop("good.txt")["heads"]["label"]["scores"]
+    assert len(answers) == 9
+    for name, answer in answers.items():
+        assert answer["flags"] == ["empty", "unreadable", name.split(".")[0]]
+        assert answer["heads"]["label"] == {"label": None, "scores": {}}
+        assert f"{name} cannot be read" in done.err
+    assert "tables are not read: 'roster.csv'" in done.err
+
+
+@pytest.mark.parametrize("wrapper", ["", "all/"])
+def test_a_folder_for_each_class_gives_the_labels(wrapper, topic_model, tmp_path):
+    rows = sorted(topic_rows(12, seed=5), key=lambda row: row["label"])
+    members = {f"{wrapper}{row['label']}/2025/{number:02}.txt": row["text"] for number, row in enumerate(rows)}
+    archive = write_zip(tmp_path / "rows.zip", members)
+    assert targets(archive)["label"] == [{row["label"]: 1} for row in rows]
+    assert evaluate(topic_model, archive)["macro_f1"] == evaluate(topic_model, rows)["macro_f1"]
+
+
+def test_a_missing_library_names_the_extra(essays, topic_model, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pypdfium2", None)
+    assert 'pip install ".[documents]"' in refused("predict", topic_model, essays)
