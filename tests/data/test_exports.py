@@ -286,6 +286,6 @@ def test_several_answers_from_one_annotator_are_announced(tmp_path):
 
 
 def test_prodigys_question_may_be_spelled_in_two_ways(tmp_path):
-    rows = notes("RUDE", " rude", "RUDE")
-    rows = [row | {"answer": answer} for row, answer in zip(rows, ("accept", "reject", "reject"), strict=True)]
-    assert targets(write_jsonl(tmp_path / "rows.jsonl", rows)) == {"label": [{"RUDE": 1}, *[{"not RUDE": 1}] * 2]}
+    rows = notes("RUDE", " rude", "RUDE", "RUDE")
+    rows = [row | {"answer": answer} for row, answer in zip(rows, ("accept", *["reject"] * 3), strict=True)]
+    assert targets(write_jsonl(tmp_path / "rows.jsonl", rows)) == {"label": [{"RUDE": 1}, *[{"not RUDE": 1}] * 3]}
