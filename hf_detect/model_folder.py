@@ -26,7 +26,7 @@ MODEL_FILES = ("README.md", "config.json", *TOKENIZER_FILES, *CODE_FILES, *WEIGH
 FIGURES = (METRICS_FILE.as_posix(), "results/report.html")
 RESULT_FILES = (*FIGURES, SEEN_RECORD.as_posix(), CALIBRATION_FILE.as_posix(), "results/export.json")
 FINISHED_FILES = (*MODEL_FILES, ENSEMBLE_FILE, *RESULT_FILES)
-# What `--test_file` writes, by task.
+# What `--test_file` writes for the tasks whose folders may have no ledger.
 ANSWERS = {
     "pan": ("results/submission.jsonl",),
     "exist": ("results/exist2025_hfdetect/task1_[123]_????_hfdetect_1",),

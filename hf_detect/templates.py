@@ -1,6 +1,7 @@
 """Filling the package's Jinja templates. Those named *.html.jinja escape all that they are given."""
 
 import re
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -27,6 +28,10 @@ def _environment() -> Environment:
     )
     environment.filters.update(percent=_percent, md=markdown_text)
     return environment
+
+
+def stream(template: str, **values: Any) -> Iterator[str]:
+    return _environment().get_template(template).generate(**values)
 
 
 def render(template: str, **values: Any) -> str:

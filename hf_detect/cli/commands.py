@@ -4,6 +4,7 @@ import json
 import sys
 from argparse import Namespace
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 from ..data.io.reader import Data, read_as
@@ -14,6 +15,7 @@ from ..serving.limits import Limits
 from ..tasks.exist import scoring as exist_scoring
 from ..tasks.exist import task as exist
 from ..tasks.pan import task as pan
+from ..training.task import task_named
 from .terminal import Figures, headline, prediction_table, show_text
 
 
@@ -39,16 +41,23 @@ def inspect(options: Namespace) -> Figures:
 def predict(options: Namespace) -> Figures:
     from ..workflows.predict import predict
 
-    # A table has no room for windows.
-    predict(**_keywords(options), show=prediction_table if sys.stdout.isatty() and not options.windows else None)
+    # A table has no room for windows or sentences.
+    is_table = sys.stdout.isatty() and not (options.windows or options.spans)
+    predict(**_keywords(options), show=prediction_table if is_table else None)
     return None
 
 
 def submit(options: Namespace) -> Figures:
-    from ..workflows.submit import submit_exist, submit_pan
+    from ..workflows.submit import submit_exist, submit_file
 
-    if options.task_name == "pan":
-        submit_pan(options.model, _file(options, options.file), options.output, options.dtype)
+    if options.output is None:  # as organisers call a system: PROGRAM dataset.jsonl output-folder
+        if len(options.model) < 2 or not Path(options.model[-1]).is_file() or Path(options.file).is_file():
+            raise InputError("Give --output, or a folder after the test file.")
+        options.output, options.file = Path(options.file), options.model.pop()
+        options.output.mkdir(parents=True, exist_ok=True)
+    if options.task_name != "exist":
+        task = task_named(options.task_name)()
+        submit_file(task, options.model, _file(options, options.file), options.output, options.dtype)
     else:
         submit_exist(
             options.model,
@@ -68,13 +77,14 @@ def score(options: Namespace) -> Figures:
             _file(options, options.gold), _file(options, options.pred), options.task, options.allow_missing
         )
     if options.allow_missing or options.task:
-        raise InputError("--allow_missing and --task are for EXIST. PAN needs an answer for every row.")
-    return pan.score(_file(options, options.gold), _file(options, options.pred))
+        raise InputError("--allow_missing and --task are for EXIST. Leave them out.")
+    return task_named(options.task_name)().score(_file(options, options.gold), _file(options, options.pred))
 
 
 def evaluate(options: Namespace) -> Figures:
     from ..workflows.evaluate import evaluate
 
+    options.attacks = () if options.attacks is None else options.attacks or "all"
     return headline(evaluate(**_keywords(options)))
 
 

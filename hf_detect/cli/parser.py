@@ -5,6 +5,7 @@ import dataclasses
 from pathlib import Path
 from typing import get_args, get_type_hints
 
+from ..generation.attacks import ATTACKS
 from ..generation.augmentation.options import AugmentationOptions
 from ..serving.limits import Limits
 from ..tasks.exist import files as exist_files
@@ -78,23 +79,29 @@ def build_parser() -> argparse.ArgumentParser:
     predict.add_argument(
         "--output",
         type=Path,
-        help="A .jsonl, .csv or .parquet file; by default a table on a terminal, and JSON Lines to a pipe.",
+        help="A .jsonl, .csv or .parquet file, or an .html report. By default a table, or JSON Lines to a pipe.",
     )
     predict.add_argument("--text_column")
     predict.add_argument("--id_column")
     predict.add_argument("--as_document", action="store_true", help="Read a .txt file whole, and not line by line.")
     predict.add_argument("--windows", action="store_true", help="Add each window's character range and scores.")
+    predict.add_argument("--spans", action="store_true", help="Add each sentence's score, and the marked share.")
 
     submit = command("submit", "Write a shared task's official submission.")
-    submit.add_argument("task_name", choices=["pan", "exist"])
+    shared_tasks = [*(name for name, task in TASKS.items() if task.has_submission), "exist"]
+    submit.add_argument("task_name", choices=shared_tasks)
     add_model(submit, "The official test file")
-    submit.add_argument("--output", type=Path, required=True, help="PAN: the file. EXIST: where its folder goes.")
+    submit.add_argument(
+        "--output",
+        type=Path,
+        help="pan: the file. machine: the file or its folder. exist: where its folder goes. Or put a folder last.",
+    )
     submit.add_argument("--team", default=exist_files.DEFAULT_TEAM, help="EXIST: the team's name.")
     submit.add_argument("--run", type=int, default=1, help="EXIST: 1, 2 or 3.")
     submit.add_argument("--task1_1_model", help="EXIST: the model that says NO for a three-class 1.2 model.")
 
     score = command("score", "Score a submission by the official metrics.")
-    score.add_argument("task_name", choices=["pan", "exist"])
+    score.add_argument("task_name", choices=shared_tasks)
     score.add_argument("--gold", required=True)
     score.add_argument("--pred", required=True)
     score.add_argument("--task", choices=list(exist_files.SUBTASKS), help="EXIST: the subtask, if the files hide it.")
@@ -105,6 +112,9 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate = command("evaluate", "Write metrics.json and report.html for labelled rows.")
     add_labelled(evaluate, "The folder for both files.")
     evaluate.add_argument("--slice_by", nargs="+", default=[], metavar="COLUMN")
+    evaluate.add_argument(
+        "--attacks", nargs="*", metavar="NAME", help=f"Also judge disguised texts: {' '.join(ATTACKS)}. By default all."
+    )
 
     calibrate = command("calibrate", "Fit temperatures and thresholds on rows that training never saw.")
     add_labelled(calibrate, "A new folder for the calibrated model.", several=False)

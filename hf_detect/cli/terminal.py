@@ -15,8 +15,13 @@ from ..progress import printable, tell
 
 Figures = dict[str, Any] | None
 
-HEADLINE = ("macro_recall", "macro_f1", "micro_f1", "accuracy")
+HEADLINE = ("macro_recall", "macro_f1", "micro_f1", "accuracy", "roc_auc")
 VOTE_HEADLINE = ("icm_norm", "icm_soft_norm", "decoded_icm_norm", "decoded_icm_soft_norm")
+SENTENCE_HEADLINE = {
+    "roc_auc": "sentence_roc_auc",
+    "boundary_error_in_words": "boundary_error_in_words",
+    "human_texts_marked": "human_texts_marked",
+}
 EXCERPT_CHARACTERS = 200
 
 
@@ -42,6 +47,13 @@ def headline(summary: dict[str, Any]) -> Figures:
             figures["target_fpr"] = summary["target_fpr"]
     if summary["uncertain_share"]:
         figures["uncertain_share"] = summary["uncertain_share"]
+    if accused and "recall_at_1_percent_fpr" in summary:
+        figures["recall_at_1_percent_fpr"] = summary["recall_at_1_percent_fpr"]
+    sentences = summary.get("sentences", {})
+    figures |= {shown: sentences[name] for name, shown in SENTENCE_HEADLINE.items() if sentences.get(name) is not None}
+    for attack, found in list(summary.get("attacks", {}).items())[1:]:
+        name = "roc_auc" if "roc_auc" in found else "changed_answers"
+        figures[f"{name}_under_{attack}"] = found[name]
     others = [f"{prefix_of(name)}macro_f1" for name in list(summary["heads"])[1:] if only is None]
     return figures | {name: summary[name] for name in others}
 

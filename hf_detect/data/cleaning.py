@@ -20,8 +20,9 @@ def _replace(pattern: str, content: str) -> normalizers.Normalizer:
 
 
 def build_cleaner(cleaning: str, undo_evasion: bool) -> normalizers.Normalizer:
-    steps = {
+    by_name: dict[str, list[normalizers.Normalizer]] = {
         "whitespace": [],
+        "lowercase": [normalizers.Lowercase()],
         "tweet": [_replace(URL, "http"), _replace(MENTION, "@user")],
         "letters": [
             normalizers.NFC(),  # so that an accent typed apart stays with its letter
@@ -31,9 +32,9 @@ def build_cleaner(cleaning: str, undo_evasion: bool) -> normalizers.Normalizer:
             _replace("['’]", ""),
             _replace(r"\P{L}+", " "),
         ],
-    }[cleaning]
+    }
     first = evasion_steps() if undo_evasion else []
-    return normalizers.Sequence([*first, *steps, _replace(r"\s+", " "), normalizers.Strip()])
+    return normalizers.Sequence([*first, *by_name[cleaning], _replace(r"\s+", " "), normalizers.Strip()])
 
 
 def clean_texts(texts: Sequence[Text], cleaner: normalizers.Normalizer) -> list[str]:

@@ -14,6 +14,7 @@ from .classification import class_scores, classification_metrics
 from .decoding import children_of, fit_decoding
 from .icm import hard_icm, soft_icm
 from .names import flat_names
+from .ranking import ranking_metrics, roc_auc
 
 Metrics = Callable[[Sequence[Head], Tensor], dict[str, float]]
 
@@ -40,6 +41,14 @@ class Outcome:
 
     def metrics(self) -> dict[str, float]:
         return classification_metrics(self.gold, self.chosen) if len(self.rows) else {}
+
+    def ranking(self, head: Head) -> dict[str, float]:
+        """Of all else against the innocent class. With no such class, the mean AUROC of each against the rest."""
+        if head.negative_label is not None:
+            negative = head.classes.index(head.negative_label)
+            return ranking_metrics(~self.gold[:, negative], -self.scores[:, negative])
+        areas = [area for area in map(roc_auc, self.gold.T, self.scores.T) if area is not None]
+        return {"roc_auc": float(np.mean(areas))} if areas else {}
 
 
 def head_metrics(heads: Sequence[Head], golds: dict[str, Gold], decisions: dict[str, Decision]) -> dict[str, float]:

@@ -34,6 +34,7 @@ def summarize(heads: Sequence[Head], data: Labelled, logits: Tensor, slice_by: S
         "heads": {
             head.name: _head_summary(head, outcomes[head.name]) for head in heads if len(outcomes[head.name].rows)
         },
+        **outcome.ranking(main),
         "only_class": _only_class(main, outcome),
         "uncertain_share": float(outcome.uncertain.mean()),
         "false_positives": _false_positives(main, outcome),
@@ -125,6 +126,7 @@ def _slices(head: Head, outcome: Outcome, names: list[str], slice_of_row: np.nda
         present = scores["support"] > 0
         macro = {f"macro_{key}": float(ratio(scores[key][present].sum(), present.sum())) for key in ("recall", "f1")}
         figures = {"accuracy": part.metrics()["accuracy"], "uncertain_share": float(part.uncertain.mean())}
+        figures |= part.ranking(head)
         slices.append(
             {"name": name, "rows": len(part.rows), **macro, **figures, "false_positives": _false_positives(head, part)}
         )

@@ -53,6 +53,7 @@ class Detector:
         texts: str | Iterable[str | None] | Data,
         *,
         windows: bool = False,
+        spans: bool = False,
         text_column: str | None = None,
         id_column: str | None = None,
     ) -> list[Prediction]:
@@ -61,11 +62,12 @@ class Detector:
         Args:
             texts: One text, several, a DataFrame, a Dataset, a list of dicts, or a file or folder as a `Path`.
             windows: Add each window's character range and scores, under `"windows"`.
+            spans: Add each sentence's range and score under `"spans"`, and the marked ones' `"machine_share"`.
             text_column: By default the column that the model was trained on, or `text`.
         """
         predictions: list[Prediction] = []
         for items, buffer in self._buffers(texts, text_column, id_column):
-            predictions += map(answer_of_row, items, self._scorer.predict(buffer, windows))
+            predictions += map(answer_of_row, items, self._scorer.predict(buffer, windows, spans))
         return predictions
 
     def embed(self, texts: str | Iterable[str | None] | Data, *, text_column: str | None = None) -> np.ndarray:

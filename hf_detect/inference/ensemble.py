@@ -20,6 +20,7 @@ from ..model.answers import Prediction
 from ..model.heads import Head, logit_columns
 from ..model.scoring import Scored
 from ..model_folder import ENSEMBLE_FILE
+from .passages import Sentences
 from .scorer import Scorer
 
 logger = logging.getLogger(__name__)
@@ -78,7 +79,8 @@ def where_it_fits(
 
 def _questions(scorer: Scorer) -> list[Any]:
     heads = scorer.config.heads
-    return [scorer.config.task, *((type(h), h.name, h.labels, h.parent, h.detects) for h in heads)]
+    sentence_rules = scorer.config.reads_tokens and scorer.config.language
+    return [scorer.config.task, sentence_rules, *((type(h), h.name, h.labels, h.parent, h.detects) for h in heads)]
 
 
 def _mean_head(heads: Sequence[Head]) -> Head:
@@ -131,10 +133,18 @@ class Ensemble(Scorer):
             )
         return averaged
 
-    def predict(self, buffer: Sequence[str], windows: bool = False) -> list[Prediction]:
+    def sentences(self, buffer: Sequence[str], scored: Sequence[Scored]) -> list[Sentences]:
+        averaged = []
+        for own in zip(*(member.sentences(buffer, member.score(buffer)) for member in self.members), strict=True):
+            is_empty = not all(found.ranges for found in own)
+            scores = np.zeros(0) if is_empty else np.mean([found.scores for found in own], axis=0)
+            averaged.append(Sentences([] if is_empty else own[0].ranges, scores))
+        return averaged
+
+    def predict(self, buffer: Sequence[str], windows: bool = False, spans: bool = False) -> list[Prediction]:
         if windows and not self._share_windows:
             raise InputError("These models cut texts into different windows. Ask for the windows of one at a time.")
-        return super().predict(buffer, windows)
+        return super().predict(buffer, windows, spans)
 
     @cached_property
     def _share_windows(self) -> bool:

@@ -36,7 +36,7 @@ class _Graph(nn.Module):
         super().__init__()
         self.model = model
 
-    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, ...]:
         return self.model.encode(input_ids, attention_mask)
 
 
@@ -63,7 +63,7 @@ def _write_graph(model: DetectorModel, path: Path) -> None:
             _Graph(model).eval(),
             example,
             input_names=INPUTS,
-            output_names=OUTPUTS,
+            output_names=OUTPUTS[: 2 + model.config.reads_tokens],
             dynamic_shapes=(axes, axes),
             verbose=False,
         )

@@ -27,6 +27,8 @@ logger = logging.getLogger(__name__)
 
 Answered = tuple[list[Text], list[Prediction]]
 Show = Callable[[list[Text], list[Prediction]], None]
+# Takes a function that streams each text with its prediction, as often as it is called.
+Write = Callable[[Callable[[], Iterator[tuple[Text, Prediction]]]], None]
 
 
 def answer_of_row(item: Text, prediction: Prediction) -> Prediction:
@@ -62,14 +64,14 @@ def _model_digest(folder: Path) -> dict[str, str]:
 
 
 def _predict(
-    scorer: Scorer, texts: Iterable[Text], done: int, total: int, windows: bool, processes: Processes
+    scorer: Scorer, texts: Iterable[Text], done: int, total: int, extras: dict[str, bool], processes: Processes
 ) -> Iterator[Answered]:
     """Processes take turns at the buffers that one process would form, so their batches and answers are its own."""
     remaining = buffers(islice(texts, done, None), lambda item: item.text)
     with progress_bar("Predicting", total, "row", initial=done, disable=not processes.is_main) as progress:
         while turn := list(islice(remaining, processes.count)):
             own = turn[processes.index] if processes.index < len(turn) else []
-            answers = processes.gather(scorer.predict([item.text for item in own], windows) if own else [])
+            answers = processes.gather(scorer.predict([item.text for item in own], **extras) if own else [])
             for buffer, predictions in zip(turn, answers, strict=False):
                 yield (
                     buffer,
@@ -79,12 +81,18 @@ def _predict(
     processes.part()
 
 
-def _flat_columns(heads: Sequence[Head], id_type: type, windows: bool) -> dict[str, type]:
+def flat_columns(heads: Sequence[Head], id_type: type, windows: bool = False, spans: bool = False) -> dict[str, type]:
     columns = {"id": id_type}
     for head in heads:
         columns[f"{head.name}.label"] = head.answer_type
         columns |= {f"{head.name}.scores.{label}": float for label in head.labels}
-    return columns | {"flags": list} | ({"windows": str} if windows else {})
+    columns |= {"flags": list} | ({"windows": str} if windows else {})
+    return columns | ({"machine_share": float, "spans": str} if spans else {})
+
+
+def _paired(texts: Iterator[Text], batches: Iterable[list[Prediction]]) -> Iterator[tuple[Text, Prediction]]:
+    for predictions in batches:
+        yield from zip(islice(texts, len(predictions)), predictions, strict=False)
 
 
 def predict_file(
@@ -96,8 +104,11 @@ def predict_file(
     windows: bool,
     processes: Processes,
     show: Show = print_json_lines,
+    spans: bool = False,
+    write: Write | None = None,
 ) -> None:
-    """Without `output`, each buffer's predictions go to `show`, with their texts."""
+    """Without `output`, each buffer's predictions go to `show`. With `write`, that makes the file."""
+    extras = {"windows": windows} | ({"spans": True} if spans else {})
 
     def texts() -> Iterator[Text]:
         return source.texts([text_column] if text_column else scorer.text_columns, id_column)
@@ -106,12 +117,12 @@ def predict_file(
     if not survey.rows:
         raise InputError(f"{source.name} has no rows. Give a file with at least one.")
     models = list(map(_model_digest, scorer.folders))
-    job = {"input": survey.digest, "models": models, "dtype": scorer.precision, "windows": windows}
+    job = {"input": survey.digest, "models": models, "dtype": scorer.precision, **extras}
     if any(other != job for other in processes.gather(job)):
         raise InputError("The processes see different inputs, models or precisions. Give every machine the same.")
 
     def predict_from(done: int) -> Iterator[Answered]:
-        return _predict(scorer, texts(), processes.gather(done)[0], survey.rows, windows, processes)
+        return _predict(scorer, texts(), processes.gather(done)[0], survey.rows, extras, processes)
 
     if output is None or not processes.is_main:
         for buffer, predictions in predict_from(0):
@@ -124,10 +135,11 @@ def predict_file(
 
     def finished(journal: Journal) -> Iterator[list[dict[str, Any]]]:
         rows = 0
+        flags.clear()
         for predictions in journal.buffers():
             rows += len(predictions)
             flags.update(flag for prediction in predictions for flag in prediction["flags"])
-            yield predictions if output.suffix.lower() == ".jsonl" else list(map(flat_prediction, predictions))
+            yield predictions
         if rows != survey.rows or _Survey(texts()).digest != survey.digest:
             journal.path.unlink()
             raise InputError(f"{source.name} or {journal.path} changed meanwhile. Run it again.")
@@ -136,7 +148,12 @@ def predict_file(
         journal = Journal(output, job)
         for _, predictions in predict_from(journal.rows):
             journal.append(predictions)
-        write_rows(output, finished(journal), _flat_columns(scorer.config.heads, survey.id_type, windows))
+        if write is not None:
+            write(lambda: _paired(texts(), finished(journal)))
+        else:
+            is_flat, batches = output.suffix.lower() != ".jsonl", finished(journal)
+            rows = (list(map(flat_prediction, batch)) if is_flat else batch for batch in batches)
+            write_rows(output, rows, flat_columns(scorer.config.heads, survey.id_type, **extras))
     except OSError as error:
         raise InputError(
             f"Cannot write {output}: {error}. Mend that, and the same command goes on from here."

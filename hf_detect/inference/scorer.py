@@ -20,13 +20,14 @@ from ..errors import InputError, first_line, listed
 from ..model.answers import Prediction, answer_texts
 from ..model.configuration import DetectorConfig
 from ..model.modeling import DetectorModel
-from ..model.scoring import Batching, Forward, Scored, score_texts
+from ..model.scoring import Batching, Forward, Scored, run_windows, score_texts
 from ..model.texts import buffers
 from ..model_folder import ENSEMBLE_FILE, ONNX_FILE, WEIGHT_FILES
 from ..pretrained import loading
 from ..progress import progress_bar
 from .onnx_runtime import onnx_forward
 from .packing import can_pack, packed, split_packed
+from .passages import Sentences, score_sentences, with_spans
 
 logger = logging.getLogger(__name__)
 
@@ -88,7 +89,7 @@ def _torch_forward(model: DetectorModel, device: torch.device, in_bf16: bool) ->
                 layer.to(torch.bfloat16)
     model.to(device).eval()
 
-    def forward(input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, ...]:
         with torch.autocast(device.type, torch.bfloat16, enabled=in_bf16):
             return model.encode(input_ids, attention_mask)
 
@@ -157,8 +158,25 @@ class Scorer:
         except (ValueError, FloatingPointError) as error:
             raise InputError(str(error)) from error
 
-    def predict(self, buffer: Sequence[str], windows: bool = False) -> list[Prediction]:
-        return answer_texts(self.config, buffer, self.score(buffer), windows)
+    def sentences(self, buffer: Sequence[str], scored: Sequence[Scored]) -> list[Sentences]:
+        def run(ids: list[list[int]]) -> list[Tensor]:
+            pad_id = self.tokenizer.pad_token_id
+            return run_windows(ids, pad_id, self.config, self.forward, self.device, self.batching)[2]
+
+        return score_sentences(buffer, scored, self.tokenizer, self.config, run)
+
+    def check_scores_sentences(self) -> None:
+        if not self.config.reads_tokens:
+            raise InputError("This model does not score sentences. For that, `train machine` on rows with `spans`.")
+
+    def predict(self, buffer: Sequence[str], windows: bool = False, spans: bool = False) -> list[Prediction]:
+        if spans:
+            self.check_scores_sentences()
+        predictions = answer_texts(self.config, buffer, scored := self.score(buffer), windows)
+        if not spans:
+            return predictions
+        found = zip(predictions, self.sentences(buffer, scored), strict=True)
+        return [with_spans(self.config, prediction, sentences) for prediction, sentences in found]
 
     def _stream(self, texts: Sequence[str]) -> Iterator[Scored]:
         with progress_bar("Scoring", len(texts), "text") as progress:

@@ -46,6 +46,6 @@ def backbone_options(config: DetectorConfig, mask: Tensor, given: Mapping[str, A
     if config.global_attention:
         first = (torch.arange(mask.shape[1], device=mask.device) == 0).to(mask.dtype).expand_as(mask)
         options.setdefault("global_attention_mask", first)
-    if config.text_config.model_type in BERT_FAMILY and config.pooling == "first":
+    if config.text_config.model_type in BERT_FAMILY and config.pooling == "first" and not config.reads_tokens:
         options[FIRST_TOKEN_ONLY] = not options["output_hidden_states"]
     return options

@@ -21,11 +21,12 @@ class DetectorConfig(PreTrainedConfig):
         head_losses: Each head's `HeadLoss` as a dict, by its name, for training that goes on.
         pooling: What stands for the text: its `first` token, its `last` real one, the `mean` of them all, or the
             means of its `start_and_rest`.
-        pooled_layers: The layers, counted from 1, that `start_and_rest` reads. The others read the last one.
+        pooled_layers: The layers, counted from 1, that a linear probe reads. Other models read the last one.
         global_attention: The first token attends to all others, in a backbone whose attention is otherwise local.
         window_length: Tokens in one pass through the backbone, special ones included.
         min_words: Texts with fewer words are flagged `short`.
         cleaning, undo_evasion: A record of what the saved tokenizer's normaliser does.
+        language: The code by whose rules texts are cut into sentences.
         task, label_layout: Which task reads this model's labelled files, and what it needs to do so.
         has_unrecorded_rows: It has learnt from rows that its record of seen texts lacks.
         target_fpr: The rate for which the main head's bound on accusations was set.
@@ -34,7 +35,7 @@ class DetectorConfig(PreTrainedConfig):
     model_type = "hf_detect"
     sub_configs = {"text_config": AutoConfig}
     has_no_defaults_at_init = True
-    keys_to_ignore_at_inference = ["head_logits", "embeddings", "hidden_states", "attentions"]
+    keys_to_ignore_at_inference = ["head_logits", "embeddings", "token_logits", "hidden_states", "attentions"]
 
     format_version: int = FORMAT_VERSION
     text_config: Any = None
@@ -48,6 +49,7 @@ class DetectorConfig(PreTrainedConfig):
     min_words: int = 5
     cleaning: str = "whitespace"
     undo_evasion: bool = False
+    language: str = "en"
     task: str = "custom"
     text_column: str = "text"
     label_layout: dict[str, Any] | None = None
@@ -76,7 +78,12 @@ class DetectorConfig(PreTrainedConfig):
 
     @property
     def embedding_size(self) -> int:
-        return self.text_config.hidden_size * (2 * len(self.pooled_layers) if self.pooled_layers else 1)
+        parts = 2 if self.pooling == "start_and_rest" else 1
+        return self.text_config.hidden_size * (parts * len(self.pooled_layers) if self.pooled_layers else 1)
+
+    @property
+    def reads_tokens(self) -> bool:
+        return any(head.reads_tokens for head in self.heads[:1])
 
     def set_heads(self, heads: Sequence[Head]) -> None:
         self.head_list = [head_to_dict(head) for head in heads]

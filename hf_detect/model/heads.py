@@ -83,6 +83,8 @@ class Head(ABC):
     problem_type: ClassVar[str]
     description: ClassVar[str]
     answer_type: ClassVar[type]
+    # It has one more logit, for each token. Only the main head can.
+    reads_tokens: ClassVar[bool] = False
 
     name: str
     classes: list[str]
@@ -141,6 +143,10 @@ class Head(ABC):
     def loss(self, logits: Tensor, targets: Tensor, smoothing: float, balance: Tensor | None) -> Tensor:
         """One value for each row."""
 
+    def token_loss(self, logits: Tensor, targets: Tensor) -> Tensor:
+        """One value for each row, from its tokens' logits and targets. NaN stands for no target."""
+        raise TypeError(f"The head {self.name!r} has no logits for tokens.")
+
     @abstractmethod
     def balance(self, targets: Tensor) -> Tensor:
         """The weights under which rare classes count as much as common ones."""
@@ -150,6 +156,10 @@ class Head(ABC):
         """Of each row's shares of the classes, after temperature."""
 
     # Answers
+
+    def join_windows(self, logits: Tensor, weights: Tensor) -> Tensor:
+        """A text's logits, from those of its windows and their shares of its tokens."""
+        return weights @ logits
 
     @abstractmethod
     def probabilities(self, logits: Tensor) -> Tensor:

@@ -31,6 +31,7 @@ class DetectorOutput(ModelOutput):
             head, their sigmoid) is the scores, in the order of `config.id2label`.
         head_logits: The raw logits of all heads, side by side.
         embeddings: The pooled hidden state.
+        token_logits: Of a head that learnt from spans: for each token, the logit that it lies in one.
     """
 
     loss: Tensor | None = None
@@ -39,6 +40,7 @@ class DetectorOutput(ModelOutput):
     embeddings: Tensor | None = None
     hidden_states: tuple[Tensor, ...] | None = None
     attentions: tuple[Tensor, ...] | None = None
+    token_logits: Tensor | None = None
 
 
 def _reordered(values: Tensor, order: Tensor, dim: int = 1) -> Tensor:
@@ -91,18 +93,27 @@ class DetectorModel(PreTrainedModel):
         prepare_backbone(backbone)
         self.backbone = backbone
         self.dropout = nn.Dropout(self.config.head_dropout)
-        self.classifier = nn.Linear(self.config.embedding_size, sum(head.width for head in self.config.heads))
+        # The tokens' logit, if there is one, is the layer's last.
+        self._reads_tokens = self.config.reads_tokens
+        width = sum(head.width for head in self.config.heads) + self._reads_tokens
+        self.classifier = nn.Linear(self.config.embedding_size, width)
 
-    def _run(self, attention_mask: Tensor, inputs: dict[str, Any]) -> tuple[Tensor, Tensor, Any]:
+    def _run(self, attention_mask: Tensor, inputs: dict[str, Any]) -> tuple[tuple[Tensor, ...], Any]:
         output = self.backbone(attention_mask=attention_mask, **backbone_options(self.config, attention_mask, inputs))
+
+        def classify(states: Tensor) -> Tensor:
+            return self.classifier(self.dropout(states.to(self.classifier.weight.dtype))).float()
+
         # The heads cost little, and half precision would round their logits to two or three digits.
         with torch.autocast(attention_mask.device.type, enabled=False):
-            pooled = pool(self.config, output, attention_mask)
-            return self.classifier(self.dropout(pooled.to(self.classifier.weight.dtype))).float(), pooled, output
+            logits = classify(pooled := pool(self.config, output, attention_mask))
+            if not self._reads_tokens:
+                return (logits, pooled), output
+            return (logits[:, :-1], pooled, classify(output.last_hidden_state)[..., -1]), output
 
-    def encode(self, input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, Tensor]:
-        """Raw logits and embeddings of a right-padded batch."""
-        return self._run(attention_mask, {"input_ids": input_ids})[:2]
+    def encode(self, input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, ...]:
+        """Raw logits and embeddings of a right-padded batch, and its tokens' logits if the model has any."""
+        return self._run(attention_mask, {"input_ids": input_ids})[0]
 
     @can_return_tuple
     def forward(
@@ -139,7 +150,7 @@ class DetectorModel(PreTrainedModel):
         order = attention_mask.argsort(dim=-1, descending=True, stable=True)
         inputs |= {name: _reordered(inputs[name], order) for name in TOKEN_INPUTS if inputs.get(name) is not None}
         inputs |= {"output_hidden_states": want_states, "output_attentions": want_attentions}
-        head_logits, embeddings, output = self._run(_reordered(attention_mask, order), inputs)
+        (head_logits, embeddings, *by_token), output = self._run(_reordered(attention_mask, order), inputs)
 
         states = output.hidden_states if want_states else None
         attentions = output.attentions if want_attentions else None
@@ -149,7 +160,9 @@ class DetectorModel(PreTrainedModel):
             attentions = attentions and tuple(_reordered(_reordered(layer, back, 2), back, 3) for layer in attentions)
         heads = self.config.heads
         loss = None if labels is None else classifier_loss(heads, self.config.losses, head_logits, labels)
-        return DetectorOutput(loss, main_logits(heads, head_logits), head_logits, embeddings, states, attentions)
+        token_logits = _reordered(by_token[0], order.argsort(-1)) if by_token else None
+        logits = main_logits(heads, head_logits)
+        return DetectorOutput(loss, logits, head_logits, embeddings, states, attentions, token_logits)
 
     def forget_fitted(self) -> None:
         """Drop temperatures and thresholds, for weights that change."""

@@ -23,9 +23,16 @@ def _start_and_rest(attention_mask: Tensor) -> Tensor:
     return parts / parts.sum(-1, keepdim=True)
 
 
+def _whole(attention_mask: Tensor) -> Tensor:
+    """The same for all of a window."""
+    positions = torch.arange(attention_mask.shape[1], device=attention_mask.device)
+    part = (positions >= (attention_mask.sum(-1, keepdim=True) - 1).clamp_max(1)).float() * attention_mask
+    return (part / part.sum(-1, keepdim=True))[:, None]
+
+
 def pool(config: DetectorConfig, output: Any, attention_mask: Tensor) -> Tensor:
     if config.pooled_layers:
-        weights = _start_and_rest(attention_mask)
+        weights = _start_and_rest(attention_mask) if config.pooling == "start_and_rest" else _whole(attention_mask)
         means = [weights @ output.hidden_states[layer].float() for layer in config.pooled_layers]
         return torch.cat(means, dim=1).flatten(1)
     hidden = output.last_hidden_state

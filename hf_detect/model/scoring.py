@@ -11,13 +11,14 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from .configuration import DetectorConfig
+from .heads import logit_columns
 from .texts import MAX_TEXT_LENGTH, encodable
 
 BATCH_TOKENS = {"cpu": 1024, "gpu": 16384}
 # The fixed cost of one more pass, in tokens. The GPU's is an estimate, set high so that it seldom splits.
 PASS_COST = {"cpu": 96, "gpu": 4096}
 
-Forward = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+Forward = Callable[[Tensor, Tensor], tuple[Tensor, ...]]
 Batching = Callable[[Sequence[int]], list[list[int]]]
 
 
@@ -34,13 +35,14 @@ class Window:
 
 @dataclass
 class Scored:
-    """A text's logits and embedding: its windows' mean, weighted by tokens. An empty text has no windows."""
+    """A text's logits and embedding, joined from those of its windows. An empty text has no windows."""
 
     logits: Tensor
     embedding: Tensor
     spans: list[tuple[int, int]]
     window_logits: Tensor
     is_unknown: bool = False
+    token_logits: Sequence[Tensor] = ()
 
 
 def is_mostly_unknown(encodings: Sequence[Any], unknown_id: int | None) -> bool:
@@ -88,6 +90,33 @@ def split_windows(texts: Sequence[str], tokenizer: Any, length: int) -> list[lis
     return windows
 
 
+def run_windows(
+    windows: Sequence[list[int]],
+    pad_id: int,
+    config: DetectorConfig,
+    forward: Forward,
+    device: torch.device,
+    batching: Batching | None,
+) -> tuple[Tensor, Tensor, list[Tensor]]:
+    """Each window's logits, its embedding, and its tokens' logits, which are empty unless the model has any."""
+    ids, lengths = [torch.tensor(row) for row in windows], torch.tensor([len(row) for row in windows])
+    logits = torch.zeros(len(ids), sum(head.width for head in config.heads), dtype=torch.float64)
+    embeddings, token_logits = torch.zeros(len(ids), config.embedding_size), [torch.zeros(0)] * len(ids)
+    kind = "cpu" if device.type == "cpu" else "gpu"
+    batching = batching or partial(length_batches, tokens=BATCH_TOKENS[kind], pass_cost=PASS_COST[kind])
+    for batch in batching(lengths.tolist()):
+        padded = pad_sequence([ids[index] for index in batch], batch_first=True, padding_value=pad_id)
+        mask = (torch.arange(padded.shape[1]) < lengths[batch, None]).long()
+        with torch.no_grad():
+            batch_logits, batch_embeddings, *by_token = forward(padded.to(device), mask.to(device))
+        logits[batch], embeddings[batch] = batch_logits.cpu().double(), batch_embeddings.cpu().float()
+        for index, row in zip(batch, by_token[0].cpu() if by_token else (), strict=False):
+            token_logits[index] = row[: lengths[index]]
+    if not logits.isfinite().all():
+        raise FloatingPointError("The model's scores are not finite. Load it in float32; if that fails too, retrain.")
+    return logits, embeddings, token_logits
+
+
 def score_texts(
     texts: Sequence[str],
     tokenizer: Any,
@@ -96,32 +125,22 @@ def score_texts(
     device: torch.device,
     batching: Batching | None = None,
 ) -> list[Scored]:
-    """Score one buffer of texts. `forward` maps right-padded ids and their mask to logits and embeddings."""
+    """Score one buffer of texts. `forward` is like `DetectorModel.encode`."""
     if (longest := max(map(len, texts))) > MAX_TEXT_LENGTH:
         raise ValueError(f"A text has {longest:,} characters, and the limit is {MAX_TEXT_LENGTH:,}. Split it.")
     by_text = split_windows(texts, tokenizer, config.window_length)
-    ids = [torch.tensor(window.token_ids) for windows in by_text for window in windows]
-    lengths = torch.tensor([len(row) for row in ids])
-    logits = torch.zeros(len(ids), sum(head.width for head in config.heads), dtype=torch.float64)
-    embeddings = torch.zeros(len(ids), config.embedding_size)
-    kind = "cpu" if device.type == "cpu" else "gpu"
-    batching = batching or partial(length_batches, tokens=BATCH_TOKENS[kind], pass_cost=PASS_COST[kind])
-    for batch in batching(lengths.tolist()):
-        padded = pad_sequence([ids[index] for index in batch], batch_first=True, padding_value=tokenizer.pad_token_id)
-        mask = (torch.arange(padded.shape[1]) < lengths[batch, None]).long()
-        with torch.no_grad():
-            batch_logits, batch_embeddings = forward(padded.to(device), mask.to(device))
-        logits[batch], embeddings[batch] = batch_logits.cpu().double(), batch_embeddings.cpu().float()
-    if not logits.isfinite().all():
-        raise FloatingPointError("The model's scores are not finite. Load it in float32; if that fails too, retrain.")
+    ids = [window.token_ids for windows in by_text for window in windows]
+    logits, embeddings, token_logits = run_windows(ids, tokenizer.pad_token_id, config, forward, device, batching)
 
-    scored, unknown_id = [], tokenizer.unk_token_id
-    counts = [len(windows) for windows in by_text]
-    parts = zip(by_text, logits.split(counts), embeddings.split(counts), lengths.split(counts), strict=True)
-    for windows, window_logits, window_embeddings, tokens in parts:
-        weights = tokens.double() / tokens.sum()
+    heads, unknown_id, lengths = config.heads, tokenizer.unk_token_id, torch.tensor([len(row) for row in ids]).double()
+    scored, end, columns = [], 0, list(zip(heads, logit_columns(heads).values(), strict=True))
+    for windows in by_text:
+        rows = slice(end, end := end + len(windows))
+        own, weights = logits[rows], lengths[rows] / lengths[rows].sum()
+        joined = own.sum(0)
+        if len(windows) > 1:
+            joined = torch.cat([head.join_windows(own[:, part], weights) for head, part in columns])
         spans = [(window.start, window.end) for window in windows]
         is_unknown = is_mostly_unknown([window.encoding for window in windows], unknown_id)
-        embedding = weights.float() @ window_embeddings
-        scored.append(Scored(weights @ window_logits, embedding, spans, window_logits, is_unknown))
+        scored.append(Scored(joined, weights.float() @ embeddings[rows], spans, own, is_unknown, token_logits[rows]))
     return scored

@@ -6,8 +6,9 @@ from typing import Any
 from .heads import ClassOf, Fitted, Head
 from .multi_label import MultiLabelHead
 from .single_label import BinaryHead, SingleLabelHead
+from .span_head import SpanHead
 
-KINDS: dict[str, Any] = {"single": SingleLabelHead, "binary": BinaryHead, "multi": MultiLabelHead}
+KINDS: dict[str, Any] = {"single": SingleLabelHead, "binary": BinaryHead, "multi": MultiLabelHead, "spans": SpanHead}
 # The two keys under which each link to an earlier head's class is stored.
 LINKS = {"parent": ("parent", "parent_class"), "detects": ("auxiliary_to", "detects")}
 

@@ -2,6 +2,7 @@
 
 from .custom.task import Custom
 from .exist.task import Exist
+from .machine.task import Machine
 from .pan.task import Pan
 
-__all__ = ["Custom", "Exist", "Pan"]
+__all__ = ["Custom", "Exist", "Machine", "Pan"]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..data.io.reader import Text
+from ..data.io.reader import Data, Text, open_source
 from ..data.io.rows import Row, is_blank
 from ..errors import InputError, listed
 
@@ -22,6 +22,13 @@ ID_COLUMNS = ("id", "id_EXIST")
 def id_key(value: Any) -> str:
     """Ids are compared as text, since a table has no types: 17 is "17"."""
     return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+
+
+def labelled_rows(data: Data, columns: Sequence[str], fix: str) -> list[Row]:
+    with open_source(data) as source:
+        if not (rows := list(source.rows(columns, fix))):
+            raise InputError(f"{source.name} has no rows. Give a file with at least one.")
+    return rows
 
 
 def by_id(rows: Iterable[Row]) -> dict[str, Row]:

@@ -33,7 +33,10 @@ def reading_of(settings: Settings, config: Any) -> dict[str, Any]:
     if settings.linear_probe:
         # The middle of each third of the backbone, which together do better than its last layer.
         layers = {math.ceil(config.num_hidden_layers * sixths / 6) for sixths in (1, 3, 5)}
-        return reading | {"pooling": "start_and_rest", "pooled_layers": sorted(layers)}
+        return reading | {
+            "pooling": "mean" if settings.mean_pooling else "start_and_rest",
+            "pooled_layers": sorted(layers),
+        }
     if settings.mean_pooling:
         return reading | {"pooling": "mean"}
     kind = config.model_type

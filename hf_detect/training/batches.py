@@ -12,6 +12,8 @@ Batch = dict[str, Any]
 
 # Marks a batch that a process runs only to keep in step with the others.
 FILLER = "is_filler"
+# For each token, 1 in a span, 0 outside, and NaN for no target.
+TOKEN_LABELS = "token_labels"
 FOR_PADDING = ("input_ids", "labels")
 
 
@@ -27,6 +29,10 @@ class Collator:
 
     def __call__(self, rows: list[Batch]) -> Batch:
         batch = dict(self.pad([{name: row[name] for name in FOR_PADDING if name in row} for row in rows]))
+        if TOKEN_LABELS in rows[0]:
+            real = batch["attention_mask"].bool()
+            labels = torch.tensor([label for row in rows for label in row[TOKEN_LABELS]])
+            batch[TOKEN_LABELS] = torch.full(real.shape, torch.nan).masked_scatter(real, labels)
         return batch | {name: as_column([row[name] for row in rows]) for name in rows[0] if name not in batch}
 
 

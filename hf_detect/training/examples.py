@@ -3,7 +3,7 @@
 import json
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from hashlib import sha256
 from typing import Any
 
@@ -14,27 +14,31 @@ from datasets import Dataset
 from ..data.cleaning import build_cleaner, clean_texts, rebuild_tokenizer
 from ..data.io.reader import Text
 from ..data.labels.gold import Labelled, training_targets
-from ..generation.augmentation import augment_rows
+from ..data.splits import GROUP_COLUMN, related_rows
+from ..errors import InputError
+from ..generation.augmentation import augment_rows, chosen_methods
 from ..model.backbones import TOKEN_INPUTS
 from ..model.configuration import DetectorConfig
-from ..model.scoring import is_mostly_unknown
+from ..model.scoring import is_mostly_unknown, split_windows
 from ..model.texts import buffers, encodable
 from .arguments import DetectorArguments
-from .batches import FILLER
+from .batches import FILLER, TOKEN_LABELS
 from .contrastive import KINDS, check_contrasts, row_kinds
+from .crops import Passage, draw_crops
 
 logger = logging.getLogger(__name__)
 
 # A user's column of one of these names would be taken for ours.
-RESERVED = {*TOKEN_INPUTS, "attention_mask", "labels", KINDS, FILLER}
+RESERVED = {*TOKEN_INPUTS, "attention_mask", "labels", KINDS, FILLER, TOKEN_LABELS}
 NAMING_ROWS = 100
+MIN_MARKED_TOKENS = 20
 
 
 class Encoder:
     """Turns rows into `input_ids`, flat float `labels`, and the rows' own columns."""
 
     def __init__(self, config: DetectorConfig, backbone_tokenizer: Any, args: DetectorArguments) -> None:
-        self.heads, self.args = config.heads, args
+        self.config, self.heads, self.args = config, config.heads, args
         self._cleaner = build_cleaner(config.cleaning, config.undo_evasion)
         self.tokenizer = rebuild_tokenizer(backbone_tokenizer, config.window_length, self._cleaner)
         # Cleaning comes before augmentation and not again after it, where it would strip what AEDA adds.
@@ -50,13 +54,53 @@ class Encoder:
         if args.contrastive_weight:
             own[KINDS] = row_kinds(self.heads, rows, args.contrastive_column)
             check_contrasts(own[KINDS], args.train_batch_size)
+        if (spans := rows.gold[self.heads[0].name].spans) is not None:
+            digest = sha256(f"{digest}{spans}".encode()).hexdigest()
+            origins, encoded = self._with_spans(rows, spans)
+        else:
+            origins, encoded = self._with_variants(rows, texts)
+        columns = {key: own[key][origins] for key in own} | _columns([rows.texts[row] for row in origins])
+        return Dataset.from_dict(columns | encoded), digest
+
+    def _with_variants(self, rows: Labelled, texts: list[str]) -> tuple[list[int], dict[str, Any]]:
+        """Each example's row, and its columns that differ from the row's."""
+        args = self.args
         with args.main_process_first(desc="augmentation"):
             variants = augment_rows(texts, [item.row for item in rows.texts], args, args.seed)
         added = [(row, text) for versions in variants.values() for row, text in enumerate(versions) if text.strip()]
-        origins = [*range(len(texts)), *(row for row, _ in added)]
-        ids = self._token_ids(texts + [text for _, text in added], "training")
-        columns = _columns([rows.texts[row] for row in origins])
-        return Dataset.from_dict({"input_ids": ids, **{key: own[key][origins] for key in own}, **columns}), digest
+        origins, texts = [*range(len(texts)), *(row for row, _ in added)], texts + [text for _, text in added]
+        if not args.crops:
+            return origins, {"input_ids": self._token_ids(texts, "training")}
+        crops = draw_crops([Passage.of(text) for text in texts], None, self.config, args)
+        found = [(origins[index], ids) for index, ids, _ in self._windows(crops, self._plain_tokenizer)]
+        return [row for row, _ in found], {"input_ids": [ids for _, ids in found]}
+
+    def _with_spans(self, rows: Labelled, spans: Sequence[Any]) -> tuple[list[int], dict[str, Any]]:
+        """The same, where an example's label depends on which words it has."""
+        args, passages = self.args, [Passage.of(item.text, own) for item, own in zip(rows.texts, spans, strict=True)]
+        if chosen_methods(args):
+            raise InputError("--augment rewrites texts, which would move their spans. Leave it out, and use --crops.")
+        groups = related_rows(rows.texts, args.group_column or GROUP_COLUMN)
+        crops = draw_crops(passages, groups, self.config, args) if args.crops else enumerate(passages)
+        origins, ids, marks = map(list, zip(*self._windows(crops, self.tokenizer), strict=True))
+        encoded = {"input_ids": ids, "labels": np.array([_text_target(own) for own in marks], dtype=np.float32)}
+        return origins, encoded | ({TOKEN_LABELS: marks} if self.config.reads_tokens else {})
+
+    def _windows(self, crops: Iterable[tuple[int, Passage]], tokenizer: Any) -> Iterator[tuple[int, Any, Any]]:
+        """Each crop's ids and its tokens' marks. One that is over the window gives several."""
+        unknown = count = 0
+        for buffer in buffers(crops, lambda item: item[1].text):
+            texts = [encodable(crop.text).rstrip() for _, crop in buffer]
+            by_text = split_windows(texts, tokenizer, self.config.window_length)
+            for (index, crop), windows in zip(buffer, by_text, strict=True):
+                count += 1
+                unknown += is_mostly_unknown([window.encoding for window in windows], tokenizer.unk_token_id)
+                by_character = crop.marks_of_characters()
+                for encoding in (window.encoding for window in windows):
+                    marks = by_character[np.array(encoding.offsets)[:, 1] - 1]
+                    marks = np.where(encoding.special_tokens_mask, np.nan, marks).astype(np.float32)
+                    yield index, np.array(encoding.ids, dtype=np.int32), marks
+        _warn_of_unknown(unknown, count, "training")
 
     def for_scoring(self, texts: Sequence[Text], targets: np.ndarray | None, role: str) -> Dataset:
         ids = self._token_ids(clean_texts(texts, self._cleaner), role)
@@ -72,15 +116,27 @@ class Encoder:
                 ids.append(np.array(encoding.ids or [tokenizer.pad_token_id], dtype=np.int32))
                 unknown += is_mostly_unknown([encoding], tokenizer.unk_token_id)
                 cut += bool(encoding.overflowing)
-        if cut:
+        if cut and not self.args.crops:
             message = "%d of %d %s texts are over %d tokens. Training sees their start; prediction scores all windows."
             logger.warning(message, cut, len(texts), role, tokenizer.model_max_length)
-        if unknown:
-            message = "In %d of %d %s texts, the tokenizer knows under half of the tokens. Choose another backbone."
-            logger.warning(message, unknown, len(texts), role)
+        _warn_of_unknown(unknown, len(texts), role)
         if empty := sum(not text for text in texts):
             logger.warning("%d of %d %s texts are empty, so their scores mean nothing.", empty, len(texts), role)
         return ids
+
+
+def _warn_of_unknown(unknown: int, count: int, role: str) -> None:
+    if unknown:
+        message = "In %d of %d %s texts, the tokenizer knows under half of the tokens. Choose another backbone."
+        logger.warning(message, unknown, count, role)
+
+
+def _text_target(marks: np.ndarray) -> list[float]:
+    """Whether any of it is marked. A few marked tokens are too little to tell by, and give no target."""
+    marked, tokens = np.nansum(marks), np.isfinite(marks).sum()
+    if not marked:
+        return [1, 0]
+    return [0, 1] if marked >= min(MIN_MARKED_TOKENS, tokens / 4) else [math.nan, math.nan]
 
 
 def _columns(texts: Sequence[Text]) -> dict[str, pyarrow.Array]:

@@ -14,6 +14,7 @@ from ..data.labels.gold import Labelled
 from ..errors import InputError, first_line
 from ..evaluation.metrics import fit_on_dev
 from ..evaluation.results import map_rows, score_labelled, write_results
+from ..evaluation.sentences import sentence_figures
 from ..inference.ensemble import where_it_fits
 from ..inference.scorer import Scorer
 from ..inference.seen import record_seen
@@ -107,10 +108,11 @@ class Finisher:
 
         def score(scorer: Scorer) -> tuple[Any, ...]:
             sample = self.train.take(map_rows(self.train))
-            return *score_labelled(scorer, self.dev, "Dev"), score_labelled(scorer, sample, "Train")[1]
+            dev = score_labelled(scorer, self.dev, "Dev")
+            return *dev, score_labelled(scorer, sample, "Train")[1], sentence_figures(scorer, self.dev)
 
         args = self.args
-        logits, dev_sample, train_sample = (
+        logits, dev_sample, train_sample, sentences = (
             score(self._training_scorer(folder))
             if self.in_place
             else where_it_fits([folder], args.device, args.judging_dtype, score)
@@ -122,7 +124,7 @@ class Finisher:
         metrics, samples = metrics_on(self.setup.task, heads, self.dev), [train_sample, dev_sample]
         title = f"{name} on its dev rows"
         summary = write_results(
-            folder / "results", title, heads, self.dev, logits, samples, metrics, args.slice_by, run_figures
+            folder / "results", title, heads, self.dev, logits, samples, metrics, args.slice_by, run_figures | sentences
         )
         if note := IN_4_BITS if self.in_place and is_quantized(self.model) else None:
             logger.warning(note)
@@ -133,7 +135,7 @@ class Finisher:
         dtype = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(args.mixed_precision)
         tokens = args.per_device_eval_batch_size * model.config.window_length
 
-        def forward(input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, Tensor]:
+        def forward(input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, ...]:
             with torch.autocast(args.device.type, dtype, enabled=dtype is not None):
                 return model.encode(input_ids, attention_mask)
 

@@ -15,7 +15,7 @@ from transformers import Trainer
 from ..errors import InputError
 from ..model.losses import DetectorLoss
 from ..model.modeling import DetectorOutput
-from .batches import FILLER, Batch, size_of, without_repeats
+from .batches import FILLER, TOKEN_LABELS, Batch, size_of, without_repeats
 from .contrastive import KINDS, contrastive_losses
 from .fast.path import FastPath
 
@@ -59,12 +59,15 @@ class StepTrainer(Trainer):
 
         Args:
             inputs: `input_ids`, `attention_mask`, `labels` and the dataset's own columns. The labels are floats laid
-                out like `head_logits`, with NaN where a head has none.
+                out like `head_logits`, with NaN where a head has none. Rows with spans add `token_labels`.
             return_outputs: Also return a `TrainingOutput`.
         """
         outputs = model(input_ids=inputs["input_ids"], attention_mask=inputs["attention_mask"])
         head_losses = self.detector_loss(outputs["head_logits"], inputs["labels"])
         row_losses, logged = self.detector_loss.total(head_losses), dict(head_losses)
+        if TOKEN_LABELS in inputs:
+            logged["tokens"] = self.detector_loss.heads[0].token_loss(outputs["token_logits"], inputs[TOKEN_LABELS])
+            row_losses = row_losses + logged["tokens"]
         if KINDS in inputs:
             logged["contrastive"] = contrastive_losses(outputs["embeddings"], inputs[KINDS])
             row_losses = row_losses + self.args.contrastive_weight * logged["contrastive"]

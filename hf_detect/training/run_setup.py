@@ -65,6 +65,7 @@ def config_and_rows(
         cleaning=args.cleaning,
         undo_evasion=args.undo_evasion,
         min_words=earlier.min_words if earlier else task.min_words,
+        language=earlier.language if earlier else args.language,
         task=task.name,
         text_column=text_columns(task, start, args)[0],
         label_layout=plan.label_layout,

@@ -5,7 +5,7 @@ from functools import cache
 from os import PathLike, fspath
 from typing import Annotated, Any, Literal, get_origin, get_type_hints
 
-from annotated_types import Ge, Gt, Lt
+from annotated_types import Ge, Gt, Le, Lt
 
 from ..errors import listed
 from ..generation.augmentation.options import AugmentationOptions, setting
@@ -53,8 +53,12 @@ class Settings(AugmentationOptions):
     text_column: str | None = setting(None, "The column that holds the texts.")
     max_length: Count | None = setting(None, "Tokens in a window; by default 512, or the backbone's limit if lower.")
     max_train_samples: Count | None = setting(None, "Train on a seeded random sample of this many rows.")
+    crops: Annotated[int, Ge(0)] = setting(
+        0, "Learn from all of each text, cut at random this many times over; 0 learns from its start."
+    )
+    typos: Annotated[float, Ge(0), Le(1)] = setting(0.0, "Mistype up to this share of the words, in half of the crops.")
     labels: Literal["hard", "soft"] = setting("soft", "Learn the majority's answer, or the shares of the votes.")
-    cleaning: Literal["whitespace", "tweet", "letters"] | None = setting(None, "How texts are cleaned.")
+    cleaning: Literal["whitespace", "lowercase", "tweet", "letters"] | None = setting(None, "How texts are cleaned.")
     undo_evasion: bool | None = setting(None, "Undo zero-width, full-width and look-alike letters. Default: True.")
     mean_pooling: bool = setting(False, "The heads read the mean of all tokens, instead of one token.")
     linear_probe: bool = setting(False, "Freeze the backbone, and fit the heads on the states of three layers.")
@@ -82,11 +86,13 @@ class Settings(AugmentationOptions):
         problems = []
         if self.contrastive_column and not self.contrastive_weight:
             problems.append("The contrastive loss needs a --contrastive_weight above 0.")
+        if self.typos and not self.crops:
+            problems.append("--typos changes crops. Add --crops 1, or give --typos 0.")
         if self.load_in_4bit and not adapters:
             problems.append("--load_in_4bit freezes the backbone. Add --use_peft.")
-        asked = {"use_peft": adapters, "contrastive_weight": self.contrastive_weight, "mean_pooling": self.mean_pooling}
+        asked = {"use_peft": adapters, "contrastive_weight": self.contrastive_weight}
         return problems + [
-            f"--linear_probe has a frozen backbone and its own pooling, so it cannot take --{name}."
+            f"--linear_probe has a frozen backbone, so it cannot take --{name}."
             for name, value in asked.items()
             if self.linear_probe and value
         ]

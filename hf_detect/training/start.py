@@ -171,6 +171,8 @@ class DetectorStart(Start):
                 for head, columns in old_columns.items():
                     old = getattr(earlier.classifier, name)[columns]
                     new[new_columns[head]][: len(old)] = old
+                if self.earlier.reads_tokens:
+                    new[-1] = getattr(earlier.classifier, name)[-1]
         return model
 
     def share(self, model: DetectorModel) -> None:

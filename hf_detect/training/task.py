@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from ..data.io.reader import Text
+from ..data.io.reader import Data, Text
 from ..data.labels.gold import Gold, Labelled
 from ..errors import InputError, listed
 from ..model.heads import Head
@@ -30,6 +30,12 @@ class Task(ABC):
     text_columns: ClassVar[Sequence[str]] = ("text",)
     min_words: ClassVar[int] = 5
     takes_label_columns: ClassVar[bool] = False
+    # The files that `answer_test_file` writes, as patterns within the model's folder.
+    answers: ClassVar[Sequence[str]] = ()
+    # It has `submit` and `score`.
+    has_submission: ClassVar[bool] = False
+    # Classes of the main head, in the words of a report.
+    verdicts: ClassVar[Mapping[str, str]] = {}
 
     def __init_subclass__(cls) -> None:
         TASKS.setdefault(cls.name, cls)
@@ -80,6 +86,16 @@ class Task(ABC):
 
     def check_test_file(self, texts: Sequence[Text]) -> None:  # noqa: B027
         """Find before training what would stop `answer_test_file` after it."""
+
+    def submission_file(self, output: Path) -> Path:
+        return output
+
+    def submit(self, scorer: "Scorer", data: Data, output: Path) -> None:
+        raise InputError(f"The task {self.name!r} has no submission file.")
+
+    def score(self, gold: Data, predicted: Data) -> dict[str, float]:
+        """A submission's official metrics."""
+        raise InputError(f"The task {self.name!r} has no submission file.")
 
     def own_metrics(self, heads: Sequence[Head], data: Labelled) -> Callable[[dict[str, "Decision"]], dict[str, float]]:
         """A function from decisions on `data` to the metrics that this task adds."""

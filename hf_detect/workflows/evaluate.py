@@ -17,6 +17,8 @@ from ..data.labels.gold import Labelled
 from ..data.labels.votes import class_name
 from ..errors import InputError, listed
 from ..evaluation.results import figures_of, score_labelled, write_results
+from ..evaluation.robustness import attack_figures, chosen_attacks
+from ..evaluation.sentences import sentence_figures
 from ..inference.detector import Detector, scorer_of
 from ..inference.scorer import Scorer
 from ..inference.seen import was_seen
@@ -75,6 +77,7 @@ def evaluate(
     text_column: str | None = None,
     negative_label: str | None = None,
     slice_by: Sequence[str] = (),
+    attacks: str | Sequence[str] = (),
     dtype: str = "auto",
     encoding: str | None = None,
     sheet: str | None = None,
@@ -87,10 +90,12 @@ def evaluate(
         output: A folder for `metrics.json` and `report.html`. Without it, nothing is written.
         negative_label: The main head's innocent class, for false-positive rates.
         slice_by: Columns to break the figures down by.
+        attacks: Disguises to judge the model under: `look_alikes`, `zero_width`, `whitespace`, `case`, `typos`, `all`.
     """
+    attacks, file = chosen_attacks(attacks), read_as(file, encoding, sheet)
     folder = None if output is None else Path(output).expanduser()
     with nullcontext() if folder is None else evaluation_folder(folder, [file]):
-        return _evaluate(model, read_as(file, encoding, sheet), folder, text_column, negative_label, slice_by, dtype)
+        return _evaluate(model, file, folder, text_column, negative_label, slice_by, attacks, dtype)
 
 
 def _evaluate(
@@ -100,6 +105,7 @@ def _evaluate(
     text_column: str | None,
     negative_label: str | None,
     slice_by: Sequence[str],
+    attacks: Sequence[str],
     dtype: str,
 ) -> dict[str, Any]:
     saved = scorer_of(model, dtype)
@@ -119,6 +125,9 @@ def _evaluate(
         logger.warning("Seen in training or checkpoint selection, so the figures lean high: %s.", rows.describe(seen))
     heads, source = scorer.config.heads, Path(rows.texts[0].row.source).name
     logits, sample = score_labelled(scorer, rows, source)
+    more |= sentence_figures(scorer, rows)
+    if attacks:
+        more["attacks"] = attack_figures(scorer, rows, logits, attacks)
     metrics = metrics_on(task_named(scorer.config.task)(), heads, rows)
     if output is None:
         summary = figures_of(heads, rows, logits, metrics, slice_by) | more

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from ..process_state import is_main_process
 
 logger = logging.getLogger(__name__)
 
+REPORT_SUFFIX = ".html"
+
 
 def predict(
     model: Sequence[str],
@@ -22,6 +25,7 @@ def predict(
     text_column: str | None,
     id_column: str | None,
     windows: bool,
+    spans: bool,
     as_document: bool,
     dtype: str,
     encoding: str | None,
@@ -33,7 +37,7 @@ def predict(
     files = [*(name for name in model[1:] if Path(name).expanduser().is_file()), file]
     model = [name for name in model if name not in files[:-1]]
     if output is not None:
-        check_format(output)
+        check_format(output, REPORT_SUFFIX)
     with ExitStack() as held:
         if output is not None and is_main_process():
             held.enter_context(output_file(output, files))
@@ -47,8 +51,15 @@ def predict(
         from ..inference.ensemble import load_models
         from ..inference.predict_file import predict_file, print_json_lines
         from ..inference.processes import Processes
+        from .printable import write_printable
 
         processes = Processes()
         scorer = load_models(model, processes.device, dtype)
         printer = show(scorer.config.heads) if show else print_json_lines
-        predict_file(scorer, source, output, text_column, id_column, windows, processes, printer)
+        if spans:
+            scorer.check_scores_sentences()
+        write = None
+        if output is not None and output.suffix.lower() == REPORT_SUFFIX:
+            write, spans = partial(write_printable, scorer, source.name, output), scorer.config.reads_tokens
+            windows = not spans and len(scorer.folders) == 1
+        predict_file(scorer, source, output, text_column, id_column, windows, processes, printer, spans, write)

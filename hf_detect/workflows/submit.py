@@ -8,12 +8,12 @@ from ..claims import check_replaceable_files, output_file
 from ..inference.ensemble import load_models
 from ..locks import LOCK_FILE, locked
 from ..tasks.exist import task as exist
-from ..tasks.pan import task as pan
+from ..training.task import Task
 
 
-def submit_pan(models: Sequence[str], file: str, output: Path, dtype: str) -> None:
-    with output_file(output, [file]):
-        pan.submit(load_models(models, dtype=dtype), file, output)
+def submit_file(task: Task, models: Sequence[str], file: str, output: Path, dtype: str) -> None:
+    with output_file(output := task.submission_file(output), [file]):
+        task.submit(load_models(models, dtype=dtype), file, output)
 
 
 def submit_exist(

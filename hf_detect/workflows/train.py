@@ -16,7 +16,6 @@ from ..errors import InputError
 from ..inference.detector import Detector
 from ..inference.ensemble import where_it_fits
 from ..ledger import owning
-from ..model_folder import ANSWERS
 from ..process_state import leaving_no_trace
 from ..training.output_dir import check_is_folder, check_output_dir, decided_by_main
 from ..training.plan import Plan
@@ -46,7 +45,7 @@ class Run:
         named = [self.model, settings.train_file, settings.dev_file, settings.test_file, options.get("config")]
         named += [args.mlm_model, *astuple(self.task)]
         self._inputs = [own for own in named if isinstance(own, str | PathLike)]
-        self._answers = ANSWERS.get(task_name, ()) if settings.test_file is not None else ()
+        self._answers = tuple(self.task.answers) if settings.test_file is not None else ()
         self._test_rows: Rows | None = None
 
     def __enter__(self) -> Self:

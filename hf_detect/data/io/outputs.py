@@ -17,9 +17,9 @@ FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)(\s*[=+\-@＝＋－＠]|[\t\r])")
 Rows = Sequence[dict[str, Any]]
 
 
-def check_format(output: Path) -> None:
-    if output.suffix.lower() not in FORMATS:
-        raise InputError(f"--output {output} must end in {', '.join(FORMATS)}.")
+def check_format(output: Path, *others: str) -> None:
+    if output.suffix.lower() not in (formats := (*FORMATS, *others)):
+        raise InputError(f"--output {output} must end in {', '.join(formats)}.")
 
 
 def as_json(value: Any) -> str:

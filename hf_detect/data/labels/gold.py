@@ -19,15 +19,17 @@ class Gold:
     """One head's right answers, a row for each text and a column for each of `head.labels`.
 
     `hard` holds 0 or 1 and `soft` the share of votes. A row without an answer is NaN. `voters` is the
-    number of each row's votes, where that is known.
+    number of each row's votes, and `spans` the ranges of characters that its label is for, where that is known.
     """
 
     hard: np.ndarray
     soft: np.ndarray
     voters: np.ndarray | None = None
+    spans: list[list[tuple[int, int]] | None] | None = None
 
     def take(self, rows: np.ndarray) -> "Gold":
-        return Gold(self.hard[rows], self.soft[rows], None if self.voters is None else self.voters[rows])
+        voters = None if self.voters is None else self.voters[rows]
+        return Gold(self.hard[rows], self.soft[rows], voters, self.spans and [self.spans[row] for row in rows])
 
     @property
     def has_disagreement(self) -> bool:
@@ -92,7 +94,8 @@ def gold_from_votes(heads: Sequence[Head], texts: Sequence[Text], votes: dict[st
     for head in heads:
         if head.detects is not None:
             main, index = golds[head.detects.head], label_index(heads, head.detects)
-            golds[head.name] = Gold(*(np.stack([1 - g[:, index], g[:, index]], -1) for g in (main.hard, main.soft)))
+            hard, soft = (np.stack([1 - own[:, index], own[:, index]], -1) for own in (main.hard, main.soft))
+            golds[head.name] = Gold(hard, soft)
             continue
         counts, voters = count_votes(head.labels, votes[head.name])
         if (above := head.parent) is not None:

@@ -19,5 +19,7 @@ class AugmentationOptions:
     translation_model: str = setting(
         "Helsinki-NLP/opus-mt-{source}-{target}", "The Marian models; {source} and {target} are language codes."
     )
-    language: str = setting("en", "The language of rows that have no `lang` or `language` column.")
+    language: str = setting(
+        "en", "The language of rows that have no `lang` or `language` column, and of sentence rules."
+    )
     augment_cache: str | None = setting(None, "The folder of cached variants; by default hf_detect in HF_HOME.")

@@ -11,6 +11,7 @@ from ...data.labels.annotators import gather_votes
 from ...data.labels.gold import Gold, gold_from_votes
 from ...data.labels.votes import LabelColumn, spellings_of
 from ...model.heads import Head, labelled_heads
+from ...model_folder import ANSWERS
 from ...training.plan import Plan
 from ...training.task import Task
 
@@ -24,6 +25,7 @@ class Custom(Task):
 
     name = "custom"
     takes_label_columns = True
+    answers = ANSWERS[name]
 
     def plan(self, args: Any, texts: Sequence[Text], earlier: Plan | None = None) -> Plan:
         from .planning import plan_heads

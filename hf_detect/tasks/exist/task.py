@@ -21,6 +21,7 @@ from ...generation.augmentation.options import setting
 from ...model.heads import ClassOf, Head, HeadLoss
 from ...model.multi_label import MultiLabelHead
 from ...model.single_label import BinaryHead, SingleLabelHead
+from ...model_folder import ANSWERS
 from ...training.plan import Plan
 from ...training.task import Task
 from ..submissions import by_id, decide_all
@@ -76,6 +77,7 @@ class Exist(Task):
     """Whether an English or Spanish tweet is sexist, with what intention, and in which ways."""
 
     name = "exist"
+    answers = ANSWERS[name]
     text_columns = ("tweet", "text")
 
     task: Literal["1.1", "1.2", "1.3", "all"] = setting("all", "A subtask by the paper's system, or one model for all.")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...data.io.reader import Data, Text, open_source, read_texts
+from ...data.io.reader import Data, Text, read_texts
 from ...data.io.rows import Row, is_blank
 from ...data.labels.gold import Gold, gold_from_votes
 from ...data.labels.votes import LabelColumn, spellings_of
@@ -20,9 +20,10 @@ from ...files import write_text
 from ...generation.augmentation.options import setting
 from ...model.heads import Head, HeadLoss
 from ...model.single_label import SingleLabelHead, one_against_rest
+from ...model_folder import ANSWERS
 from ...training.plan import Plan
 from ...training.task import Task
-from ..submissions import ID_COLUMNS, by_id, decide_all, refuse_ids
+from ..submissions import ID_COLUMNS, by_id, decide_all, labelled_rows, refuse_ids
 
 if TYPE_CHECKING:
     from ...inference.scorer import Scorer
@@ -60,6 +61,8 @@ class Pan(Task):
 
     name = "pan"
     min_words = 20
+    answers = ANSWERS[name]
+    has_submission = True
 
     auxiliary_heads: bool = setting(True, "Train the five binary heads. Without them, this is the paper's baseline.")
 
@@ -103,6 +106,12 @@ class Pan(Task):
     def answer_test_file(self, scorer: "Scorer", texts: list[Text], folder: Path) -> None:
         submit(scorer, texts, folder / "submission.jsonl")
 
+    def submit(self, scorer: "Scorer", data: Data, output: Path) -> None:
+        submit(scorer, data, output)
+
+    def score(self, gold: Data, predicted: Data) -> dict[str, float]:
+        return score(gold, predicted)
+
 
 def _label(row: Row) -> str | None:
     row.require(*LABEL_COLUMNS, fix="PAN rows need a `label` from 0 to 5, or its `label_text`.")
@@ -145,13 +154,6 @@ def official_metrics(gold: Sequence[int], predicted: Sequence[int]) -> dict[str,
     return {name: metrics[name] for name in OFFICIAL_METRICS}
 
 
-def _labelled_rows(location: str) -> list[Row]:
-    with open_source(location) as source:
-        if not (rows := list(source.rows(LABEL_COLUMNS, "Give each row a `label` from 0 to 5."))):
-            raise InputError(f"{source.name} has no rows. Give a file with at least one.")
-    return rows
-
-
 def _numbers(rows: Sequence[Row]) -> list[int]:
     numbers = []
     for row in rows:
@@ -162,7 +164,8 @@ def _numbers(rows: Sequence[Row]) -> list[int]:
 
 
 def score(gold_file: str, pred_file: str) -> dict[str, float]:
-    gold, predicted = _labelled_rows(gold_file), _labelled_rows(pred_file)
+    fix = "Give each row a `label` from 0 to 5."
+    gold, predicted = (labelled_rows(own, LABEL_COLUMNS, fix) for own in (gold_file, pred_file))
     if _has_ids(gold) != _has_ids(predicted):
         with_ids, without = (gold_file, pred_file) if _has_ids(gold) else (pred_file, gold_file)
         raise InputError(f"{with_ids} has ids and {without} has none. Give ids to both files, or to neither.")

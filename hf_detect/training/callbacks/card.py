@@ -72,6 +72,7 @@ class CardCallback(CheckpointCallback):
             "Cleaning": config.cleaning + ", disguised letters undone" * config.undo_evasion,
             "Labels": args.labels,
             "Augmentation": ", ".join(args.augment) or "none",
+            **({"Random crops": f"{args.crops} of each text, typos in up to {args.typos:.0%}"} if args.crops else {}),
             **(self._probing() if args.linear_probe else self._fine_tuning()),
             "Mixed precision": args.mixed_precision,
             "Seed": args.seed,

@@ -7,7 +7,7 @@ from typing import Any
 from peft import PeftModel
 
 from ...inference.packing import can_pack, packed, split_packed
-from ..batches import Batch, take_rows
+from ..batches import TOKEN_LABELS, Batch, take_rows
 from .dropout import cheap_dropout, dropout
 from .embeddings import train_used_rows
 from .pieces import split_padded
@@ -40,5 +40,6 @@ class FastPath:
         pieces = []
         for rows in split_packed(lengths) if self._packs else split_padded(lengths, self.on_cpu):
             piece, longest = take_rows(batch, rows), max(lengths[row] for row in rows)
-            pieces.append(piece | {name: piece[name][:, :longest] for name in ("input_ids", "attention_mask")})
+            by_token = piece.keys() & {"input_ids", "attention_mask", TOKEN_LABELS}
+            pieces.append(piece | {name: piece[name][:, :longest] for name in by_token})
         return pieces

@@ -1,0 +1,54 @@
+"""`--attacks`: what is left of a model's figures once texts are disguised."""
+
+from collections.abc import Sequence
+from random import Random
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from ..data.labels.gold import Labelled
+from ..errors import InputError, listed
+from ..generation.attacks import ATTACKS
+from ..inference.scorer import Scorer
+from ..model.decisions import decide
+from .metrics import Outcome
+
+ALL = "all"
+
+
+def chosen_attacks(names: str | Sequence[str]) -> list[str]:
+    names = [name.lower().replace("-", "_") for name in ([names] if isinstance(names, str) else names)]
+    if unknown := [name for name in names if name not in (*ATTACKS, ALL)]:
+        raise InputError(f"There is no attack {listed(unknown)}. --attacks takes {listed([*ATTACKS, ALL])}.")
+    return [name for name in ATTACKS if name in names or ALL in names]
+
+
+def attack_figures(scorer: Scorer, data: Labelled, logits: Tensor, attacks: Sequence[str]) -> dict[str, Any]:
+    """Only those who have something to hide disguise a text, so the innocent class's rows stay as they are."""
+    heads = scorer.config.heads
+    main, gold = heads[0], data.gold[heads[0].name]
+
+    def outcome(values: Tensor) -> Outcome:
+        return Outcome.of(main, gold, decide(heads, values)[main.name])
+
+    plain = outcome(logits)
+    is_attacked = np.ones(len(plain.rows), dtype=bool)
+    if main.negative_label is not None:
+        is_attacked = ~plain.gold[:, main.classes.index(main.negative_label)]
+    if not len(rows := plain.rows[is_attacked]):
+        raise InputError(f"Every row is {main.negative_label!r}, so there is none to disguise. Leave out --attacks.")
+
+    def figures(found: Outcome) -> dict[str, Any]:
+        changed = (found.chosen != plain.chosen).any(-1) | (found.uncertain != plain.uncertain)
+        return found.ranking(main) | {
+            "macro_f1": found.metrics()["macro_f1"],
+            "changed_answers": float(changed[is_attacked].mean()),
+        }
+
+    by_attack = {"none": figures(plain)}
+    for name in attacks:
+        random, attacked = Random(0), logits.clone()
+        attacked[rows] = scorer.logits([ATTACKS[name](data.texts[row].text, random) for row in rows]).values
+        by_attack[name] = figures(outcome(attacked))
+    return by_attack

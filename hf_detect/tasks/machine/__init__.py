@@ -1,0 +1,1 @@
+"""PAN's Voight-Kampff task: did a machine write this, and which passages?"""

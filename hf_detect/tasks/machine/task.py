@@ -1,0 +1,120 @@
+"""Human or machine, for a whole text and, where the rows have `spans`, for each sentence."""
+
+import json
+import logging
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ...data.io.reader import Data, Text, read_texts
+from ...data.labels.gold import Gold, Labelled, gold_from_votes, known
+from ...data.labels.spans import SPANS_COLUMN, read_spans
+from ...data.sentences import Range
+from ...errors import InputError
+from ...files import write_text
+from ...model.heads import Head, HeadLoss
+from ...model.single_label import SingleLabelHead
+from ...model.span_head import SpanHead
+from ...training.plan import Plan
+from ...training.task import Task
+from ..submissions import by_id
+from .scoring import ABSTAIN, CLASSES, HUMAN, MACHINE, label_of, official_metrics, score
+
+if TYPE_CHECKING:
+    from ...inference.scorer import Scorer
+    from ...model.decisions import Decision
+
+logger = logging.getLogger(__name__)
+
+HEAD = "machine"
+LABEL_COLUMNS = ("label", SPANS_COLUMN)
+SUBMISSION = "submission.jsonl"
+# Their main head's innocent class is a text by a human alone.
+ANSWERING_TASKS = ("machine", "pan")
+
+
+@dataclass
+class Machine(Task):
+    """Whether a machine wrote a text, and if the rows have `spans`, which sentences."""
+
+    name = "machine"
+    min_words = 25
+    answers = (f"results/{SUBMISSION}",)
+    has_submission = True
+    verdicts = {HUMAN: "No clear sign of machine writing", MACHINE: "Likely written by a machine, wholly or in part"}
+
+    def defaults(self, given: dict[str, Any]) -> dict[str, Any]:
+        return {"crops": 1, "num_train_epochs": 2, "metric_for_best_model": "mean_macro_f1"}
+
+    def plan(self, args: Any, texts: Sequence[Text], earlier: Plan | None = None) -> Plan:
+        reads_tokens = earlier.heads[0].reads_tokens if earlier else _have_spans(texts) and not args.linear_probe
+        if _have_spans(texts) and not reads_tokens:
+            why = "This detector has no head for them" if earlier else "A linear probe cannot learn them"
+            logger.warning("The rows have `spans`. %s, so it will not score sentences.", why)
+        head = (SpanHead if reads_tokens else SingleLabelHead)(HEAD, CLASSES, negative_label=HUMAN)
+        return Plan([head], {HEAD: HeadLoss(balanced=True)})
+
+    def label_columns(self, heads: Sequence[Head], label_layout: dict[str, Any]) -> Sequence[str]:
+        return LABEL_COLUMNS
+
+    def gold(
+        self,
+        heads: Sequence[Head],
+        label_layout: dict[str, Any],
+        texts: Sequence[Text],
+        unknown: Counter[str] | None = None,
+    ) -> dict[str, Gold]:
+        if not any(item.row.column(*LABEL_COLUMNS) for item in texts):
+            fix = "Give each row a `label`, 0 or 1, or put documents in two folders, `human` and `machine`."
+            texts[0].row.require(*LABEL_COLUMNS, fix=fix)
+        spans = [_machine_ranges(item, heads[0]) for item in texts]
+        votes: Any = [[] if own is None else [(CLASSES[bool(own)],)] for own in spans]
+        gold = gold_from_votes(heads, texts, {HEAD: votes})[HEAD]
+        return {HEAD: replace(gold, spans=spans) if heads[0].reads_tokens or _have_spans(texts) else gold}
+
+    def own_metrics(self, heads: Sequence[Head], data: Labelled) -> Callable[[dict[str, "Decision"]], dict[str, float]]:
+        rows = known(gold := data.gold[HEAD].hard)
+        return lambda decisions: official_metrics(gold[rows, 1] > 0, decisions[HEAD].scores.numpy()[rows, 1])
+
+    def check_test_file(self, texts: Sequence[Text]) -> None:
+        by_id(item.row for item in texts)
+
+    def answer_test_file(self, scorer: "Scorer", texts: list[Text], folder: Path) -> None:
+        self.submit(scorer, texts, folder / SUBMISSION)
+
+    def submission_file(self, output: Path) -> Path:
+        return output / SUBMISSION if output.is_dir() or not output.suffix else output
+
+    def submit(self, scorer: "Scorer", data: Data, output: Path) -> None:
+        from ...model.decisions import decide
+
+        main = scorer.config.heads[0]
+        if scorer.config.task not in ANSWERING_TASKS:
+            raise InputError(f"This model is for {scorer.config.task!r}. Train one with `hf-detect train machine`.")
+        self.check_test_file(texts := read_texts(data, scorer.text_columns))
+        logits = scorer.logits([item.text for item in texts])
+        decision = decide(scorer.config.heads, logits.values)[main.name]
+        scores, abstains = 1 - decision.scores.numpy()[:, 0], decision.uncertain.numpy() | logits.empty
+        scores[abstains] = ABSTAIN
+        logger.info("%d rows, of which %d are empty or uncertain and abstain with 0.5.", len(texts), abstains.sum())
+        rows = ({"id": item.id, "label": own} for item, own in zip(texts, scores.tolist(), strict=True))
+        write_text(output, "".join(json.dumps(row) + "\n" for row in rows))
+
+    def score(self, gold: Data, predicted: Data) -> dict[str, float]:
+        return score(gold, predicted)
+
+
+def _have_spans(texts: Sequence[Text]) -> bool:
+    return any(item.row.column(SPANS_COLUMN) for item in texts)
+
+
+def _machine_ranges(item: Text, head: Head) -> list[Range] | None:
+    """A label without spans is for the whole text."""
+    label, spans = label_of(item.row), read_spans(item, head)
+    if label is None or spans is None:
+        return spans if label is None else [(0, len(item.text))] * (label == MACHINE)
+    if label != CLASSES[bool(spans)]:
+        raise item.row.error(f"`label` means {label!r}, and `spans` has {len(spans)} by a machine. Mend one of them.")
+    return spans

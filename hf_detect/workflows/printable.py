@@ -1,0 +1,90 @@
+"""`predict --output report.html`: a list of the documents, and a page to print for each."""
+
+from collections.abc import Callable, Iterator
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from ..data.io.reader import Text
+from ..files import whole_file
+from ..inference.passages import MARKED_ABOVE
+from ..inference.scorer import Scorer
+from ..inference.wording import FLAG_WORDS
+from ..model.answers import Prediction
+from ..model.heads import Head
+from ..model_folder import CALIBRATION_FILE, METRICS_FILE
+from ..templates import stream
+from ..training.task import task_named
+from ..unlisted import stored
+
+
+def error_rate(scorer: Scorer) -> dict[str, Any]:
+    """What is known of how often innocent texts are accused: a `target` with its rows, or what was found on `dev`."""
+    if scorer.config.heads[0].fitted.accuse_below is not None:
+        figures = stored(scorer.folder / CALIBRATION_FILE)
+        return {"target": scorer.config.target_fpr or figures.get("target_fpr"), "rows": figures.get("bound_rows")}
+    return {"dev": stored(scorer.folder / METRICS_FILE).get("false_positives")} if len(scorer.folders) == 1 else {}
+
+
+def _suspicion(main: Head, answer: dict[str, Any]) -> float | None:
+    """One less the innocent class's score; or with no such class, the highest score."""
+    if not (scores := answer["scores"]):
+        return None
+    return max(scores.values()) if main.negative_label is None else 1 - scores[main.negative_label]
+
+
+def _accuses(main: Head, answer: dict[str, Any]) -> bool:
+    return main.negative_label is not None and answer["label"] not in (
+        None,
+        [],
+        main.negative_label,
+        [main.negative_label],
+    )
+
+
+def _parts(main: Head, text: str, prediction: Prediction) -> Iterator[tuple[str, float | None]]:
+    """All of the text, in pieces. The marked ones have a score."""
+    marked = [(own, own["score"]) for own in prediction.get("spans", ()) if own["score"] > MARKED_ABOVE]
+    if len(windows := prediction.get("windows", ())) > 1 and _accuses(main, prediction["heads"][main.name]):
+        answers = ((own, own["heads"][main.name]) for own in windows if "spans" not in prediction)
+        marked += [(own, _suspicion(main, answer)) for own, answer in answers if _accuses(main, answer)]
+    done = 0
+    for span, score in marked:
+        yield from ((text[done : span["start"]], None), (text[span["start"] : span["end"]], score))
+        done = span["end"]
+    yield text[done:], None
+
+
+def write_printable(
+    scorer: Scorer, source: str, output: Path, answered: Callable[[], Iterator[tuple[Text, Prediction]]]
+) -> None:
+    main, verdicts = scorer.config.heads[0], task_named(scorer.config.task).verdicts
+
+    def documents() -> Iterator[dict[str, Any]]:
+        for item, prediction in answered():
+            answer, flags = prediction["heads"][main.name], prediction["flags"]
+            labels = [answer["label"]] if isinstance(answer["label"], str) else answer["label"]
+            verdict = "Not judged" if "empty" in flags else "Uncertain"
+            if labels is not None:
+                verdict = ", ".join(verdicts.get(label, label) for label in labels) or "None of the classes"
+            yield {
+                "id": item.id,
+                "verdict": verdict,
+                "accused": _accuses(main, answer),
+                "score": _suspicion(main, answer),
+                "share": prediction.get("machine_share"),
+                "notes": [FLAG_WORDS[flag] for flag in flags if flag != "empty" or "unreadable" not in flags],
+                "parts": _parts(main, item.text, prediction),
+            }
+
+    pieces = stream(
+        "workflows/printable.html.jinja",
+        source=Path(source).name or source,
+        model=" + ".join(folder.resolve().name for folder in scorer.folders),
+        today=date.today().isoformat(),
+        innocent=main.negative_label,
+        errors=error_rate(scorer),
+        documents=documents,
+    )
+    with whole_file(output) as scratch, scratch.open("w", encoding="utf-8", errors="backslashreplace") as file:
+        file.writelines(pieces)
