@@ -13,6 +13,8 @@ from .model_folder import ENSEMBLE_FILE
 def _statuses(location: object) -> list[os.stat_result]:
     """A folder stands for the files in it. Rows in memory and names on the Hub have no files."""
     with suppress(OSError, ValueError, AttributeError, RuntimeError):
+        if isinstance(location, list | tuple) and location and isinstance(location[0], os.PathLike):
+            return [status for own in location for status in _statuses(own)]
         if isinstance(location, str | os.PathLike):
             if os.fspath(location) == "-":
                 return [os.fstat(sys.stdin.fileno())]

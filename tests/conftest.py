@@ -13,7 +13,7 @@ os.environ["OMP_NUM_THREADS"] = "1"  # tiny models only lose by more
 
 from tests.support.backbones import save_backbone  # noqa: E402
 from tests.support.commands import ROOT, run  # noqa: E402
-from tests.support.rows import exist_items, pan_rows, topic_rows, write_json, write_jsonl  # noqa: E402
+from tests.support.rows import exist_items, pan_rows, span_rows, topic_rows, write_json, write_jsonl  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -79,6 +79,17 @@ def topic_model(tmp_path_factory, backbone):
     detector = train("custom", train_file=topic_rows(120), cleaning="tweet", output_dir=folder / "plain", **options)
     calibrate(detector, topic_rows(240, seed=1), output=folder / "model", target_fpr=0.2, negative_label="fruit")
     return folder / "model"
+
+
+@pytest.fixture(scope="session")
+def span_model(tmp_path_factory, backbone):
+    from hf_detect import train
+
+    rows = {"train_file": span_rows(240), "dev_file": span_rows(24, seed=1)}
+    folder = tmp_path_factory.mktemp("spans") / "model"
+    options = {"learning_rate": 5e-3, "crops": 3, "mean_pooling": True}
+    train("machine", model_name_or_path=backbone("roberta"), **rows, **options, output_dir=folder)
+    return folder
 
 
 @pytest.fixture(autouse=True)

@@ -12,7 +12,7 @@ from datasets import Dataset
 import hf_detect
 from hf_detect.inference import packing
 from tests.support.commands import ROOT, assert_same_weights, metrics_of, run, words
-from tests.support.rows import read_jsonl, topic_rows, write_jsonl
+from tests.support.rows import machine_rows, read_jsonl, topic_rows, write_jsonl
 
 RECIPES = sorted(path.stem for path in (ROOT / "recipes").glob("*.py"))
 
@@ -41,6 +41,9 @@ def results_of(model):
 @pytest.mark.parametrize("name", RECIPES)
 def test_a_recipe_is_its_command(name, launch, pan_flags, exist_flags, tmp_path):
     flags = exist_flags if name == "exist" else pan_flags | {"test_file": pan_flags["dev_file"]}
+    if name == "machine":
+        files = enumerate(("train_file", "dev_file", "test_file"))
+        flags |= {key: write_jsonl(tmp_path / f"{key}.jsonl", machine_rows(16, seed)) for seed, key in files}
     assert (
         launch(name, **flags, output_dir=tmp_path / "recipe")
         == run("train", name, **flags, output_dir=tmp_path / "command").out

@@ -27,6 +27,15 @@ def _keywords(options: Namespace) -> dict[str, Any]:
     return {name: value for name, value in vars(options).items() if name != "command"}
 
 
+def _with_documents(options: Namespace) -> dict[str, Any]:
+    """A model is a folder or a name, so the files among them are further documents."""
+    first, *others = options.model
+    if documents := [name for name in others if Path(name).expanduser().is_file()]:
+        options.model = [first, *(name for name in others if name not in documents)]
+        options.file = [Path(name) for name in (*documents, options.file)]
+    return _keywords(options)
+
+
 def inspect(options: Namespace) -> Figures:
     from ..workflows.inspect import inspect
 
@@ -43,7 +52,7 @@ def predict(options: Namespace) -> Figures:
 
     # A table has no room for windows or sentences.
     is_table = sys.stdout.isatty() and not (options.windows or options.spans)
-    predict(**_keywords(options), show=prediction_table if is_table else None)
+    predict(**_with_documents(options), show=prediction_table if is_table else None)
     return None
 
 
@@ -85,12 +94,13 @@ def evaluate(options: Namespace) -> Figures:
     from ..workflows.evaluate import evaluate
 
     options.attacks = () if options.attacks is None else options.attacks or "all"
-    return headline(evaluate(**_keywords(options)))
+    return headline(evaluate(**_with_documents(options)))
 
 
 def calibrate(options: Namespace) -> Figures:
     from ..workflows.calibrate import calibrate
 
+    options.file = [Path(name) for name in options.file] if options.file[1:] else options.file[0]
     calibrate(**_keywords(options))
     return json.loads((options.output.expanduser() / CALIBRATION_FILE).read_bytes())
 

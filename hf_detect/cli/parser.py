@@ -47,12 +47,12 @@ def build_parser() -> argparse.ArgumentParser:
     def add_model(command: argparse.ArgumentParser, rows: str, several: bool = True) -> None:
         summary = "A finished model: its folder, or its name on the Hub." + " Several are averaged." * several
         command.add_argument("model", nargs="+" if several else None, help=summary)
-        command.add_argument("file", help=f"{rows}; - is standard input.")
+        command.add_argument("file", nargs=None if several else "+", help=f"{rows}; - is standard input.")
         command.add_argument("--dtype", choices=DTYPES, default="auto")
         _add_reading(command)
 
     def add_labelled(command: argparse.ArgumentParser, output: str, several: bool = True) -> None:
-        add_model(command, "Labelled rows, laid out like the training file", several)
+        add_model(command, "Labelled rows like the training file's, or documents in a folder for each class", several)
         command.add_argument("--output", type=Path, required=True, help=output)
         command.add_argument("--text_column")
         command.add_argument("--negative_label", help="The main head's innocent class.")

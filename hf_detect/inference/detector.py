@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from ..data.io.memory import is_row_of_frame, is_table, plain_cell
-from ..data.io.reader import Data, Text, open_source
+from ..data.io.reader import Data, Text, are_paths, open_source
 from ..data.io.rows import Row, is_blank
 from ..errors import InputError
 from ..model.answers import Prediction
@@ -60,7 +60,8 @@ class Detector:
         """One `{"id", "heads", "flags"}` for each text, in order. Without an id column, the id is its position, from 0.
 
         Args:
-            texts: One text, several, a DataFrame, a Dataset, a list of dicts, or a file or folder as a `Path`.
+            texts: One text, several, a DataFrame, a Dataset, a list of dicts, a file or folder as a `Path`, or a list
+                of documents as `Path`s.
             windows: Add each window's character range and scores, under `"windows"`.
             spans: Add each sentence's range and score under `"spans"`, and the marked ones' `"machine_share"`.
             text_column: By default the column that the model was trained on, or `text`.
@@ -87,7 +88,7 @@ class Detector:
     def _texts(self, data: Any, text_column: str | None, id_column: str | None) -> Iterator[Text]:
         if is_row_of_frame(data, [text_column or "text", *self._scorer.text_columns]):
             data = [data.to_dict()]
-        if not isinstance(data, PathLike) and not is_table(data):
+        if not isinstance(data, PathLike) and not is_table(data) and not are_paths(data):
             items = iter([data] if isinstance(data, str) else data)
             first = list(islice(items, 1))
             data = chain(first, items)

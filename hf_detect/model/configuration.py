@@ -9,7 +9,7 @@ from transformers import AutoConfig, PreTrainedConfig
 from .heads import Head, HeadLoss
 from .stored_heads import head_from_dict, head_to_dict
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class DetectorConfig(PreTrainedConfig):
@@ -37,7 +37,7 @@ class DetectorConfig(PreTrainedConfig):
     has_no_defaults_at_init = True
     keys_to_ignore_at_inference = ["head_logits", "embeddings", "token_logits", "hidden_states", "attentions"]
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     text_config: Any = None
     head_list: list[dict[str, Any]] | None = None
     head_losses: dict[str, dict[str, Any]] | None = None
@@ -90,6 +90,9 @@ class DetectorConfig(PreTrainedConfig):
         self.id2label = dict(enumerate(heads[0].labels))
         self.label2id = {label: index for index, label in self.id2label.items()}
         self.problem_type = heads[0].problem_type
+        # Other models stay at version 1, which older releases open too.
+        if heads[0].reads_tokens or (self.pooled_layers and self.pooling == "mean"):
+            self.format_version = 2
 
     def forget_fitted(self) -> bool:
         """Undo all that was fitted to the present weights. Returns whether that included a calibration."""

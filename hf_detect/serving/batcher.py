@@ -21,7 +21,7 @@ MAX_PAUSES = 10
 @dataclass(frozen=True)
 class _Request:
     texts: list[str]
-    windows: bool
+    extras: dict[str, bool]
     answer: asyncio.Future[list[Prediction]]
 
 
@@ -33,8 +33,9 @@ class Batcher:
         self._waiting: deque[_Request] = deque()
         self._worker: asyncio.Task[None] | None = None
 
-    async def predict(self, texts: list[str], windows: bool = False) -> list[Prediction]:
-        self._waiting.append(request := _Request(texts, windows, asyncio.get_running_loop().create_future()))
+    async def predict(self, texts: list[str], windows: bool = False, spans: bool = False) -> list[Prediction]:
+        extras = {"windows": windows} | ({"spans": True} if spans else {})
+        self._waiting.append(request := _Request(texts, extras, asyncio.get_running_loop().create_future()))
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._work())
         return await asyncio.shield(request.answer)
@@ -51,7 +52,7 @@ class Batcher:
     def _take_batch(self) -> list[_Request]:
         batch: list[_Request] = []
         texts = characters = 0
-        while self._waiting and (not batch or self._waiting[0].windows == batch[0].windows):
+        while self._waiting and (not batch or self._waiting[0].extras == batch[0].extras):
             texts += len(self._waiting[0].texts)
             characters += sum(map(len, self._waiting[0].texts))
             if batch and (texts > BUFFER_TEXTS or characters > BUFFER_CHARACTERS):
@@ -62,7 +63,7 @@ class Batcher:
     async def _answer(self, batch: list[_Request]) -> None:
         texts = [text for request in batch for text in request.texts]
         try:
-            scored = MODEL_THREAD.submit(self._detector.predict, texts, windows=batch[0].windows)
+            scored = MODEL_THREAD.submit(self._detector.predict, texts, **batch[0].extras)
             predictions = iter(await asyncio.wrap_future(scored))
         except Exception as error:  # whatever it is, no request may be left waiting
             for request in batch:

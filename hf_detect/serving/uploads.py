@@ -1,15 +1,24 @@
-"""A file dropped on the page, read as `predict` reads it, and its results as a spreadsheet."""
+"""What is dropped on the page, read as `predict` reads it, and its results as a spreadsheet."""
 
+import shutil
 import tempfile
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+from typing import IO
 from zipfile import BadZipFile, ZipFile
 
+from ..data.io.archives import packing_of, unpack_archive
+from ..data.io.document_text import READERS, UnreadableError, document_text
+from ..data.io.documents import is_hidden
 from ..data.io.formats import RowFile, arrow_kind
 from ..data.io.outputs import flat_prediction, write_rows
 from ..data.io.reader import FileSource, Text
+from ..data.io.rows import Row
 from ..errors import InputError
+from ..inference.predict_file import flat_columns
 from ..model.answers import Prediction
+from ..model.configuration import DetectorConfig
 from .limits import MAX_BODY_BYTES
 
 SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".txt", ".xlsx")
@@ -18,50 +27,79 @@ NAME = "The file"
 USE_PREDICT = "Split it, or use `hf-detect predict`."
 
 
-def _check_packing(path: Path) -> None:
+def _check_unpacked(paths: Iterable[Path]) -> None:
     """A small packed file can unfold to any size."""
-    if kind := arrow_kind(path):
-        raise InputError(f"The page does not take {kind}. Use `hf-detect predict`.")
-    try:
-        with ZipFile(path) as archive:
-            unpacked = sum(item.file_size for item in archive.infolist())
-    except BadZipFile:
-        return
+    unpacked = 0
+    for path in paths:
+        with suppress(BadZipFile), ZipFile(path) as archive:
+            unpacked += sum(item.file_size for item in archive.infolist())
     if unpacked > MAX_UNPACKED_BYTES:
         raise InputError(f"{NAME} unpacks to over {MAX_UNPACKED_BYTES >> 20} MiB. {USE_PREDICT}")
 
 
-def read_upload(content: bytes, suffix: str, text_columns: Sequence[str], max_texts: int) -> list[Text]:
-    if suffix.lower() not in SUFFIXES:
-        raise InputError(f"{NAME} must end in one of {', '.join(SUFFIXES)}.")
+def _within_limits(items: Iterable[Text], max_texts: int) -> list[Text]:
     texts, characters = [], 0
-    with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "upload" + suffix)).write_bytes(content)
-        try:
-            _check_packing(path)
-            for item in FileSource(NAME, RowFile(path, NAME)).texts(text_columns):
-                texts.append(item)
-                characters += len(item.text)
-                if len(texts) > max_texts or characters > MAX_BODY_BYTES:
-                    raise InputError(
-                        f"{NAME} has over {max_texts:,} rows or {MAX_BODY_BYTES:,} characters. {USE_PREDICT}"
-                    )
-        except InputError as error:
-            raise InputError(str(error).replace("--text_column", "the field “Column of the texts”")) from None
-        except Exception as error:  # a damaged workbook fails in many ways, and none is the server's fault
-            raise InputError(f"{NAME} is damaged. Save it again.") from error
+    for item in items:
+        texts.append(item)
+        characters += len(item.text)
+        if len(texts) > max_texts or characters > MAX_BODY_BYTES:
+            raise InputError(f"{NAME} has over {max_texts:,} rows or {MAX_BODY_BYTES:,} characters. {USE_PREDICT}")
     if not texts:
         raise InputError(f"{NAME} has no rows.")
     return texts
 
 
-def results_csv(texts: Sequence[Text], predictions: Sequence[Prediction]) -> str:
+def read_upload(content: bytes, suffix: str, text_columns: Sequence[str], max_texts: int) -> list[Text]:
+    if suffix.lower() not in SUFFIXES:
+        raise InputError(f"{NAME} must end in one of {', '.join(SUFFIXES)}.")
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "upload" + suffix)).write_bytes(content)
+        try:
+            if kind := arrow_kind(path):
+                raise InputError(f"The page does not take {kind}. Use `hf-detect predict`.")
+            _check_unpacked([path])
+            return _within_limits(FileSource(NAME, RowFile(path, NAME)).texts(text_columns), max_texts)
+        except InputError as error:
+            raise InputError(str(error).replace("--text_column", "the field “Column of the texts”")) from None
+        except Exception as error:  # a damaged workbook fails in many ways, and none is the server's fault
+            raise InputError(f"{NAME} is damaged. Save it again.") from error
+
+
+def unread_document(name: str, fault: str) -> Text:
+    return Text(name, "", Row(NAME, name, {}, fault=fault))
+
+
+def _document(name: str, path: Path) -> Text:
+    try:
+        text = document_text(path, NAME)  # its name may be a person's, and must not reach the log
+    except UnreadableError as error:
+        return unread_document(name, error.flag)
+    return Text(name, text, Row(NAME, name, {})) if len(text) <= MAX_BODY_BYTES else unread_document(name, "too_large")
+
+
+def read_documents(content: IO[bytes], name: str, max_texts: int) -> list[Text]:
+    """One document, or those of a zip, whose ids then start with its name."""
+    suffix = PurePosixPath(name).suffix.lower()
+    with tempfile.TemporaryDirectory() as folder:
+        with (path := Path(folder, "upload" + suffix * (suffix in READERS))).open("wb") as file:
+            content.seek(0)
+            shutil.copyfileobj(content, file)
+        if suffix != ".zip":
+            return [_document(name, path)]
+        if packing_of(path) != "zip":
+            return [unread_document(name, "broken")]
+        _check_unpacked([path])
+        files = {own: at for own, at in unpack_archive(path, NAME, Path(folder)).items() if not is_hidden(own)}
+        _check_unpacked(files.values())
+        return _within_limits((_document(f"{name}/{own}", files[own]) for own in sorted(files)), max_texts)
+
+
+def results_csv(config: DetectorConfig, texts: Sequence[Text], predictions: Sequence[Prediction]) -> str:
     rows = [
         flat_prediction(prediction) | {"text": item.text} for item, prediction in zip(texts, predictions, strict=True)
     ]
-    # An empty text has no scores, so the fullest row names the columns.
-    columns: dict[str, type] = dict.fromkeys(["id", "text", "flags", *max(rows, key=len)], str)
-    columns.pop("windows", None)
+    shares = ["machine_share"] * config.reads_tokens
+    columns: dict[str, type] = dict.fromkeys(["id", "text", "flags", *flat_columns(config.heads, str), *shares], str)
     with tempfile.TemporaryDirectory() as folder:
         write_rows(path := Path(folder, "results.csv"), [rows], columns)
         return path.read_bytes().decode()

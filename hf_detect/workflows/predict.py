@@ -9,7 +9,7 @@ from typing import Any
 
 from ..claims import output_file
 from ..data.io.outputs import check_format
-from ..data.io.reader import open_documents, open_source, read_as
+from ..data.io.reader import open_source, read_as
 from ..inference.journal import check_journal
 from ..process_state import is_main_process
 
@@ -18,9 +18,15 @@ logger = logging.getLogger(__name__)
 REPORT_SUFFIX = ".html"
 
 
+def _as_document_of(file: str | list[Path], output: Path) -> list[Path]:
+    """A report anywhere within a folder of documents would be read as one of them."""
+    is_within = isinstance(file, str) and Path(file).expanduser().resolve() in output.resolve().parents
+    return [output] if is_within and output.suffix.lower() == REPORT_SUFFIX else []
+
+
 def predict(
     model: Sequence[str],
-    file: str,
+    file: str | list[Path],
     output: Path | None,
     text_column: str | None,
     id_column: str | None,
@@ -33,21 +39,17 @@ def predict(
     show: Callable[..., Any] | None,
 ) -> None:
     """Without `output`, predictions are printed: as JSON Lines, or by what `show` returns for the heads."""
-    # A model is a folder or a name, so the files among them are further documents.
-    files = [*(name for name in model[1:] if Path(name).expanduser().is_file()), file]
-    model = [name for name in model if name not in files[:-1]]
+    if as_document and isinstance(file, str) and not Path(file).expanduser().is_dir():
+        file = [Path(file)]
     if output is not None:
         check_format(output, REPORT_SUFFIX)
     with ExitStack() as held:
         if output is not None and is_main_process():
-            held.enter_context(output_file(output, files))
-            check_journal(output, files)
-        if as_document and not Path(file).expanduser().is_dir() or len(files) > 1:
-            source = held.enter_context(open_documents(files, encoding))
-        else:
-            source = held.enter_context(open_source(read_as(file, encoding, sheet)))
-            if file.lower().endswith(".txt"):
-                logger.warning("%s is read line by line. If it is one document, give --as_document.", file)
+            held.enter_context(output_file(output, inputs := [file, *_as_document_of(file, output)]))
+            check_journal(output, inputs)
+        source = held.enter_context(open_source(read_as(file, encoding, sheet)))
+        if isinstance(file, str) and file.lower().endswith(".txt"):
+            logger.warning("%s is read line by line. If it is one document, give --as_document.", file)
         from ..inference.ensemble import load_models
         from ..inference.predict_file import predict_file, print_json_lines
         from ..inference.processes import Processes

@@ -14,7 +14,7 @@ from ..model.answers import Prediction
 from ..model.heads import Head
 from ..model_folder import CALIBRATION_FILE, METRICS_FILE
 from ..templates import stream
-from ..training.task import task_named
+from ..training.task import TASKS, Task
 from ..unlisted import stored
 
 
@@ -58,7 +58,7 @@ def _parts(main: Head, text: str, prediction: Prediction) -> Iterator[tuple[str,
 def write_printable(
     scorer: Scorer, source: str, output: Path, answered: Callable[[], Iterator[tuple[Text, Prediction]]]
 ) -> None:
-    main, verdicts = scorer.config.heads[0], task_named(scorer.config.task).verdicts
+    main, verdicts = scorer.config.heads[0], TASKS.get(scorer.config.task, Task).verdicts
 
     def documents() -> Iterator[dict[str, Any]]:
         for item, prediction in answered():

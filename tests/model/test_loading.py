@@ -78,8 +78,8 @@ def test_a_newer_format_is_refused(pan_model, tmp_path):
     copy = shutil.copytree(pan_model, tmp_path / "copy")
     config = read_json(copy / "config.json")
     assert config["format_version"] == 1
-    write_json(copy / "config.json", config | {"format_version": 2})
-    with pytest.raises(InputError, match="format version 2"):
+    write_json(copy / "config.json", config | {"format_version": 3})
+    with pytest.raises(InputError, match="format version 3"):
         Detector.from_pretrained(copy)
 
 

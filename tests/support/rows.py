@@ -35,6 +35,36 @@ def topic_rows(count, seed=0, topics=("fruit", "road", "light")):
     return [{"text": cued_text(rng, row % len(topics)), "label": topics[row % len(topics)]} for row in range(count)]
 
 
+def sentence(rng, is_machine):
+    """A machine's has cue words all through it."""
+    words = rng.choices(CUES + FILLER[:2] if is_machine else FILLER[:10], k=rng.randint(5, 8))
+    return " ".join(words).capitalize() + "."
+
+
+def span_row(rng, authors):
+    """One sentence for each letter of `authors`, which is `h` or `m`."""
+    text, spans = "", []
+    for author in authors:
+        start, text = len(text), text + sentence(rng, author == "m") + " "
+        if author == "m":
+            is_going_on = spans and spans[-1]["end"] == start - 1
+            spans.append({"start": spans.pop()["start"] if is_going_on else start, "end": len(text) - 1})
+    return {"text": text.strip(), "spans": spans}
+
+
+def span_rows(count, seed=0):
+    """As in public sets, the machine only ever goes on from a human's start."""
+    rng = random.Random(seed)
+    return [span_row(rng, ("hhhhh", "hhmmm", "hhhh", "hmmm")[row % 4]) for row in range(count)]
+
+
+def machine_rows(count, seed=0):
+    rng = random.Random(seed)
+    return [
+        {"id": f"t{row}", "text": span_row(rng, "hm"[row % 2] * 4)["text"], "label": row % 2} for row in range(count)
+    ]
+
+
 def exist_items(count, seed=0):
     rng, items = random.Random(seed), {}
     for index in range(count):

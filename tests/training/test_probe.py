@@ -87,8 +87,6 @@ def test_a_window_of_any_length_has_an_embedding_that_ignores_padding(pan_flags,
     torch.testing.assert_close(model(ids, mask).embeddings, alone, atol=1e-5, rtol=0)
 
 
-@pytest.mark.parametrize(
-    ("name", "value"), [("use_peft", True), ("contrastive_weight", 0.1), ("mean_pooling", True), ("probe_penalty", 0)]
-)
+@pytest.mark.parametrize(("name", "value"), [("use_peft", True), ("contrastive_weight", 0.1), ("probe_penalty", 0)])
 def test_settings_that_it_cannot_honour_are_refused(name, value, pan_flags, tmp_path):
     assert f"--{name}" in refused("train", "pan", "--linear_probe", **pan_flags, **{name: value}, output_dir=tmp_path)

@@ -15,7 +15,7 @@ from ...errors import InputError, first_line
 
 # Tables of text shrink to about a fifth, so only a file made to fill the disk comes near this.
 MAX_RATIO, ALWAYS_ALLOWED = 100, 256 << 20
-MAX_MEMBERS = 1000
+MAX_MEMBERS = 100_000
 MAGIC = re.compile(
     rb"(?P<gz>\x1f\x8b)|(?P<bz2>BZh[1-9](1AY&SY|\x17rE8P))|(?P<xz>\xfd7zXZ\0)|(?P<zst>\x28\xb5\x2f\xfd)|(?P<zip>PK\x03\x04)"
     rb"|(?P<tar>.{257}ustar(\x0000|  \0))",
@@ -88,7 +88,7 @@ def unpack_archive(path: Path, name: str, folder: Path) -> dict[str, Path]:
             if inner.name.startswith("._") or inner.name == ".DS_Store":  # what macOS adds
                 continue
             if len(files) == MAX_MEMBERS:
-                raise InputError(f"{name} holds over {MAX_MEMBERS:,} files. Give the one that holds the rows.")
+                raise InputError(f"{name} holds over {MAX_MEMBERS:,} files. Split it.")
             files[member] = folder / f"{len(files)}{inner.suffix[:20]}"
             with files[member].open("wb") as file:
                 while chunk := content.read(1 << 20):

@@ -21,7 +21,7 @@ def _suffix(name: str) -> str:
     return PurePosixPath(name).suffix.lower()
 
 
-def _is_hidden(name: str) -> bool:
+def is_hidden(name: str) -> bool:
     """Word keeps a file that starts with ~$ beside each open one."""
     return any(part.startswith((".", "~$")) or part == "Thumbs.db" for part in PurePosixPath(name).parts)
 
@@ -37,7 +37,7 @@ def is_document(name: str) -> bool:
 
 
 def are_documents(files: Mapping[str, Path]) -> bool:
-    suffixes = [_suffix(name) for name in files if not _is_hidden(name)]
+    suffixes = [_suffix(name) for name in files if not is_hidden(name)]
     return sum(suffix in READERS for suffix in suffixes) > sum(suffix in TABLE_SUFFIXES for suffix in suffixes)
 
 
@@ -53,10 +53,10 @@ class Documents:
 
     def __init__(self, source: str, files: Mapping[str, Path], spool: Path, encoding: str | None) -> None:
         self.source, self._spool = source, spool
-        if tables := sorted(name for name in files if _suffix(name) in TABLE_SUFFIXES and not _is_hidden(name)):
+        if tables := sorted(name for name in files if _suffix(name) in TABLE_SUFFIXES and not is_hidden(name)):
             logger.warning("%s is read as documents, so its tables are not read: %s.", source, listed(tables))
-        # A file that is given by its own path is wanted, wherever it lies.
-        wanted = (name for name, path in files.items() if name == str(path) or not _is_hidden(name))
+        # A file that is given by its own path is wanted wherever it lies, and its class is the folder that it is in.
+        wanted = (name for name, path in files.items() if name == str(path) or not is_hidden(name))
         names, unread = sorted(set(wanted) - set(tables)), 0
         with spool.open("w") as file, progress_bar("Reading", len(names), "document") as progress:
             for name, label in zip(names, _labels(names), strict=True):
@@ -67,6 +67,8 @@ class Documents:
                     flag, unread = error.flag, unread + 1
                     if unread <= MAX_WARNINGS:
                         logger.warning("%s cannot be read, and is flagged %s: %s.", name, flag, error)
+                if name == str(files[name]):
+                    label = files[name].absolute().parent.name
                 print(json.dumps([name, text, label, flag]), file=file)
                 progress.update()
         if unread > MAX_WARNINGS:

@@ -25,7 +25,7 @@ from .text_files import TextFile
 HUB_PREFIX = "hub:"
 NAME_TEXT_COLUMN = "Rename the column that holds the texts, or name it with --text_column."
 
-# A path, a `File`, `-`, `hub:NAME:SPLIT`, a DataFrame, a Dataset or a list of dicts.
+# A path, a `File`, `-`, `hub:NAME:SPLIT`, a DataFrame, a Dataset, a list of dicts, or of documents' paths.
 Data = Any
 
 
@@ -43,7 +43,13 @@ class File:
     __str__ = __fspath__
 
 
+def are_paths(data: Data) -> bool:
+    return isinstance(data, list | tuple) and bool(data) and all(isinstance(own, PathLike) for own in data)
+
+
 def read_as(data: Data, encoding: str | None, sheet: str | None) -> Data:
+    if are_paths(data):
+        return [read_as(own, encoding, sheet) for own in data]
     is_stated = isinstance(data, str | PathLike) and (encoding, sheet) != (None, None)
     return File(fspath(data), encoding, sheet if sheet is None else str(sheet)) if is_stated else data
 
@@ -160,9 +166,10 @@ def _files_of(path: Path, name: str, scratch: Callable[[], Path]) -> tuple[dict[
 
 
 @contextmanager
-def open_documents(locations: Sequence[str], encoding: str | None) -> Iterator[Source]:
+def _open_documents(locations: Sequence[PathLike]) -> Iterator[Source]:
     """Files that are one document each, .txt files too."""
     files = {str(path): path for path in (Path(location).expanduser() for location in locations)}
+    encoding = locations[0].encoding if isinstance(locations[0], File) else None
     for name, path in files.items():
         if not path.is_file() or path.suffix.lower() in TABLE_SUFFIXES:
             raise InputError(f"{name} is not a document's file. Give a table, a folder or an archive on its own.")
@@ -173,6 +180,10 @@ def open_documents(locations: Sequence[str], encoding: str | None) -> Iterator[S
 @contextmanager
 def open_source(data: Data, name: str = "the data") -> Iterator[Source]:
     """Messages call a table in memory by `name`. Standard input and archives are kept in temporary files meanwhile."""
+    if are_paths(data):
+        with _open_documents(data) as source:
+            yield source
+        return
     if not isinstance(data, str | PathLike):
         yield MemorySource(data, name)
         return

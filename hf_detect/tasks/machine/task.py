@@ -46,7 +46,7 @@ class Machine(Task):
     verdicts = {HUMAN: "No clear sign of machine writing", MACHINE: "Likely written by a machine, wholly or in part"}
 
     def defaults(self, given: dict[str, Any]) -> dict[str, Any]:
-        return {"crops": 1, "num_train_epochs": 2, "metric_for_best_model": "mean_macro_f1"}
+        return {"crops": 1, "num_train_epochs": 2}
 
     def plan(self, args: Any, texts: Sequence[Text], earlier: Plan | None = None) -> Plan:
         reads_tokens = earlier.heads[0].reads_tokens if earlier else _have_spans(texts) and not args.linear_probe

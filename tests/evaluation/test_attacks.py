@@ -1,0 +1,45 @@
+from random import Random
+
+import pytest
+from sklearn.metrics import roc_auc_score, roc_curve
+
+from hf_detect import Detector, evaluate
+from hf_detect.generation.attacks import ATTACKS
+from tests.support.commands import refused, run
+from tests.support.rows import CORPUS, pan_rows, read_json, topic_rows, write_jsonl
+
+TEXT = " ".join(CORPUS * 5)
+
+
+@pytest.mark.parametrize(("name", "share"), [("typos", 0.05), ("case", 0.2)])
+def test_an_attack_changes_its_share_of_words(name, share):
+    words = zip(TEXT.split(), ATTACKS[name](TEXT, Random(0)).split(), strict=True)
+    changed = [old != new for old, new in words if len(old) > 1]
+    assert sum(changed) / len(changed) == pytest.approx(share, rel=0.2)
+
+
+def test_cleaning_undoes_what_does_not_show_and_the_innocent_stay_as_they_are(pan_model):
+    rows = pan_rows(420, seed=3, noise=0.3)
+    summary = evaluate(detector := Detector.from_pretrained(pan_model), rows, attacks="all")
+    attacks = summary["attacks"]
+    assert all(attack(TEXT, Random(0)) != TEXT for attack in ATTACKS.values())
+    for name in ("zero_width", "whitespace"):
+        assert attacks[name] == pytest.approx(attacks["none"], abs=1e-3)
+
+    random, gold = Random(0), [row["label"] > 0 for row in rows]
+    attacked = [row | {"text": ATTACKS["case"](row["text"], random)} if row["label"] else row for row in rows]
+    for name, own in (("none", rows), ("case", attacked)):
+        scores = [-next(iter(row["heads"]["authorship"]["scores"].values())) for row in detector.predict(own)]
+        false_positives, recalls, _ = roc_curve(gold, scores, drop_intermediate=False)
+        assert attacks[name]["roc_auc"] == pytest.approx(roc_auc_score(gold, scores), abs=1e-3)
+        assert attacks[name]["recall_at_1_percent_fpr"] == pytest.approx(recalls[false_positives <= 0.01].max())
+    assert attacks["case"]["changed_answers"] > 0 == attacks["none"]["changed_answers"]
+
+
+def test_any_model_can_be_attacked_by_name(topic_model, exist_model, exist_flags, tmp_path):
+    file = write_jsonl(tmp_path / "rows.jsonl", topic_rows(30, seed=5))
+    assert "roc_auc_under_typos" in run("evaluate", topic_model, file, attacks="Typos", output=tmp_path / "a").out
+    assert "Under attack" in (tmp_path / "a/report.html").read_text()
+    run("evaluate", exist_model, exist_flags["dev_file"], attacks=[], output=tmp_path / "b")
+    assert list(read_json(tmp_path / "b/metrics.json")["attacks"]) == ["none", *ATTACKS]
+    assert "look_alikes" in refused("evaluate", topic_model, file, attacks="rewording", output=tmp_path / "c")

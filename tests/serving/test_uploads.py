@@ -1,0 +1,76 @@
+import csv
+from random import Random
+
+import pytest
+import requests
+from playwright.sync_api import expect
+
+from hf_detect import Detector
+from tests.support.browser import browser_page
+from tests.support.documents import write_docx, write_pdf, write_zip
+from tests.support.rows import span_row
+from tests.support.server import serving
+
+MIXED, HUMAN = (span_row(Random(1), authors) for authors in ("hhmmh", "hhhhh"))
+ACCUSED, CLEARED = "Likely written by a machine, wholly or in part", "No clear sign of machine writing"
+
+
+@pytest.fixture(scope="module")
+def span_server(span_model):
+    with serving(span_model, max_texts=4) as started:
+        yield started
+
+
+def test_sentences_are_served_to_those_who_ask(span_server, span_model):
+    [expected] = Detector.from_pretrained(span_model).predict(MIXED["text"], spans=True)
+    query = {"inputs": MIXED["text"], "parameters": {"spans": True}}
+    [found] = requests.post(f"{span_server.url}/detect", json=query).json()
+    assert found["spans"] == [pytest.approx(own, abs=1e-5) for own in expected["spans"]]
+    assert "spans" not in requests.post(f"{span_server.url}/detect", json={"inputs": "a"}).json()[0]
+
+
+def test_an_archive_past_a_limit_is_refused(span_server, tmp_path):
+    large = write_docx(tmp_path / "a.docx", " " * (25 << 20)).read_bytes()
+    for members, cause in (
+        ({f"{n}.txt": "a" for n in range(5)}, "over 4 rows"),
+        ({f"{n}.docx": large for n in range(3)}, "unpacks to over 64 MiB"),
+    ):
+        content = write_zip(tmp_path / "all.zip", members).read_bytes()
+        assert cause in requests.post(f"{span_server.url}/documents?name=all.zip", data=content).json()["error"]
+
+
+def test_the_page_marks_sentences_and_gives_each_document_a_row(span_server, tmp_path):
+    folder = tmp_path / "essays"
+    folder.mkdir()
+    write_docx(folder / "ann.docx", f"<w:p><w:r><w:t>{MIXED['text']}</w:t></w:r></w:p>")
+    (folder / "bo.txt").write_text(HUMAN["text"].replace(". ", ".\n"))
+    write_pdf(folder / "cy.pdf", None)
+    with (folder / "di.pdf").open("wb") as file:
+        file.truncate(65 << 20)
+    write_zip(folder / "late.zip", {"ed.md": MIXED["text"], "marks.csv": "a", ".hidden": ""})
+    with browser_page() as (page, _):
+        page.goto(span_server.url)
+        page.locator("#file").set_input_files(sorted(folder.iterdir()))
+        names = ["ann.docx", "bo.txt", "cy.pdf", "di.pdf", "late.zip/ed.md", "late.zip/marks.csv"]
+        expect(page.locator("tbody td:first-child")).to_have_text(names)
+        none = "No answer"
+        expect(page.locator("tbody td:nth-child(3)")).to_have_text([ACCUSED, CLEARED, none, none, ACCUSED, none])
+        expect(page.locator("tbody td:nth-child(4)")).to_contain_text(["scanned", "too large", "other kind of file"])
+        with page.expect_download() as download:
+            page.get_by_text("Download the results").click()
+        with download.value.path().open(encoding="utf-8-sig", newline="") as file:
+            saved = {row["id"]: row["machine.label"] for row in csv.DictReader(file)}
+        assert saved == dict(zip(names, ["machine", "human", "", "", "machine", ""], strict=True))
+
+        page.locator("#file").set_input_files(folder / "bo.txt")
+        expect(page.get_by_role("status")).to_contain_text("over 4 rows")
+        page.get_by_label("is one document").check()
+        page.locator("#file").set_input_files(folder / "bo.txt")
+        expect(page.locator("#summary")).to_have_text("bo.txt: 1 document")
+
+        page.get_by_label("Paste a text").fill(text := f"😀 {MIXED['text']}")
+        page.get_by_role("button", name="Check", exact=True).click()
+        expect(page.locator("#result .document")).to_have_text(text)
+        [span] = MIXED["spans"]
+        assert " ".join(page.locator("mark").all_inner_texts()) == MIXED["text"][span["start"] : span["end"]]
+    assert "cy.pdf" not in span_server.log()
