@@ -5,6 +5,7 @@ from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 from ..inference.detector import Detector
 from ..model.answers import Prediction
@@ -21,7 +22,7 @@ MAX_PAUSES = 10
 @dataclass(frozen=True)
 class _Request:
     texts: list[str]
-    extras: dict[str, bool]
+    extras: dict[str, Any]
     answer: asyncio.Future[list[Prediction]]
 
 

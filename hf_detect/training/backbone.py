@@ -32,7 +32,10 @@ def reading_of(settings: Settings, config: Any) -> dict[str, Any]:
     reading = {"global_attention": "global_attention_mask" in inputs_of(_skeleton(config))}
     if settings.linear_probe:
         # The middle of each third of the backbone, which together do better than its last layer.
-        layers = {math.ceil(config.num_hidden_layers * sixths / 6) for sixths in (1, 3, 5)}
+        depth = config.num_hidden_layers
+        layers = set(settings.probe_layers) or {math.ceil(depth * sixths / 6) for sixths in (1, 3, 5)}
+        if max(layers) > depth:
+            raise InputError(f"--probe_layers has {max(layers)}, and the backbone has {depth} layers.")
         return reading | {
             "pooling": "mean" if settings.mean_pooling else "start_and_rest",
             "pooled_layers": sorted(layers),

@@ -13,7 +13,7 @@ from ..errors import InputError
 from ..model.decisions import main_logits
 from ..model.modeling import DetectorOutput
 from ..progress import progress_bar
-from .batches import Batch, as_column
+from .batches import TOKEN_LABELS, Batch, as_column
 
 MAX_ITERATIONS = 500
 # Keeps the rounding noise of a constant feature from being scaled up into a signal.
@@ -81,7 +81,8 @@ def _embed(trainer: Any) -> Tensor:
 
 
 def _all_rows(dataset: Any) -> Batch:
-    columns = {name: as_column(cells) for name, cells in dataset.remove_columns("input_ids")[:].items()}
+    by_token = {"input_ids", TOKEN_LABELS} & set(dataset.column_names)
+    columns = {name: as_column(cells) for name, cells in dataset.remove_columns(list(by_token))[:].items()}
     no_tokens = torch.empty(len(dataset), 0, dtype=torch.long)
     return columns | {"labels": torch.tensor(columns["labels"]), "input_ids": no_tokens, "attention_mask": no_tokens}
 

@@ -61,7 +61,11 @@ class Settings(AugmentationOptions):
     cleaning: Literal["whitespace", "lowercase", "tweet", "letters"] | None = setting(None, "How texts are cleaned.")
     undo_evasion: bool | None = setting(None, "Undo zero-width, full-width and look-alike letters. Default: True.")
     mean_pooling: bool = setting(False, "The heads read the mean of all tokens, instead of one token.")
-    linear_probe: bool = setting(False, "Freeze the backbone, and fit the heads on the states of three layers.")
+    linear_probe: bool = setting(False, "Freeze the backbone, and fit the heads on the states of a few layers.")
+    probe_layers: list[Count] = field(
+        default_factory=list,
+        metadata={"help": "The layers that the linear probe reads, from 1. By default the middle of each third."},
+    )
     probe_penalty: Annotated[float, Gt(0)] = setting(
         0.03, "The factor of the linear probe's squared weights in its loss."
     )
@@ -86,6 +90,8 @@ class Settings(AugmentationOptions):
         problems = []
         if self.contrastive_column and not self.contrastive_weight:
             problems.append("The contrastive loss needs a --contrastive_weight above 0.")
+        if self.probe_layers and not self.linear_probe:
+            problems.append("--probe_layers needs --linear_probe.")
         if self.typos and not self.crops:
             problems.append("--typos changes crops. Add --crops 1, or give --typos 0.")
         if self.load_in_4bit and not adapters:

@@ -18,6 +18,7 @@ from ..errors import InputError, listed
 from ..inference.detector import Detector, scorer_of
 from ..inference.scorer import find_model, load_tokenizer, load_weights
 from ..inference.seen import read_seen
+from ..model.backbones import BERT_FAMILY
 from ..model.configuration import DetectorConfig
 from ..model.heads import logit_columns
 from ..model.modeling import DetectorModel
@@ -114,6 +115,9 @@ class Start:
             backbone, report = AutoModel.from_pretrained(self.name, output_loading_info=True, **options)
         if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
             raise InputError(f"The backbone {self.name!r} lacks the weights {listed(missing, 3)}. Save it again.")
+        if config.pooled_layers and backbone.config.model_type in BERT_FAMILY:  # nothing reads the later layers
+            backbone.config.num_hidden_layers = depth = max(config.pooled_layers)
+            backbone.encoder.layer = backbone.encoder.layer[:depth]
         return DetectorModel.from_backbone(backbone, config)
 
     def share(self, model: DetectorModel) -> None:
@@ -155,6 +159,8 @@ class DetectorStart(Start):
     def describe(self, settings: Settings) -> dict[str, Any]:
         earlier = deepcopy(self.earlier)
         length = window_length(self.name, earlier.text_config, math.inf, settings.max_length or earlier.window_length)
+        if settings.probe_layers and sorted(set(settings.probe_layers)) != earlier.pooled_layers:
+            raise InputError("A finished detector keeps the layers that it reads. Leave out --probe_layers.")
         kept = ("text_config", "pooling", "pooled_layers", "global_attention")
         return {name: getattr(earlier, name) for name in kept} | {"window_length": length}
 

@@ -59,7 +59,7 @@ from .run_setup import set_up, settle_reading
 from .search import apply_trial, default_objective, spent_settings
 from .sharding import prepare_sharding
 from .start import Start, start_from
-from .task import Task
+from .task import Task, task_named
 
 logger = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ class DetectorTrainer(StepTrainer):
         compute_metrics: Adds to the built-in metrics. It gets the main head's logits and labels on the rows that
             have a clear label, and every head's under `.heads`.
         peft_config: Adapters to train along with the heads. `save_model` merges them.
-        task, plan: A recipe's `run.task`, and the heads from its `run.build_heads`.
+        task, plan: A task's name or a recipe's `run.task`, and the heads from its `run.build_heads`.
     """
 
     args: DetectorArguments
@@ -100,7 +100,7 @@ class DetectorTrainer(StepTrainer):
         optimizer_cls_and_kwargs: tuple[Any, dict[str, Any]] | None = None,
         peft_config: Any = None,
         *,
-        task: Task | None = None,
+        task: Task | str | None = None,
         plan: Plan | None = None,
     ) -> None:
         if (model is None) == (model_init is None):
@@ -111,7 +111,7 @@ class DetectorTrainer(StepTrainer):
         if model_init is not None:
             model = model_init(*[None] * len(signature(model_init).parameters))
         start = start_from(model, processing_class)
-        task = task or start.task
+        task = task_named(task)() if isinstance(task, str) else task or start.task
         settle_reading(task, start, args)
         if problems := args.conflicts(adapters=args.use_peft or peft_config is not None):
             raise InputError(" ".join(problems))

@@ -10,7 +10,7 @@ from hf_detect.data.io.reader import read_texts
 from tests.support.commands import refused, run
 from tests.support.documents import write_docx, write_odt, write_pdf, write_zip
 from tests.support.reading import targets
-from tests.support.rows import topic_rows
+from tests.support.rows import read_json, topic_rows, write_jsonl
 
 ESSAY = "A well-known orchard stands by the river. Its well-known apples ripen in September, all 300 trees."
 PASSWORD = f"/ID [<00> <00>] /Encrypt <</Filter /Standard /V 1 /R 2 /P -1 /O <{'11' * 32}> /U <{'22' * 32}>>>"
@@ -105,6 +105,25 @@ def test_a_folder_for_each_class_gives_the_labels(wrapper, topic_model, tmp_path
     archive = write_zip(tmp_path / "rows.zip", members)
     assert targets(archive)["label"] == [{row["label"]: 1} for row in rows]
     assert evaluate(topic_model, archive)["macro_f1"] == evaluate(topic_model, rows)["macro_f1"]
+
+
+def test_several_files_have_the_classes_of_their_folders(topic_model, tmp_path):
+    files = []
+    for number, row in enumerate(rows := topic_rows(60, seed=5)):
+        files.append(tmp_path / row["label"] / f"{number}.txt")
+        files[-1].parent.mkdir(exist_ok=True)
+        files[-1].write_text(row["text"].replace(" ", "\n"))
+    assert evaluate(topic_model, files)["heads"] == evaluate(topic_model, rows)["heads"]
+    for command in ("evaluate", "calibrate"):
+        run(command, topic_model, *files, output=tmp_path / command)
+    assert (
+        read_json(tmp_path / "evaluate/metrics.json")["rows"]
+        == len(Detector.from_pretrained(topic_model).predict(files))
+        == 60
+    )
+    run("calibrate", topic_model, write_jsonl(tmp_path / "rows.jsonl", rows), output=tmp_path / "rows")
+    from_files, from_rows = (read_json(tmp_path / own / "results/calibration.json") for own in ("calibrate", "rows"))
+    assert from_files == from_rows
 
 
 def test_a_missing_library_names_the_extra(essays, topic_model, monkeypatch):

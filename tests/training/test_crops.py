@@ -32,7 +32,7 @@ def test_typos_change_some_crops_and_need_crops(trainer_for):
 
 
 def test_after_splicing_each_token_keeps_its_author_and_position_tells_nothing(trainer_for):
-    trainer = trainer_for(task="machine", train_dataset=span_rows(300), eval_dataset=span_rows(4, seed=1))
+    trainer = trainer_for(task="machine", crops=1, train_dataset=span_rows(300), eval_dataset=span_rows(4, seed=1))
     orders = Counter()
     for crop in trainer.train_dataset:
         marks = crop["token_labels"]

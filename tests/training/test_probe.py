@@ -57,6 +57,17 @@ def test_it_is_logistic_regression_on_the_frozen_backbone(kind, extra, backbone,
     torch.testing.assert_close(logits.softmax(-1), found, atol=1e-4, rtol=0)
 
 
+def test_it_reads_the_means_of_chosen_layers_and_keeps_no_later_one(backbone, pan_flags, tmp_path):
+    folder = backbone("roberta", num_hidden_layers=6, max_position_embeddings=258)
+    flags = pan_flags | {"model_name_or_path": folder, "probe_layers": [4, 2], "output_dir": tmp_path}
+    run("train", "pan", "--linear_probe", "--mean_pooling", **flags)
+    ids = AutoTokenizer.from_pretrained(folder)(LONG, return_tensors="pt").input_ids
+    states = AutoModel.from_pretrained(folder)(ids, output_hidden_states=True).hidden_states
+    model = AutoModel.from_pretrained(tmp_path, trust_remote_code=True)
+    torch.testing.assert_close(model(ids).embeddings, torch.cat([states[2], states[4]], -1)[:, 1:].mean(1))
+    assert len(model.backbone.encoder.layer) == 4
+
+
 def test_each_tag_is_a_regression_of_its_own(backbone, tmp_path):
     folder = backbone("roberta", num_hidden_layers=6, max_position_embeddings=258)
     tags = [["a", "b", "c", "a|b", "b|c", "a|c"][row["label"]] for row in ROWS]
@@ -87,6 +98,8 @@ def test_a_window_of_any_length_has_an_embedding_that_ignores_padding(pan_flags,
     torch.testing.assert_close(model(ids, mask).embeddings, alone, atol=1e-5, rtol=0)
 
 
-@pytest.mark.parametrize(("name", "value"), [("use_peft", True), ("contrastive_weight", 0.1), ("probe_penalty", 0)])
+@pytest.mark.parametrize(
+    ("name", "value"), [("use_peft", True), ("contrastive_weight", 0.1), ("probe_penalty", 0), ("probe_layers", 3)]
+)
 def test_settings_that_it_cannot_honour_are_refused(name, value, pan_flags, tmp_path):
     assert f"--{name}" in refused("train", "pan", "--linear_probe", **pan_flags, **{name: value}, output_dir=tmp_path)
