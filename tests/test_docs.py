@@ -16,7 +16,16 @@ from hf_detect.workflows.ablation.study import Study
 from hf_detect.workflows.options import parse_flags, resolve_options
 from tests.support.backbones import save_marian
 from tests.support.commands import ROOT, run
-from tests.support.rows import exist_items, pan_rows, topic_rows, write_csv, write_json, write_jsonl
+from tests.support.rows import (
+    exist_items,
+    machine_rows,
+    pan_rows,
+    span_rows,
+    topic_rows,
+    write_csv,
+    write_json,
+    write_jsonl,
+)
 from tests.support.server import serving
 
 README = ROOT / "README.md"
@@ -80,7 +89,8 @@ def workplace(tmp_path, backbone, monkeypatch):
     """The files that the manual names. A folder with the name of a Hub model stands in for it."""
     monkeypatch.chdir(shutil.copytree(ROOT / "recipes", tmp_path / "recipes").parent)
     for name, kind in BACKBONES.items():
-        shutil.copytree(backbone(kind), tmp_path / name)
+        deep_enough = {"num_hidden_layers": 6} if name == "FacebookAI/roberta-base" else {}
+        shutil.copytree(backbone(kind, **deep_enough), tmp_path / name)
     for pair in ("en-es", "es-en"):
         save_marian(tmp_path / f"Helsinki-NLP/opus-mt-{pair}", "river")
     for seed, (name, count) in enumerate({"train": 42, "dev": 14, "held-out": 500}.items()):
@@ -88,6 +98,12 @@ def workplace(tmp_path, backbone, monkeypatch):
         write_json(tmp_path / f"{name.replace('held-out', 'test')}.json", exist_items(12, seed))
     for name in ("test", "gold"):
         write_jsonl(tmp_path / f"{name}.jsonl", [row | {"id": 90 - key} for key, row in enumerate(pan_rows(7, 5))])
+    for seed, name in enumerate(("train", "dev", "test")):
+        write_jsonl(tmp_path / f"machine-{name}.jsonl", machine_rows(12, seed))
+        write_jsonl(tmp_path / f"spans-{name}.jsonl", span_rows(12, seed))
+    (tmp_path / "known/human").mkdir(parents=True)
+    for row in machine_rows(240, seed=7)[::2]:
+        (tmp_path / f"known/human/{row['id']}.txt").write_text(row["text"])
     (tmp_path / "essays").mkdir()
     (tmp_path / "essays/first.md").write_text(pan_rows(1)[0]["text"])
     for name in ("rows", "new"):
