@@ -12,7 +12,7 @@ install: $(READY)  ## Set up .venv from the pinned constraints
 $(READY): setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt torch
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,documents,onnx,qlora,search,serve]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,documents,endpoint,onnx,qlora,search,serve]"
 	touch $@
 
 demo: $(READY)  ## Train on the packaged sample, and print predictions

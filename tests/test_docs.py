@@ -16,6 +16,7 @@ from hf_detect.workflows.ablation.study import Study
 from hf_detect.workflows.options import parse_flags, resolve_options
 from tests.support.backbones import save_marian
 from tests.support.commands import ROOT, run
+from tests.support.fake_endpoint import fake_endpoint, human_rows
 from tests.support.rows import (
     exist_items,
     machine_rows,
@@ -104,6 +105,7 @@ def workplace(tmp_path, backbone, monkeypatch):
     (tmp_path / "known/human").mkdir(parents=True)
     for row in machine_rows(240, seed=7)[::2]:
         (tmp_path / f"known/human/{row['id']}.txt").write_text(row["text"])
+    write_csv(tmp_path / "archive.csv", [row | {"writer": "ab"[n % 2]} for n, row in enumerate(human_rows(120))])
     (tmp_path / "essays").mkdir()
     (tmp_path / "essays/first.md").write_text(pan_rows(1)[0]["text"])
     for name in ("rows", "new"):
@@ -139,6 +141,8 @@ def test_the_manual_runs(workplace, monkeypatch):
                         subprocess.run([word.replace(DEFAULT_URL, url) for word in command], check=True)
                     elif arguments is None or "--push_to_hub" in arguments:
                         parse(command)
+                    elif arguments[0] == "mirror":
+                        run(*arguments, endpoint=servers.enter_context(fake_endpoint()).url)
                     elif arguments[0] == "serve":
                         url = servers.enter_context(serving(*arguments[1:])).url
                         patch.setattr(constants, "HF_HUB_OFFLINE", False)

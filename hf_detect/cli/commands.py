@@ -10,6 +10,7 @@ from typing import Any
 from ..data.io.reader import Data, read_as
 from ..errors import InputError
 from ..generation.augmentation.options import AugmentationOptions
+from ..generation.mirroring.options import MirrorOptions
 from ..model_folder import CALIBRATION_FILE
 from ..serving.limits import Limits
 from ..tasks.exist import scoring as exist_scoring
@@ -111,6 +112,16 @@ def augment(options: Namespace) -> Figures:
     settings = AugmentationOptions(**{own.name: getattr(options, own.name) for own in fields(AugmentationOptions)})
     columns = [options.text_column] if options.text_column else exist.Exist.text_columns
     return augment_file(_file(options, options.file), columns, settings, options.seed, options.output)
+
+
+def _mirror_options(options: Namespace) -> MirrorOptions:
+    return MirrorOptions(**{own.name: vars(options).pop(own.name) for own in fields(MirrorOptions)})
+
+
+def mirror(options: Namespace) -> Figures:
+    from ..workflows.mirror import mirror_file
+
+    return mirror_file(options=_mirror_options(options), **_keywords(options))
 
 
 def ablate(options: Namespace) -> Figures:

@@ -7,6 +7,7 @@ from typing import get_args, get_type_hints
 
 from ..generation.attacks import ATTACKS
 from ..generation.augmentation.options import AugmentationOptions
+from ..generation.mirroring.options import MirrorOptions
 from ..serving.limits import Limits
 from ..tasks.exist import files as exist_files
 from ..training.settings import ENCODING_HELP, GROUP_HELP, SHEET_HELP
@@ -24,11 +25,13 @@ def _add_settings(parser: argparse.ArgumentParser, settings_type: type, given_on
         default = "" if is_list or field.default is None else f" Default: {field.default}."
         parser.add_argument(
             *dict.fromkeys([f"--{field.name}", *[f"--{field.name.replace('_', '-')}"] * given_only]),
+            action="extend" if is_list and settings_type is MirrorOptions else "store",
             nargs="+" if is_list else "?" if is_switch else None,
             default=argparse.SUPPRESS if given_only else [] if is_list else field.default,
             const=True if is_switch else None,
             metavar="|".join(choices) or ("true|false" if is_switch else "VALUE"),
-            help=field.metadata["help"] + default * (settings_type is AugmentationOptions or is_switch),
+            help=field.metadata["help"]
+            + default * (settings_type in (AugmentationOptions, MirrorOptions) or is_switch),
         )
 
 
@@ -119,6 +122,8 @@ def build_parser() -> argparse.ArgumentParser:
     calibrate = command("calibrate", "Fit temperatures and thresholds on rows that training never saw.")
     add_labelled(calibrate, "A new folder for the calibrated model.", several=False)
     calibrate.add_argument("--target_fpr", type=float, help="The highest share of innocent texts to accuse.")
+    calibrate.add_argument("--all_negative", action="store_true", help="Every row is innocent, and needs no label.")
+    calibrate.add_argument("--bound_by", metavar="COLUMN", help="Make the bound hold within each of its values.")
     calibrate.add_argument("--group_column", help=GROUP_HELP)
 
     augment = command("augment", "Write each row and its variants to a file.")
@@ -128,6 +133,16 @@ def build_parser() -> argparse.ArgumentParser:
     augment.add_argument("--seed", type=int, default=42)
     _add_reading(augment)
     _add_settings(augment, AugmentationOptions)
+
+    mirror = command("mirror", "Write each human text, and machine texts that differ from it in authorship alone.")
+    mirror.add_argument("file", help="Human texts: a file of rows, or a folder or zip of documents.")
+    mirror.add_argument("--output", type=Path, help="A .jsonl, .csv or .parquet file.")
+    mirror.add_argument("--task", choices=["machine", "pan"], default="machine", help="Whose labels the rows get.")
+    mirror.add_argument("--dry_run", action="store_true", help="Count the requests and tokens, and send nothing.")
+    mirror.add_argument("--text_column")
+    mirror.add_argument("--seed", type=int, default=42)
+    _add_reading(mirror)
+    _add_settings(mirror, MirrorOptions)
 
     ablate = command("ablate", "Train variants of a config over seeds, and print a table. Other flags go to each run.")
     ablate.add_argument("file", help="A YAML file of variants.")

@@ -1,4 +1,4 @@
-"""Fitting temperatures, multi-label thresholds, and a bound on false accusations."""
+"""Fitting temperatures and multi-label thresholds."""
 
 import logging
 import math
@@ -9,14 +9,12 @@ from functools import partial
 import numpy as np
 import torch
 from scipy.optimize import minimize_scalar
-from scipy.stats import binom, norm
+from scipy.stats import norm
 from sklearn.metrics import precision_recall_curve
 from sklearn.model_selection import KFold
 from torch import Tensor
 
 from ..data.labels.gold import Gold, Labelled, known, own_gold
-from ..data.splits import related_rows, split_off
-from ..errors import InputError
 from ..model.decisions import decide
 from ..model.heads import Head, logit_columns
 from .classification import class_scores, ratio
@@ -30,8 +28,6 @@ CONFIDENCE = 0.95
 MIN_ROWS = 10
 FOLDS = 10
 TEMPERATURES = (0.05, 20.0)
-# The bound takes half of the rows, or as much more as it needs.
-BOUND_SHARES = (0.5, 0.6, 0.7, 0.8)
 
 
 def _log_likelihoods(head: Head, gold: Gold, logits: Tensor) -> np.ndarray:
@@ -96,37 +92,6 @@ def fit_thresholds(outcome: Outcome) -> list[float]:
         best = ratio(precision * recall, precision + recall)[:-1].argmax()
         thresholds.append(float(cuts[best] + (cuts[best - 1] if best else 0)) / 2)
     return thresholds
-
-
-def rows_needed(target: float) -> int:
-    """With fewer innocent rows, even no accusation at all does not show a rate under the target."""
-    return math.ceil(math.log(1 - CONFIDENCE) / math.log1p(-target))
-
-
-def fit_bound(negative_scores: np.ndarray, target: float) -> float:
-    """The order statistic below which at most `target` of new innocent texts fall, at 95% confidence."""
-    rows = len(negative_scores)
-    allowed = np.flatnonzero(binom.cdf(np.arange(rows), rows, target) <= 1 - CONFIDENCE)[-1]
-    return float(np.sort(negative_scores)[allowed])
-
-
-def split_for_bound(main: Head, data: Labelled, target: float, group_column: str | None) -> tuple[Labelled, Labelled]:
-    """Rows for the temperatures, and unrelated innocent rows for the bound."""
-    if main.negative_label is None:
-        raise InputError(f"--target_fpr needs --negative_label, the innocent one of {main.classes}.")
-    negative, needed = main.classes.index(main.negative_label), rows_needed(target)
-    for share in BOUND_SHARES:
-        rest, aside = split_off(data, share, 0, group_column)
-        innocent = aside.take(np.flatnonzero(aside.gold[main.name].hard[:, negative] == 1))
-        if len(innocent):  # the bound assumes independent rows, so related ones count once
-            innocent = innocent.take(np.unique(related_rows(innocent.texts, group_column), return_index=True)[1])
-        if len(innocent) >= needed:
-            return rest, innocent
-    raise InputError(
-        f"A false-positive rate under {target:g} at 95% confidence takes {needed} unrelated rows of "
-        f"{main.negative_label!r}, apart from those that fit the temperature. This file gives {len(innocent)}. "
-        f"Add {math.ceil((needed - len(innocent) + 1) / share)} more rows of that class, or raise --target_fpr."
-    )
 
 
 def tested_thresholds(head: Head, outcome: Outcome) -> list[float]:

@@ -48,8 +48,8 @@ def _embedding_maps(samples: Sequence[Embedded]) -> list[dict[str, Any]]:
 
 
 def _confident_errors(heads: Sequence[Head], data: Labelled, logits: Tensor) -> list[dict[str, Any]]:
-    main = heads[0]
-    outcome = Outcome.of(main, data.gold[main.name], decide(heads, logits)[main.name])
+    main, texts = heads[0], [item.text for item in data.texts]
+    outcome = Outcome.of(main, data.gold[main.name], decide(heads, logits, texts)[main.name])
     wrong = outcome.where((outcome.gold != outcome.chosen).any(-1) & ~outcome.uncertain)
     confidence = main.error_confidence(wrong.scores, wrong.gold)
     errors = []

@@ -13,7 +13,7 @@ from ..inference.scorer import Scorer
 from ..model.heads import Head
 from .metrics import Metrics
 from .report import MAP_POINTS, Embedded, render_report
-from .summary import summarize
+from .summary import over_target, summarize
 
 
 def map_rows(data: Labelled) -> list[int]:
@@ -28,9 +28,15 @@ def score_labelled(scorer: Scorer, data: Labelled, title: str) -> tuple[Tensor, 
 
 
 def figures_of(
-    heads: Sequence[Head], data: Labelled, logits: Tensor, metrics: Metrics, slice_by: Sequence[str]
+    heads: Sequence[Head],
+    data: Labelled,
+    logits: Tensor,
+    metrics: Metrics,
+    slice_by: Sequence[str],
+    more: dict[str, Any],
 ) -> dict[str, Any]:
-    return metrics(heads, logits) | summarize(heads, data, logits, slice_by)
+    summary = metrics(heads, logits) | summarize(heads, data, logits, slice_by) | more
+    return summary | ({"over_target": over_target(summary, more["target_fpr"])} if "target_fpr" in more else {})
 
 
 def write_results(
@@ -44,7 +50,7 @@ def write_results(
     slice_by: Sequence[str],
     more: dict[str, Any],
 ) -> dict[str, Any]:
-    summary = figures_of(heads, data, logits, metrics, slice_by) | more
+    summary = figures_of(heads, data, logits, metrics, slice_by, more)
     report = render_report(title, summary, heads, data, logits, samples)
     write_json(folder / "metrics.json", summary)  # first, since it is what shows the report to be ours
     write_text(folder / "report.html", report)

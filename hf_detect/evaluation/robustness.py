@@ -30,7 +30,7 @@ def attack_figures(scorer: Scorer, data: Labelled, logits: Tensor, attacks: Sequ
     main, gold = heads[0], data.gold[heads[0].name]
 
     def outcome(values: Tensor) -> Outcome:
-        return Outcome.of(main, gold, decide(heads, values)[main.name])
+        return Outcome.of(main, gold, decide(heads, values, [item.text for item in data.texts])[main.name])
 
     plain = outcome(logits)
     is_attacked = np.ones(len(plain.rows), dtype=bool)

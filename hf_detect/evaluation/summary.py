@@ -8,6 +8,7 @@ import numpy as np
 from scipy.stats import binomtest
 from torch import Tensor
 
+from ..data.io.reader import Text
 from ..data.io.rows import fold, is_blank
 from ..data.labels.gold import Labelled
 from ..data.labels.votes import class_name
@@ -21,11 +22,12 @@ FORMAT_VERSION = 1
 RELIABILITY_BINS = 10
 LENGTH_EDGES = [5, 20, 50, 100, 200, 400]
 MAX_SLICES = 50
+BY_LENGTH = "length in words"
 
 
 def summarize(heads: Sequence[Head], data: Labelled, logits: Tensor, slice_by: Sequence[str]) -> dict[str, Any]:
     """An uncertain answer counts as its top class, except in the false-positive rate."""
-    decisions = decide(heads, logits)
+    decisions = decide(heads, logits, texts := [item.text for item in data.texts])
     outcomes = {head.name: Outcome.of(head, data.gold[head.name], decisions[head.name]) for head in heads}
     main, outcome = heads[0], outcomes[heads[0].name]
     summary = {
@@ -39,11 +41,11 @@ def summarize(heads: Sequence[Head], data: Labelled, logits: Tensor, slice_by: S
         "uncertain_share": float(outcome.uncertain.mean()),
         "false_positives": _false_positives(main, outcome),
         "reliability": reliability(main, outcome),
-        "slices": {"length in words": _slices(main, outcome, *_by_length(data))}
+        "slices": {BY_LENGTH: _slices(main, outcome, *_by_length(data))}
         | {column: _slices(main, outcome, *_by_column(data, column)) for column in slice_by},
     }
     if any(head.fitted.override_threshold and head.detects and head.detects.head == main.name for head in heads):
-        plain = Outcome.of(main, data.gold[main.name], decide(without_override(heads), logits)[main.name])
+        plain = Outcome.of(main, data.gold[main.name], decide(without_override(heads), logits, texts)[main.name])
         summary["without_override"] = plain.metrics() | {"false_positives": _false_positives(main, plain)}
         summary["overridden_rows"] = int(decisions[main.name].overridden.sum())
     return summary
@@ -105,14 +107,31 @@ def _by_length(data: Labelled) -> tuple[list[str], np.ndarray]:
     return [*names, f"{LENGTH_EDGES[-1]} or more"], np.digitize(words, LENGTH_EDGES)
 
 
-def _by_column(data: Labelled, column: str) -> tuple[list[str], np.ndarray]:
-    """The commonest values, and one slice for all others."""
-    cells = (item.row.get(column) for item in data.texts)
+def values_of(texts: Sequence[Text], column: str) -> list[str]:
+    """Each text's, where values that differ in case or spacing get the first one's spelling."""
+    cells = (item.row.get(column) for item in texts)
     values = ["(empty)" if is_blank(cell) else class_name(cell) for cell in cells]
     spelling = {fold(value): value for value in reversed(values)}
-    common = {key: index for index, (key, _) in enumerate(Counter(map(fold, values)).most_common(MAX_SLICES))}
-    slices = np.array([common.get(fold(value), len(common)) for value in values])
-    return [*(spelling[key] for key in common), "(all others)"], slices
+    return [spelling[fold(value)] for value in values]
+
+
+def _by_column(data: Labelled, column: str) -> tuple[list[str], np.ndarray]:
+    """The commonest values, and one slice for all others."""
+    values = values_of(data.texts, column)
+    common = {value: index for index, (value, _) in enumerate(Counter(values).most_common(MAX_SLICES))}
+    return [*common, "(all others)"], np.array([common.get(value, len(common)) for value in values])
+
+
+def over_target(summary: dict[str, Any], target: float) -> list[dict[str, Any]]:
+    """The false-positive rates that are over the target: of all rows, and of each slice."""
+    whole = summary["false_positives"]
+    found = {"all rows": whole} | {
+        f"{column}: {own['name']}": own["false_positives"]
+        for column, slices in summary["slices"].items()
+        for own in slices
+        if own["false_positives"] != whole or column != BY_LENGTH
+    }
+    return [{"of": name, **rate} for name, rate in found.items() if rate and rate["rate"] > target]
 
 
 def _slices(head: Head, outcome: Outcome, names: list[str], slice_of_row: np.ndarray) -> list[dict[str, Any]]:

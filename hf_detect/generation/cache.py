@@ -1,39 +1,43 @@
-"""Variants on disk, by a hash of the text and the settings."""
+"""Generated texts on disk, by a hash of what they were made from."""
 
 import json
 import sqlite3
+import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
-from ...errors import InputError
+from ..errors import InputError
 
 FORMAT_VERSION = 1
 
 
 class Cache:
     def __init__(self, connection: sqlite3.Connection) -> None:
-        self.connection = connection
+        self.connection, self._writing = connection, threading.Lock()
 
-    def get(self, key: str) -> str | None:
+    def get(self, key: str) -> Any:
         found = self.connection.execute("SELECT variant FROM variants WHERE key = ?", (key,)).fetchone()
         return None if found is None else json.loads(found[0])
 
-    def put(self, variants: dict[str, str]) -> None:
-        with self.connection:
+    def put(self, variants: dict[str, Any]) -> None:
+        with self._writing, self.connection:
             rows = ((key, json.dumps(variant)) for key, variant in variants.items())
             self.connection.executemany("INSERT OR REPLACE INTO variants VALUES (?, ?)", rows)
 
 
 @contextmanager
-def open_cache(folder: str | None, enabled: bool) -> Iterator[Cache]:
+def open_cache(folder: str | None, name: str, flag: str, enabled: bool = True) -> Iterator[Cache]:
     from huggingface_hub.constants import HF_HOME
 
-    path = Path(folder or Path(HF_HOME, "hf_detect"), "augmentations.sqlite").expanduser()
+    path = Path(folder or Path(HF_HOME, "hf_detect"), name).expanduser()
     if enabled:
         path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        with closing(sqlite3.connect(path if enabled else ":memory:", timeout=60)) as connection:
+        with closing(
+            sqlite3.connect(path if enabled else ":memory:", timeout=60, check_same_thread=False)
+        ) as connection:
             if (version := connection.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
                 raise InputError(f"The cache {path} has format version {version}. Upgrade hf_detect.")
             if version == 0:
@@ -41,6 +45,4 @@ def open_cache(folder: str | None, enabled: bool) -> Iterator[Cache]:
                 connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
             yield Cache(connection)
     except sqlite3.Error as error:
-        raise InputError(
-            f"The cache {path} cannot be used ({error}). Name another folder with --augment_cache."
-        ) from error
+        raise InputError(f"The cache {path} cannot be used ({error}). Name another folder with {flag}.") from error

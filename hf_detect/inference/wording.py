@@ -8,6 +8,10 @@ FLAG_WORDS = {
         "unknown signs",
         "The model does not know most of the signs in this text, so the answer is unreliable.",
     ),
+    "unfamiliar": (
+        "unfamiliar",
+        "This text is unlike those that the model was calibrated on, so its stated error rate does not hold here.",
+    ),
     "windowed": ("read in parts", "This text is long, so it was read in parts."),
     "override": ("overridden", "A check that looks for this one class was surer than the main model, and decided."),
     "unreadable": ("not read", "This file could not be read, so it was not judged."),

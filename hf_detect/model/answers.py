@@ -9,6 +9,7 @@ from torch import Tensor
 
 from .configuration import DetectorConfig
 from .decisions import decide
+from .familiar import is_unfamiliar
 from .heads import Head
 from .scoring import Scored
 from .texts import count_words
@@ -20,7 +21,7 @@ def answer_texts(
     config: DetectorConfig, texts: Sequence[str], scored: Sequence[Scored], windows: bool = False
 ) -> list[Prediction]:
     heads = config.heads
-    predictions = _answer_logits(heads, torch.stack([item.logits for item in scored]))
+    predictions = _answer_logits(heads, torch.stack([item.logits for item in scored]), texts)
     for prediction, text, item in zip(predictions, texts, scored, strict=True):
         if not item.spans:
             prediction.update(heads={head.name: {"label": None, "scores": {}} for head in heads}, flags=["empty"])
@@ -28,10 +29,13 @@ def answer_texts(
             prediction["flags"].append("short")
         if item.is_unknown:
             prediction["flags"].append("unknown_tokens")
+        if item.spans and config.familiar and is_unfamiliar(config.familiar, item.embedding, text):
+            prediction["flags"].append("unfamiliar")
         if len(item.spans) > 1:
             prediction["flags"].append("windowed")
         if windows:
-            answers = zip(item.spans, _answer_logits(heads, item.window_logits), strict=True)
+            parts = [text[start:end] for start, end in item.spans]
+            answers = zip(item.spans, _answer_logits(heads, item.window_logits, parts), strict=True)
             prediction["windows"] = [{"start": start, "end": end, **answer} for (start, end), answer in answers]
     return predictions
 
@@ -44,9 +48,9 @@ def ranked_classes(prediction: Prediction) -> list[dict[str, Any]]:
     return [{"label": label, "score": score, **flags} for label, score in ranked]
 
 
-def _answer_logits(heads: Sequence[Head], logits: Tensor) -> list[Prediction]:
+def _answer_logits(heads: Sequence[Head], logits: Tensor, texts: Sequence[str]) -> list[Prediction]:
     predictions: list[Prediction] = [{"heads": {}, "flags": []} for _ in range(len(logits))]
-    for head, decision in zip(heads, decide(heads, logits).values(), strict=True):
+    for head, decision in zip(heads, decide(heads, logits, texts).values(), strict=True):
         columns = (decision.scores, decision.chosen, decision.overridden, decision.uncertain)
         rows = zip(predictions, *(column.tolist() for column in columns), strict=True)
         for prediction, scores, chosen, overridden, uncertain in rows:

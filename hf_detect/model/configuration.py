@@ -30,6 +30,7 @@ class DetectorConfig(PreTrainedConfig):
         task, label_layout: Which task reads this model's labelled files, and what it needs to do so.
         has_unrecorded_rows: It has learnt from rows that its record of seen texts lacks.
         target_fpr: The rate for which the main head's bound on accusations was set.
+        familiar: Where the embeddings of the texts lie that it was set on.
     """
 
     model_type = "hf_detect"
@@ -55,6 +56,7 @@ class DetectorConfig(PreTrainedConfig):
     label_layout: dict[str, Any] | None = None
     has_unrecorded_rows: bool = False
     target_fpr: float | None = None
+    familiar: dict[str, Any] | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
         if self.format_version > FORMAT_VERSION:
@@ -91,7 +93,8 @@ class DetectorConfig(PreTrainedConfig):
         self.label2id = {label: index for index, label in self.id2label.items()}
         self.problem_type = heads[0].problem_type
         # Other models stay at version 1, which older releases open too.
-        if heads[0].reads_tokens or (self.pooled_layers and self.pooling == "mean"):
+        main = heads[0]
+        if main.reads_tokens or main.fitted.accuse_short_below or (self.pooled_layers and self.pooling == "mean"):
             self.format_version = 2
 
     def forget_fitted(self) -> bool:
@@ -99,5 +102,5 @@ class DetectorConfig(PreTrainedConfig):
         heads = self.heads
         if (undone := [replace(head, fitted=head.fitted.undone()) for head in heads]) != heads:
             self.set_heads(undone)
-            self.target_fpr = None
+            self.target_fpr = self.familiar = None
         return any(head.fitted.is_calibrated for head in heads)

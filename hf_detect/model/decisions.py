@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from .heads import Head, label_index, logit_columns, top_class
+from .texts import for_length
 
 
 @dataclass
@@ -35,15 +36,15 @@ class Decision:
         return replace(self, scores=scores, chosen=torch.cat([~applies, applies & self.chosen], dim=-1))
 
 
-def decide(heads: Sequence[Head], logits: Tensor) -> dict[str, Decision]:
-    """Turn flat logits, one row for each text, into each head's decision."""
+def decide(heads: Sequence[Head], logits: Tensor, texts: Sequence[str] | None = None) -> dict[str, Decision]:
+    """Turn flat logits, one row for each text, into each head's decision. Without `texts`, none counts as short."""
     columns = logit_columns(heads)
     probabilities = {head.name: head.probabilities(logits[:, columns[head.name]]) for head in heads}
     decisions: dict[str, Decision] = {}
     for head in heads:
         scores, overridden = _override(head, heads, probabilities)
         chosen = head.choose(scores)
-        decision = Decision(scores, chosen, scores, chosen, overridden, _too_weak(head, scores, chosen))
+        decision = Decision(scores, chosen, scores, chosen, overridden, _too_weak(head, scores, chosen, texts))
         if head.parent is not None:
             decision = decision.under(decisions[head.parent.head], label_index(heads, head.parent))
         if (above := head.parent or head.detects) is not None:
@@ -73,8 +74,11 @@ def _override(head: Head, heads: Sequence[Head], probabilities: dict[str, Tensor
     return result, wins[:, 0] & (result.argmax(-1) != scores.argmax(-1))
 
 
-def _too_weak(head: Head, scores: Tensor, chosen: Tensor) -> Tensor:
+def _too_weak(head: Head, scores: Tensor, chosen: Tensor, texts: Sequence[str] | None) -> Tensor:
     if head.negative_label is None or head.fitted.accuse_below is None:
         return torch.zeros_like(chosen[:, 0])
     negative = head.classes.index(head.negative_label)
-    return ~chosen[:, negative] & (scores[:, negative] >= head.fitted.accuse_below)
+    bounds = torch.full_like(scores[:, 0], head.fitted.accuse_below)
+    if texts is not None and (short := head.fitted.accuse_short_below):
+        bounds = bounds.new_tensor([for_length(short, text, head.fitted.accuse_below) for text in texts])
+    return ~chosen[:, negative] & (scores[:, negative] >= bounds)

@@ -37,6 +37,7 @@ class Fitted:
         override_threshold: The probability above which an auxiliary head may override its main head.
         accuse_below: Any other answer than the negative label stands only while that label's probability is below
             this bound. Otherwise the answer is uncertain.
+        accuse_short_below: Stricter bounds for short texts, as `[words, bound]` for those under that many words.
     """
 
     temperature: float = 1.0
@@ -44,6 +45,7 @@ class Fitted:
     decoding: dict[str, Any] | None = None
     override_threshold: float | None = None
     accuse_below: float | None = None
+    accuse_short_below: list[list[float]] | None = None
 
     @property
     def is_calibrated(self) -> bool:

@@ -1,7 +1,7 @@
 """Limits and measures of raw texts."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import TypeVar
 
@@ -18,6 +18,12 @@ WORD = re.compile(f"[{UNSPACED}]{{1,2}}|[^\\s{UNSPACED}]+")
 
 def count_words(text: str, limit: int | None = None) -> int:
     return sum(1 for _ in islice(WORD.finditer(text), limit))
+
+
+def for_length(bands: Sequence[Sequence[float]], text: str, otherwise: float) -> float:
+    """The value of the first `[words, value]` under whose words the text is."""
+    count = count_words(text, int(bands[-1][0])) if bands else 0
+    return next((value for words, value in bands if count < words), otherwise)
 
 
 def encodable(text: str) -> str:

@@ -53,7 +53,7 @@ def decide_all(scorer: "Scorer", texts: Sequence[Text], negative: str) -> tuple[
     from ..model.decisions import decide
 
     logits = scorer.logits([item.text for item in texts])
-    decisions = decide(scorer.config.heads, logits.values)
+    decisions = decide(scorer.config.heads, logits.values, [item.text for item in texts])
     uncertain = next(iter(decisions.values())).uncertain.numpy() & ~logits.empty
     message = "%d rows: %d uncertain, written as their top class; %d empty, written as %r."
     logger.info(message, len(texts), uncertain.sum(), logits.empty.sum(), negative)

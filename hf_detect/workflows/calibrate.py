@@ -1,28 +1,34 @@
 """`calibrate`: a new model with temperatures, multi-label thresholds, and a bound on false accusations."""
 
 import logging
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import torch
+import numpy as np
 
 from ..claims import new_model
-from ..data.io.reader import Data, read_as
+from ..data.cleaning import are_empty, build_cleaner
+from ..data.io.reader import Data, read_as, read_texts
+from ..data.io.rows import fold
 from ..data.labels.gold import Labelled, known
-from ..data.splits import group_column_of
+from ..data.splits import GROUP_COLUMN, group_column_of
 from ..errors import InputError
-from ..evaluation.calibration import MIN_ROWS, calibration_error, fit_bound, fit_heads, has_one_answer, split_for_bound
+from ..evaluation.bound import all_for_bound, fit_bounds, split_for_bound
+from ..evaluation.calibration import MIN_ROWS, calibration_error, fit_heads, has_one_answer
 from ..files import write_json, write_text
 from ..inference.detector import Detector, scorer_of
 from ..inference.scorer import Scorer, stamp_of
 from ..inference.seen import was_seen
 from ..inputs import check_not_inputs
-from ..model.decisions import decide
+from ..model.heads import Head
 from ..model.modeling import DetectorModel
 from ..model.remote_code import save_code
 from ..model_folder import CALIBRATION_FILE, copy_model, model_files
 from ..process_state import leaving_no_trace
+from ..training.reading import check_columns
+from ..training.task import task_named
 from .evaluate import labelled_for, with_negative_label
 
 logger = logging.getLogger(__name__)
@@ -37,6 +43,8 @@ def calibrate(
     *,
     output: str | Path,
     target_fpr: float | None = None,
+    all_negative: bool = False,
+    bound_by: str | None = None,
     negative_label: str | None = None,
     text_column: str | None = None,
     group_column: str | None = None,
@@ -50,19 +58,24 @@ def calibrate(
         file: Labelled rows that training never saw: a file, a DataFrame, a Dataset or a list of dicts.
         output: A new folder for the calibrated model.
         target_fpr: The highest share of innocent texts to accuse.
+        all_negative: Every row is innocent and needs no label. All go to the threshold, and temperatures stay.
+        bound_by: A column within each of whose values the bound must hold.
         negative_label: The main head's innocent class.
     """
     if target_fpr is not None and not 0 < target_fpr < 1:
         raise InputError("--target_fpr must lie between 0 and 1: for 1%, write 0.01.")
+    if target_fpr is None and (all_negative or bound_by):
+        raise InputError("--all_negative and --bound_by are for a bound on false accusations. Give --target_fpr.")
     with new_model(output := Path(output).expanduser(), [file]) as folder:
         scorer = Scorer.load(model, dtype=dtype) if isinstance(model, str | Path) else scorer_of(model, dtype)
         if len(scorer.folders) > 1:
             raise InputError(f"This detector is an average of several models. Calibrate one, such as {scorer.folder}.")
         check_not_inputs([output / "config.json"], scorer.folders)
         scorer = with_negative_label(scorer, negative_label)
-        figures = _fit(
-            scorer, labelled_for(scorer, read_as(file, encoding, sheet), text_column), target_fpr, group_column
-        )
+        if target_fpr is not None and (main := scorer.config.heads[0]).negative_label is None:
+            raise InputError(f"--target_fpr needs --negative_label, the innocent one of {main.classes}.")
+        data = (_innocent_rows if all_negative else labelled_for)(scorer, read_as(file, encoding, sheet), text_column)
+        figures = _fit(scorer, _unseen(scorer, data), target_fpr, group_column, all_negative, bound_by)
         scorer.check_folder_is_as_loaded()
         copy_model(scorer.folder, folder, model_files(scorer.folder))
         save_code(DetectorModel, folder)
@@ -72,23 +85,36 @@ def calibrate(
     return Detector(replace(scorer, folder=output, stamp=stamp_of(output)))
 
 
-def _fit(scorer: Scorer, data: Labelled, target: float | None, group_column: str | None) -> dict[str, Any]:
-    """Puts what it fits into the scorer's config, and returns the figures."""
+def _innocent_rows(scorer: Scorer, file: Data, text_column: str | None) -> Labelled:
+    """They need no labels. But where the file has the model's, none may say otherwise."""
+    config, main = scorer.config, scorer.config.heads[0]
+    texts = read_texts(file, [text_column] if text_column else scorer.text_columns)
+    try:
+        gold = task_named(config.task)().gold(config.heads, config.label_layout or {}, texts, Counter())[main.name].hard
+    except InputError:  # it has no such column, or one that means something else
+        gold = np.full((len(texts), len(main.classes)), np.nan)
+    data = Labelled(texts, {})
+    if (guilty := gold[:, main.classes.index(str(main.negative_label))] == 0).any():
+        raise InputError(f"--all_negative takes only {main.negative_label!r}. Other labels: {data.describe(guilty)}.")
+    empty = are_empty(texts, build_cleaner(config.cleaning, config.undo_evasion))
+    return data.without(np.array(empty), "for a text that is empty once cleaned")
+
+
+def _unseen(scorer: Scorer, data: Labelled) -> Labelled:
     if (seen := was_seen(scorer.folders, data.texts)) is None:
         logger.warning("This model has no record of its training rows. Make sure that it never saw these.")
-    else:
-        data = data.without(seen, "because training or checkpoint selection saw them")
-        if scorer.config.has_unrecorded_rows:
-            logger.warning(
-                "This model has also learnt from rows that it has no record of. Make sure that it never saw these."
-            )
-    main, *others = scorer.config.heads
-    before = [main.with_fitted(accuse_below=None), *others]
-    if len(data) and target is not None:
-        data, innocent = split_for_bound(main, data, target, group_column_of(data, group_column))
+        return data
+    if scorer.config.has_unrecorded_rows:
+        logger.warning(
+            "This model has also learnt from rows that it has no record of. Make sure that it never saw these."
+        )
+    return data.without(seen, "because training or checkpoint selection saw them")
+
+
+def _fit_temperatures(scorer: Scorer, before: list[Head], data: Labelled) -> tuple[list[Head], dict[str, Any]]:
+    main = before[0]
     if (rows := known(data.gold[main.name].hard).sum()) < MIN_ROWS:
         raise InputError(f"Only {rows} unseen labelled rows are left to fit on. Add at least {MIN_ROWS - rows} more.")
-
     logits = scorer.logits([item.text for item in data.texts]).values
     heads, held_out_error = fit_heads(before, data, logits)
     figures: dict[str, Any] = {
@@ -98,16 +124,44 @@ def _fit(scorer: Scorer, data: Labelled, target: float | None, group_column: str
     if not has_one_answer(main, data.gold[main.name]):
         figures["calibration_error_before"] = calibration_error(before, data, logits)
         figures["calibration_error_after"] = held_out_error
+    return heads, figures
+
+
+def _fit(
+    scorer: Scorer,
+    data: Labelled,
+    target: float | None,
+    group_column: str | None,
+    all_negative: bool,
+    bound_by: str | None,
+) -> dict[str, Any]:
+    """Puts what it fits into the scorer's config, and returns the figures."""
+    if not len(data):
+        raise InputError("Only 0 unseen rows are left to fit on. Give rows that training never saw.")
+    main, *others = scorer.config.heads
+    heads, familiar = [main.with_fitted(accuse_below=None, accuse_short_below=None), *others], None
+    figures: dict[str, Any] = {}
     if target is not None:
-        decision = decide(heads, scorer.logits([item.text for item in innocent.texts]).values)[main.name]
-        negative = main.classes.index(str(main.negative_label))
-        # A text that is not accused can never be a false positive, whatever its score.
-        bound = fit_bound(torch.where(decision.chosen[:, negative], 1, decision.scores[:, negative]).numpy(), target)
-        heads[0] = heads[0].with_fitted(accuse_below=bound)
-        figures |= {"target_fpr": target, "bound_rows": len(innocent), "accuse_below": bound}
+        check_columns(data, [bound_by] if bound_by else [], "--bound_by")
+        # Rows of one kind of writer are not versions of one text.
+        is_same = bound_by and fold(bound_by) == fold(group_column or GROUP_COLUMN)
+        group_column = None if is_same else group_column_of(data, group_column)
+        if all_negative:
+            innocent = all_for_bound(main, data.texts, target, group_column, bound_by)
+        else:
+            data, innocent = split_for_bound(main, data, target, group_column, bound_by)
+    if not all_negative:
+        heads, figures = _fit_temperatures(scorer, heads, data)
+    if target is not None:
+        heads[0], familiar, by_writer = fit_bounds(scorer, heads, innocent, target, all_negative or bool(bound_by))
+        fitted = heads[0].fitted
+        figures |= {"target_fpr": target, "bound_rows": len(innocent.texts), "accuse_below": fitted.accuse_below}
+        figures |= {f"accuse_below_under_{words}_words": bound for words, bound in fitted.accuse_short_below or ()}
+        if bound_by:
+            figures |= {"bound_by": bound_by, "strictest": min(by_writer, key=by_writer.__getitem__)}
 
     scorer.config.set_heads(heads)
-    scorer.config.target_fpr = target
+    scorer.config.target_fpr, scorer.config.familiar = target, familiar
     return figures
 
 
@@ -127,4 +181,6 @@ def _extend_card(card: Path, figures: dict[str, Any]) -> None:
             f"under {100 * figures['target_fpr']:g}% at 95% confidence. A weaker accusation gets a null label and "
             "the flag `uncertain`. The bound holds only for text like those rows.\n"
         )
+    if "bound_by" in figures:
+        text += "It is the strictest of those for each kind of writer among them.\n"
     write_text(card, text)

@@ -68,6 +68,13 @@ def _target_fpr(scorer: Scorer) -> float | None:
     return scorer.config.target_fpr or stored(scorer.folder / CALIBRATION_FILE).get("target_fpr")
 
 
+def _warn_of_rates(summary: dict[str, Any]) -> None:
+    for own in summary.get("over_target", ()):
+        rates = [f"{value:.1%}" for value in (summary["target_fpr"], own["rate"], *own["interval"])]
+        message = "Over the target of %s (%s): %s of %d innocent texts are accused (95%% interval: %s to %s)."
+        logger.warning(message, rates[0], own["of"], rates[1], own["rows"], *rates[2:])
+
+
 @leaving_no_trace()
 def evaluate(
     model: Model,
@@ -115,6 +122,8 @@ def _evaluate(
     unknown: Counter[str] = Counter()
     rows = labelled_for(scorer, file, text_column, unknown)
     check_columns(rows, slice_by := [slice_by] if isinstance(slice_by, str) else slice_by, "--slice_by")
+    if (bound_by := stored(scorer.folder / CALIBRATION_FILE).get("bound_by")) and rows.texts[0].row.column(bound_by):
+        slice_by = list({fold(column): column for column in (bound_by, *slice_by)}.values())
     more: dict[str, Any] = {} if (target := _target_fpr(scorer)) is None else {"target_fpr": target}
     if unknown:
         more["unknown_labels"] = dict(unknown.most_common(MAX_UNKNOWN_LABELS))
@@ -130,9 +139,10 @@ def _evaluate(
         more["attacks"] = attack_figures(scorer, rows, logits, attacks)
     metrics = metrics_on(task_named(scorer.config.task)(), heads, rows)
     if output is None:
-        summary = figures_of(heads, rows, logits, metrics, slice_by) | more
+        summary = figures_of(heads, rows, logits, metrics, slice_by, more)
     else:
         names = scorer.folders if isinstance(model, Detector) else [model] if isinstance(model, str | Path) else model
         title = f"{' + '.join(Path(name).name for name in names)} on {source}"
         summary = write_results(output, title, heads, rows, logits, [sample], metrics, slice_by, more)
+    _warn_of_rates(summary)
     return json.loads(json.dumps(summary))

@@ -10,8 +10,8 @@ from typing import Any, Protocol
 from ...data.io.rows import Row, fold, is_blank
 from ...errors import InputError, listed
 from ...progress import progress_bar
+from ..cache import open_cache
 from .aeda import Aeda
-from .cache import open_cache
 from .masked_lm import MaskedLm
 from .options import METHODS, AugmentationOptions
 from .translation import BackTranslation, CodeSwitch, Marian, Translator
@@ -121,7 +121,7 @@ def _apply(
 ) -> list[str]:
     identity = augmenter.identity
     keys = {row: _digest(method, identity, seed, *row) for row in rows if row[1].strip()}
-    with open_cache(cache_dir, enabled=identity is not None) as cache:
+    with open_cache(cache_dir, "augmentations.sqlite", "--augment_cache", enabled=identity is not None) as cache:
         done = {row: variant for row, key in keys.items() if (variant := cache.get(key)) is not None}
         missing = sorted(keys.keys() - done.keys(), key=lambda row: (row[0], len(row[1]), row[1]))
         languages = dict.fromkeys(language for language, _ in missing)

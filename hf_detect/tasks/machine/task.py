@@ -95,7 +95,7 @@ class Machine(Task):
             raise InputError(f"This model is for {scorer.config.task!r}. Train one with `hf-detect train machine`.")
         self.check_test_file(texts := read_texts(data, scorer.text_columns))
         logits = scorer.logits([item.text for item in texts])
-        decision = decide(scorer.config.heads, logits.values)[main.name]
+        decision = decide(scorer.config.heads, logits.values, [item.text for item in texts])[main.name]
         scores, abstains = 1 - decision.scores.numpy()[:, 0], decision.uncertain.numpy() | logits.empty
         scores[abstains] = ABSTAIN
         logger.info("%d rows, of which %d are empty or uncertain and abstain with 0.5.", len(texts), abstains.sum())

@@ -1,0 +1,1 @@
+"""Mirrors: machine texts with the topic, genre, language, length and layout of a human one."""

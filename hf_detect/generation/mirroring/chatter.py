@@ -1,0 +1,58 @@
+"""What a chat model puts around and into the text that it was asked for. The phrases are English ones."""
+
+import re
+
+THOUGHTS = re.compile(r"<think(ing)?>.*?(</think(ing)?>|\Z)|\A.*?</think>", re.S)
+CHAT_MARKUP = re.compile(
+    r"<\|im_start\|>\w*|<\|[\w-]{1,40}\|>|</?s>|\[/?INST\]|<(start|end)_of_turn>"
+    r"|^```.*$|\A\s*assistant:",
+    re.M | re.I,
+)
+REFUSAL = re.compile(
+    r"\bas an? (ai\b|artificial intelligence|(large )?language model)"
+    r"|\bi('m| am) (just )?an? (ai\b|(large )?language model)"
+    r"|\bi ?(can'?t|cannot|can not|won't|will not|('m|am) (unable|not able) to) "
+    r"(help (you )?with|assist|comply|fulfill?"
+    r"|(do|write|provide|create|generate|continue) (that|this|such|an?|content))"
+    r"|\bi (must|have to) decline",
+    re.I,
+)
+REFUSAL_CHARACTERS = 200
+HANDING_OVER = r"(here('s| is| are)|below is|i('d| would) be (happy|glad) to|i('ll| will| can) (write|help))"
+PREAMBLE = re.compile(
+    rf"\A((sure( thing)?|certainly|of course|okay|absolutely|alright)(!\s*(?=\n)|[!,.]\s*(?={HANDING_OVER}))"
+    rf"|(sure|certainly|of course)!|{HANDING_OVER}[^\n:]{{0,200}}(:|[.!] *\n)|[^\n]{{0,160}}: *\n)\s*",
+    re.I,
+)
+ASIDE = re.compile(
+    r"\W*(i hope (this|that|it) (helps|meets|is what)|hope (this|that) helps|(please )?let me know if|feel free to"
+    r"|would you like me|(note|word count):|\d+ words\W*$|(title|subject|topic):)|\[[^\]]*\]\W*$",
+    re.I,
+)
+HEADING = re.compile(r"#{1,6} .*|\*\*[^*]+\*\*:?|[-*_=]{3,}")
+# Each with what replaces it. Where the human text has the same, it stays.
+MARKDOWN = {
+    re.compile(r"^[ \t]*([-*•>]|\d{1,2}[.)]) +", re.M): "",
+    re.compile(r"\*\*|__"): "",
+    re.compile(r"(?<![\w*])\*(\w[^*\n]{0,200})\*(?![\w*])"): r"\1",
+    re.compile("`"): "",
+    re.compile("[\U0001f300-\U0001faff\u2600-\u27bf\ufe0f]"): "",
+}
+QUOTED = re.compile(r'["“]([^"“”]*)["”]?')
+
+
+def is_refusal(answer: str) -> bool:
+    return bool(REFUSAL.search(THOUGHTS.sub("", answer)[:REFUSAL_CHARACTERS].replace("’", "'")))
+
+
+def bare_text(answer: str, original: str) -> str:
+    text = CHAT_MARKUP.sub("", THOUGHTS.sub("", answer)).strip()
+    while found := PREAMBLE.match(text.replace("’", "'")):
+        text = text[found.end() :]
+    lines = (
+        line for line in map(str.strip, text.splitlines()) if not ASIDE.match(line) and not HEADING.fullmatch(line)
+    )
+    text = "\n".join(lines).strip()
+    for pattern, plain in MARKDOWN.items():
+        text = text if pattern.search(original) else pattern.sub(plain, text)
+    return (found[1] if (found := QUOTED.fullmatch(text)) else text).strip()

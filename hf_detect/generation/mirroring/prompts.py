@@ -1,0 +1,91 @@
+"""What a generator is asked. The prompts vary, so that a detector cannot learn the habits of one."""
+
+import re
+from collections.abc import Mapping
+from random import Random
+
+from ...data.io.reader import Data, read_texts
+from ...data.io.rows import Row, fold, is_blank
+from ...errors import listed
+from ...model.texts import WORD, count_words
+from .asking import Request
+
+Prompts = Mapping[str, list[str]]
+
+PROMPTS: Prompts = {
+    "anew": [
+        'Write a {genre} of about {words} words on the same subject as one that begins: "{topic}". Use your own words.',
+        'Write a {genre} about this topic, in about {words} words: "{topic}"',
+        'Someone began a {genre} with "{topic}". Write your own on that, in the first person and {words} words.',
+        'Write a {genre} of {words} words in plain, everyday language. Its subject is that of "{topic}".',
+        'Write a well-argued, detailed {genre} of {words} words on the topic "{topic}". It could mention {keywords}.',
+    ],
+    "continued": [
+        'Here is the start of a {genre}:\n\n"{text}"\n\nWrite the next {words} words, and nothing else.',
+        'Continue this {genre} in the same style for about {words} words, without repeating it:\n\n"{text}"',
+    ],
+    "polished": [
+        'Polish this {genre} so that it reads well. Keep its meaning and length, and give only the result:\n\n"{text}"',
+        'Rewrite this {genre} more clearly and fluently, in about {words} words:\n\n"{text}"',
+    ],
+    "humanized": [
+        'Rewrite this {genre} as a person would write it, at the same length. Give only the result:\n\n"{text}"',
+        'Make this {genre} sound natural and less like a machine, in about {words} words:\n\n"{text}"',
+    ],
+}
+OWN_FIELDS = ("genre", "words", "topic", "keywords", "text")
+FIELD = re.compile(r"\{(\w[\w ]*)\}")
+SAME_LANGUAGE = "\n\nWrite in the language of the quoted text."
+TOPIC_WORDS, CONTEXT_WORDS, KEYWORDS = 25, 150, 6
+TEMPERATURES = (0.6, 1.0)
+# Models fall short of the length that they are asked for, and cutting is cheaper than asking again.
+SURPLUS = 1.2
+BYTES_PER_TOKEN = 4.3
+
+
+def read_prompts(data: Data, row: Row) -> Prompts:
+    """The user's replace ours of the same `kind`. `row` has the columns that they may name."""
+    own: dict[str, list[str]] = {}
+    for item in (item for item in read_texts(data, ["prompt", "text"]) if item.text.strip()):
+        kind = "anew" if is_blank(cell := item.row.get("kind")) else fold(str(cell))
+        if kind not in PROMPTS:
+            raise item.row.error(f"the kind is {listed([cell])}. Use one of {listed(PROMPTS)}.")
+        if unknown := [
+            name for name in FIELD.findall(item.text) if fold(name) not in OWN_FIELDS and not row.column(name)
+        ]:
+            raise item.row.error(f"{listed(unknown)} is no column of the texts, nor one of {listed(OWN_FIELDS)}.")
+        if kind != "anew" and "text" not in map(fold, FIELD.findall(item.text)):
+            raise item.row.error(f"a prompt of the kind {kind!r} needs {{text}}.")
+        own.setdefault(kind, []).append(item.text)
+    return {**PROMPTS, **own}
+
+
+def _words_of(text: str, part: slice) -> str:
+    words = list(WORD.finditer(text))[part]
+    return " ".join(text[words[0].start() : words[-1].end()].split()) if words else ""
+
+
+def request_for(
+    prompts: Prompts, kind: str, text: str, like: str, row: Row, genre: str, language: str | None, random: Random
+) -> Request:
+    """A request about `text`, for an answer as long as `like`."""
+    text = _words_of(text, slice(-CONTEXT_WORDS, None)) if kind == "continued" else text
+    longest = sorted(dict.fromkeys(re.findall(r"[^\W\d_]{1,20}", text.lower())), key=len)[-3 * KEYWORDS :]
+    values = {
+        "genre": genre,
+        "words": str(max(10, round(int(SURPLUS * count_words(like)), -1))),
+        "topic": _words_of(text, slice(TOPIC_WORDS)),
+        "keywords": ", ".join(random.sample(longest, min(KEYWORDS, len(longest)))),
+        "text": text,
+    }
+
+    def value(found: re.Match) -> str:
+        return (
+            values[name] if (name := fold(found[1])) in values else "" if is_blank(cell := row.get(name)) else str(cell)
+        )
+
+    prompt = FIELD.sub(value, template := random.choice(prompts[kind]))
+    prompt += SAME_LANGUAGE * (language not in ("en", None) and template in PROMPTS[kind])
+    opening = {"anew": values["topic"], "continued": text}.get(kind, prompt + "\n\n")
+    tokens = int(SURPLUS * len(like.encode()) / BYTES_PER_TOKEN) + 24
+    return Request(prompt, opening, tokens, round(random.uniform(*TEMPERATURES), 2), random.getrandbits(32))

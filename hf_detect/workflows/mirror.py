@@ -1,0 +1,179 @@
+"""`hf-detect mirror`: each human text, followed by its mirrors."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ..claims import output_file
+from ..data.io.outputs import check_format, column_type, write_rows
+from ..data.io.reader import Data, Text, read_as, read_texts
+from ..data.io.rows import fold, is_blank
+from ..data.labels.spans import SPANS_COLUMN
+from ..data.labels.votes import class_name
+from ..data.splits import GROUP_COLUMN
+from ..errors import InputError, listed
+from ..generation.cache import open_cache
+from ..generation.mirroring.asking import Request, Writer, hold_talks
+from ..generation.mirroring.endpoint import EndpointWriter
+from ..generation.mirroring.kinds import MAX_WORDS, Mirror, Original, mirror_of, parts_of
+from ..generation.mirroring.options import LOCAL, MirrorOptions
+from ..generation.mirroring.prompts import BYTES_PER_TOKEN, PROMPTS, read_prompts
+from ..model.texts import encodable
+from ..process_state import leaving_no_trace
+from ..tasks.machine.scoring import HUMAN, MACHINE, SPELLINGS
+from ..training.settings import hints_of, validate
+
+logger = logging.getLogger(__name__)
+
+# Each kind's `label`. PAN has no class for a text that is wholly a machine's, and its class 5 needs a person.
+LABELS = {
+    "machine": {"anew": 1, "continued": 1, "polished": 1, "mixed": 1, "humanized": 1},
+    "pan": {"polished": 1, "humanized": 2, "continued": 3, "mixed": 4},
+}
+OWN_COLUMNS = ("id", "text", "label", "model", GROUP_COLUMN, "kind", SPANS_COLUMN)
+
+
+def checked_options(options: MirrorOptions, task: str = "machine") -> MirrorOptions:
+    if problems := validate(options := replace(options), hints_of(MirrorOptions)):
+        raise InputError(" ".join(problems))
+    if not options.generator:
+        raise InputError("Give --generator, a language model such as HuggingFaceTB/SmolLM2-360M-Instruct.")
+    kinds: Any = list(dict.fromkeys(options.kinds or (["anew"] if task == "machine" else LABELS[task])))
+    if unknown := [kind for kind in kinds if kind not in LABELS[task]]:
+        raise InputError(f"The task {task!r} has no class for {listed(unknown)}. It takes {listed(LABELS[task])}.")
+    return replace(options, kinds=kinds, generator=list(dict.fromkeys(options.generator)))
+
+
+def _writer(name: str, options: MirrorOptions) -> Writer:
+    if options.endpoint and not name.startswith(LOCAL):
+        return EndpointWriter(name, options.endpoint, options.concurrency, options.timeout)
+    from ..generation.mirroring.local import LocalWriter
+
+    return LocalWriter(name.removeprefix(LOCAL), options.concurrency)
+
+
+def human_texts(data: Data, text_column: str | None) -> list[Text]:
+    texts = read_texts(data, [text_column or "text"])
+    for item in texts:
+        if not is_blank(label := item.row.get("label")) and SPELLINGS.get(fold(class_name(label))) == MACHINE:
+            raise item.row.error(f"the label {label!r} means a machine. Give human texts only, or rename that column.")
+    return texts
+
+
+def human_rows(texts: Sequence[Text], text_column: str | None) -> list[tuple[dict[str, Any], Text]]:
+    """A row for each text, or for each part of a long one, with the text that it is from."""
+    rows, taken, long = [], {*OWN_COLUMNS, fold(text_column or "text")}, 0
+    for item in texts:
+        others = {name: value for name, value in item.row.values.items() if fold(name) not in taken}
+        # The user's own columns of these names mean something else, and are kept beside ours.
+        others |= {
+            f"original_{name}": item.row.get(name) for name in ("label", "model", "kind") if item.row.column(name)
+        }
+        group = f"text {item.id}" if is_blank(stated := item.row.get(GROUP_COLUMN)) else class_name(stated)
+        long += len(parts := parts_of(encodable(item.text))) > 1
+        for number, text in enumerate(parts, 1):
+            key = f"{item.id}/{number}" if parts[1:] else str(item.id)
+            ours = {"id": key, "text": text, "label": 0, "model": HUMAN, GROUP_COLUMN: group, "kind": HUMAN}
+            rows.append((ours | others, item))
+    if long:
+        logger.info("%d texts of over %d words are cut into parts, each of which gets a row.", long, MAX_WORDS)
+    if empty := [item.id for item in texts if not item.text.strip()]:
+        logger.warning("%d texts are empty, and get no mirror: %s.", len(empty), listed(empty, 5))
+    return rows
+
+
+@dataclass
+class Mirrored:
+    rows: list[dict[str, Any]]
+    figures: dict[str, Any]
+
+
+def _cost(requests: Sequence[Request]) -> dict[str, int]:
+    return {
+        "requests": len(requests),
+        "prompt_tokens": round(sum(len(request.prompt.encode()) for request in requests) / BYTES_PER_TOKEN),
+        "answer_tokens": sum(request.tokens for request in requests),
+    }
+
+
+def mirror_rows(
+    humans: Sequence[tuple[dict[str, Any], Text]], options: MirrorOptions, task: str, seed: int, dry_run: bool = False
+) -> Mirrored:
+    prompts = read_prompts(options.prompts, humans[0][1].row) if options.prompts else PROMPTS
+    jobs = [(index, kind) for index, (row, _) in enumerate(humans) if row["text"].strip() for kind in options.kinds]
+
+    def original(row: dict[str, Any], item: Text) -> Original:
+        genre = options.genre or ("text" if is_blank(cell := item.row.get("genre")) else str(cell))
+        return Original(row["text"], item.row, genre)
+
+    mirrors: list[list[tuple[str, str, Mirror]]] = [[] for _ in humans]
+    dropped, asked = Counter[str](), list[Request]()
+    writers = [_writer(name, options) for name in options.generator]
+    with open_cache(options.cache, "mirrors.sqlite", "--cache") as cache:
+        while writers:  # a model leaves memory before the next comes
+            writer = writers.pop(0)
+            talks = [mirror_of(original(*humans[index]), kind, prompts, seed, dropped) for index, kind in jobs]
+            results, requests = hold_talks(talks, writer, cache, dry_run)
+            asked += requests
+            for number, (index, kind) in enumerate(jobs):
+                if (made := results.get(number)) is not None:
+                    mirrors[index].append((writer.name, kind, made))
+    count = sum(map(len, mirrors))
+    if dry_run:
+        return Mirrored([], {"human_texts": len(humans), "cached_mirrors": count, **_cost(asked)})
+    reasons = {f"dropped: {reason}": times for reason, times in dropped.most_common()}
+    if not count:
+        causes = ", ".join(f"{reason} ({times})" for reason, times in dropped.most_common()) or "every text is empty"
+        raise InputError(f"No mirror could be used: {causes}. Try another --generator, or your own --prompts.")
+    missing = len(jobs) * len(options.generator) - count
+    figures = {"human_texts": len(humans), "mirrors": count, "given_up": missing, "requests": len(asked), **reasons}
+    has_spans = bool({"continued", "mixed"} & set(options.kinds))
+    families = zip(humans, mirrors, strict=True)
+    return Mirrored([row for (human, _), own in families for row in _family(human, own, task, has_spans)], figures)
+
+
+def _family(
+    human: dict[str, Any], mirrors: Sequence[tuple[str, str, Mirror]], task: str, has_spans: bool
+) -> Iterator[dict[str, Any]]:
+    yield human | ({SPANS_COLUMN: []} if has_spans else {})
+    for name, kind, made in mirrors:
+        row = human | {"id": f"{human['id']}/{kind}/{name}", "text": made.text, "label": LABELS[task][kind]}
+        spans = None if made.spans is None else [{"start": start, "end": end} for start, end in made.spans]
+        yield row | {"model": name, "kind": kind} | ({SPANS_COLUMN: spans} if has_spans else {})
+
+
+def write_mirrored(output: Path, rows: Sequence[dict[str, Any]]) -> None:
+    columns = dict.fromkeys(column for row in rows for column in row)
+    write_rows(output, [rows], {column: column_type(row.get(column) for row in rows) for column in columns})
+
+
+@leaving_no_trace()
+def mirror_file(
+    file: Data,
+    options: MirrorOptions,
+    output: Path | None,
+    task: str,
+    text_column: str | None,
+    seed: int,
+    dry_run: bool,
+    encoding: str | None,
+    sheet: str | None,
+) -> dict[str, Any]:
+    options = checked_options(options, task)
+
+    def mirrored() -> Mirrored:
+        humans = human_rows(human_texts(read_as(file, encoding, sheet), text_column), text_column)
+        return mirror_rows(humans, options, task, seed, dry_run)
+
+    if dry_run:
+        logger.info("Nothing is sent. Tokens are estimates, and an answer that cannot be used adds requests.")
+        return mirrored().figures
+    if output is None:
+        raise InputError("Give --output, a .jsonl, .csv or .parquet file.")
+    check_format(output)
+    with output_file(output, [file, options.prompts]):
+        write_mirrored(output, (made := mirrored()).rows)
+    return made.figures
