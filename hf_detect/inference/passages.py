@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 from torch import Tensor
 
 from ..data.sentences import Range, sentence_ranges
@@ -14,6 +13,7 @@ from ..model.answers import Prediction
 from ..model.configuration import DetectorConfig
 from ..model.scoring import Scored
 from ..model.texts import encodable
+from .smoothing import probabilities_in_context
 
 MARKED_ABOVE = 0.5
 
@@ -23,7 +23,7 @@ RunWindows = Callable[[list[list[int]]], Sequence[Tensor]]
 
 @dataclass(frozen=True)
 class Sentences:
-    """One text's. Each score is the mean probability of a sentence's tokens, whatever the answer for the text."""
+    """One text's. Each score is a sentence's probability, whatever the answer for the text."""
 
     ranges: list[Range]
     scores: np.ndarray
@@ -75,16 +75,14 @@ def score_sentences(
             windows = overlapping_windows(edges, config.window_length - (len(ids) - length))
             logits = run([ids[:first] + ids[first + a : first + b] + ids[first + length :] for a, b in windows])
         inner = [own.numpy()[first : first + b - a] for own, (a, b) in zip(logits, windows, strict=True)]
-        total, tokens = (
-            np.bincount(sentence_of, own, len(ranges)) for own in (expit(_blended(windows, inner, length)), None)
-        )
-        found.append(Sentences(ranges, total / tokens.clip(1)))
+        total, tokens = (np.bincount(sentence_of, own, len(ranges)) for own in (_blended(windows, inner, length), None))
+        found.append(Sentences(ranges, probabilities_in_context(total / tokens.clip(1), tokens)))
     return found
 
 
 def sentence_scores(sentences: Sentences, text_score: float, is_accused: bool) -> np.ndarray:
-    """None is above the text's own score, and none is marked unless the text is accused."""
-    return sentences.scores * (text_score if is_accused else min(text_score, MARKED_ABOVE))
+    """None is marked unless the text is accused."""
+    return sentences.scores * (1 if is_accused else min(text_score, MARKED_ABOVE))
 
 
 def with_spans(config: DetectorConfig, prediction: Prediction, sentences: Sentences) -> Prediction:

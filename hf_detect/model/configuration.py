@@ -21,7 +21,7 @@ class DetectorConfig(PreTrainedConfig):
         head_losses: Each head's `HeadLoss` as a dict, by its name, for training that goes on.
         pooling: What stands for the text: its `first` token, its `last` real one, the `mean` of them all, or the
             means of its `start_and_rest`.
-        pooled_layers: The layers, counted from 1, that a linear probe reads. Other models read the last one.
+        pooled_layers: The layers that a linear probe reads, where 0 is the embeddings. Others read the last one.
         global_attention: The first token attends to all others, in a backbone whose attention is otherwise local.
         window_length: Tokens in one pass through the backbone, special ones included.
         min_words: Texts with fewer words are flagged `short`.

@@ -16,7 +16,7 @@ from .backbones import TOKEN_INPUTS, backbone_options, inputs_of, prepare_backbo
 from .configuration import DetectorConfig
 from .decisions import main_logits
 from .losses import classifier_loss
-from .pooling import pool
+from .pooling import pool, token_states
 from .remote_code import entry_points, save_code
 
 LOCATION_OPTIONS = ("cache_dir", "local_files_only", "revision", "subfolder")
@@ -109,7 +109,7 @@ class DetectorModel(PreTrainedModel):
             logits = classify(pooled := pool(self.config, output, attention_mask))
             if not self._reads_tokens:
                 return (logits, pooled), output
-            return (logits[:, :-1], pooled, classify(output.last_hidden_state)[..., -1]), output
+            return (logits[:, :-1], pooled, classify(token_states(self.config, output))[..., -1]), output
 
     def encode(self, input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, ...]:
         """Raw logits and embeddings of a right-padded batch, and its tokens' logits if the model has any."""

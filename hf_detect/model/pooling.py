@@ -30,6 +30,13 @@ def _whole(attention_mask: Tensor) -> Tensor:
     return (part / part.sum(-1, keepdim=True))[:, None]
 
 
+def token_states(config: DetectorConfig, output: Any) -> Tensor:
+    """What a head reads of each token."""
+    if config.pooled_layers:
+        return torch.cat([output.hidden_states[layer] for layer in config.pooled_layers], dim=-1)
+    return output.hidden_states[-1] if output.hidden_states else output.last_hidden_state
+
+
 def pool(config: DetectorConfig, output: Any, attention_mask: Tensor) -> Tensor:
     if config.pooled_layers:
         weights = _start_and_rest(attention_mask) if config.pooling == "start_and_rest" else _whole(attention_mask)

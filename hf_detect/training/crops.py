@@ -68,8 +68,8 @@ def spliced(passages: Sequence[Passage], language: str, random: Random) -> Passa
     return Passage.joined(blocks)
 
 
-def random_crops(passage: Passage, window_length: int, typo_share: float, random: Random) -> Iterator[Passage]:
-    """Crops that tile the passage. Half get typing errors, in up to `typo_share` of their words."""
+def random_crops(passage: Passage, window_length: int, random: Random) -> list[Passage]:
+    """Crops that tile the passage."""
     longest = max(1, int(WORDS_PER_TOKEN * window_length))
     shortest, places = min(MIN_WORDS, (longest + 1) // 2), [0]
     while (place := places[-1] + random.randint(shortest, longest)) < len(passage.words):
@@ -77,9 +77,20 @@ def random_crops(passage: Passage, window_length: int, typo_share: float, random
         if (place := min(place, len(passage.words) - shortest)) < places[-1] + shortest:
             break
         places.append(place)
-    for crop in passage.cut(places):
-        share = random.uniform(-typo_share, typo_share)
-        yield Passage([typos(word, random, share) for word in crop.words], crop.marks) if share > 0 else crop
+    return passage.cut(places)
+
+
+def _noisy(crop: Passage, args: Any, random: Random) -> Passage:
+    """Every class gets the same noise, so that neither errors nor broken sentences count for one."""
+    if (share := random.uniform(-args.typos, args.typos)) > 0:
+        crop = Passage([typos(word, random, share) for word in crop.words], crop.marks)
+    if not args.shuffled_words:
+        return crop
+    places = range(len(crop.words))
+    moved = random.sample(places, int(random.uniform(0, args.shuffled_words) * len(places)))
+    source = dict(zip(sorted(moved), moved, strict=True))
+    order = [source.get(place, place) for place in places]
+    return Passage([crop.words[place] for place in order], [crop.marks[place] for place in order])
 
 
 def _spliced_turn(
@@ -105,4 +116,5 @@ def draw_crops(
     for _ in range(args.crops):
         turn = enumerate(passages) if groups is None else _spliced_turn(passages, groups, config.language, random)
         for origin, passage in turn:
-            yield from ((origin, crop) for crop in random_crops(passage, config.window_length, args.typos, random))
+            for crop in random_crops(passage, config.window_length, random):
+                yield origin, _noisy(crop, args, random)

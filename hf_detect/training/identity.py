@@ -77,7 +77,7 @@ def run_identity(args: Any, config: Any, training_rows: str, adapters: Any, fast
         "max_length": config.window_length,
         "pooling": config.pooling,
         "augment": args.augment,
-        "crops": [args.crops, args.typos],
+        "crops": [args.crops, args.typos, args.shuffled_words],
         "contrastive settings": [args.contrastive_weight, args.contrastive_column],
         "LoRA settings": adapters and [getattr(adapters, name, None) for name in ("r", "lora_alpha")],
         "fast_path": fast_path,

@@ -1,6 +1,8 @@
 """`--linear_probe`: the backbone stays frozen, reads each row once, and the heads are fitted on its embeddings."""
 
+import math
 import time
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from typing import Any
@@ -12,12 +14,15 @@ from transformers.trainer_utils import TrainOutput, speed_metrics
 from ..errors import InputError
 from ..model.decisions import main_logits
 from ..model.modeling import DetectorOutput
+from ..model.pooling import token_states
 from ..progress import progress_bar
 from .batches import TOKEN_LABELS, Batch, as_column
 
 MAX_ITERATIONS = 500
 # Keeps the rounding noise of a constant feature from being scaled up into a signal.
 MIN_SPREAD = 1e-3
+# The tokens' logit is fitted to the means of runs of this many, about a sentence, which fit in memory.
+RUN_TOKENS = 16
 
 
 class _Probe(nn.Module):
@@ -51,33 +56,50 @@ def fit_probe(trainer: Any, is_new: bool) -> TrainOutput:
     start, classifier = time.time(), trainer.model.classifier
     if is_new:
         nn.init.zeros_(classifier.weight)
-    embeddings, loss = _embed(trainer), 0.0
+    (embeddings, runs), loss = _embed(trainer), 0.0
     if trainer.args.process_index == 0:
         loss = _fit_heads(trainer, _Probe(trainer.model, embeddings).eval(), is_new)
+        if runs:
+            _fit_tokens(trainer, torch.cat(runs), is_new)
     if trainer.args.world_size > 1:
         for parameter in classifier.parameters():
             torch.distributed.broadcast(parameter.data, src=0)
     return TrainOutput(0, loss, speed_metrics("train", start, len(trainer.train_dataset)) | {"train_loss": loss})
 
 
+def _runs(states: Tensor, labels: Tensor, window_length: int) -> Tensor:
+    """For each run of a row's tokens: their mean state, their mean label, and how many have a label."""
+    run_of = torch.arange(labels.shape[1], device=labels.device) // RUN_TOKENS
+    members = nn.functional.one_hot(run_of, math.ceil(window_length / RUN_TOKENS)).T * ~labels.isnan()[:, None]
+    values, counts = torch.cat([states.float(), labels.nan_to_num()[..., None]], -1), members.sum(-1, keepdim=True)
+    return torch.cat([(members / counts.clamp_min(1) @ values).float(), counts], -1)
+
+
 @torch.no_grad()
-def _embed(trainer: Any) -> Tensor:
+def _embed(trainer: Any) -> tuple[Tensor, list[Tensor]]:
+    """Each row's embedding, and for rows with spans, their `_runs`."""
     args, rows = trainer.args, len(trainer.train_dataset)
     model, is_main = trainer.model.to(args.device).eval(), args.process_index == 0
     embeddings, done = torch.empty(rows if is_main else 0, model.config.embedding_size), 0
+    runs = []
     with (
         trainer.accelerator.autocast(),
         progress_bar("Embedding", rows, "row", disable=args.disable_tqdm or not is_main) as bar,
     ):
         for batch in trainer.batches_in_order(trainer.train_dataset):
-            own = model(input_ids=batch["input_ids"], attention_mask=batch["attention_mask"]).embeddings
-            if not (gathered := trainer.accelerator.gather_for_metrics(own)).isfinite().all():
+            by_token = TOKEN_LABELS in batch
+            output = model(batch["input_ids"], batch["attention_mask"], output_hidden_states=by_token)
+            if not (gathered := trainer.accelerator.gather_for_metrics(output.embeddings)).isfinite().all():
                 raise InputError("The backbone's states are not finite. Use --bf16 or full precision.")
+            if by_token:
+                own = _runs(token_states(model.config, output), batch[TOKEN_LABELS], model.config.window_length)
+                own = trainer.accelerator.gather_for_metrics(own)
+                runs += [own[own[..., -1] > 0].cpu()] * is_main
             if is_main:
                 embeddings[done : done + len(gathered)] = gathered
             done += len(gathered)
             bar.update(len(gathered))
-    return embeddings
+    return embeddings, runs
 
 
 def _all_rows(dataset: Any) -> Batch:
@@ -87,9 +109,7 @@ def _all_rows(dataset: Any) -> Batch:
     return columns | {"labels": torch.tensor(columns["labels"]), "input_ids": no_tokens, "attention_mask": no_tokens}
 
 
-def _fit_heads(trainer: Any, probe: _Probe, is_new: bool) -> float:
-    """Returns the loss without its penalty."""
-    rows, loss = _all_rows(trainer.train_dataset), trainer.detector_loss
+def _minimise(loss: Callable[[], Tensor], probe: _Probe, penalty: float, is_new: bool) -> None:
     optimizer = torch.optim.LBFGS(
         probe.parameters(), max_iter=MAX_ITERATIONS, history_size=20, line_search_fn="strong_wolfe"
     )
@@ -98,18 +118,38 @@ def _fit_heads(trainer: Any, probe: _Probe, is_new: bool) -> float:
 
     def objective() -> Tensor:
         optimizer.zero_grad()
-        penalty = trainer.args.probe_penalty * sum(own.square().sum() for own in penalised)
-        value = trainer.compute_loss(probe, dict(rows), num_items_in_batch=len(probe.features)) + penalty
+        value = loss() + penalty * sum(own.square().sum() for own in penalised)
         value.backward()
         return value
+
+    optimizer.step(objective)
+
+
+def _fit_tokens(trainer: Any, runs: Tensor, is_new: bool) -> None:
+    probe, labels, weights = _Probe(trainer.model, runs[:, :-2]), runs[:, -2], runs[:, -1] / runs[:, -1].sum()
+
+    def loss() -> Tensor:
+        logits = probe.before[:, -1] + probe.features @ probe.weight[-1] + probe.bias[-1]
+        return nn.functional.binary_cross_entropy_with_logits(logits, labels, weights, reduction="sum")
+
+    _minimise(loss, probe, trainer.args.probe_penalty, is_new)
+    probe.add_to(trainer.model.classifier)
+
+
+def _fit_heads(trainer: Any, probe: _Probe, is_new: bool) -> float:
+    """Returns the loss without its penalty."""
+    rows, loss = _all_rows(trainer.train_dataset), trainer.detector_loss
+
+    def rows_loss() -> Tensor:
+        return trainer.compute_loss(probe, dict(rows), num_items_in_batch=len(probe.features))
 
     # Heads and tags share no weights, so each counts once: any other factor would only rescale its penalty.
     trainer.detector_loss = alike = copy(loss)
     alike.options = {head.name: replace(loss.options[head.name], weight=head.questions) for head in probe.heads}
     try:
-        optimizer.step(objective)
+        _minimise(rows_loss, probe, trainer.args.probe_penalty, is_new)
     finally:
         trainer.detector_loss = loss
     probe.add_to(trainer.model.classifier)
     with torch.no_grad():
-        return trainer.compute_loss(probe, rows, num_items_in_batch=len(probe.features)).item()
+        return rows_loss().item()

@@ -57,14 +57,15 @@ class Settings(AugmentationOptions):
         0, "Learn from all of each text, cut at random this many times over; 0 learns from its start."
     )
     typos: Annotated[float, Ge(0), Le(1)] = setting(0.0, "Mistype up to this share of the words, in half of the crops.")
+    shuffled_words: Annotated[float, Ge(0), Le(1)] = setting(0.0, "Shuffle up to this share of each crop's words.")
     labels: Literal["hard", "soft"] = setting("soft", "Learn the majority's answer, or the shares of the votes.")
     cleaning: Literal["whitespace", "lowercase", "tweet", "letters"] | None = setting(None, "How texts are cleaned.")
     undo_evasion: bool | None = setting(None, "Undo zero-width, full-width and look-alike letters. Default: True.")
     mean_pooling: bool = setting(False, "The heads read the mean of all tokens, instead of one token.")
     linear_probe: bool = setting(False, "Freeze the backbone, and fit the heads on the states of a few layers.")
-    probe_layers: list[Count] = field(
+    probe_layers: list[Annotated[int, Ge(0)]] = field(
         default_factory=list,
-        metadata={"help": "The layers that the linear probe reads, from 1. By default the middle of each third."},
+        metadata={"help": "The layers that the linear probe reads; 0 is the embeddings. By default one of each third."},
     )
     probe_penalty: Annotated[float, Gt(0)] = setting(
         0.03, "The factor of the linear probe's squared weights in its loss."
@@ -92,8 +93,8 @@ class Settings(AugmentationOptions):
             problems.append("The contrastive loss needs a --contrastive_weight above 0.")
         if self.probe_layers and not self.linear_probe:
             problems.append("--probe_layers needs --linear_probe.")
-        if self.typos and not self.crops:
-            problems.append("--typos changes crops. Add --crops 1, or give --typos 0.")
+        if (self.typos or self.shuffled_words) and not self.crops:
+            problems.append("--typos and --shuffled_words change crops. Add --crops 1, or give both as 0.")
         if self.load_in_4bit and not adapters:
             problems.append("--load_in_4bit freezes the backbone. Add --use_peft.")
         asked = {"use_peft": adapters, "contrastive_weight": self.contrastive_weight}

@@ -116,7 +116,7 @@ class Start:
         if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
             raise InputError(f"The backbone {self.name!r} lacks the weights {listed(missing, 3)}. Save it again.")
         if config.pooled_layers and backbone.config.model_type in BERT_FAMILY:  # nothing reads the later layers
-            backbone.config.num_hidden_layers = depth = max(config.pooled_layers)
+            backbone.config.num_hidden_layers = depth = max(1, *config.pooled_layers)
             backbone.encoder.layer = backbone.encoder.layer[:depth]
         return DetectorModel.from_backbone(backbone, config)
 

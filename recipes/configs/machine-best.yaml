@@ -6,8 +6,9 @@ output_dir: out/machine-best
 max_length: 256
 linear_probe: true
 mean_pooling: true
-probe_layers: [4, 6]
+probe_layers: [0, 6]
 probe_penalty: 0.1
-# Neither letter case nor typing errors may count as signs of a human.
+# Neither letter case, nor typing errors, nor broken sentences may count as signs of a human.
 cleaning: lowercase
 typos: 0.3
+shuffled_words: 0.6

@@ -2,6 +2,7 @@ import json
 from itertools import accumulate, pairwise
 from random import Random
 
+import numpy as np
 import pandas
 import pytest
 import torch
@@ -9,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoModel, AutoTokenizer
 
-from hf_detect import Detector, calibrate, evaluate
+from hf_detect import Detector, calibrate, evaluate, train
 from hf_detect.inference.passages import overlapping_windows
+from hf_detect.inference.smoothing import probabilities_in_context
 from tests.support.commands import run
 from tests.support.rows import span_row, span_rows, write_jsonl
 
@@ -51,7 +53,7 @@ def test_sentences_cover_the_text_in_its_own_characters(detector, pieces):
     assert (prediction.pop("machine_share") is None) == (not spans)
     assert [prediction] == detector.predict(text)
     assert all(first["end"] <= second["start"] for first, second in pairwise(spans))
-    assert all(0 <= own["score"] <= answer["scores"]["machine"] for own in spans)
+    assert all(0 <= own["score"] <= (1 if answer["label"] == "machine" else 0.5) for own in spans)
     if "empty" not in prediction["flags"]:
         assert "".join("".join(text[own["start"] : own["end"]] for own in spans).split()) == "".join(text.split())
 
@@ -66,6 +68,29 @@ def test_windows_fit_leave_no_gap_and_end_at_sentences(lengths, room):
         assert {end for _, end in windows} <= set(edges)
     if max(lengths) <= room // 2:
         assert all(second[0] < first[1] for first, second in pairwise(windows))
+
+
+@given(st.lists(st.tuples(st.floats(-30, 30), st.integers(0, 200)), min_size=1, max_size=40))
+def test_context_favours_neither_an_author_nor_an_end_of_the_text(sentences):
+    logits, tokens = map(np.array, zip(*sentences, strict=True))
+    found = probabilities_in_context(logits, tokens)
+    assert found == pytest.approx(1 - probabilities_in_context(-logits[::-1], tokens[::-1])[::-1], abs=1e-9)
+
+
+def test_a_sentence_is_judged_against_the_rest_of_its_text():
+    def middle(own, rest):
+        logits = np.array([rest] * 3000 + [own] * 5 + [rest] * 3000)
+        return probabilities_in_context(logits, np.full(len(logits), 25))[3002]
+
+    assert middle(-0.2, -2.8) > 0.5 > middle(0.2, 2.8)
+    assert middle(1, 1) > 0.5 > middle(-1, -1)
+
+
+def test_a_probe_learns_sentences_too(backbone, tmp_path):
+    options = {"linear_probe": True, "mean_pooling": True, "crops": 2, "output_dir": tmp_path}
+    probe = train("machine", model_name_or_path=backbone("roberta"), train_file=span_rows(200), **options)
+    rows = [span_row(Random(3), authors) for authors in ("mmmhhh", "hhhmmmmhhh")]
+    assert list(map(authors_of, probe.predict(rows, spans=True))) == ["mmmhhh", "hhhmmmmhhh"]
 
 
 def test_no_sentence_accuses_where_the_text_may_not(span_model, detector, tmp_path):
@@ -93,8 +118,8 @@ def test_every_route_gives_the_same_sentences(span_model, detector, tmp_path):
     tokens = AutoTokenizer.from_pretrained(span_model, trust_remote_code=True)(rows[0]["text"], return_tensors="pt")
     with torch.no_grad():
         output = AutoModel.from_pretrained(span_model, trust_remote_code=True)(**tokens)
-    last = output.token_logits[0, tokens.char_to_token(expected[0]["spans"][1]["start"]) : -1]
-    assert float(last.sigmoid().mean() * output.logits.softmax(-1)[0, 1]) == pytest.approx(scores_of(expected)[1], 1e-4)
+    change = tokens.char_to_token(expected[0]["spans"][1]["start"])
+    assert output.token_logits[0, 1:change].mean() < -1 < 1 < output.token_logits[0, change:-1].mean()
 
 
 def test_the_figures_of_sentences_by_hand(detector):

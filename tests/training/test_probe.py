@@ -59,12 +59,12 @@ def test_it_is_logistic_regression_on_the_frozen_backbone(kind, extra, backbone,
 
 def test_it_reads_the_means_of_chosen_layers_and_keeps_no_later_one(backbone, pan_flags, tmp_path):
     folder = backbone("roberta", num_hidden_layers=6, max_position_embeddings=258)
-    flags = pan_flags | {"model_name_or_path": folder, "probe_layers": [4, 2], "output_dir": tmp_path}
+    flags = pan_flags | {"model_name_or_path": folder, "probe_layers": [4, 0], "output_dir": tmp_path}
     run("train", "pan", "--linear_probe", "--mean_pooling", **flags)
     ids = AutoTokenizer.from_pretrained(folder)(LONG, return_tensors="pt").input_ids
     states = AutoModel.from_pretrained(folder)(ids, output_hidden_states=True).hidden_states
     model = AutoModel.from_pretrained(tmp_path, trust_remote_code=True)
-    torch.testing.assert_close(model(ids).embeddings, torch.cat([states[2], states[4]], -1)[:, 1:].mean(1))
+    torch.testing.assert_close(model(ids).embeddings, torch.cat([states[0], states[4]], -1)[:, 1:].mean(1))
     assert len(model.backbone.encoder.layer) == 4
 
 

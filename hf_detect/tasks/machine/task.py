@@ -49,9 +49,12 @@ class Machine(Task):
         return {"crops": 1, "num_train_epochs": 2}
 
     def plan(self, args: Any, texts: Sequence[Text], earlier: Plan | None = None) -> Plan:
-        reads_tokens = earlier.heads[0].reads_tokens if earlier else _have_spans(texts) and not args.linear_probe
+        can_read_tokens = args.mean_pooling or not args.linear_probe
+        reads_tokens = earlier.heads[0].reads_tokens if earlier else _have_spans(texts) and can_read_tokens
         if _have_spans(texts) and not reads_tokens:
-            why = "This detector has no head for them" if earlier else "A linear probe cannot learn them"
+            why = (
+                "This detector has no head for them" if earlier else "Without --mean_pooling a probe cannot learn them"
+            )
             logger.warning("The rows have `spans`. %s, so it will not score sentences.", why)
         head = (SpanHead if reads_tokens else SingleLabelHead)(HEAD, CLASSES, negative_label=HUMAN)
         return Plan([head], {HEAD: HeadLoss(balanced=True)})

@@ -66,13 +66,14 @@ class CardCallback(CheckpointCallback):
 
     def _settings(self) -> dict[str, Any]:
         args, config = self.args, self.setup.config
+        noise = f"with up to {args.typos:.0%} of words mistyped and {args.shuffled_words:.0%} shuffled"
         return {
             "Backbone": public_name(self.setup.start.name) or config.text_config.model_type,
             "Tokens in a window": config.window_length,
             "Cleaning": config.cleaning + ", disguised letters undone" * config.undo_evasion,
             "Labels": args.labels,
             "Augmentation": ", ".join(args.augment) or "none",
-            **({"Random crops": f"{args.crops} of each text, typos in up to {args.typos:.0%}"} if args.crops else {}),
+            **({"Random crops": f"{args.crops} of each text, {noise}"} if args.crops else {}),
             **(self._probing() if args.linear_probe else self._fine_tuning()),
             "Mixed precision": args.mixed_precision,
             "Seed": args.seed,
