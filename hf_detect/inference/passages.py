@@ -80,15 +80,10 @@ def score_sentences(
     return found
 
 
-def sentence_scores(sentences: Sentences, text_score: float, is_accused: bool) -> np.ndarray:
-    """None is marked unless the text is accused."""
-    return sentences.scores * (1 if is_accused else min(text_score, MARKED_ABOVE))
-
-
 def with_spans(config: DetectorConfig, prediction: Prediction, sentences: Sentences) -> Prediction:
+    """No sentence is marked unless the text is accused."""
     main = config.heads[0]
-    answer, marked_class = prediction["heads"][main.name], main.classes[1]
-    scores = sentence_scores(sentences, answer["scores"].get(marked_class, 0), answer["label"] == marked_class)
+    scores = sentences.scores * (1 if prediction["heads"][main.name]["label"] == main.classes[1] else MARKED_ABOVE)
     lengths = np.array([end - start for start, end in sentences.ranges])
     spans = zip(sentences.ranges, scores.tolist(), strict=True)
     return prediction | {

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class SpanHead(SingleLabelHead):
-    """Two classes. It answers whether any part of a text is of the second, and a sigmoid on each token says which."""
+    """Two classes. It answers whether a window of a text is of the second, and a sigmoid on each token says which."""
 
     description = "single-label, with a score for each sentence"
     reads_tokens = True

@@ -31,7 +31,6 @@ logger = logging.getLogger(__name__)
 # A user's column of one of these names would be taken for ours.
 RESERVED = {*TOKEN_INPUTS, "attention_mask", "labels", KINDS, FILLER, TOKEN_LABELS}
 NAMING_ROWS = 100
-MIN_MARKED_TOKENS = 20
 
 
 class Encoder:
@@ -132,11 +131,11 @@ def _warn_of_unknown(unknown: int, count: int, role: str) -> None:
 
 
 def _text_target(marks: np.ndarray) -> list[float]:
-    """Whether any of it is marked. A few marked tokens are too little to tell by, and give no target."""
+    """Whether it is marked. A smaller part than half gives no target, as that teaches the head to accuse on little."""
     marked, tokens = np.nansum(marks), np.isfinite(marks).sum()
     if not marked:
         return [1, 0]
-    return [0, 1] if marked >= min(MIN_MARKED_TOKENS, tokens / 4) else [math.nan, math.nan]
+    return [0, 1] if marked >= tokens / 2 else [math.nan, math.nan]
 
 
 def _columns(texts: Sequence[Text]) -> dict[str, pyarrow.Array]:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 import torch
+from scipy.optimize import minimize_scalar
 from torch import Tensor, nn
 from transformers.trainer_utils import TrainOutput, speed_metrics
 
@@ -23,6 +24,7 @@ MAX_ITERATIONS = 500
 MIN_SPREAD = 1e-3
 # The tokens' logit is fitted to the means of runs of this many, about a sentence, which fit in memory.
 RUN_TOKENS = 16
+MAX_SCALE = 4
 
 
 class _Probe(nn.Module):
@@ -128,11 +130,16 @@ def _minimise(loss: Callable[[], Tensor], probe: _Probe, penalty: float, is_new:
 def _fit_tokens(trainer: Any, runs: Tensor, is_new: bool) -> None:
     probe, labels, weights = _Probe(trainer.model, runs[:, :-2]), runs[:, -2], runs[:, -1] / runs[:, -1].sum()
 
-    def loss() -> Tensor:
-        logits = probe.before[:, -1] + probe.features @ probe.weight[-1] + probe.bias[-1]
+    def loss(scale: float = 1.0) -> Tensor:
+        logits = probe.before[:, -1] + scale * (probe.features @ probe.weight[-1] + probe.bias[-1])
         return nn.functional.binary_cross_entropy_with_logits(logits, labels, weights, reduction="sum")
 
     _minimise(loss, probe, trainer.args.probe_penalty, is_new)
+    # The penalty picks a direction that holds on other sources, but also shrinks the logits, which sentences add up.
+    with torch.no_grad():
+        scale = minimize_scalar(lambda own: loss(own).item(), bounds=(1, MAX_SCALE), method="bounded").x
+        for parameter in probe.parameters():
+            parameter.mul_(scale)
     probe.add_to(trainer.model.classifier)
 
 

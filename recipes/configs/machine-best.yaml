@@ -7,7 +7,7 @@ max_length: 256
 linear_probe: true
 mean_pooling: true
 probe_layers: [0, 6]
-probe_penalty: 0.1
+probe_penalty: 0.3
 # Neither letter case, nor typing errors, nor broken sentences may count as signs of a human.
 cleaning: lowercase
 typos: 0.3

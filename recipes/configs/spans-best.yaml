@@ -6,4 +6,5 @@ output_dir: out/spans-best
 max_length: 256
 linear_probe: true
 mean_pooling: true
-probe_layers: [4, 6]
+probe_layers: [0, 4, 6]
+probe_penalty: 0.3

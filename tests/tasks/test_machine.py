@@ -122,7 +122,7 @@ def test_a_probe_says_that_it_will_not_score_sentences(backbone, tmp_path):
     assert "does not score sentences" in refused("predict", tmp_path / "out", file, "--spans")
 
 
-@pytest.mark.parametrize("options", [{"learning_rate": 0}, {"linear_probe": True}])
+@pytest.mark.parametrize("options", [{"learning_rate": 0}, {"linear_probe": True, "probe_penalty": 1000}])
 def test_going_on_keeps_the_sentence_scores(options, span_model, tmp_path):
     rows = {"train_file": machine_rows(16), "dev_file": machine_rows(4, seed=1)}
     later = train("machine", model_name_or_path=span_model, **rows, **options, output_dir=tmp_path)
