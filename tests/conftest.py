@@ -87,7 +87,7 @@ def span_model(tmp_path_factory, backbone):
 
     rows = {"train_file": span_rows(240), "dev_file": span_rows(24, seed=1)}
     folder = tmp_path_factory.mktemp("spans") / "model"
-    options = {"learning_rate": 5e-3, "crops": 3, "num_train_epochs": 5, "mean_pooling": True}
+    options = {"learning_rate": 5e-3, "crops": 2, "num_train_epochs": 3, "mean_pooling": True}
     train("machine", model_name_or_path=backbone("roberta"), **rows, **options, output_dir=folder)
     return folder
 

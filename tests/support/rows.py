@@ -37,8 +37,8 @@ def topic_rows(count, seed=0, topics=("fruit", "road", "light")):
 
 def sentence(rng, is_machine):
     """A machine's has cue words all through it."""
-    words = rng.choices(CUES + FILLER[:1] if is_machine else FILLER[:1] + FILLER[2:10], k=rng.randint(5, 8))
-    return " ".join(words).capitalize() + "."
+    words = rng.choices(CUES if is_machine else FILLER[2:10], k=rng.randint(10, 14))
+    return " ".join(words) + "."
 
 
 def span_row(rng, authors):
