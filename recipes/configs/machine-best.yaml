@@ -3,12 +3,12 @@
 format_version: 1
 model_name_or_path: FacebookAI/roberta-base
 output_dir: out/machine-best
-max_length: 256
+max_length: 128
 linear_probe: true
 mean_pooling: true
 probe_layers: [0, 6]
-probe_penalty: 0.3
+probe_penalty: 2
 # Neither letter case, nor typing errors, nor broken sentences may count as signs of a human.
 cleaning: lowercase
-typos: 0.3
+typos: 0.15
 shuffled_words: 0.6
