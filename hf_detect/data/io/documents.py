@@ -57,22 +57,23 @@ class Documents:
             logger.warning("%s is read as documents, so its tables are not read: %s.", source, listed(tables))
         # A file that is given by its own path is wanted wherever it lies, and its class is the folder that it is in.
         wanted = (name for name, path in files.items() if name == str(path) or not is_hidden(name))
-        names, unread = sorted(set(wanted) - set(tables)), 0
+        names, unread = sorted(set(wanted) - set(tables)), []
         with spool.open("w") as file, progress_bar("Reading", len(names), "document") as progress:
             for name, label in zip(names, _labels(names), strict=True):
                 text, flag = "", None
                 try:
                     text = document_text(files[name], name, encoding)
                 except UnreadableError as error:
-                    flag, unread = error.flag, unread + 1
-                    if unread <= MAX_WARNINGS:
-                        logger.warning("%s cannot be read, and is flagged %s: %s.", name, flag, error)
+                    flag = error.flag
+                    unread.append((name, flag, str(error)))
                 if name == str(files[name]):
                     label = files[name].absolute().parent.name
                 print(json.dumps([name, text, label, flag]), file=file)
                 progress.update()
-        if unread > MAX_WARNINGS:
-            logger.warning("In all, %d of %d documents cannot be read.", unread, len(names))
+        for details in unread[:MAX_WARNINGS]:
+            logger.warning("%s cannot be read, and is flagged %s: %s.", *details)
+        if len(unread) > MAX_WARNINGS:
+            logger.warning("In all, %d of %d documents cannot be read.", len(unread), len(names))
 
     def rows(self, text_column: str) -> Iterator[Row]:
         with self._spool.open() as file:
