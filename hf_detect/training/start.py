@@ -185,5 +185,6 @@ class DetectorStart(Start):
         if self.loaded is not None:
             self.loaded.classifier = model.classifier
             shared = ("head_list", "head_losses", "label_layout", "id2label", "label2id", "window_length")
-            self.loaded.config.update({name: getattr(model.config, name) for name in shared})
+            of_calibration = ("target_fpr", "familiar")
+            self.loaded.config.update({name: getattr(model.config, name) for name in (*shared, *of_calibration)})
             self.loaded.config.has_unrecorded_rows = True  # its folder's record lacks these

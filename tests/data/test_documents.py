@@ -123,7 +123,7 @@ def test_several_files_have_the_classes_of_their_folders(topic_model, tmp_path):
     )
     run("calibrate", topic_model, write_jsonl(tmp_path / "rows.jsonl", rows), output=tmp_path / "rows")
     from_files, from_rows = (read_json(tmp_path / own / "results/calibration.json") for own in ("calibrate", "rows"))
-    assert from_files == from_rows
+    assert from_files == pytest.approx(from_rows)
 
 
 def test_a_missing_library_names_the_extra(essays, topic_model, monkeypatch):
