@@ -109,8 +109,9 @@ def split_for_bound(
     writer_of = dict(zip(map(id, everyone), _writers(everyone, bound_by), strict=True))
     for share in BOUND_SHARES:
         rest, aside = split_off(data, share, 0, group_column)
-        writers = [writer_of[id(item)] for item in innocent_in(aside)]
-        innocent = Innocent.of(innocent_in(aside), list(writer_of.values()) or [""], writers, group_column)
+        texts = innocent_in(aside)
+        writers = [writer_of[id(item)] for item in texts]
+        innocent = Innocent.of(texts, list(writer_of.values()) or [""], writers, group_column)
         if not innocent.lacking(target):
             return rest, innocent
     raise _too_few(innocent, target, str(main.negative_label), bound_by, share)

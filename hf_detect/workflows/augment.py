@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..claims import output_file
-from ..data.io.outputs import check_format, column_type, write_rows
+from ..data.io.outputs import check_format, write_table
 from ..data.io.reader import read_texts
 from ..data.io.rows import is_blank
 from ..data.splits import GROUP_COLUMN
@@ -46,6 +46,5 @@ def _write_variants(
         rows.append(values | {METHOD_COLUMN: "original"})
         column = str(item.row.column(*text_columns))
         rows += [values | {column: versions[index], METHOD_COLUMN: method} for method, versions in variants.items()]
-    columns = dict.fromkeys(column for row in rows for column in row)
-    write_rows(output, [rows], {column: column_type(row.get(column) for row in rows) for column in columns})
+    write_table(output, rows)
     return {method: count_idle(texts, versions) for method, versions in variants.items()}

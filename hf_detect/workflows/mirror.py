@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..claims import output_file
-from ..data.io.outputs import check_format, column_type, write_rows
+from ..data.io.outputs import check_format, write_table
 from ..data.io.reader import Data, Text, read_as, read_texts
 from ..data.io.rows import fold, is_blank
 from ..data.labels.spans import SPANS_COLUMN
@@ -145,11 +145,6 @@ def _family(
         yield row | {"model": name, "kind": kind} | ({SPANS_COLUMN: spans} if has_spans else {})
 
 
-def write_mirrored(output: Path, rows: Sequence[dict[str, Any]]) -> None:
-    columns = dict.fromkeys(column for row in rows for column in row)
-    write_rows(output, [rows], {column: column_type(row.get(column) for row in rows) for column in columns})
-
-
 @leaving_no_trace()
 def mirror_file(
     file: Data,
@@ -175,5 +170,5 @@ def mirror_file(
         raise InputError("Give --output, a .jsonl, .csv or .parquet file.")
     check_format(output)
     with output_file(output, [file, options.prompts]):
-        write_mirrored(output, (made := mirrored()).rows)
+        write_table(output, (made := mirrored()).rows)
     return made.figures

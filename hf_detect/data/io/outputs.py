@@ -57,6 +57,12 @@ def write_rows(output: Path, batches: Iterable[Rows], column_types: dict[str, ty
             writer.writerows([_csv_cell(row.get(column)) for column in column_types] for row in rows)
 
 
+def write_table(output: Path, rows: Rows) -> None:
+    """Rows that are all in memory, with every column that any of them has."""
+    columns = dict.fromkeys(column for row in rows for column in row)
+    write_rows(output, [rows], {column: column_type(row.get(column) for row in rows) for column in columns})
+
+
 def _write_parquet(path: Path, batches: Iterable[Rows], column_types: dict[str, type]) -> None:
     import pyarrow
     from pyarrow import parquet
