@@ -13,6 +13,8 @@ from tokenizers import decoders
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from hf_detect import train
+from hf_detect.generation.mirroring import local
+from hf_detect.generation.mirroring.asking import Request
 from hf_detect.generation.mirroring.kinds import parts_of
 from hf_detect.generation.mirroring.layout import laid_out_like
 from tests.support.fake_endpoint import HUMAN_WORDS, MACHINE_WORDS, human_rows, obedient, prose
@@ -180,6 +182,18 @@ def test_a_local_model_writes_in_batches_beside_an_endpoint(has_chat, mirror, ba
     again = mirror(**flags)
     assert (again.rows, again.figures["requests"]) == (first.rows, 0)
     assert "cannot write" in mirror(generator=backbone("roberta"), endpoint=None, status=2).err
+
+
+def test_a_text_that_leaves_the_batch_changes_no_other(backbone, monkeypatch):
+    monkeypatch.setattr(local, "SAMPLING", {"do_sample": False, "repetition_penalty": 3.0})
+    writer, answers = local.LocalWriter(str(backbone("gemma2", initializer_range=0.5)), None), {}
+    requests = [Request("", "one two three four"[: 3 + 4 * row], 16 * row, 1, 0) for row in (1, 3, 2)]
+    writer.write(requests, answers.__setitem__)
+    model, tokenizer = writer._loaded
+    inputs = tokenizer([own.opening for own in requests], padding=True, return_tensors="pt")
+    plain = model.generate(**inputs, **local.SAMPLING, max_new_tokens=48)[:, inputs.input_ids.shape[1] :]
+    for request, row in zip(requests, plain, strict=True):
+        assert answers[request].text == tokenizer.decode(row[: request.tokens], skip_special_tokens=True) != ""
 
 
 @given(st.integers(900, 5000), st.booleans())

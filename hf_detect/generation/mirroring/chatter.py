@@ -33,6 +33,7 @@ HEADING = re.compile(r"#{1,6} .*|\*\*[^*]+\*\*:?|[-*_=]{3,}")
 # Each with what replaces it. Where the human text has the same, it stays.
 MARKDOWN = {
     re.compile(r"^[ \t]*([-*•>]|\d{1,2}[.)]) +", re.M): "",
+    re.compile(r"\ADear [^\n,]{1,40},\s*(I hope this \w+ finds you well[.!] *)?", re.I): "",
     re.compile(r"\*\*|__"): "",
     re.compile(r"(?<![\w*])\*(\w[^*\n]{0,200})\*(?![\w*])"): r"\1",
     re.compile("`"): "",

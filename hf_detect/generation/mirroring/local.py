@@ -1,12 +1,12 @@
 """A transformers model in this process."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from transformers import AutoModelForCausalLM, AutoTokenizer, LogitsProcessorList
 
 from ...devices import best_device, prefers_bf16
@@ -15,8 +15,10 @@ from ...pretrained import loading
 from .asking import Answer, Keep, Request
 
 BATCH_TEXTS = 32
+# `generate` computes finished texts along with the others, so they leave the batch after each stint.
+STINT_TOKENS = 16
 # Small models loop without the penalty. A cut by rank is far cheaper on a CPU than one by probability.
-SAMPLING = {"do_sample": True, "temperature": 1.0, "top_k": 50, "top_p": 1.0, "repetition_penalty": 1.1}
+SAMPLING = {"do_sample": True, "temperature": 1.0, "top_k": 50, "top_p": 1.0, "repetition_penalty": 1.05}
 
 
 class LocalWriter:
@@ -38,6 +40,7 @@ class LocalWriter:
         if not getattr(model.config, "is_decoder", True):
             raise InputError(f"The generator {self.name!r} is an encoder, which cannot write. Name a language model.")
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+        model.generation_config.cache_implementation = None  # a static cache cannot let texts go
         in_bf16 = prefers_bf16(device.type, model.config.get_text_config().hidden_size)
         return model.to(device, torch.bfloat16 if in_bf16 else torch.float32), tokenizer
 
@@ -59,30 +62,41 @@ class LocalWriter:
                 keep(request, Answer("", failure="too long for the generator"))
         for start in range(0, len(fitting), self._batch_texts):
             batch, prompts = zip(*fitting[start : start + self._batch_texts], strict=True)
-            for request, answer in zip(batch, self._generate(batch, prompts, context), strict=True):
-                keep(request, answer)
+            try:
+                for request, answer in self._generate(batch, prompts, context):
+                    keep(request, answer)
+            except torch.OutOfMemoryError as error:
+                raise InputError(f"Out of memory with {len(batch)} texts at a time. Lower --concurrency.") from error
 
-    def _generate(self, batch: Sequence[Request], prompts: Sequence[list[int]], context: int) -> list[Answer]:
+    def _generate(
+        self, batch: Sequence[Request], prompts: Sequence[list[int]], context: int
+    ) -> Iterator[tuple[Request, Answer]]:
         model, tokenizer = self._loaded
         inputs = tokenizer.pad({"input_ids": list(prompts)}, return_tensors="pt").to(model.device)
-        temperatures = torch.tensor([[request.temperature] for request in batch], device=model.device)
+        ids, mask, width, cache = inputs.input_ids, inputs.attention_mask, inputs.input_ids.shape[1], None
+        ends = {tokenizer.pad_token_id, *torch.tensor(model.generation_config.eos_token_id or []).view(-1).tolist()}
 
         def tempered(_ids: Tensor, scores: Tensor) -> Tensor:
-            return scores / temperatures
+            return scores / scores.new_tensor([[request.temperature] for request in batch])
 
         torch.manual_seed(batch[0].draw)
-        tokens = min(batch[0].tokens, context - (width := inputs.input_ids.shape[1]))
-        try:
-            written = model.generate(
-                **inputs,
+        while batch:
+            output = model.generate(
+                ids,
+                attention_mask=nn.functional.pad(mask, (0, ids.shape[1] - width), value=1),
+                cache=cache,
                 **SAMPLING,
-                max_new_tokens=tokens,
+                max_new_tokens=min(STINT_TOKENS, context - ids.shape[1]),
                 logits_processor=LogitsProcessorList([tempered]),
                 pad_token_id=tokenizer.pad_token_id,
-            )[:, width:]
-        except torch.OutOfMemoryError as error:
-            raise InputError(f"Out of memory with {len(batch)} texts at a time. Lower --concurrency.") from error
-        ends = {tokenizer.pad_token_id, *torch.tensor(model.generation_config.eos_token_id or []).view(-1).tolist()}
-        return [
-            Answer(tokenizer.decode(row, skip_special_tokens=True), row[-1] not in ends) for row in written.tolist()
-        ]
+                return_dict_in_generate=True,
+            )
+            ids, cache, going = output.sequences, output.cache, []
+            for row, (request, written) in enumerate(zip(batch, ids[:, width:].tolist(), strict=True)):
+                if written[-1] in ends or len(written) >= min(request.tokens, context - width):
+                    yield request, Answer(tokenizer.decode(written, skip_special_tokens=True), written[-1] not in ends)
+                else:
+                    going.append(row)
+            if cache is not None and 0 < len(going) < len(batch):
+                cache.reorder_cache(ids.new_tensor(going))
+            batch, ids, mask = [batch[row] for row in going], ids[going], mask[going]

@@ -15,9 +15,9 @@ from ...model.texts import WORD, count_words, encodable
 from .asking import Answer, Request, Talk
 from .chatter import bare_text, is_refusal
 
-ATTEMPTS = 3
+ATTEMPTS, CONTINUATIONS = 3, 4
 # Of the human passage's size. One that is shorter still, but over the last share, is continued.
-SHORTEST, LONGEST, WORTH_CONTINUING = 0.8, 1.25, 0.3
+SHORTEST, LONGEST, WORTH_CONTINUING = 0.8, 1.25, 0.1
 SLACK_WORDS = 6
 RUN_WORDS = 5
 MAX_REPEATED_SHARE = 0.4
@@ -126,11 +126,16 @@ class Wanted:
         def attempt() -> Talk[list[str]]:
             answer = yield self.ask("continued" if before else "anew", before or self.original, self.replaced)
             sentences = self._without_repeats(self._sentences(answer), self.original)
-            if WORTH_CONTINUING <= (share := self._fitted(sentences)[1]) < SHORTEST:
+            for _ in range(CONTINUATIONS):
+                if not WORTH_CONTINUING <= (share := self._fitted(sentences)[1]) < SHORTEST:
+                    break
                 lacking = self.replaced[int(share * len(self.replaced)) :]
-                more = self._sentences((yield self.ask("continued", " ".join([before, *sentences]), lacking)))
-                more = [sentence for sentence in more if sentence not in sentences]
-                sentences = self._without_repeats(sentences + more, self.original)
+                answer = yield self.ask("continued", " ".join([before, *sentences]), lacking)
+                try:
+                    more = [sentence for sentence in self._sentences(answer) if sentence not in sentences]
+                    sentences = self._without_repeats(sentences + more, self.original)
+                except UnusableError as error:  # what is there already is paid for
+                    self.dropped[str(error)] += 1
             return sentences
 
         return self._attempts(attempt)

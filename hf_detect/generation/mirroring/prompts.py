@@ -12,13 +12,14 @@ from .asking import Request
 
 Prompts = Mapping[str, list[str]]
 
+# A small model takes a topic in quotation marks for a message, and replies to it.
 PROMPTS: Prompts = {
     "anew": [
-        'Write a {genre} of about {words} words on the same subject as one that begins: "{topic}". Use your own words.',
-        'Write a {genre} about this topic, in about {words} words: "{topic}"',
-        'Someone began a {genre} with "{topic}". Write your own on that, in the first person and {words} words.',
-        'Write a {genre} of {words} words in plain, everyday language. Its subject is that of "{topic}".',
-        'Write a well-argued, detailed {genre} of {words} words on the topic "{topic}". It could mention {keywords}.',
+        "Write a {genre} of about {words} words that begins like this, but in your own words: {topic}",
+        "Notes: {topic}... ({keywords})\n\nWrite a {genre} of about {words} words based on these notes.",
+        "Topic: {topic}...\n\nWrite a {genre} on this topic, in the first person and about {words} words.",
+        "You are writing a {genre} of about {words} words. Its main point is: {topic}...\n\nWrite the full {genre}.",
+        "Expand this idea into a {genre} of about {words} words, in plain language: {topic}...",
     ],
     "continued": [
         'Here is the start of a {genre}:\n\n"{text}"\n\nWrite the next {words} words, and nothing else.',
@@ -35,9 +36,9 @@ PROMPTS: Prompts = {
 }
 OWN_FIELDS = ("genre", "words", "topic", "keywords", "text")
 FIELD = re.compile(r"\{(\w[\w ]*)\}")
-SAME_LANGUAGE = "\n\nWrite in the language of the quoted text."
+SAME_LANGUAGE = "\n\nWrite in the language of the words that I gave you."
 TOPIC_WORDS, CONTEXT_WORDS, KEYWORDS = 25, 150, 6
-TEMPERATURES = (0.6, 1.0)
+TEMPERATURES = (0.6, 0.9)
 # Models fall short of the length that they are asked for, and cutting is cheaper than asking again.
 SURPLUS = 1.2
 BYTES_PER_TOKEN = 4.3
