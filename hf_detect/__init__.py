@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .training.trainer import DetectorTrainer
     from .workflows.calibrate import calibrate
     from .workflows.evaluate import evaluate
+    from .workflows.mirror import mirror
     from .workflows.train import train
 
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "calibrate",
     "evaluate",
     "main",
+    "mirror",
     "recipe",
     "train",
 ]
@@ -53,6 +55,7 @@ _MODULES = {
     "calibrate": ".workflows.calibrate",
     "evaluate": ".workflows.evaluate",
     "main": ".cli.program",
+    "mirror": ".workflows.mirror",
     "recipe": ".cli.program",
     "train": ".workflows.train",
 }

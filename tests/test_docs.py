@@ -141,7 +141,7 @@ def test_the_manual_runs(workplace, monkeypatch):
                         subprocess.run([word.replace(DEFAULT_URL, url) for word in command], check=True)
                     elif arguments is None or "--push_to_hub" in arguments:
                         parse(command)
-                    elif arguments[0] == "mirror":
+                    elif arguments[0] in ("mirror", "build"):
                         run(*arguments, endpoint=servers.enter_context(fake_endpoint()).url)
                     elif arguments[0] == "serve":
                         url = servers.enter_context(serving(*arguments[1:])).url

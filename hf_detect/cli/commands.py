@@ -12,12 +12,13 @@ from ..errors import InputError
 from ..generation.augmentation.options import AugmentationOptions
 from ..generation.mirroring.options import MirrorOptions
 from ..model_folder import CALIBRATION_FILE
+from ..progress import tell
 from ..serving.limits import Limits
 from ..tasks.exist import scoring as exist_scoring
 from ..tasks.exist import task as exist
 from ..tasks.pan import task as pan
 from ..training.task import task_named
-from .terminal import Figures, headline, prediction_table, show_text
+from .terminal import Figures, headline, prediction_table, show_built, show_text
 
 
 def _file(options: Namespace, location: str) -> Data:
@@ -114,14 +115,30 @@ def augment(options: Namespace) -> Figures:
     return augment_file(_file(options, options.file), columns, settings, options.seed, options.output)
 
 
-def _mirror_options(options: Namespace) -> MirrorOptions:
-    return MirrorOptions(**{own.name: vars(options).pop(own.name) for own in fields(MirrorOptions)})
+def _announce_dry_run(options: Namespace) -> None:
+    if options.dry_run:
+        tell("Nothing is sent. Tokens are estimates, and an answer that is short or cannot be used adds requests.")
 
 
 def mirror(options: Namespace) -> Figures:
-    from ..workflows.mirror import mirror_file
+    from ..workflows.mirror import mirror
 
-    return mirror_file(options=_mirror_options(options), **_keywords(options))
+    if options.output is None and not options.dry_run:
+        raise InputError("Give --output, a .jsonl, .csv or .parquet file.")
+    _announce_dry_run(options)
+    return mirror(**_keywords(options)).figures
+
+
+def build(options: Namespace) -> Figures:
+    from ..workflows.build.steps import MODEL, REPORT, build
+
+    _announce_dry_run(options)
+    mirroring = MirrorOptions(**{own.name: vars(options).pop(own.name) for own in fields(MirrorOptions)})
+    summary = build(options=mirroring, **_keywords(options))
+    if options.dry_run:
+        return summary
+    show_built(summary, options.output / MODEL, options.output / REPORT)
+    return None
 
 
 def ablate(options: Namespace) -> Figures:

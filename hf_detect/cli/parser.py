@@ -14,6 +14,8 @@ from ..training.settings import ENCODING_HELP, GROUP_HELP, SHEET_HELP
 from ..training.task import TASKS
 
 DTYPES = ("auto", "float32", "bfloat16")
+TARGET_FPR_HELP = "The highest share of innocent texts to accuse."
+BOUND_BY_HELP = "Make the bound hold within each of its values."
 
 
 def _add_settings(parser: argparse.ArgumentParser, settings_type: type, given_only: bool = False) -> None:
@@ -121,9 +123,9 @@ def build_parser() -> argparse.ArgumentParser:
 
     calibrate = command("calibrate", "Fit temperatures and thresholds on rows that training never saw.")
     add_labelled(calibrate, "A new folder for the calibrated model.", several=False)
-    calibrate.add_argument("--target_fpr", type=float, help="The highest share of innocent texts to accuse.")
+    calibrate.add_argument("--target_fpr", type=float, help=TARGET_FPR_HELP)
     calibrate.add_argument("--all_negative", action="store_true", help="Every row is innocent, and needs no label.")
-    calibrate.add_argument("--bound_by", metavar="COLUMN", help="Make the bound hold within each of its values.")
+    calibrate.add_argument("--bound_by", metavar="COLUMN", help=BOUND_BY_HELP)
     calibrate.add_argument("--group_column", help=GROUP_HELP)
 
     augment = command("augment", "Write each row and its variants to a file.")
@@ -135,14 +137,22 @@ def build_parser() -> argparse.ArgumentParser:
     _add_settings(augment, AugmentationOptions)
 
     mirror = command("mirror", "Write each human text, and machine texts that differ from it in authorship alone.")
-    mirror.add_argument("file", help="Human texts: a file of rows, or a folder or zip of documents.")
     mirror.add_argument("--output", type=Path, help="A .jsonl, .csv or .parquet file.")
     mirror.add_argument("--task", choices=["machine", "pan"], default="machine", help="Whose labels the rows get.")
-    mirror.add_argument("--dry_run", action="store_true", help="Count the requests and tokens, and send nothing.")
-    mirror.add_argument("--text_column")
-    mirror.add_argument("--seed", type=int, default=42)
-    _add_reading(mirror)
-    _add_settings(mirror, MirrorOptions)
+
+    build = command("build", "From human texts alone to a calibrated detector. Other flags go to `train machine`.")
+    build.add_argument("--output", type=Path, required=True, help="The folder of every step's result.")
+    build.add_argument("--target_fpr", type=float, default=0.02, help=f"{TARGET_FPR_HELP} Default: 0.02.")
+    build.add_argument("--bound_by", metavar="COLUMN", help=BOUND_BY_HELP)
+    build.add_argument("--max_texts", type=int, default=2000, help="Of more, a random sample. Default: 2000.")
+
+    for own in (mirror, build):
+        own.add_argument("file", help="Human texts: a file of rows, or a folder or zip of documents.")
+        own.add_argument("--dry_run", action="store_true", help="Count the requests and tokens, and send nothing.")
+        own.add_argument("--text_column")
+        own.add_argument("--seed", type=int, default=42)
+        _add_reading(own)
+        _add_settings(own, MirrorOptions)
 
     ablate = command("ablate", "Train variants of a config over seeds, and print a table. Other flags go to each run.")
     ablate.add_argument("file", help="A YAML file of variants.")

@@ -45,6 +45,8 @@ def headline(summary: dict[str, Any]) -> Figures:
         figures["false_positive_rate"] = accused["rate"]
         if "target_fpr" in summary:
             figures["target_fpr"] = summary["target_fpr"]
+    if "target_fpr" in summary and summary.get("caught"):
+        figures["caught"] = summary["caught"]["rate"]
     if summary["uncertain_share"]:
         figures["uncertain_share"] = summary["uncertain_share"]
     if accused and "recall_at_1_percent_fpr" in summary:
@@ -73,8 +75,22 @@ def show_trained(output: Path) -> None:
     summary = json.loads((output / METRICS_FILE).read_bytes())
     tell(f"\nOn {summary['rows']:,} rows that the model did not learn from, but may have been chosen on:")
     show_figures(headline(summary))
-    tell(f"\nThe model is in {output}, and its report in {output / 'results' / 'report.html'}.")
-    tell(f"Next: hf-detect predict {shlex.quote(str(output))} YOUR_FILE")
+    _show_next(output, output / "results")
+
+
+def show_built(summary: dict[str, Any], model: Path, report: Path) -> None:
+    tell(f"\nOn {summary['rows']:,} human texts and mirrors that were kept apart:")
+    figures = {"roc_auc": summary["roc_auc"], "false_positive_rate": summary["false_positives"]["rate"]}
+    figures["target_fpr"] = summary["target_fpr"]
+    found = {own["name"]: own["caught"]["rate"] for own in summary["slices"]["model"] if own["caught"]}
+    show_figures(figures | {f"caught of {name}": share for name, share in found.items()})
+    tell("Mirrors are easier to find than the texts of other generators, or those that a person has edited.")
+    _show_next(model, report)
+
+
+def _show_next(model: Path, report: Path) -> None:
+    tell(f"\nThe model is in {model}, and its report in {report / 'report.html'}.")
+    tell(f"Next: hf-detect predict {shlex.quote(str(model))} YOUR_FILE")
 
 
 def _answer_cell(answer: dict[str, Any], flags: Sequence[str]) -> str:

@@ -39,14 +39,14 @@ def summarize(heads: Sequence[Head], data: Labelled, logits: Tensor, slice_by: S
         **outcome.ranking(main),
         "only_class": _only_class(main, outcome),
         "uncertain_share": float(outcome.uncertain.mean()),
-        "false_positives": _false_positives(main, outcome),
+        **_accusations(main, outcome),
         "reliability": reliability(main, outcome),
         "slices": {BY_LENGTH: _slices(main, outcome, *_by_length(data))}
         | {column: _slices(main, outcome, *_by_column(data, column)) for column in slice_by},
     }
     if any(head.fitted.override_threshold and head.detects and head.detects.head == main.name for head in heads):
         plain = Outcome.of(main, data.gold[main.name], decide(without_override(heads), logits, texts)[main.name])
-        summary["without_override"] = plain.metrics() | {"false_positives": _false_positives(main, plain)}
+        summary["without_override"] = plain.metrics() | _accusations(main, plain)
         summary["overridden_rows"] = int(decisions[main.name].overridden.sum())
     return summary
 
@@ -73,17 +73,21 @@ def _head_summary(head: Head, outcome: Outcome) -> dict[str, Any]:
     }
 
 
-def _false_positives(head: Head, outcome: Outcome) -> dict[str, Any] | None:
-    """How often a text of the negative class is accused, with an exact 95% interval."""
+def _accused(head: Head, outcome: Outcome, innocent: bool) -> dict[str, Any] | None:
+    """How often a text of the negative class, or of the others, is accused, with an exact 95% interval."""
     if head.negative_label is None:
         return None
     negative = head.classes.index(head.negative_label)
-    innocent = outcome.where(outcome.gold[:, negative])
-    if not len(innocent.rows):
+    part = outcome.where(outcome.gold[:, negative] == innocent)
+    if not len(part.rows):
         return None
-    accused, rows = int((~innocent.chosen[:, negative] & ~innocent.uncertain).sum()), len(innocent.rows)
+    accused, rows = int((~part.chosen[:, negative] & ~part.uncertain).sum()), len(part.rows)
     interval = [float(bound) for bound in binomtest(accused, rows).proportion_ci()]
     return {"negative_label": head.negative_label, "rows": rows, "rate": accused / rows, "interval": interval}
+
+
+def _accusations(head: Head, outcome: Outcome) -> dict[str, Any]:
+    return {"false_positives": _accused(head, outcome, True), "caught": _accused(head, outcome, False)}
 
 
 def reliability(head: Head, outcome: Outcome) -> dict[str, Any]:
@@ -146,7 +150,5 @@ def _slices(head: Head, outcome: Outcome, names: list[str], slice_of_row: np.nda
         macro = {f"macro_{key}": float(ratio(scores[key][present].sum(), present.sum())) for key in ("recall", "f1")}
         figures = {"accuracy": part.metrics()["accuracy"], "uncertain_share": float(part.uncertain.mean())}
         figures |= part.ranking(head)
-        slices.append(
-            {"name": name, "rows": len(part.rows), **macro, **figures, "false_positives": _false_positives(head, part)}
-        )
+        slices.append({"name": name, "rows": len(part.rows), **macro, **figures, **_accusations(head, part)})
     return slices

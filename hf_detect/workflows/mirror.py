@@ -63,21 +63,24 @@ def human_texts(data: Data, text_column: str | None) -> list[Text]:
     return texts
 
 
+def human_row(item: Text, text_column: str | None) -> dict[str, Any]:
+    taken = {*OWN_COLUMNS, fold(text_column or "text")}
+    others = {name: value for name, value in item.row.values.items() if fold(name) not in taken}
+    # The user's own columns of these names mean something else, and are kept beside ours.
+    others |= {f"original_{name}": item.row.get(name) for name in ("label", "model", "kind") if item.row.column(name)}
+    group = f"text {item.id}" if is_blank(stated := item.row.get(GROUP_COLUMN)) else class_name(stated)
+    ours = {"id": str(item.id), "text": encodable(item.text), "label": 0, "model": HUMAN, GROUP_COLUMN: group}
+    return ours | {"kind": HUMAN} | others
+
+
 def human_rows(texts: Sequence[Text], text_column: str | None) -> list[tuple[dict[str, Any], Text]]:
     """A row for each text, or for each part of a long one, with the text that it is from."""
-    rows, taken, long = [], {*OWN_COLUMNS, fold(text_column or "text")}, 0
+    rows, long = [], 0
     for item in texts:
-        others = {name: value for name, value in item.row.values.items() if fold(name) not in taken}
-        # The user's own columns of these names mean something else, and are kept beside ours.
-        others |= {
-            f"original_{name}": item.row.get(name) for name in ("label", "model", "kind") if item.row.column(name)
-        }
-        group = f"text {item.id}" if is_blank(stated := item.row.get(GROUP_COLUMN)) else class_name(stated)
-        long += len(parts := parts_of(encodable(item.text))) > 1
+        row = human_row(item, text_column)
+        long += len(parts := parts_of(row["text"])) > 1
         for number, text in enumerate(parts, 1):
-            key = f"{item.id}/{number}" if parts[1:] else str(item.id)
-            ours = {"id": key, "text": text, "label": 0, "model": HUMAN, GROUP_COLUMN: group, "kind": HUMAN}
-            rows.append((ours | others, item))
+            rows.append((row | {"id": row["id"] + f"/{number}" * (len(parts) > 1), "text": text}, item))
     if long:
         logger.info("%d texts of over %d words are cut into parts, each of which gets a row.", long, MAX_WORDS)
     if empty := [item.id for item in texts if not item.text.strip()]:
@@ -146,29 +149,36 @@ def _family(
 
 
 @leaving_no_trace()
-def mirror_file(
+def mirror(
     file: Data,
-    options: MirrorOptions,
-    output: Path | None,
-    task: str,
-    text_column: str | None,
-    seed: int,
-    dry_run: bool,
-    encoding: str | None,
-    sheet: str | None,
-) -> dict[str, Any]:
-    options = checked_options(options, task)
+    *,
+    output: str | Path | None = None,
+    task: str = "machine",
+    text_column: str | None = None,
+    seed: int = 42,
+    dry_run: bool = False,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    **flags: Any,
+) -> Mirrored:
+    """`hf-detect mirror`, with its flags as keyword arguments. Without `output`, nothing is written.
+
+    Returns:
+        The `rows`, which `train` takes as they are, and the `figures` that the command prints.
+    """
+    if unknown := [name for name in flags if name not in hints_of(MirrorOptions)]:
+        raise InputError(f"mirror: unknown setting {listed(unknown)}.")
+    if task not in LABELS:
+        raise InputError(f"--task must be one of {listed(LABELS)}.")
+    options = checked_options(MirrorOptions(**flags), task)
 
     def mirrored() -> Mirrored:
         humans = human_rows(human_texts(read_as(file, encoding, sheet), text_column), text_column)
         return mirror_rows(humans, options, task, seed, dry_run)
 
-    if dry_run:
-        logger.info("Nothing is sent. Tokens are estimates, and an answer that cannot be used adds requests.")
-        return mirrored().figures
-    if output is None:
-        raise InputError("Give --output, a .jsonl, .csv or .parquet file.")
-    check_format(output)
+    if dry_run or output is None:
+        return mirrored()
+    check_format(output := Path(output).expanduser())
     with output_file(output, [file, options.prompts]):
         write_table(output, (made := mirrored()).rows)
-    return made.figures
+    return made

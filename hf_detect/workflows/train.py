@@ -16,8 +16,16 @@ from ..errors import InputError
 from ..inference.detector import Detector
 from ..inference.ensemble import where_it_fits
 from ..ledger import owning
+from ..model_folder import RUN_RECORD, is_evaluated
 from ..process_state import leaving_no_trace
-from ..training.output_dir import check_is_folder, check_output_dir, decided_by_main
+from ..training.output_dir import (
+    check_is_folder,
+    check_output_dir,
+    decided_by_main,
+    folds_in,
+    last_checkpoint,
+    remove_checkpoints,
+)
 from ..training.plan import Plan
 from ..training.run_setup import plan_heads, text_columns
 from ..training.start import start_from
@@ -117,6 +125,21 @@ class Run:
             trainer.save_model()
             del trainer  # its memory is needed for what follows
         self.submit()
+
+
+def train_unless_finished(task_name: str, options: dict[str, Any], folder: Path, inputs: Sequence[str] = ()) -> None:
+    """One step of a longer job. It goes on where it stopped, and leaves no checkpoints."""
+    with owning(folder, inputs) as ledger:
+        if not (ledger.is_finished and is_evaluated(folder)):
+            can_resume = bool(last_checkpoint(folder) or (folder / RUN_RECORD).exists())
+            own = {"output_dir": folder, "overwrite_output_dir": True, "resume_from_checkpoint": can_resume}
+            with Run(task_name, options | own) as run:
+                run.take_every_step()
+            ledger.set_unfinished(None)  # before the checkpoints go, or a kill would have it trained again
+        remove_checkpoints(ledger)
+        for fold in folds_in(ledger):
+            with owning(fold) as inner:
+                remove_checkpoints(inner)
 
 
 @leaving_no_trace()

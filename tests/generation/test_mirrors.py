@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 from tokenizers import decoders
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+import hf_detect
 from hf_detect import train
 from hf_detect.generation.mirroring import local
 from hf_detect.generation.mirroring.asking import Request
@@ -210,3 +211,10 @@ def test_layout_changes_no_word(passage, sentences):
     assert re.findall(r"\w+", laid_out) == re.findall(r"\w+", " ".join(sentences))
     assert laid_out[-1].isalnum() == passage.strip()[-1].isalnum()
     assert "’" not in laid_out or "’" in passage
+
+
+def test_the_function_takes_rows_in_memory_and_gives_the_commands_rows(mirror, endpoint, tmp_path):
+    made = hf_detect.mirror(human_rows(6), generator="writer", endpoint=endpoint.url, cache=tmp_path)
+    assert made.rows == mirror().rows and made.figures["mirrors"] == 6
+    with pytest.raises(hf_detect.InputError, match="unknown setting 'generators'"):
+        hf_detect.mirror(human_rows(6), generators="writer")

@@ -10,19 +10,16 @@ from typing import Any
 
 from ...data.io.reader import Data, read_as, read_texts
 from ...errors import InputError
-from ...ledger import Ledger, owning
+from ...ledger import Ledger
 from ...locks import LOCK_FILE, locked
-from ...model_folder import RUN_RECORD, is_evaluated
+from ...model_folder import is_evaluated
 from ...training.output_dir import (
     check_checkpoints_may_go,
     check_model_may_go,
-    folds_in,
-    last_checkpoint,
-    remove_checkpoints,
 )
 from ..evaluate import evaluate
 from ..options import parse_flags, resolve_options
-from ..train import Run
+from ..train import train_unless_finished
 from .study import Study
 from .table import check_metrics, render_table
 
@@ -46,25 +43,6 @@ def _folder_name(title: str, words: Sequence[str]) -> str:
         except OSError:
             digest.update(json.dumps(word).encode())
     return "-".join([*re.findall(r"[a-z0-9]+", title.lower())[:8], digest.hexdigest()[:8]])
-
-
-def _train(study: Study, flags: list[str], seed: int, folder: Path, inputs: Sequence[str]) -> None:
-    with owning(folder, inputs) as ledger:
-        if not (ledger.is_finished and is_evaluated(folder)):
-            can_resume = bool(last_checkpoint(folder) or (folder / RUN_RECORD).exists())
-            own = {
-                "seed": seed,
-                "output_dir": folder,
-                "overwrite_output_dir": True,
-                "resume_from_checkpoint": can_resume,
-            }
-            with Run(study.task, parse_flags(study.task, flags) | own) as run:
-                run.take_every_step()
-            ledger.set_unfinished(None)  # before the checkpoints go, or a kill would have it trained again
-        remove_checkpoints(ledger)
-        for fold in folds_in(ledger):
-            with owning(fold) as inner:
-                remove_checkpoints(inner)
 
 
 def _figures(model: Path, location: Data) -> dict[str, Any]:
@@ -112,7 +90,8 @@ def _run_study(location: str, output: Path, evaluate_on: Sequence[str], flags: l
     for seed in study.seeds:
         for name, folder in folders.items():
             logger.info("%s, seed %d: %s", name, seed, model := folder / f"seed-{seed}")
-            _train(study, study.variants[name], seed, model, inputs)
+            options = parse_flags(study.task, study.variants[name]) | {"seed": seed}
+            train_unless_finished(study.task, options, model, inputs)
             for file in files:
                 figures[file][name].append(_figures(model, read_as(file, settings.encoding, settings.sheet)))
         check_metrics(study.metrics, [run for by_name in figures.values() for runs in by_name.values() for run in runs])
