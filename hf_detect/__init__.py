@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     from .tasks.evaluate_metrics import ExistMetric, PanMetric
     from .training.arguments import DetectorArguments
     from .training.trainer import DetectorTrainer
+    from .workflows.audit import audit
     from .workflows.calibrate import calibrate
+    from .workflows.compare import compare
     from .workflows.evaluate import evaluate
     from .workflows.mirror import mirror
     from .workflows.train import train
@@ -32,8 +34,10 @@ __all__ = [
     "ExistMetric",
     "InputError",
     "PanMetric",
+    "audit",
     "augment",
     "calibrate",
+    "compare",
     "evaluate",
     "main",
     "mirror",
@@ -51,8 +55,10 @@ _MODULES = {
     "ExistMetric": ".tasks.evaluate_metrics",
     "InputError": ".errors",
     "PanMetric": ".tasks.evaluate_metrics",
+    "audit": ".workflows.audit",
     "augment": ".generation.augmentation",
     "calibrate": ".workflows.calibrate",
+    "compare": ".workflows.compare",
     "evaluate": ".workflows.evaluate",
     "main": ".cli.program",
     "mirror": ".workflows.mirror",

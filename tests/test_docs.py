@@ -34,6 +34,8 @@ README = ROOT / "README.md"
 PAGES = [README, *(ROOT / path for path in re.findall(r"^\| \[.*?\]\((docs/\S+)\)", README.read_text(), re.M))]
 # Their commands need the real data, and are only parsed.
 MEASUREMENTS = ("results.md", "performance.md")
+# Its models must really learn, or no precision can be proved.
+LOOP = "moderation.md"
 TINY = ["--max_steps", "2", "--max_length", "32"]
 DEFAULT_URL = "http://127.0.0.1:8000"
 BACKBONES = {
@@ -127,7 +129,7 @@ def workplace(tmp_path, backbone, monkeypatch):
 
 
 def test_the_manual_runs(workplace, monkeypatch):
-    for page in (page for page in PAGES if page.name not in MEASUREMENTS):
+    for page in (page for page in PAGES if page.name not in (*MEASUREMENTS, LOOP)):
         with ExitStack() as servers, monkeypatch.context() as patch:
             url, names = None, {}
             for language, block in blocks(page):
@@ -149,6 +151,25 @@ def test_the_manual_runs(workplace, monkeypatch):
                     else:
                         run(*arguments, *TINY * (arguments[0] in ("train", "ablate")))
     assert (workplace / "out/together/report.html").exists()
+
+
+def test_the_moderation_loop_runs(backbone, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(backbone("roberta"), "sentence-transformers/all-MiniLM-L6-v2")
+    (tmp_path / "convabuse").mkdir()
+    for seed, (name, count) in enumerate({"train": 1700, "dev": 60}.items()):
+        rows = enumerate(topic_rows(count, seed, ("NO", "NO", "YES")))
+        rows = [{"id": f"c{n}", "text": row["text"], "abusive": [row["label"]] * 3} for n, row in rows]
+        write_jsonl(tmp_path / f"convabuse/{name}.jsonl", rows)
+    names, done = {}, {}
+    for language, block in blocks(ROOT / "docs" / LOOP):
+        if language == "python":
+            exec(block, names)
+        for arguments in map(own_arguments, commands(block) if language == "bash" else ()):
+            quick = ["--learning_rate", "5e-3", "--num_train_epochs", "1"] * (arguments[0] == "train")
+            done[arguments[0]] = run(*arguments, *quick)
+    assert list(done) == ["inspect", "train", "calibrate", "predict", "compare", "audit"]
+    assert "100 labelled texts in queue.xlsx" in done["train"].err and "macro_f1" in done["compare"].out
 
 
 def test_the_commands_of_measurements_and_shipped_files_parse(monkeypatch):

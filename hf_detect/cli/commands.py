@@ -18,7 +18,7 @@ from ..tasks.exist import scoring as exist_scoring
 from ..tasks.exist import task as exist
 from ..tasks.pan import task as pan
 from ..training.task import task_named
-from .terminal import Figures, headline, prediction_table, show_built, show_text
+from .terminal import Figures, headline, prediction_table, show_built, show_comparison, show_rows, show_text
 
 
 def _file(options: Namespace, location: str) -> Data:
@@ -52,8 +52,8 @@ def inspect(options: Namespace) -> Figures:
 def predict(options: Namespace) -> Figures:
     from ..workflows.predict import predict
 
-    # A table has no room for windows or sentences.
-    is_table = sys.stdout.isatty() and not (options.windows or options.spans)
+    # A table has no room for windows, sentences or further columns.
+    is_table = sys.stdout.isatty() and not (options.windows or options.spans) and options.keep_columns is None
     predict(**_with_documents(options), show=prediction_table if is_table else None)
     return None
 
@@ -107,6 +107,30 @@ def calibrate(options: Namespace) -> Figures:
     return json.loads((options.output.expanduser() / CALIBRATION_FILE).read_bytes())
 
 
+def compare(options: Namespace) -> Figures:
+    from ..workflows.compare import comparison
+
+    given = {name: getattr(options, name) for name in ("output", "text_column", "negative_label", "group_column")}
+    found = comparison(options.model, _file(options, options.file), **given, dtype=options.dtype)
+    if options.json:
+        return found.metrics
+    show_comparison(found, options.output)
+    return None
+
+
+def audit(options: Namespace) -> Figures:
+    from ..workflows.audit import audit
+    from ..workflows.options import parse_flags
+
+    table = audit(options.file, output=options.output, **parse_flags("custom", options.flags))
+    show_rows([row | {"doubt": f"{row['doubt']:.3f}"} for row in table if row["doubt"] is not None])
+    differing = sum(row["label"] not in (None, row["suggested"]) for row in table)
+    tell(
+        f"\nThe model would change {differing:,} labels, and is often wrong itself. Read {options.output} from the top."
+    )
+    return None
+
+
 def augment(options: Namespace) -> Figures:
     from ..workflows.augment import augment_file
 
@@ -130,7 +154,7 @@ def mirror(options: Namespace) -> Figures:
 
 
 def build(options: Namespace) -> Figures:
-    from ..workflows.build.steps import MODEL, REPORT, build
+    from ..workflows.building.steps import MODEL, REPORT, build
 
     _announce_dry_run(options)
     mirroring = MirrorOptions(**{own.name: vars(options).pop(own.name) for own in fields(MirrorOptions)})

@@ -84,13 +84,17 @@ def build_parser() -> argparse.ArgumentParser:
     predict.add_argument(
         "--output",
         type=Path,
-        help="A .jsonl, .csv or .parquet file, or an .html report. By default a table, or JSON Lines to a pipe.",
+        help="A .jsonl, .csv or .parquet file, an .xlsx sheet to review in, or an .html report. By default a table, "
+        "or JSON Lines to a pipe.",
     )
     predict.add_argument("--text_column")
     predict.add_argument("--id_column")
     predict.add_argument("--as_document", action="store_true", help="Read a .txt file whole, and not line by line.")
     predict.add_argument("--windows", action="store_true", help="Add each window's character range and scores.")
     predict.add_argument("--spans", action="store_true", help="Add each sentence's score, and the marked share.")
+    predict.add_argument("--explain", action="store_true", help="Add the words that drove each answer.")
+    predict.add_argument("--keep_columns", nargs="*", metavar="NAME", help="Add your own columns; by default all.")
+    predict.add_argument("--sort", action="store_true", help="Put the rows that most likely need action first.")
 
     submit = command("submit", "Write a shared task's official submission.")
     shared_tasks = [*(name for name, task in TASKS.items() if task.has_submission), "exist"]
@@ -124,9 +128,26 @@ def build_parser() -> argparse.ArgumentParser:
     calibrate = command("calibrate", "Fit temperatures and thresholds on rows that training never saw.")
     add_labelled(calibrate, "A new folder for the calibrated model.", several=False)
     calibrate.add_argument("--target_fpr", type=float, help=TARGET_FPR_HELP)
+    calibrate.add_argument("--target_precision", type=float, help="The lowest share of accusations that are right.")
     calibrate.add_argument("--all_negative", action="store_true", help="Every row is innocent, and needs no label.")
     calibrate.add_argument("--bound_by", metavar="COLUMN", help=BOUND_BY_HELP)
     calibrate.add_argument("--group_column", help=GROUP_HELP)
+
+    compare = command("compare", "Judge two models on the same rows, with an interval for each difference.")
+    compare.add_argument("model", nargs=2, help="The models A and B.")
+    compare.add_argument("file", help="Labelled rows that neither has seen.")
+    compare.add_argument("--output", type=Path, help="A .jsonl, .csv or .parquet file of the rows where they part.")
+    compare.add_argument("--json", action="store_true")
+    compare.add_argument("--text_column")
+    compare.add_argument("--negative_label", help="The main head's innocent class.")
+    compare.add_argument("--group_column", help="Rows with one value in it count as related. By default `group`.")
+    compare.add_argument("--dtype", choices=DTYPES, default="auto")
+    _add_reading(compare)
+
+    audit = command("audit", "Rank a file's labels by doubt. It takes the flags of `train custom`.")
+    audit.add_argument("file", help="Labelled rows; - is standard input.")
+    audit.add_argument("--output", type=Path, required=True, help="A .jsonl, .csv or .parquet file.")
+    audit.epilog = "Among those flags are --label_columns, --folds, --encoding and --sheet."
 
     augment = command("augment", "Write each row and its variants to a file.")
     augment.add_argument("file")

@@ -84,13 +84,13 @@ def _run(argv: list[str]) -> None:
         with recipe(argv[1], argv[2:]) as run:
             run.take_every_step()
         return
-    if argv[:1] in (["ablate"], ["build"], ["inspect"]):
+    if argv[:1] in (["ablate"], ["audit"], ["build"], ["inspect"]):
         options, flags = build_parser().parse_known_args(argv)
         options.flags = flags
     else:
         options = build_parser().parse_args(argv)
     with _as_program():
-        if is_one_of_several() and options.command in ("ablate", "build"):
+        if is_one_of_several() and options.command in ("ablate", "audit", "build"):
             raise InputError(f"`{options.command}` runs in one process. Start it without `accelerate launch`.")
         if is_one_of_several() and options.command == "predict" and options.file == "-":
             raise InputError("Several processes cannot share standard input. Give the path of a file.")

@@ -5,13 +5,17 @@ import shlex
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..data.io.reader import Text
 from ..evaluation.names import prefix_of
+from ..inference.wording import strongest_words
 from ..model.heads import Head, labelled_heads
 from ..model_folder import METRICS_FILE
 from ..progress import printable, tell
+
+if TYPE_CHECKING:
+    from ..workflows.compare import Comparison
 
 Figures = dict[str, Any] | None
 
@@ -22,7 +26,8 @@ SENTENCE_HEADLINE = {
     "boundary_error_in_words": "boundary_error_in_words",
     "human_texts_marked": "human_texts_marked",
 }
-EXCERPT_CHARACTERS = 200
+EXCERPT_CHARACTERS, SHORT_EXCERPT = 200, 70
+ROWS_SHOWN = 10
 
 
 def _showable(text: str) -> str:
@@ -45,7 +50,9 @@ def headline(summary: dict[str, Any]) -> Figures:
         figures["false_positive_rate"] = accused["rate"]
         if "target_fpr" in summary:
             figures["target_fpr"] = summary["target_fpr"]
-    if "target_fpr" in summary and summary.get("caught"):
+    if "target_precision" in summary and summary.get("precision") is not None:
+        figures |= {name: summary[name] for name in ("precision", "target_precision")}
+    if {"target_fpr", "target_precision"} & set(summary) and summary.get("caught"):
         figures["caught"] = summary["caught"]["rate"]
     if summary["uncertain_share"]:
         figures["uncertain_share"] = summary["uncertain_share"]
@@ -93,6 +100,28 @@ def _show_next(model: Path, report: Path) -> None:
     tell(f"Next: hf-detect predict {shlex.quote(str(model))} YOUR_FILE")
 
 
+def show_comparison(found: "Comparison", output: Path | None) -> None:
+    width = max(map(len, found.metrics))
+    print(f"{'':{width}}  {'A':>6}  {'B':>6}  {'B - A':>7}  95% interval")
+    for name, own in found.metrics.items():
+        low, high = own["interval"]
+        print(f"{name:{width}}  {own['a']:.4f}  {own['b']:.4f}  {own['difference']:+.4f}  {low:+.4f} to {high:+.4f}")
+    print(f"\n{found.verdict}")
+    if found.parted:
+        where = f"All are in {output}" if output else "For all, give --output"
+        show_text(f"\nThey part on {len(found.parted):,} of {found.rows:,} rows. {where}.")
+        show_rows(found.parted)
+
+
+def show_rows(rows: Sequence[dict[str, Any]]) -> None:
+    """The first few, in columns. The last column is a text."""
+    shown = [list(rows[0]), *(row.values() for row in rows[:ROWS_SHOWN])]
+    cells = [[" ".join(str(cell).split())[:SHORT_EXCERPT] for cell in row] for row in shown]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        show_text("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
 def _answer_cell(answer: dict[str, Any], flags: Sequence[str]) -> str:
     if (label := answer["label"]) is None:
         return "" if "empty" in flags else "(uncertain)"
@@ -113,13 +142,15 @@ def prediction_table(heads: Sequence[Head]) -> Callable[[list[Text], list[dict[s
         return Plain(_showable(" ".join(str(value).split())))
 
     def show(texts: list[Text], predictions: list[dict[str, Any]]) -> None:
+        why = ["why"] * ("explanation" in predictions[0])
         excerpt = Column("text", no_wrap=True, max_width=max(12, console.width // (len(names) + 2)))
-        others = [Column(cell(name), overflow="fold") for name in ("id", *names, "flags")]
+        others = [Column(cell(name), overflow="fold") for name in ("id", *names, *why, "flags")]
         table = Table(others[0], excerpt, *others[1:], box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
         for item, prediction in zip(texts, predictions, strict=True):
             answers = (_answer_cell(prediction["heads"][name], prediction["flags"]) for name in names)
-            cells = (prediction["id"], item.text[:EXCERPT_CHARACTERS], *answers, ", ".join(prediction["flags"]))
-            table.add_row(*map(cell, cells))
+            cells = (prediction["id"], item.text[:EXCERPT_CHARACTERS], *answers)
+            words = [", ".join(strongest_words(item.text, prediction))] * len(why)
+            table.add_row(*map(cell, (*cells, *words, ", ".join(prediction["flags"]))))
         console.print(table)
 
     return show

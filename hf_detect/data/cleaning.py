@@ -6,6 +6,7 @@ from typing import Any
 
 from tokenizers import Regex, Tokenizer, normalizers
 
+from ..model.context import context_of, in_context
 from ..model.texts import encodable
 from .evasion import evasion_steps
 from .io.reader import Text
@@ -38,7 +39,10 @@ def build_cleaner(cleaning: str, undo_evasion: bool) -> normalizers.Normalizer:
 
 
 def clean_texts(texts: Sequence[Text], cleaner: normalizers.Normalizer) -> list[str]:
-    return [cleaner.normalize_str(encodable(item.text)) for item in texts]
+    def clean(text: str) -> str:
+        return cleaner.normalize_str(encodable(text))
+
+    return [in_context(clean(item.text), (context := context_of(item.text)) and clean(context)) for item in texts]
 
 
 def are_empty(texts: Sequence[Text], cleaner: normalizers.Normalizer) -> list[bool]:

@@ -8,6 +8,7 @@ from hashlib import blake2b
 import numpy as np
 
 from ..errors import InputError
+from ..model.context import context_of
 from .io.reader import Text
 from .io.rows import is_blank, missing_column
 from .labels.gold import Labelled
@@ -35,8 +36,9 @@ def group_column_of(data: Labelled, stated: str | None) -> str | None:
 
 
 def text_hashes(texts: Iterable[Text]) -> np.ndarray:
-    """A number for each text, equal for texts that differ only in letter case or spacing."""
-    folded = (" ".join(item.text.casefold().split()).encode(errors="replace") for item in texts)
+    """A number for each text, equal for texts that differ only in letter case or spacing. A context is part of it."""
+    whole = (f"{item.text} \0 {context}" if (context := context_of(item.text)) else item.text for item in texts)
+    folded = (" ".join(text.casefold().split()).encode(errors="replace") for text in whole)
     return np.array([int.from_bytes(blake2b(text, digest_size=8).digest()) for text in folded], dtype=np.uint64)
 
 

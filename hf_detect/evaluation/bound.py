@@ -17,6 +17,7 @@ from ..data.labels.gold import Labelled
 from ..data.splits import related_rows, split_off
 from ..errors import InputError, listed
 from ..inference.scorer import Scorer
+from ..model.context import context_of, in_context
 from ..model.decisions import decide
 from ..model.familiar import fit_familiar
 from ..model.heads import Head
@@ -118,7 +119,8 @@ def split_for_bound(
 
 
 def _start_of(text: str, words: int) -> str:
-    return text[: max((word.end() for word in islice(WORD.finditer(text), words)), default=0)]
+    end = max((word.end() for word in islice(WORD.finditer(text), words)), default=0)
+    return in_context(text[:end], context_of(text))
 
 
 def fit_bounds(

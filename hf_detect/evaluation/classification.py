@@ -24,7 +24,7 @@ def class_scores(gold: np.ndarray, chosen: np.ndarray, counts: np.ndarray | None
     }
 
 
-def _metrics(gold: np.ndarray, chosen: np.ndarray, counts: np.ndarray) -> dict[str, np.ndarray]:
+def weighted_metrics(gold: np.ndarray, chosen: np.ndarray, counts: np.ndarray) -> dict[str, np.ndarray]:
     """One value for each row of `counts`."""
     scores = class_scores(gold, chosen, counts)
     mentions = scores["support"] + scores["predicted"]
@@ -39,7 +39,9 @@ def _metrics(gold: np.ndarray, chosen: np.ndarray, counts: np.ndarray) -> dict[s
 
 def classification_metrics(gold: np.ndarray, chosen: np.ndarray) -> dict[str, float]:
     """Macro averages are over the classes that are in the gold or the predictions, as in scikit-learn."""
-    return {name: value.item() for name, value in _metrics(gold, chosen, np.ones((1, len(gold)), dtype=int)).items()}
+    return {
+        name: value.item() for name, value in weighted_metrics(gold, chosen, np.ones((1, len(gold)), dtype=int)).items()
+    }
 
 
 def bootstrap_intervals(gold: np.ndarray, chosen: np.ndarray) -> dict[str, list[float]]:
@@ -48,5 +50,5 @@ def bootstrap_intervals(gold: np.ndarray, chosen: np.ndarray) -> dict[str, list[
     gold_rows, chosen_rows = np.hsplit(distinct, 2)
     random = np.random.default_rng(0)
     draws = (random.multinomial(len(gold), counts / len(gold), AT_A_TIME) for _ in range(RESAMPLES // AT_A_TIME))
-    samples = [_metrics(gold_rows, chosen_rows, draw) for draw in draws]
+    samples = [weighted_metrics(gold_rows, chosen_rows, draw) for draw in draws]
     return {name: np.percentile([sample[name] for sample in samples], [2.5, 97.5]).tolist() for name in samples[0]}

@@ -13,6 +13,7 @@ from ..data.labels.gold import Labelled, known
 from ..model.decisions import decide
 from ..model.heads import Head
 from ..templates import render
+from .curves import curves
 from .metrics import Outcome
 from .names import prefix_of
 
@@ -47,9 +48,7 @@ def _embedding_maps(samples: Sequence[Embedded]) -> list[dict[str, Any]]:
     return maps
 
 
-def _confident_errors(heads: Sequence[Head], data: Labelled, logits: Tensor) -> list[dict[str, Any]]:
-    main, texts = heads[0], [item.text for item in data.texts]
-    outcome = Outcome.of(main, data.gold[main.name], decide(heads, logits, texts)[main.name])
+def _confident_errors(main: Head, data: Labelled, outcome: Outcome) -> list[dict[str, Any]]:
     wrong = outcome.where((outcome.gold != outcome.chosen).any(-1) & ~outcome.uncertain)
     confidence = main.error_confidence(wrong.scores, wrong.gold)
     errors = []
@@ -75,6 +74,8 @@ def render_report(
     logits: Tensor,
     samples: Sequence[Embedded],
 ) -> str:
+    main, texts = heads[0], [item.text for item in data.texts]
+    outcome = Outcome.of(main, data.gold[main.name], decide(heads, logits, texts)[main.name])
     return render(
         "evaluation/report.html.jinja",
         title=title,
@@ -82,5 +83,6 @@ def render_report(
         summary=summary,
         heads=[head for head in heads if head.name in summary["heads"]],
         maps=_embedding_maps(samples),
-        errors=_confident_errors(heads, data, logits),
+        errors=_confident_errors(main, data, outcome),
+        curves=curves(main, outcome),
     )

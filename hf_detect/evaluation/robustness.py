@@ -11,6 +11,7 @@ from ..data.labels.gold import Labelled
 from ..errors import InputError, listed
 from ..generation.attacks import ATTACKS
 from ..inference.scorer import Scorer
+from ..model.context import context_of, in_context
 from ..model.decisions import decide
 from .metrics import Outcome
 
@@ -49,6 +50,8 @@ def attack_figures(scorer: Scorer, data: Labelled, logits: Tensor, attacks: Sequ
     by_attack = {"none": figures(plain)}
     for name in attacks:
         random, attacked = Random(0), logits.clone()
-        attacked[rows] = scorer.logits([ATTACKS[name](data.texts[row].text, random) for row in rows]).values
+        texts = (data.texts[row].text for row in rows)
+        disguised = [in_context(ATTACKS[name](text, random), context_of(text)) for text in texts]
+        attacked[rows] = scorer.logits(disguised).values
         by_attack[name] = figures(outcome(attacked))
     return by_attack

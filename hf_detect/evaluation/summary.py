@@ -16,6 +16,7 @@ from ..model.decisions import decide
 from ..model.heads import Head
 from ..model.texts import count_words
 from .classification import bootstrap_intervals, class_scores, ratio
+from .curves import threshold_figures
 from .metrics import Outcome, without_override
 
 FORMAT_VERSION = 1
@@ -37,6 +38,7 @@ def summarize(heads: Sequence[Head], data: Labelled, logits: Tensor, slice_by: S
             head.name: _head_summary(head, outcomes[head.name]) for head in heads if len(outcomes[head.name].rows)
         },
         **outcome.ranking(main),
+        **threshold_figures(main, outcome),
         "only_class": _only_class(main, outcome),
         "uncertain_share": float(outcome.uncertain.mean()),
         **_accusations(main, outcome),

@@ -16,6 +16,7 @@ from ..errors import InputError
 from ..model.answers import Prediction
 from ..model.texts import buffers
 from .ensemble import load_models
+from .kept_columns import KeptColumns
 from .predict_file import answer_of_row
 from .scorer import Scorer
 
@@ -54,6 +55,8 @@ class Detector:
         *,
         windows: bool = False,
         spans: bool = False,
+        explain: bool = False,
+        keep_columns: Sequence[str] | None = None,
         text_column: str | None = None,
         id_column: str | None = None,
     ) -> list[Prediction]:
@@ -64,11 +67,17 @@ class Detector:
                 of documents as `Path`s.
             windows: Add each window's character range and scores, under `"windows"`.
             spans: Add each sentence's range and score under `"spans"`, and the marked ones' `"machine_share"`.
+            explain: Add each word's range and weight under `"explanation"`. It is positive where it backs the answer.
+            keep_columns: Add these of each row's cells under `"columns"`. An empty list is all of them.
             text_column: By default the column that the model was trained on, or `text`.
         """
-        predictions: list[Prediction] = []
+        predictions, kept = list[Prediction](), KeptColumns(keep_columns or ())
         for items, buffer in self._buffers(texts, text_column, id_column):
-            predictions += map(answer_of_row, items, self._scorer.predict(buffer, windows, spans))
+            for item, own in zip(items, self._scorer.predict(buffer, windows, spans, explain), strict=True):
+                predictions.append(
+                    answer_of_row(item, own) | ({} if keep_columns is None else {"columns": kept.note(item)})
+                )
+        kept.check()
         return predictions
 
     def embed(self, texts: str | Iterable[str | None] | Data, *, text_column: str | None = None) -> np.ndarray:
@@ -98,7 +107,7 @@ class Detector:
                 yield from (Text(number, _as_text(text), NO_ROW) for number, text in enumerate(data))
                 return
         with open_source(data) as source:
-            yield from source.texts([text_column] if text_column else self._scorer.text_columns, id_column)
+            yield from self._scorer.texts_of(source, text_column, id_column)
 
 
 def scorer_of(model: Detector | str | Path | Sequence[str | Path], dtype: str = "auto") -> Scorer:

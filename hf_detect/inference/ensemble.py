@@ -5,10 +5,10 @@ import logging
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
@@ -57,9 +57,11 @@ def load_models(names: Sequence[str | Path], device: str | torch.device | None =
     for name, member in zip(expanded, members, strict=True):
         if _questions(member) != _questions(first):
             raise InputError(f"{name} has other heads or classes than {expanded[0]}, so they cannot be averaged.")
+        if member.config.context_columns != first.config.context_columns:
+            raise InputError(f"{name} reads another context than {expanded[0]}, so they cannot be averaged.")
         if member.config.heads[0].fitted.accuse_below is not None:
             raise InputError(
-                f"{name} has a bound on false positives, which would not hold for an average. "
+                f"{name} has a bound on false positives or on precision, which would not hold for an average. "
                 "Use it alone, or give the model that it was calibrated from."
             )
     config = deepcopy(first.config)
@@ -141,10 +143,15 @@ class Ensemble(Scorer):
             averaged.append(Sentences([] if is_empty else own[0].ranges, scores))
         return averaged
 
-    def predict(self, buffer: Sequence[str], windows: bool = False, spans: bool = False) -> list[Prediction]:
+    def checking(self, check: Callable[[], None]) -> Self:
+        return replace(self, members=[member.checking(check) for member in self.members])
+
+    def predict(
+        self, buffer: Sequence[str], windows: bool = False, spans: bool = False, explain: bool = False
+    ) -> list[Prediction]:
         if windows and not self._share_windows:
             raise InputError("These models cut texts into different windows. Ask for the windows of one at a time.")
-        return super().predict(buffer, windows, spans)
+        return super().predict(buffer, windows, spans, explain)
 
     @cached_property
     def _share_windows(self) -> bool:

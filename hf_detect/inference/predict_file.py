@@ -2,33 +2,35 @@
 
 import json
 import logging
-from collections import Counter
+import sqlite3
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from hashlib import file_digest, sha256
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from tqdm.auto import tqdm
 
-from ..data.io.outputs import column_type, flat_prediction, write_rows
+from ..data.io.outputs import column_type
 from ..data.io.reader import Source, Text
 from ..errors import InputError
 from ..model.answers import Prediction
-from ..model.heads import Head
+from ..model.context import context_of
 from ..model.texts import buffers
 from ..model_folder import model_files
 from ..progress import progress_bar
+from .answer_files import Stream, Wanted, flat_columns, write_answers
 from .journal import Journal
+from .kept_columns import KeptColumns, kept_cells
 from .processes import Processes
 from .scorer import Scorer
+from .urgency import Answered, most_urgent_first
 
 logger = logging.getLogger(__name__)
 
-Answered = tuple[list[Text], list[Prediction]]
 Show = Callable[[list[Text], list[Prediction]], None]
-# Takes a function that streams each text with its prediction, as often as it is called.
-Write = Callable[[Callable[[], Iterator[tuple[Text, Prediction]]]], None]
 
 
 def answer_of_row(item: Text, prediction: Prediction) -> Prediction:
@@ -37,20 +39,26 @@ def answer_of_row(item: Text, prediction: Prediction) -> Prediction:
 
 
 def print_json_lines(_texts: list[Text], predictions: list[Prediction]) -> None:
-    print("\n".join(map(json.dumps, predictions)), flush=True)
+    print("\n".join(json.dumps(prediction, default=str) for prediction in predictions), flush=True)
 
 
 class _Survey:
-    """A first pass over the input, which finds its faults before any scoring."""
+    """A first pass over the input, which finds its faults before any scoring. Each of `notes` sees every row."""
 
-    def __init__(self, texts: Iterable[Text]) -> None:
-        self.rows, self._digest = 0, sha256()
+    def __init__(self, texts: Iterable[Text], *notes: Callable[[Text], Any]) -> None:
+        self.rows, self._digest, self._notes = 0, sha256(), notes
+        self.has_own_ids = True
         self.id_type = column_type(map(self._note, texts))
         self.digest = self._digest.hexdigest()
 
     def _note(self, item: Text) -> Any:
         self.rows += 1
-        self._digest.update(json.dumps([item.id, item.text, *filter(None, [item.row.fault])]).encode())
+        self.has_own_ids &= item.row.values.get("id") == item.id
+        self._digest.update(
+            json.dumps([item.id, item.text, *filter(None, [item.row.fault, context_of(item.text)])]).encode()
+        )
+        for note in self._notes:
+            note(item)
         return item.id
 
 
@@ -65,7 +73,7 @@ def _model_digest(folder: Path) -> dict[str, str]:
 
 def _predict(
     scorer: Scorer, texts: Iterable[Text], done: int, total: int, extras: dict[str, bool], processes: Processes
-) -> Iterator[Answered]:
+) -> Iterator[tuple[list[Text], list[Prediction]]]:
     """Processes take turns at the buffers that one process would form, so their batches and answers are its own."""
     remaining = buffers(islice(texts, done, None), lambda item: item.text)
     with progress_bar("Predicting", total, "row", initial=done, disable=not processes.is_main) as progress:
@@ -73,90 +81,88 @@ def _predict(
             own = turn[processes.index] if processes.index < len(turn) else []
             answers = processes.gather(scorer.predict([item.text for item in own], **extras) if own else [])
             for buffer, predictions in zip(turn, answers, strict=False):
-                yield (
-                    buffer,
-                    list(map(answer_of_row, buffer, predictions)),
-                )
+                yield buffer, list(map(answer_of_row, buffer, predictions))
                 progress.update(len(buffer))
     processes.part()
 
 
-def flat_columns(heads: Sequence[Head], id_type: type, windows: bool = False, spans: bool = False) -> dict[str, type]:
-    columns = {"id": id_type}
-    for head in heads:
-        columns[f"{head.name}.label"] = head.answer_type
-        columns |= {f"{head.name}.scores.{label}": float for label in head.labels}
-    columns |= {"flags": list} | ({"windows": str} if windows else {})
-    return columns | ({"machine_share": float, "spans": str} if spans else {})
+class Job:
+    """The rows of one input, and what is wanted for them. Making one reads them all once, and shows each to `notes`."""
 
+    def __init__(
+        self,
+        scorer: Scorer,
+        source: Source,
+        wanted: Wanted,
+        processes: Processes,
+        columns: tuple[str | None, str | None] = (None, None),
+        notes: Sequence[Callable[[Text], Any]] = (),
+    ) -> None:
+        """`columns` are those of the texts and of the ids."""
+        self.scorer, self.source, self.wanted, self.processes = scorer, source, wanted, processes
+        self._texts = partial(scorer.texts_of, source, *columns)
+        self._kept = KeptColumns(wanted.keep_columns or ())
+        self._survey = _Survey(self._texts(), *notes, *[self._kept.note] * (wanted.keep_columns is not None))
+        self._kept.check()
+        if not self._survey.rows:
+            raise InputError(f"{source.name} has no rows. Give a file with at least one.")
+        models = list(map(_model_digest, scorer.folders))
+        self._identity = {"input": self._survey.digest, "models": models, "dtype": scorer.precision, **wanted.extras}
+        if any(other != self._identity for other in processes.gather(self._identity)):
+            raise InputError("The processes see different inputs, models or precisions. Give every machine the same.")
 
-def _paired(texts: Iterator[Text], batches: Iterable[list[Prediction]]) -> Iterator[tuple[Text, Prediction]]:
-    for predictions in batches:
-        yield from zip(islice(texts, len(predictions)), predictions, strict=False)
+    def _predict_from(self, done: int) -> Iterator[tuple[list[Text], list[Prediction]]]:
+        done, rows = self.processes.gather(done)[0], self._survey.rows
+        return _predict(self.scorer, self._texts(), done, rows, self.wanted.extras, self.processes)
 
+    def _as_wanted(self, answered: Iterator[Answered]) -> Iterator[Answered]:
+        if (names := self.wanted.keep_columns) is not None:
+            answered = ((item, own | {"columns": kept_cells(item.row, names)}) for item, own in answered)
+        return most_urgent_first(self.scorer.config.heads[0], answered) if self.wanted.sort else answered
 
-def predict_file(
-    scorer: Scorer,
-    source: Source,
-    output: Path | None,
-    text_column: str | None,
-    id_column: str | None,
-    windows: bool,
-    processes: Processes,
-    show: Show = print_json_lines,
-    spans: bool = False,
-    write: Write | None = None,
-) -> None:
-    """Without `output`, each buffer's predictions go to `show`. With `write`, that makes the file."""
-    extras = {"windows": windows} | ({"spans": True} if spans else {})
+    def help_main_process(self) -> None:
+        deque(self._predict_from(0), maxlen=0)
 
-    def texts() -> Iterator[Text]:
-        return source.texts([text_column] if text_column else scorer.text_columns, id_column)
+    def show(self, show: Show) -> None:
+        """Each buffer as soon as it is answered, unless the rows are to be sorted."""
+        answered = (zip(*buffer, strict=True) for buffer in self._predict_from(0))
+        batches: Iterable[list[Answered]] = (list(self._as_wanted(own)) for own in answered)
+        if self.wanted.sort:
+            batches = buffers(self._as_wanted(chain.from_iterable(answered)), lambda pair: pair[0].text)
+        for batch in batches:
+            with tqdm.external_write_mode():
+                show([item for item, _ in batch], [prediction for _, prediction in batch])
 
-    survey = _Survey(texts())
-    if not survey.rows:
-        raise InputError(f"{source.name} has no rows. Give a file with at least one.")
-    models = list(map(_model_digest, scorer.folders))
-    job = {"input": survey.digest, "models": models, "dtype": scorer.precision, **extras}
-    if any(other != job for other in processes.gather(job)):
-        raise InputError("The processes see different inputs, models or precisions. Give every machine the same.")
+    def _write_table(self, output: Path, answered: Stream) -> None:
+        kept = {name: kind for name, kind in self._kept.types.items() if name != "id" or not self._survey.has_own_ids}
+        write_answers(
+            output, answered(), flat_columns(self.scorer.config.heads, self._survey.id_type, self.wanted), kept
+        )
 
-    def predict_from(done: int) -> Iterator[Answered]:
-        return _predict(scorer, texts(), processes.gather(done)[0], survey.rows, extras, processes)
+    def write(self, output: Path, write: Callable[[Path, Stream], None] | None = None) -> None:
+        """By default as JSON Lines, CSV or Parquet."""
+        flags, survey = Counter[str](), self._survey
 
-    if output is None or not processes.is_main:
-        for buffer, predictions in predict_from(0):
-            if processes.is_main:
-                with tqdm.external_write_mode():
-                    show(buffer, predictions)
-        return
+        def finished() -> Iterator[Answered]:
+            rows = 0
+            flags.clear()
+            for item, prediction in zip(self._texts(), chain.from_iterable(journal.buffers()), strict=False):
+                rows += 1
+                flags.update(prediction["flags"])
+                yield item, prediction
+            if rows != survey.rows or _Survey(self._texts()).digest != survey.digest:
+                journal.path.unlink()
+                raise InputError(f"{self.source.name} or {journal.path} changed meanwhile. Run it again.")
 
-    flags: Counter[str] = Counter()
-
-    def finished(journal: Journal) -> Iterator[list[dict[str, Any]]]:
-        rows = 0
-        flags.clear()
-        for predictions in journal.buffers():
-            rows += len(predictions)
-            flags.update(flag for prediction in predictions for flag in prediction["flags"])
-            yield predictions
-        if rows != survey.rows or _Survey(texts()).digest != survey.digest:
-            journal.path.unlink()
-            raise InputError(f"{source.name} or {journal.path} changed meanwhile. Run it again.")
-
-    try:
-        journal = Journal(output, job)
-        for _, predictions in predict_from(journal.rows):
-            journal.append(predictions)
-        if write is not None:
-            write(lambda: _paired(texts(), finished(journal)))
-        else:
-            is_flat, batches = output.suffix.lower() != ".jsonl", finished(journal)
-            rows = (list(map(flat_prediction, batch)) if is_flat else batch for batch in batches)
-            write_rows(output, rows, flat_columns(scorer.config.heads, survey.id_type, **extras))
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {output}: {error}. Mend that, and the same command goes on from here."
-        ) from error
-    journal.path.unlink()
-    logger.info("Wrote %d rows to %s%s.", survey.rows, output, "".join(f", {n} {flag}" for flag, n in flags.items()))
+        try:
+            journal = Journal(output, self._identity)
+            for _, predictions in self._predict_from(journal.rows):
+                journal.append(predictions)
+            (write or self._write_table)(output, lambda: self._as_wanted(finished()))
+        except (OSError, sqlite3.OperationalError) as error:
+            raise InputError(
+                f"Cannot write {output}: {error}. Mend that, and the same command goes on from here."
+            ) from error
+        journal.path.unlink()
+        counts = "".join(f", {count} {flag}" for flag, count in flags.items())
+        logger.info("Wrote %d rows to %s%s.", survey.rows, output, counts)

@@ -2,8 +2,9 @@
 
 import json
 import logging
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,6 +16,8 @@ from torch import Tensor, nn
 from transformers import TokenizersBackend
 
 from ..data.cleaning import has_cleaning
+from ..data.io.contexts import with_contexts
+from ..data.io.reader import Source, Text
 from ..devices import best_device, prefers_bf16
 from ..errors import InputError, first_line, listed
 from ..model.answers import Prediction, answer_texts
@@ -25,6 +28,7 @@ from ..model.texts import buffers
 from ..model_folder import ENSEMBLE_FILE, ONNX_FILE, WEIGHT_FILES
 from ..pretrained import loading
 from ..progress import progress_bar
+from .explaining import with_explanations
 from .onnx_runtime import onnx_forward
 from .packing import can_pack, packed, split_packed
 from .passages import Sentences, score_sentences, with_spans
@@ -128,16 +132,21 @@ class Scorer:
         if (folder / ONNX_FILE).exists():
             forward = onnx_forward(folder / ONNX_FILE)
             return cls(folder, config, tokenizer, forward, torch.device("cpu"), "float32", None, stamp)
-        device = best_device() if device is None else torch.device(device)
+        return replace(cls.of(load_weights(folder, config), tokenizer, device, dtype), folder=folder, stamp=stamp)
+
+    @classmethod
+    def of(cls, model: DetectorModel, tokenizer: Any, device: str | torch.device | None, dtype: str) -> Self:
+        """Takes the model over, which is then of no use for training."""
+        device, batching = best_device() if device is None else torch.device(device), None
+        config = deepcopy(model.config)  # packing changes the model's own
         if dtype == "auto":
             dtype = "bfloat16" if prefers_bf16(device.type, config.text_config.hidden_size) else "float32"
-        model, batching = load_weights(folder, config), None
         if device.type == "cpu" and can_pack(model.backbone):
             # A server's batches are too small for sorting to save their padding.
             packed(model.backbone)
             batching = split_packed
         forward = _torch_forward(model, device, dtype == "bfloat16")
-        return cls(folder, config, tokenizer, forward, device, dtype, batching, stamp)
+        return cls(Path(), config, tokenizer, forward, device, dtype, batching)
 
     def check_folder_is_as_loaded(self) -> None:
         """For work that takes the model's files, and not its weights in memory."""
@@ -151,6 +160,11 @@ class Scorer:
     @property
     def text_columns(self) -> list[str]:
         return [self.config.text_column, "text"]
+
+    def texts_of(self, source: Source, text_column: str | None = None, id_column: str | None = None) -> Iterator[Text]:
+        """Read as the training rows were."""
+        texts = source.texts([text_column] if text_column else self.text_columns, id_column)
+        return with_contexts(texts, self.config.context_columns)
 
     def score(self, buffer: Sequence[str]) -> list[Scored]:
         try:
@@ -169,14 +183,28 @@ class Scorer:
         if not self.config.reads_tokens:
             raise InputError("This model does not score sentences. For that, `train machine` on rows with `spans`.")
 
-    def predict(self, buffer: Sequence[str], windows: bool = False, spans: bool = False) -> list[Prediction]:
+    def predict(
+        self, buffer: Sequence[str], windows: bool = False, spans: bool = False, explain: bool = False
+    ) -> list[Prediction]:
         if spans:
             self.check_scores_sentences()
         predictions = answer_texts(self.config, buffer, scored := self.score(buffer), windows)
-        if not spans:
-            return predictions
-        found = zip(predictions, self.sentences(buffer, scored), strict=True)
-        return [with_spans(self.config, prediction, sentences) for prediction, sentences in found]
+        if spans:
+            found = zip(predictions, self.sentences(buffer, scored), strict=True)
+            predictions = [with_spans(self.config, prediction, sentences) for prediction, sentences in found]
+        return with_explanations(self.config.heads, buffer, predictions, self._logits_of) if explain else predictions
+
+    def _logits_of(self, buffer: Sequence[str]) -> Tensor:
+        return torch.stack([item.logits for item in self.score(buffer)])
+
+    def checking(self, check: Callable[[], None]) -> Self:
+        """The same scorer, which calls `check` before each pass, so that an error there can stop long work."""
+
+        def forward(input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, ...]:
+            check()
+            return self.forward(input_ids, attention_mask)
+
+        return replace(self, forward=forward)
 
     def _stream(self, texts: Sequence[str]) -> Iterator[Scored]:
         with progress_bar("Scoring", len(texts), "text") as progress:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from .configuration import DetectorConfig
+from .context import context_of
 from .decisions import decide
 from .familiar import is_unfamiliar
 from .heads import Head
@@ -27,6 +28,8 @@ def answer_texts(
             prediction.update(heads={head.name: {"label": None, "scores": {}} for head in heads}, flags=["empty"])
         elif count_words(text, config.min_words) < config.min_words:
             prediction["flags"].append("short")
+        if item.spans and config.context_columns and context_of(text) is None:
+            prediction["flags"].append("no_context")
         if item.is_unknown:
             prediction["flags"].append("unknown_tokens")
         if item.spans and config.familiar and is_unfamiliar(config.familiar, item.embedding, text):

@@ -27,9 +27,10 @@ class DetectorConfig(PreTrainedConfig):
         min_words: Texts with fewer words are flagged `short`.
         cleaning, undo_evasion: A record of what the saved tokenizer's normaliser does.
         language: The code by whose rules texts are cut into sentences.
+        context_columns: The columns that hold what came before a text. The model reads them as its second text.
         task, label_layout: Which task reads this model's labelled files, and what it needs to do so.
         has_unrecorded_rows: It has learnt from rows that its record of seen texts lacks.
-        target_fpr: The rate for which the main head's bound on accusations was set.
+        target_fpr, target_precision: What the main head's bound on accusations was set for.
         familiar: Where the embeddings of the texts lie that it was set on.
     """
 
@@ -53,9 +54,11 @@ class DetectorConfig(PreTrainedConfig):
     language: str = "en"
     task: str = "custom"
     text_column: str = "text"
+    context_columns: list[str] | None = None
     label_layout: dict[str, Any] | None = None
     has_unrecorded_rows: bool = False
     target_fpr: float | None = None
+    target_precision: float | None = None
     familiar: dict[str, Any] | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
@@ -94,7 +97,8 @@ class DetectorConfig(PreTrainedConfig):
         self.problem_type = heads[0].problem_type
         # Other models stay at version 1, which older releases open too.
         main = heads[0]
-        if main.reads_tokens or main.fitted.accuse_short_below or (self.pooled_layers and self.pooling == "mean"):
+        is_mean_probe = self.pooled_layers and self.pooling == "mean"
+        if main.reads_tokens or main.fitted.accuse_short_below or is_mean_probe or self.context_columns:
             self.format_version = 2
 
     def forget_fitted(self) -> bool:
@@ -102,5 +106,5 @@ class DetectorConfig(PreTrainedConfig):
         heads = self.heads
         if (undone := [replace(head, fitted=head.fitted.undone()) for head in heads]) != heads:
             self.set_heads(undone)
-            self.target_fpr = self.familiar = None
+            self.target_fpr = self.target_precision = self.familiar = None
         return any(head.fitted.is_calibrated for head in heads)

@@ -6,6 +6,7 @@ from typing import Any
 from transformers import TextClassificationPipeline
 
 from .answers import Prediction, answer_texts, ranked_classes
+from .context import text_from_object
 from .scoring import score_texts
 from .texts import buffers
 
@@ -17,10 +18,10 @@ class DetectorPipeline(TextClassificationPipeline):
         """A detector is in none of the library's lists of models."""
 
     def preprocess(self, inputs: Any, **_tokenizer_options: Any) -> str:
-        text = inputs["text"] if isinstance(inputs, dict) and set(inputs) == {"text"} else inputs
+        text = text_from_object(inputs, self.model.config.context_columns) if isinstance(inputs, dict) else inputs
         if text is not None and not isinstance(text, str):
             raise TypeError(f"A detector takes one text at a time, not {type(inputs).__name__}.")
-        return text or ""
+        return "" if text is None else text
 
     def _forward(self, texts: list[str]) -> list[Prediction]:
         config = self.model.config

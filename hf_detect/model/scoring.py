@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from .configuration import DetectorConfig
+from .context import paired_ids
 from .heads import logit_columns
 from .texts import MAX_TEXT_LENGTH, encodable
 
@@ -27,10 +28,7 @@ class Window:
     start: int
     end: int
     encoding: Any
-
-    @property
-    def token_ids(self) -> list[int]:
-        return self.encoding.ids
+    token_ids: list[int]
 
 
 @dataclass
@@ -86,7 +84,10 @@ def split_windows(texts: Sequence[str], tokenizer: Any, length: int) -> list[lis
         start = 0
         if windows[index]:
             start = windows[index][-1].end = encoding.offsets[special.index(0)][0]
-        windows[index].append(Window(start, len(texts[index]), encoding))
+        windows[index].append(Window(start, len(texts[index]), encoding, encoding.ids))
+    lengths = [len(own[0].token_ids) if len(own) == 1 else 0 for own in windows]
+    for index, ids in paired_ids(texts, lengths, tokenizer, length).items():
+        windows[index][0].token_ids = ids
     return windows
 
 

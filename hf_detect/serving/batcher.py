@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from ..inference.detector import Detector
+from ..inference.detector import Detector, scorer_of
 from ..model.answers import Prediction
 from ..model.texts import BUFFER_CHARACTERS, BUFFER_TEXTS
 from .monitor import Monitor
@@ -34,12 +34,13 @@ class Batcher:
         self._waiting: deque[_Request] = deque()
         self._worker: asyncio.Task[None] | None = None
 
-    async def predict(self, texts: list[str], windows: bool = False, spans: bool = False) -> list[Prediction]:
-        extras = {"windows": windows} | ({"spans": True} if spans else {})
-        self._waiting.append(request := _Request(texts, extras, asyncio.get_running_loop().create_future()))
+    async def predict(self, texts: list[str], **extras: bool) -> list[Prediction]:
+        """Cancelling it takes the texts out of the queue, or stops their batch if nobody else waits for that."""
+        asked = {name: True for name, is_asked in extras.items() if is_asked}
+        self._waiting.append(request := _Request(texts, asked, asyncio.get_running_loop().create_future()))
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._work())
-        return await asyncio.shield(request.answer)
+        return await request.answer
 
     async def _work(self) -> None:
         while self._waiting:
@@ -48,7 +49,9 @@ class Batcher:
                 await asyncio.sleep(PAUSE_SECONDS)
                 if len(self._waiting) == before:
                     break
-            await self._answer(self._take_batch())
+            self._waiting = deque(request for request in self._waiting if not request.answer.cancelled())
+            if self._waiting:
+                await self._answer(self._take_batch())
 
     def _take_batch(self) -> list[_Request]:
         batch: list[_Request] = []
@@ -63,14 +66,24 @@ class Batcher:
 
     async def _answer(self, batch: list[_Request]) -> None:
         texts = [text for request in batch for text in request.texts]
+
+        def check() -> None:
+            if all(request.answer.cancelled() for request in batch):
+                raise ConnectionAbortedError
+
         try:
-            scored = MODEL_THREAD.submit(self._detector.predict, texts, **batch[0].extras)
-            predictions = iter(await asyncio.wrap_future(scored))
+            detector = Detector(scorer_of(self._detector).checking(check))
+            predictions = iter(
+                await asyncio.wrap_future(MODEL_THREAD.submit(detector.predict, texts, **batch[0].extras))
+            )
         except Exception as error:  # whatever it is, no request may be left waiting
-            for request in batch:
+            for request in (request for request in batch if not request.answer.cancelled()):
                 request.answer.set_exception(error)
             return
         self._monitor.batch_texts.observe(len(texts))
         for request in batch:
-            own = islice(predictions, len(request.texts))
-            request.answer.set_result([prediction | {"id": number} for number, prediction in enumerate(own)])
+            own = [
+                prediction | {"id": number} for number, prediction in enumerate(islice(predictions, len(request.texts)))
+            ]
+            if not request.answer.cancelled():
+                request.answer.set_result(own)

@@ -6,14 +6,16 @@ from contextlib import suppress
 from hmac import compare_digest
 
 from starlette.exceptions import HTTPException
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from .monitor import Monitor
 
 # A client that stalls would hold its place in the queue, and hold up a shutdown.
 BODY_SECONDS = 60
+TOO_LARGE = "The request is too large for this server. Split it into smaller parts."
 OPEN_PATHS = ("/health", "/metrics")
+FOR_A_BROWSER = "This page needs its API key. Load it again, and type the key as the password, with any name."
 
 
 def _offered_key(scope: Scope) -> bytes:
@@ -23,6 +25,32 @@ def _offered_key(scope: Scope) -> bytes:
         with suppress(ValueError):
             return b64decode(credentials).partition(b":")[2]
     return credentials.strip() if scheme.lower() == b"bearer" else b""
+
+
+def _asking_for_key(scope: Scope) -> Response:
+    headers = {"WWW-Authenticate": 'Basic realm="hf-detect"'}
+    if b"text/html" in dict(scope["headers"]).get(b"accept", b""):
+        return PlainTextResponse(FOR_A_BROWSER, 401, headers)
+    return JSONResponse({"error": "Send the API key as a bearer token, or as the password."}, 401, headers)
+
+
+def with_size_error_as_json(app: ASGIApp) -> ASGIApp:
+    """Starlette's limit on a body lies outside every middleware, and answers in plain text."""
+
+    async def wrapped(scope: Scope, receive: Receive, send: Send) -> None:
+        is_too_large = False
+
+        async def send_as_json(message: Message) -> None:
+            nonlocal is_too_large
+            if message.get("status") == 413:
+                is_too_large = True
+                await JSONResponse({"error": TOO_LARGE}, 413)(scope, receive, send)
+            elif not is_too_large:
+                await send(message)
+
+        await app(scope, receive, send_as_json)
+
+    return wrapped
 
 
 class Gate:
@@ -43,9 +71,7 @@ class Gate:
             await send(message)
 
         if self.api_key is not None and not compare_digest(_offered_key(scope), self.api_key.encode()):
-            problem = "Send the API key as a bearer token. In a browser, type it as the password."
-            refusal = JSONResponse({"error": problem}, 401, {"WWW-Authenticate": 'Basic realm="hf-detect"'})
-            await refusal(scope, receive, counting_send)
+            await _asking_for_key(scope)(scope, receive, counting_send)
         elif not scoring:
             await self.app(scope, receive, send)
         elif self.accepted >= self.max_queue:
@@ -55,12 +81,16 @@ class Gate:
             await self._admit(scope, receive, counting_send)
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
-        deadline = asyncio.get_running_loop().time() + BODY_SECONDS
+        deadline: float | None = asyncio.get_running_loop().time() + BODY_SECONDS
 
         async def receive_in_time() -> Message:
+            """After the body, a route listens only for the client's leaving."""
+            nonlocal deadline
             try:
                 async with asyncio.timeout_at(deadline):
-                    return await receive()
+                    message = await receive()
+                deadline = deadline if message.get("more_body") else None
+                return message
             except TimeoutError:
                 raise HTTPException(408, f"The request took over {BODY_SECONDS} seconds to arrive.") from None
 

@@ -40,7 +40,7 @@ def serve(model: str, dtype: str, host: str, port: int, limits: Limits) -> None:
     from .batcher import MODEL_THREAD
 
     scorer = MODEL_THREAD.submit(load_models, [model], dtype=dtype).result()
-    app = create_app(Detector(scorer), scorer.text_columns, limits, api_key)
+    app = create_app(Detector(scorer), limits, api_key)
     with _listen(host, port) as listener:
         address, port = listener.getsockname()[:2]
         if api_key is None and not ip_address(address).is_loopback:

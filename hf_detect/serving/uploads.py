@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -13,17 +13,21 @@ from ..data.io.document_text import READERS, UnreadableError, document_text
 from ..data.io.documents import is_hidden
 from ..data.io.formats import RowFile, arrow_kind
 from ..data.io.outputs import flat_prediction, write_rows
-from ..data.io.reader import FileSource, Text
-from ..data.io.rows import Row
+from ..data.io.reader import NAME_TEXT_COLUMN, FileSource, Text
+from ..data.io.rows import MissingColumnError, Row
 from ..errors import InputError
-from ..inference.predict_file import flat_columns
+from ..inference.answer_files import Wanted, flat_columns
+from ..inference.scorer import Scorer
 from ..model.answers import Prediction
 from ..model.configuration import DetectorConfig
+from ..workflows.predict import sheet_for
 from .limits import MAX_BODY_BYTES
 
 SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".txt", ".xlsx")
 MAX_UNPACKED_BYTES = 16 * MAX_BODY_BYTES
 NAME = "The file"
+MAX_WARNINGS = 10
+PICK_COLUMN = "Pick one under “Column of the texts”."
 USE_PREDICT = "Split it, or use `hf-detect predict`."
 
 
@@ -49,7 +53,10 @@ def _within_limits(items: Iterable[Text], max_texts: int) -> list[Text]:
     return texts
 
 
-def read_upload(content: bytes, suffix: str, text_columns: Sequence[str], max_texts: int) -> list[Text]:
+def read_upload(
+    content: bytes, suffix: str, column: str, scorer: Scorer, max_texts: int
+) -> tuple[list[Text], list[str]]:
+    """Its rows, and the reader's warnings."""
     if suffix.lower() not in SUFFIXES:
         raise InputError(f"{NAME} must end in one of {', '.join(SUFFIXES)}.")
     with tempfile.TemporaryDirectory() as folder:
@@ -58,11 +65,32 @@ def read_upload(content: bytes, suffix: str, text_columns: Sequence[str], max_te
             if kind := arrow_kind(path):
                 raise InputError(f"The page does not take {kind}. Use `hf-detect predict`.")
             _check_unpacked([path])
-            return _within_limits(FileSource(NAME, RowFile(path, NAME)).texts(text_columns), max_texts)
-        except InputError as error:
-            raise InputError(str(error).replace("--text_column", "the field “Column of the texts”")) from None
+            texts = scorer.texts_of(FileSource(NAME, file := RowFile(path, NAME)), column.strip() or None)
+            return _within_limits(texts, max_texts), list(file.warn.said)[:MAX_WARNINGS]
+        except MissingColumnError as error:
+            if NAME_TEXT_COLUMN not in str(error):
+                raise InputError(str(error)) from None
+            raise MissingColumnError(str(error).replace(NAME_TEXT_COLUMN, PICK_COLUMN), error.found) from None
+        except InputError:
+            raise
         except Exception as error:  # a damaged workbook fails in many ways, and none is the server's fault
             raise InputError(f"{NAME} is damaged. Save it again.") from error
+
+
+def reviewed_sheet(
+    scorer: Scorer, column: str, items: Sequence[Text], predictions: Sequence[Prediction], decisions: Mapping[int, str]
+) -> bytes:
+    """The user's own rows in their order. The predictions are those that the page was given."""
+    sheet = sheet_for(scorer, column.strip() or None, (), is_sorted=False)
+    for item in items:
+        sheet.note(item)
+    with tempfile.TemporaryDirectory() as folder:
+        extras = ["explain", *["spans"] * scorer.config.reads_tokens]
+        try:
+            sheet.write(path := Path(folder, "sheet.xlsx"), zip(items, predictions, strict=True), extras, decisions)
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            raise InputError("These answers are not this model's for this file. Drop the file again.") from error
+        return path.read_bytes()
 
 
 def unread_document(name: str, fault: str) -> Text:
@@ -99,7 +127,9 @@ def results_csv(config: DetectorConfig, texts: Sequence[Text], predictions: Sequ
         flat_prediction(prediction) | {"text": item.text} for item, prediction in zip(texts, predictions, strict=True)
     ]
     shares = ["machine_share"] * config.reads_tokens
-    columns: dict[str, type] = dict.fromkeys(["id", "text", "flags", *flat_columns(config.heads, str), *shares], str)
+    columns: dict[str, type] = dict.fromkeys(
+        ["id", "text", "flags", *flat_columns(config.heads, str, Wanted()), *shares], str
+    )
     with tempfile.TemporaryDirectory() as folder:
         write_rows(path := Path(folder, "results.csv"), [rows], columns)
         return path.read_bytes().decode()

@@ -19,6 +19,7 @@ from ..errors import InputError
 from ..generation.augmentation import augment_rows, chosen_methods
 from ..model.backbones import TOKEN_INPUTS
 from ..model.configuration import DetectorConfig
+from ..model.context import context_of, in_context, paired_ids
 from ..model.scoring import is_mostly_unknown, split_windows
 from ..model.texts import buffers, encodable
 from .arguments import DetectorArguments
@@ -50,6 +51,8 @@ class Encoder:
         """The rows and their variants, and a digest of what they teach."""
         args, texts, own = self.args, clean_texts(rows.texts, self._cleaner), {"labels": self.targets(rows)}
         digest = sha256("\n".join(texts).encode() + np.nan_to_num(own["labels"], nan=-1).tobytes()).hexdigest()
+        if self.config.context_columns:
+            digest = sha256(json.dumps([digest, *map(context_of, texts)]).encode()).hexdigest()
         if args.contrastive_weight:
             own[KINDS] = row_kinds(self.heads, rows, args.contrastive_column)
             check_contrasts(own[KINDS], args.train_batch_size)
@@ -68,10 +71,11 @@ class Encoder:
             variants = augment_rows(texts, [item.row for item in rows.texts], args, args.seed)
         added = [(row, text) for versions in variants.values() for row, text in enumerate(versions) if text.strip()]
         origins, texts = [*range(len(texts)), *(row for row, _ in added)], texts + [text for _, text in added]
+        contexts = [context_of(texts[row]) for row in origins]
         if not args.crops:
-            return origins, {"input_ids": self._token_ids(texts, "training")}
+            return origins, {"input_ids": self._token_ids(list(map(in_context, texts, contexts)), "training")}
         crops = draw_crops([Passage.of(text) for text in texts], None, self.config, args)
-        found = [(origins[index], ids) for index, ids, _ in self._windows(crops, self._plain_tokenizer)]
+        found = [(origins[index], ids) for index, ids, _ in self._windows(crops, self._plain_tokenizer, contexts)]
         return [row for row, _ in found], {"input_ids": [ids for _, ids in found]}
 
     def _with_spans(self, rows: Labelled, spans: Sequence[Any]) -> tuple[list[int], dict[str, Any]]:
@@ -85,20 +89,22 @@ class Encoder:
         encoded = {"input_ids": ids, "labels": np.array([_text_target(own) for own in marks], dtype=np.float32)}
         return origins, encoded | ({TOKEN_LABELS: marks} if self.config.reads_tokens else {})
 
-    def _windows(self, crops: Iterable[tuple[int, Passage]], tokenizer: Any) -> Iterator[tuple[int, Any, Any]]:
+    def _windows(
+        self, crops: Iterable[tuple[int, Passage]], tokenizer: Any, contexts: Sequence[str | None] = ()
+    ) -> Iterator[tuple[int, Any, Any]]:
         """Each crop's ids and its tokens' marks. One that is over the window gives several."""
         unknown = count = 0
         for buffer in buffers(crops, lambda item: item[1].text):
-            texts = [encodable(crop.text).rstrip() for _, crop in buffer]
+            texts = [in_context(crop.text.rstrip(), contexts[index] if contexts else None) for index, crop in buffer]
             by_text = split_windows(texts, tokenizer, self.config.window_length)
             for (index, crop), windows in zip(buffer, by_text, strict=True):
                 count += 1
                 unknown += is_mostly_unknown([window.encoding for window in windows], tokenizer.unk_token_id)
                 by_character = crop.marks_of_characters()
-                for encoding in (window.encoding for window in windows):
+                for ids, encoding in ((window.token_ids, window.encoding) for window in windows):
                     marks = by_character[np.array(encoding.offsets)[:, 1] - 1]
                     marks = np.where(encoding.special_tokens_mask, np.nan, marks).astype(np.float32)
-                    yield index, np.array(encoding.ids, dtype=np.int32), marks
+                    yield index, np.array(ids, dtype=np.int32), marks
         _warn_of_unknown(unknown, count, "training")
 
     def for_scoring(self, texts: Sequence[Text], targets: np.ndarray | None, role: str) -> Dataset:
@@ -111,8 +117,10 @@ class Encoder:
         """The trainer sees the first window of each text."""
         tokenizer, ids, cut, unknown = self._plain_tokenizer, [], 0, 0
         for buffer in buffers(texts, str):
-            for encoding in tokenizer(buffer, truncation=True, return_overflowing_tokens=False).encodings:
-                ids.append(np.array(encoding.ids or [tokenizer.pad_token_id], dtype=np.int32))
+            encodings = tokenizer(buffer, truncation=True, return_overflowing_tokens=False).encodings
+            pairs = paired_ids(buffer, list(map(len, encodings)), tokenizer, tokenizer.model_max_length)
+            for index, encoding in enumerate(encodings):
+                ids.append(np.array(pairs.get(index) or encoding.ids or [tokenizer.pad_token_id], dtype=np.int32))
                 unknown += is_mostly_unknown([encoding], tokenizer.unk_token_id)
                 cut += bool(encoding.overflowing)
         if cut and not self.args.crops:

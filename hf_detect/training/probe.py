@@ -14,6 +14,7 @@ from transformers.trainer_utils import TrainOutput, speed_metrics
 
 from ..errors import InputError
 from ..model.decisions import main_logits
+from ..model.losses import DetectorLoss
 from ..model.modeling import DetectorOutput
 from ..model.pooling import token_states
 from ..progress import progress_bar
@@ -33,17 +34,20 @@ class _Probe(nn.Module):
     It works on standardised features, so that the penalty treats them alike.
     """
 
-    def __init__(self, model: Any, embeddings: Tensor) -> None:
+    def __init__(self, config: Any, classifier: nn.Linear, embeddings: Tensor) -> None:
         super().__init__()
-        self.config, self.heads = model.config, model.config.heads
-        self.before = nn.functional.linear(embeddings, *(own.detach().cpu() for own in model.classifier.parameters()))
+        self.config, self.heads = config, config.heads
+        self.before = nn.functional.linear(embeddings, *(own.detach().cpu() for own in classifier.parameters()))
         self.mean, self.spread = embeddings.mean(0), embeddings.std(0, correction=0).clamp_min(MIN_SPREAD)
         self.features = embeddings.sub_(self.mean).div_(self.spread)
         self.weight = nn.Parameter(torch.zeros(self.before.shape[1], embeddings.shape[1]))
         self.bias = nn.Parameter(torch.zeros(self.before.shape[1]))
 
+    def head_logits(self) -> Tensor:
+        return self.before + nn.functional.linear(self.features, self.weight, self.bias)
+
     def forward(self, *_tokens: Any, **_others: Any) -> DetectorOutput:
-        logits = self.before + nn.functional.linear(self.features, self.weight, self.bias)
+        logits = self.head_logits()
         return DetectorOutput(logits=main_logits(self.heads, logits), head_logits=logits, embeddings=self.features)
 
     @torch.no_grad()
@@ -60,7 +64,7 @@ def fit_probe(trainer: Any, is_new: bool) -> TrainOutput:
         nn.init.zeros_(classifier.weight)
     (embeddings, runs), loss = _embed(trainer), 0.0
     if trainer.args.process_index == 0:
-        loss = _fit_heads(trainer, _Probe(trainer.model, embeddings).eval(), is_new)
+        loss = _fit_heads(trainer, _Probe(trainer.model.config, classifier, embeddings).eval(), is_new)
         if runs:
             _fit_tokens(trainer, torch.cat(runs), is_new)
     if trainer.args.world_size > 1:
@@ -128,7 +132,8 @@ def _minimise(loss: Callable[[], Tensor], probe: _Probe, penalty: float, is_new:
 
 
 def _fit_tokens(trainer: Any, runs: Tensor, is_new: bool) -> None:
-    probe, labels, weights = _Probe(trainer.model, runs[:, :-2]), runs[:, -2], runs[:, -1] / runs[:, -1].sum()
+    probe = _Probe(trainer.model.config, trainer.model.classifier, runs[:, :-2])
+    labels, weights = runs[:, -2], runs[:, -1] / runs[:, -1].sum()
 
     def loss(scale: float = 1.0) -> Tensor:
         logits = probe.before[:, -1] + scale * (probe.features @ probe.weight[-1] + probe.bias[-1])
@@ -143,6 +148,26 @@ def _fit_tokens(trainer: Any, runs: Tensor, is_new: bool) -> None:
     probe.add_to(trainer.model.classifier)
 
 
+def _weighed_alike(loss: DetectorLoss) -> DetectorLoss:
+    """Heads and tags share no weights, so each counts once: any other factor would only rescale its penalty."""
+    alike = copy(loss)
+    alike.options = {head.name: replace(loss.options[head.name], weight=head.questions) for head in loss.heads}
+    return alike
+
+
+def probe_logits(
+    config: Any, loss: DetectorLoss, rows: Tensor, targets: Tensor, others: Tensor, penalty: float
+) -> Tensor:
+    """Fit new heads on the embeddings `rows`, and return their logits for `others`."""
+    classifier, loss = nn.Linear(rows.shape[1], targets.shape[1]).requires_grad_(False), _weighed_alike(loss)
+    for parameter in classifier.parameters():
+        parameter.zero_()
+    probe = _Probe(config, classifier, rows.clone())
+    _minimise(lambda: loss.total(loss(probe.head_logits(), targets)).mean(), probe, penalty, is_new=True)
+    probe.add_to(classifier)
+    return classifier(others)
+
+
 def _fit_heads(trainer: Any, probe: _Probe, is_new: bool) -> float:
     """Returns the loss without its penalty."""
     rows, loss = _all_rows(trainer.train_dataset), trainer.detector_loss
@@ -150,9 +175,7 @@ def _fit_heads(trainer: Any, probe: _Probe, is_new: bool) -> float:
     def rows_loss() -> Tensor:
         return trainer.compute_loss(probe, dict(rows), num_items_in_batch=len(probe.features))
 
-    # Heads and tags share no weights, so each counts once: any other factor would only rescale its penalty.
-    trainer.detector_loss = alike = copy(loss)
-    alike.options = {head.name: replace(loss.options[head.name], weight=head.questions) for head in probe.heads}
+    trainer.detector_loss = _weighed_alike(loss)
     try:
         _minimise(rows_loss, probe, trainer.args.probe_penalty, is_new)
     finally:

@@ -10,6 +10,7 @@ from ..data.io.reader import Text
 from ..data.labels.gold import Labelled, known, own_gold
 from ..data.splits import group_column_of, split_off, text_hashes
 from ..errors import InputError, listed
+from ..model.context import context_of
 from ..model.heads import Head, labelled_heads
 from .reading import Reading, check_columns, check_judgeable, usable_rows
 from .settings import Settings
@@ -31,6 +32,9 @@ def divide_rows(
     """Say what the rows hold, and return those to train on and those of dev."""
     heads = reading.heads
     say(describe_rows(heads, reading.label_layout or {}, rows))
+    if columns := reading.context_columns:
+        count = sum(bool(context_of(item.text)) for item in rows.texts)
+        say(f"Each text is read with its context, {listed(columns)}. {count:,} have one.")
     warn_of_contradictions(heads[0], rows)
     if dev_texts is None:
         rows, dev = split_off(rows, settings.dev_fraction, settings.seed, group_column_of(rows, settings.group_column))

@@ -4,6 +4,8 @@ import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 
+import numpy as np
+
 from ..data.io.reader import Data, Text, read_texts
 from ..data.labels.gold import Labelled
 from ..errors import InputError
@@ -11,16 +13,19 @@ from ..evaluation.decoding import start_decoding
 from ..model.configuration import DetectorConfig
 from ..model.heads import Head
 from ..model.remote_code import entry_points
+from ..model.texts import count_words
 from ..progress import tell
 from .arguments import DetectorArguments
 from .going_on import check_same_task, keep_settings, kept_heads, warn_of_changes
 from .plan import Plan
-from .reading import check_judgeable, usable_rows
+from .reading import check_judgeable, context_columns, usable_rows
 from .rows import divide_rows
 from .start import Start
 from .task import Task
 
 logger = logging.getLogger(__name__)
+
+SHORT_PERCENTILE = 1
 
 
 @dataclass(frozen=True)
@@ -59,26 +64,36 @@ def config_and_rows(
 ) -> tuple[DetectorConfig, Labelled]:
     """A config that still lacks its backbone, and the rows that have both a text and a label."""
     earlier = start.earlier
+    contexts = context_columns(task, args, earlier and earlier.context_columns, plan)
+    # Its record of seen texts has them in their context, or in none.
+    has_record = earlier and start.seen is not None and bool(contexts) == bool(earlier.context_columns)
     config = DetectorConfig(
         head_losses={name: asdict(loss) for name, loss in plan.losses.items()},
         head_dropout=args.head_dropout,
         cleaning=args.cleaning,
         undo_evasion=args.undo_evasion,
-        min_words=earlier.min_words if earlier else task.min_words,
+        context_columns=contexts,
         language=earlier.language if earlier else args.language,
         task=task.name,
         text_column=text_columns(task, start, args)[0],
         label_layout=plan.label_layout,
-        has_unrecorded_rows=bool(earlier and (earlier.has_unrecorded_rows or start.seen is None)),
+        has_unrecorded_rows=bool(earlier and (earlier.has_unrecorded_rows or not has_record)),
         **entry_points(),
     )
     config.set_heads(
         [_to_be_fitted(head, args) for head in (kept_heads(earlier, plan.heads) if earlier else plan.heads)]
     )
     rows = usable_rows(task, config, texts)
+    config.min_words = task.min_words or _few_words(rows, earlier)
     if args.decode_votes:
         config.set_heads(start_decoding(config.heads, rows.gold))
     return config, rows
+
+
+def _few_words(rows: Labelled, earlier: DetectorConfig | None) -> int:
+    """Under this, a text is shorter than nearly all that the model has learnt from."""
+    words = int(np.percentile([count_words(item.text) for item in rows.texts], SHORT_PERCENTILE, method="lower"))
+    return max(1, min(words, earlier.min_words) if earlier else words)
 
 
 def _to_be_fitted(head: Head, args: DetectorArguments) -> Head:

@@ -40,6 +40,10 @@ class LabelSettings:
         default_factory=list,
         metadata={"help": "One head for each, the main one first. By default `label`, or an export's own."},
     )
+    context_column: list[str] = field(
+        default_factory=list,
+        metadata={"help": "Columns with what came before a text, such as the message that it answers."},
+    )
     # A list of dicts, or the same in JSON.
     heads: list | str | None = setting(None, "For a YAML config: hierarchy, votes, weights and auxiliary heads.")
 

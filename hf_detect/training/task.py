@@ -28,7 +28,8 @@ class Task(ABC):
 
     name: ClassVar[str]
     text_columns: ClassVar[Sequence[str]] = ("text",)
-    min_words: ClassVar[int] = 5
+    # Texts with fewer words are flagged `short`. By default the training rows' lengths decide.
+    min_words: ClassVar[int | None] = None
     takes_label_columns: ClassVar[bool] = False
     # The files that `answer_test_file` writes, as patterns within the model's folder.
     answers: ClassVar[Sequence[str]] = ()

@@ -19,6 +19,7 @@ from transformers import DataCollatorWithPadding, EarlyStoppingCallback, Printer
 from transformers.trainer import DEFAULT_PROGRESS_CALLBACK, TRAINING_ARGS_NAME
 from transformers.trainer_utils import TrainOutput, denumpify_detensorize
 
+from ..data.io.contexts import with_contexts
 from ..data.io.reader import Data, read_texts
 from ..data.labels.gold import Labelled, known
 from ..devices import naming_lack_of_memory
@@ -376,7 +377,8 @@ class DetectorTrainer(StepTrainer):
     def get_test_dataloader(self, test_dataset: Data) -> DataLoader:
         """Every row stays, whether it has a label or not."""
         task, heads, layout = self._setup.task, self._config.heads, self._config.label_layout or {}
-        texts, rows, targets = read_texts(test_dataset, self._setup.text_columns), None, None
+        texts = list(with_contexts(read_texts(test_dataset, self._setup.text_columns), self._config.context_columns))
+        rows, targets = None, None
         if any(item.row.column(*task.label_columns(heads, layout)) for item in texts):
             rows = Labelled(texts, task.gold(heads, layout, texts))
             if np.any([known(gold.soft) for gold in rows.gold.values()], axis=0).all():

@@ -10,18 +10,22 @@ import numpy as np
 
 from ..claims import new_model
 from ..data.cleaning import are_empty, build_cleaner
+from ..data.io.contexts import with_contexts
 from ..data.io.reader import Data, read_as, read_texts
 from ..data.io.rows import fold
 from ..data.labels.gold import Labelled, known
-from ..data.splits import GROUP_COLUMN, group_column_of
+from ..data.splits import GROUP_COLUMN, group_column_of, related_rows
 from ..errors import InputError
 from ..evaluation.bound import all_for_bound, fit_bounds, split_for_bound
 from ..evaluation.calibration import MIN_ROWS, calibration_error, fit_heads, has_one_answer
+from ..evaluation.metrics import Outcome
+from ..evaluation.precision import Cuts
 from ..files import write_json, write_text
 from ..inference.detector import Detector, scorer_of
 from ..inference.scorer import Scorer, stamp_of
 from ..inference.seen import was_seen
 from ..inputs import check_not_inputs
+from ..model.decisions import decide
 from ..model.heads import Head
 from ..model.modeling import DetectorModel
 from ..model.remote_code import save_code
@@ -43,6 +47,7 @@ def calibrate(
     *,
     output: str | Path,
     target_fpr: float | None = None,
+    target_precision: float | None = None,
     all_negative: bool = False,
     bound_by: str | None = None,
     negative_label: str | None = None,
@@ -58,12 +63,17 @@ def calibrate(
         file: Labelled rows that training never saw: a file, a DataFrame, a Dataset or a list of dicts.
         output: A new folder for the calibrated model.
         target_fpr: The highest share of innocent texts to accuse.
+        target_precision: The lowest share of accusations that are of a text which is not innocent.
         all_negative: Every row is innocent and needs no label. All go to the threshold, and temperatures stay.
         bound_by: A column within each of whose values the bound must hold.
         negative_label: The main head's innocent class.
     """
     if target_fpr is not None and not 0 < target_fpr < 1:
         raise InputError("--target_fpr must lie between 0 and 1: for 1%, write 0.01.")
+    if target_precision is not None and not 0 < target_precision < 1:
+        raise InputError("--target_precision must lie between 0 and 1: for 90%, write 0.9.")
+    if target_precision is not None and target_fpr is not None:
+        raise InputError("A model has one threshold. Give either --target_fpr or --target_precision.")
     if target_fpr is None and (all_negative or bound_by):
         raise InputError("--all_negative and --bound_by are for a bound on false accusations. Give --target_fpr.")
     with new_model(output := Path(output).expanduser(), [file]) as folder:
@@ -72,10 +82,17 @@ def calibrate(
             raise InputError(f"This detector is an average of several models. Calibrate one, such as {scorer.folder}.")
         check_not_inputs([output / "config.json"], scorer.folders)
         scorer = with_negative_label(scorer, negative_label)
-        if target_fpr is not None and (main := scorer.config.heads[0]).negative_label is None:
-            raise InputError(f"--target_fpr needs --negative_label, the innocent one of {main.classes}.")
+        if (target_fpr or target_precision) and (main := scorer.config.heads[0]).negative_label is None:
+            flag = "--target_fpr" if target_fpr else "--target_precision"
+            raise InputError(f"{flag} needs --negative_label, the innocent one of {main.classes}.")
         data = (_innocent_rows if all_negative else labelled_for)(scorer, read_as(file, encoding, sheet), text_column)
-        figures = _fit(scorer, _unseen(scorer, data), target_fpr, group_column, all_negative, bound_by)
+        if not len(data := _unseen(scorer, data)):
+            raise InputError("Only 0 unseen rows are left to fit on. Give rows that training never saw.")
+        if target_precision is None:
+            figures = _fit(scorer, data, target_fpr, group_column, all_negative, bound_by)
+        else:
+            figures = _fit_precision(scorer, data, target_precision, group_column)
+        scorer.config.target_fpr, scorer.config.target_precision = target_fpr, target_precision
         scorer.check_folder_is_as_loaded()
         copy_model(scorer.folder, folder, model_files(scorer.folder))
         save_code(DetectorModel, folder)
@@ -89,6 +106,7 @@ def _innocent_rows(scorer: Scorer, file: Data, text_column: str | None) -> Label
     """They need no labels. But where the file has the model's, none may say otherwise."""
     config, main = scorer.config, scorer.config.heads[0]
     texts = read_texts(file, [text_column] if text_column else scorer.text_columns)
+    texts = list(with_contexts(texts, config.context_columns))
     try:
         gold = task_named(config.task)().gold(config.heads, config.label_layout or {}, texts, Counter())[main.name].hard
     except InputError:  # it has no such column, or one that means something else
@@ -136,8 +154,6 @@ def _fit(
     bound_by: str | None,
 ) -> dict[str, Any]:
     """Puts what it fits into the scorer's config, and returns the figures."""
-    if not len(data):
-        raise InputError("Only 0 unseen rows are left to fit on. Give rows that training never saw.")
     main, *others = scorer.config.heads
     heads, familiar = [main.with_fitted(accuse_below=None, accuse_short_below=None), *others], None
     figures: dict[str, Any] = {}
@@ -161,8 +177,33 @@ def _fit(
             figures |= {"bound_by": bound_by, "strictest": min(by_writer, key=by_writer.__getitem__)}
 
     scorer.config.set_heads(heads)
-    scorer.config.target_fpr, scorer.config.familiar = target, familiar
+    scorer.config.familiar = familiar
     return figures
+
+
+def _fit_precision(scorer: Scorer, data: Labelled, target: float, group_column: str | None) -> dict[str, Any]:
+    """The same for a precision. Every row goes to the threshold, so the temperatures stay as they are."""
+    main, *others = scorer.config.heads
+    heads = [main.with_fitted(accuse_below=None, accuse_short_below=None), *others]
+    data = data.without(~known(data.gold[main.name].hard), f"for having no clear label for {main.name!r}")
+    firsts = np.unique(related_rows(data.texts, group_column_of(data, group_column)), return_index=True)[1]
+    data = data.without(~np.isin(np.arange(len(data)), firsts), "as related rows count once")
+    logits = scorer.logits([item.text for item in data.texts])
+    outcome = Outcome.of(main, data.gold[main.name], decide(heads, logits.values)[main.name])
+    negative = main.classes.index(str(main.negative_label))
+    is_guilty, is_accused = ~outcome.gold[:, negative], ~outcome.chosen[:, negative]
+    cuts = Cuts.of(outcome.scores[is_accused, negative], is_guilty[is_accused])
+    cut = cuts.weakest_for(target)
+    scorer.config.set_heads([heads[0].with_fitted(accuse_below=float(cuts.bounds[cut])), *others])
+    scorer.config.familiar = None
+    return {
+        "target_precision": target,
+        "bound_rows": len(data),
+        "accuse_below": float(cuts.bounds[cut]),
+        "precision_on_these_rows": cuts.right[cut] / cuts.accused[cut],
+        "caught_on_these_rows": cuts.right[cut] / is_guilty.sum(),
+        "share_not_innocent": float(is_guilty.mean()),
+    }
 
 
 def _extend_card(card: Path, figures: dict[str, Any]) -> None:
@@ -180,6 +221,13 @@ def _extend_card(card: Path, figures: dict[str, Any]) -> None:
             f"\nOn {figures['bound_rows']} further innocent rows, a threshold was set that keeps false accusations "
             f"under {100 * figures['target_fpr']:g}% at 95% confidence. A weaker accusation gets a null label and "
             "the flag `uncertain`. The bound holds only for text like those rows.\n"
+        )
+    if "target_precision" in figures:
+        text += (
+            f"\nOn {figures['bound_rows']} further rows, a threshold was set so that at least "
+            f"{100 * figures['target_precision']:g}% of accusations are right, at 95% confidence. A weaker one gets a "
+            f"null label and the flag `uncertain`. That holds only for text like those rows, of which "
+            f"{figures['share_not_innocent']:.0%} were not innocent.\n"
         )
     if "bound_by" in figures:
         text += "It is the strictest of those for each kind of writer among them.\n"

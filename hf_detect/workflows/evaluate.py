@@ -48,6 +48,14 @@ def with_negative_label(scorer: Scorer, negative_label: Any) -> Scorer:
     return replace(scorer, config=config)
 
 
+def scorer_to_judge(model: Model, negative_label: Any, dtype: str) -> Scorer:
+    saved = scorer_of(model, dtype)
+    scorer, main = with_negative_label(saved, negative_label), saved.config.heads[0]
+    if main.fitted.accuse_below is not None and scorer.config.heads[0] != main:
+        raise InputError(f"This model is calibrated for {main.negative_label!r}. Leave out --negative_label.")
+    return scorer
+
+
 def labelled_for(scorer: Scorer, data: Data, text_column: str | None, unknown: Counter[str] | None = None) -> Labelled:
     """The rows, read as the model's training file was."""
     texts = read_texts(data, [text_column] if text_column else scorer.text_columns)
@@ -69,6 +77,12 @@ def _target_fpr(scorer: Scorer) -> float | None:
 
 
 def _warn_of_rates(summary: dict[str, Any]) -> None:
+    if (found := summary.get("precision")) is not None and found < summary.get("target_precision", 0):
+        logger.warning(
+            "Under the target of %.1f%%: %.1f%% of the accusations are right.",
+            100 * summary["target_precision"],
+            100 * found,
+        )
     for own in summary.get("over_target", ()):
         rates = [f"{value:.1%}" for value in (summary["target_fpr"], own["rate"], *own["interval"])]
         message = "Over the target of %s (%s): %s of %d innocent texts are accused (95%% interval: %s to %s)."
@@ -115,16 +129,15 @@ def _evaluate(
     attacks: Sequence[str],
     dtype: str,
 ) -> dict[str, Any]:
-    saved = scorer_of(model, dtype)
-    scorer, main = with_negative_label(saved, negative_label), saved.config.heads[0]
-    if main.fitted.accuse_below is not None and scorer.config.heads[0] != main:
-        raise InputError(f"This model is calibrated for {main.negative_label!r}. Leave out --negative_label.")
+    scorer = scorer_to_judge(model, negative_label, dtype)
     unknown: Counter[str] = Counter()
     rows = labelled_for(scorer, file, text_column, unknown)
     check_columns(rows, slice_by := [slice_by] if isinstance(slice_by, str) else slice_by, "--slice_by")
     if (bound_by := stored(scorer.folder / CALIBRATION_FILE).get("bound_by")) and rows.texts[0].row.column(bound_by):
         slice_by = list({fold(column): column for column in (bound_by, *slice_by)}.values())
     more: dict[str, Any] = {} if (target := _target_fpr(scorer)) is None else {"target_fpr": target}
+    if scorer.config.target_precision:
+        more["target_precision"] = scorer.config.target_precision
     if unknown:
         more["unknown_labels"] = dict(unknown.most_common(MAX_UNKNOWN_LABELS))
         counts = ", ".join(f"{listed([name])} ({count})" for name, count in unknown.most_common(10))

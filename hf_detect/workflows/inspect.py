@@ -10,6 +10,7 @@ from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
 
+from ..data.io.contexts import with_contexts
 from ..data.io.reader import read_as, read_texts
 from ..data.splits import group_column_of
 from ..errors import InputError
@@ -17,7 +18,7 @@ from ..model.heads import Head, HeadLoss, labelled_heads
 from ..model.stored_heads import head_from_dict, head_to_dict
 from ..tasks import Custom
 from ..training.plan import Plan
-from ..training.reading import usable_rows
+from ..training.reading import context_columns, usable_rows
 from ..training.rows import divide_rows
 from ..training.settings import LabelSettings, RunSettings, Settings, hints_of, validate
 from ..training.understood import learns_shares
@@ -35,6 +36,7 @@ class _Reading:
     label_layout: dict[str, Any]
     cleaning: str
     undo_evasion: bool
+    context_columns: list[str] | None
 
 
 def _options(given: dict[str, Any], others: list[str]) -> _Options:
@@ -92,10 +94,10 @@ def inspect(file: str, given: dict[str, Any], others: list[str]) -> tuple[str, d
         )
         plan = task.plan(options, texts, earlier)
         cleaning = stored.get("cleaning") or options.cleaning or task.cleaning
-        reading = _Reading(
-            plan.heads, plan.label_layout, cleaning, stored.get("undo_evasion", options.undo_evasion) is not False
-        )
-        texts = task.one_row_for_each_text(plan.label_layout, texts)
+        contexts = context_columns(task, options, stored.get("context_columns"), plan)
+        undo_evasion = stored.get("undo_evasion", options.undo_evasion) is not False
+        reading = _Reading(plan.heads, plan.label_layout, cleaning, undo_evasion, contexts)
+        texts = task.one_row_for_each_text(plan.label_layout, list(with_contexts(texts, contexts)))
         rows = usable_rows(task, reading, texts)
         if options.group_column:
             group_column_of(rows, options.group_column)

@@ -5,23 +5,43 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..claims import output_file
 from ..data.io.outputs import check_format
 from ..data.io.reader import open_source, read_as
+from ..errors import InputError
 from ..inference.journal import check_journal
 from ..process_state import is_main_process
+from ..training.task import TASKS, Task
+
+if TYPE_CHECKING:
+    from ..inference.scorer import Scorer
+    from ..inference.sheet import Sheet
 
 logger = logging.getLogger(__name__)
 
-REPORT_SUFFIX = ".html"
+REPORT_SUFFIX, SHEET_SUFFIX = ".html", ".xlsx"
+NO_INNOCENT_CLASS = (
+    "This model has no innocent class, so the least sure answers come first. "
+    "To put the most suspect first, name that class with `calibrate --negative_label`."
+)
 
 
 def _as_document_of(file: str | list[Path], output: Path) -> list[Path]:
     """A report anywhere within a folder of documents would be read as one of them."""
     is_within = isinstance(file, str) and Path(file).expanduser().resolve() in output.resolve().parents
     return [output] if is_within and output.suffix.lower() == REPORT_SUFFIX else []
+
+
+def sheet_for(scorer: "Scorer", text_column: str | None, kept: Sequence[str] | None, is_sorted: bool) -> "Sheet":
+    from ..inference.sheet import Sheet
+
+    config = scorer.config
+    task = TASKS.get(config.task)
+    label_column = task().label_columns(config.heads, config.label_layout or {})[0] if task else "label"
+    columns = [text_column] if text_column else scorer.text_columns
+    return Sheet(config, label_column, (task or Task).verdicts, columns, kept, is_sorted)
 
 
 def predict(
@@ -32,6 +52,9 @@ def predict(
     id_column: str | None,
     windows: bool,
     spans: bool,
+    explain: bool,
+    keep_columns: Sequence[str] | None,
+    sort: bool,
     as_document: bool,
     dtype: str,
     encoding: str | None,
@@ -42,7 +65,12 @@ def predict(
     if as_document and isinstance(file, str) and not Path(file).expanduser().is_dir():
         file = [Path(file)]
     if output is not None:
-        check_format(output, REPORT_SUFFIX)
+        check_format(output, SHEET_SUFFIX, REPORT_SUFFIX)
+    suffix = output.suffix.lower() if output else None
+    if suffix == REPORT_SUFFIX and (explain or keep_columns is not None):
+        raise InputError("A report has no place for --explain or --keep_columns. Write an .xlsx sheet.")
+    if suffix == SHEET_SUFFIX and windows:
+        raise InputError("A sheet has no place for --windows. Write a .jsonl file.")
     with ExitStack() as held:
         if output is not None and is_main_process():
             held.enter_context(output_file(output, inputs := [file, *_as_document_of(file, output)]))
@@ -50,18 +78,32 @@ def predict(
         source = held.enter_context(open_source(read_as(file, encoding, sheet)))
         if isinstance(file, str) and file.lower().endswith(".txt"):
             logger.warning("%s is read line by line. If it is one document, give --as_document.", file)
+        from ..inference.answer_files import Wanted
         from ..inference.ensemble import load_models
-        from ..inference.predict_file import predict_file, print_json_lines
+        from ..inference.predict_file import Job, print_json_lines
         from ..inference.processes import Processes
+        from ..inference.urgency import ranks_by_doubt
         from .printable import write_printable
 
         processes = Processes()
         scorer = load_models(model, processes.device, dtype)
-        printer = show(scorer.config.heads) if show else print_json_lines
         if spans:
             scorer.check_scores_sentences()
-        write = None
-        if output is not None and output.suffix.lower() == REPORT_SUFFIX:
-            write, spans = partial(write_printable, scorer, source.name, output), scorer.config.reads_tokens
+        if sort and ranks_by_doubt(scorer.config.heads[0]):
+            logger.warning(NO_INNOCENT_CLASS)
+        write: Any = None
+        notes = []
+        if suffix == REPORT_SUFFIX:
+            write, spans = partial(write_printable, scorer, source.name), scorer.config.reads_tokens
             windows = not spans and len(scorer.folders) == 1
-        predict_file(scorer, source, output, text_column, id_column, windows, processes, printer, spans, write)
+        wanted = Wanted(windows, spans, explain, keep_columns, sort)
+        if suffix == SHEET_SUFFIX:
+            queue = sheet_for(scorer, text_column, keep_columns, sort)
+            write, notes = lambda path, answered: queue.write(path, answered(), list(wanted.extras)), [queue.note]
+        job = Job(scorer, source, wanted, processes, (text_column, id_column), notes)
+        if not processes.is_main:
+            job.help_main_process()
+        elif output is None:
+            job.show(show(scorer.config.heads) if show else print_json_lines)
+        else:
+            job.write(output, write)

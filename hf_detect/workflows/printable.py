@@ -9,6 +9,7 @@ from ..data.io.reader import Text
 from ..files import whole_file
 from ..inference.passages import MARKED_ABOVE
 from ..inference.scorer import Scorer
+from ..inference.urgency import accuses, suspicion
 from ..inference.wording import FLAG_WORDS
 from ..model.answers import Prediction
 from ..model.heads import Head
@@ -22,32 +23,18 @@ def error_rate(scorer: Scorer) -> dict[str, Any]:
     """What is known of how often innocent texts are accused: a `target` with its rows, or what was found on `dev`."""
     if scorer.config.heads[0].fitted.accuse_below is not None:
         figures = stored(scorer.folder / CALIBRATION_FILE)
+        if precision := scorer.config.target_precision:
+            return {"precision": precision, "rows": figures.get("bound_rows")}
         return {"target": scorer.config.target_fpr or figures.get("target_fpr"), "rows": figures.get("bound_rows")}
     return {"dev": stored(scorer.folder / METRICS_FILE).get("false_positives")} if len(scorer.folders) == 1 else {}
-
-
-def _suspicion(main: Head, answer: dict[str, Any]) -> float | None:
-    """One less the innocent class's score; or with no such class, the highest score."""
-    if not (scores := answer["scores"]):
-        return None
-    return max(scores.values()) if main.negative_label is None else 1 - scores[main.negative_label]
-
-
-def _accuses(main: Head, answer: dict[str, Any]) -> bool:
-    return main.negative_label is not None and answer["label"] not in (
-        None,
-        [],
-        main.negative_label,
-        [main.negative_label],
-    )
 
 
 def _parts(main: Head, text: str, prediction: Prediction) -> Iterator[tuple[str, float | None]]:
     """All of the text, in pieces. The marked ones have a score."""
     marked = [(own, own["score"]) for own in prediction.get("spans", ()) if own["score"] > MARKED_ABOVE]
-    if len(windows := prediction.get("windows", ())) > 1 and _accuses(main, prediction["heads"][main.name]):
+    if len(windows := prediction.get("windows", ())) > 1 and accuses(main, prediction["heads"][main.name]):
         answers = ((own, own["heads"][main.name]) for own in windows if "spans" not in prediction)
-        marked += [(own, _suspicion(main, answer)) for own, answer in answers if _accuses(main, answer)]
+        marked += [(own, suspicion(main, answer)) for own, answer in answers if accuses(main, answer)]
     done = 0
     for span, score in marked:
         yield from ((text[done : span["start"]], None), (text[span["start"] : span["end"]], score))
@@ -70,8 +57,8 @@ def write_printable(
             yield {
                 "id": item.id,
                 "verdict": verdict,
-                "accused": _accuses(main, answer),
-                "score": _suspicion(main, answer),
+                "accused": accuses(main, answer),
+                "score": suspicion(main, answer),
                 "share": prediction.get("machine_share"),
                 "notes": [FLAG_WORDS[flag] for flag in flags if flag != "empty" or "unreadable" not in flags],
                 "parts": _parts(main, item.text, prediction),

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from transformers import PreTrainedModel
 
+from ..data.io.contexts import with_contexts
 from ..data.io.reader import Text, read_as, read_texts
 from ..devices import share_cores
 from ..errors import InputError
@@ -89,7 +90,8 @@ class Run:
         dev = None if settings.dev_file is None else read(settings.dev_file, "dev")
         if settings.test_file is not None:
             self._test_rows = read(settings.test_file, "test")
-            self.task.check_test_file(self._test_rows)
+            earlier = self._start.earlier and self._start.earlier.context_columns
+            self.task.check_test_file(list(with_contexts(self._test_rows, self.args.context_column or earlier)))
         return train, dev
 
     def build_heads(self, train: Rows) -> Plan:

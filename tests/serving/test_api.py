@@ -103,7 +103,27 @@ def test_bad_requests(route, body, status, server):
     for data in (body, iter([body])):  # with a stated length, and in chunks
         response = requests.post(server.url + route, data=data, headers=JSON)
         assert response.status_code == status
-        assert "secret" not in response.text
+        assert "secret" not in response.json()["error"]
+
+
+def test_a_misplaced_key_is_named_and_that_of_hugging_faces_clients_is_not(server):
+    refusal = requests.post(f"{server.url}/detect", json={"inputs": "a", "windows": True}).json()["error"]
+    assert "windows" in refusal and 'inside "parameters"' in refusal
+    assert requests.post(server.url, json={"inputs": "a", "options": {"wait_for_model": True}}).status_code == 200
+
+
+def test_the_texts_of_clients_who_hang_up_are_not_scored(server):
+    before = metric(server, "hf_detect_batch_texts_count")
+    body = json.dumps({"inputs": "apple river " * 20_000, "parameters": {"explain": True}})
+    leaving = [HTTPConnection(server.url.removeprefix("http://")) for _ in range(4)]
+    for connection in leaving:
+        connection.request("POST", "/detect", body, JSON)
+    while metric(server, "hf_detect_queue_length") < 4:
+        time.sleep(0.01)
+    for connection in leaving:
+        connection.close()
+    assert detect(server, "apple").status_code == 200
+    assert metric(server, "hf_detect_batch_texts_count") == before + 1 and not metric(server, "hf_detect_queue_length")
 
 
 VALUES = st.recursive(

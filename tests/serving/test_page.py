@@ -1,19 +1,16 @@
 import csv
+import re
 
 import pytest
+from openpyxl import load_workbook
 from playwright.sync_api import expect
 
 from hf_detect import Detector
-from tests.support.browser import browser_page
+from tests.support.browser import DROP, browser_page
 from tests.support.rows import pan_rows
 from tests.support.server import serving
 
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
-DROP = """([name, content]) => {
-  const dataTransfer = new DataTransfer();
-  dataTransfer.items.add(new File([content], name));
-  document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
-}"""
 
 
 @pytest.fixture
@@ -31,8 +28,10 @@ def check(page, text):
 
 
 def test_a_long_text_gets_bars_and_is_shaded_window_by_window(page, served_model):
-    text = f"😀 {MARKUP} " + "apple river stone " * 30 + "engine green niño " * 120
-    [expected] = Detector.from_pretrained(served_model).predict(text, windows=True)
+    detector = Detector.from_pretrained(served_model)
+    by_label = [" ".join(row["text"] for row in pan_rows(420)[first::7]) for first in range(7)]
+    text = f"😀 {MARKUP} {by_label[0][:300]} {by_label[1]}"
+    [expected] = detector.predict(text, windows=True)
     check(page, text)
     expect(page.get_by_text("evidence, not proof")).to_be_visible()
     expect(page.locator(".head h3")).to_have_text(list(expected["heads"]))
@@ -47,6 +46,13 @@ def test_a_long_text_gets_bars_and_is_shaded_window_by_window(page, served_model
     page.get_by_label("Paste a text").fill("another text")
     expect(page.locator("#result")).to_be_empty()
 
+    # One part of this would be accused, and the whole is not.
+    check(page, text := f"{by_label[0]} {by_label[1][:600]}")
+    [whole] = detector.predict(text, windows=True)
+    labels = [own["heads"]["authorship"]["label"] for own in (whole, *whole["windows"])]
+    assert labels[0] in (innocent := {None, "fully human-written"}) and set(labels) - innocent
+    assert not page.locator(".window").count()
+
 
 def test_flags_are_in_plain_words(page, served_model):
     texts = [row["text"] for row in pan_rows(70, seed=9)]
@@ -54,6 +60,7 @@ def test_flags_are_in_plain_words(page, served_model):
     check(page, next(text for text, row in zip(texts, predictions, strict=True) if "uncertain" in row["flags"]))
     expect(page.locator("#result h2")).to_have_text("Uncertain")
     expect(page.locator("#result")).to_contain_text("too weak to accuse")
+    expect(page.locator("#result")).to_contain_text(re.compile(r"accuses only over [\d.]+%, so that at most 10%"))
     expect(page.locator("#result")).to_contain_text("very short")
     check(page, " ")
     expect(page.locator("#result")).to_contain_text("no text to judge")
@@ -64,26 +71,23 @@ def test_a_file_is_scored_and_its_results_downloaded(page, served_model, tmp_pat
     with (source := tmp_path / "essays.CSV").open("w", encoding="utf-16", newline="") as file:
         csv.writer(file, delimiter=";").writerows([["Essays of May"], ["ID", "Text"], *rows])
     page.locator("#file").set_input_files(source)
-    expect(page.locator("tbody td:first-child")).to_have_text([key for key, _ in rows])
-    page.get_by_role("button", name="onerror").click()
-    expect(page.locator("#result")).to_contain_text("<img src=x")
+    expect(page.locator(".row")).to_have_count(4)
+    assert sorted(page.locator(".row td:first-child").all_inner_texts()) == sorted(key for key, _ in rows)
+    page.get_by_text("onerror").click()
+    expect(page.locator(".details")).to_contain_text("<img src=x")
     assert (page.locator("body img, tbody b").count(), page.title()) == (0, "Check a text")
 
-    with page.expect_download() as download:
-        page.get_by_text("Download the results").click()
-    with download.value.path().open(encoding="utf-8-sig", newline="") as file:
-        saved = list(csv.DictReader(file))
-    assert [row["text"] for row in saved] == ["apple niño apple", MARKUP, "'=1+1", ""]
-    expected = Detector.from_pretrained(served_model).predict([text for _, text in rows])
-    assert [row["authorship.label"] or None for row in saved] == [
-        row["heads"]["authorship"]["label"] for row in expected
-    ]
-
+    check(page, "another text")
     page.evaluate(DROP, ["posts.csv", "body\napple"])
     expect(page.get_by_role("status")).to_contain_text("found 'body'")
-    expect(page.locator("#rows")).to_be_hidden()
-    page.get_by_label("Column of the texts").fill("body")
-    page.evaluate(DROP, ["posts.csv", "body\napple"])
+    with page.expect_download() as download:  # neither has taken the results away
+        page.get_by_text("Download the results").click()
+    download.value.save_as(tmp_path / "saved.xlsx")
+    saved = list(load_workbook(tmp_path / "saved.xlsx", data_only=True).active.values)[2:]
+    assert [[cell or "" for cell in row[:2]] for row in saved] == rows
+    expected = Detector.from_pretrained(served_model).predict([text for _, text in rows[:3]])
+    assert [row[2] for row in saved[:3]] == [row["heads"]["authorship"]["label"] or "uncertain" for row in expected]
+    page.get_by_role("button", name="Use it").click()
     expect(page.locator("#summary")).to_have_text("posts.csv: 1 row")
 
 
@@ -101,4 +105,5 @@ def test_the_key_is_the_pages_password_and_a_multi_label_head_shows(exist_model)
         check(page, text := "apple apple river apple stone")
         heads = Detector.from_pretrained(exist_model).predict(text)[0]["heads"]
         chosen = page.locator(".head").last.locator(".chosen > :first-child").all_inner_texts()
+        expect(page.locator(".head").last).to_contain_text("does not apply")
         assert sorted(chosen) == sorted(heads["task1_3"]["label"])

@@ -52,10 +52,9 @@ def test_the_page_marks_sentences_and_gives_each_document_a_row(span_server, tmp
         page.goto(span_server.url)
         page.locator("#file").set_input_files(sorted(folder.iterdir()))
         names = ["ann.docx", "bo.txt", "cy.pdf", "di.pdf", "late.zip/ed.md", "late.zip/marks.csv"]
-        expect(page.locator("tbody td:first-child")).to_have_text(names)
-        none = "No answer"
-        expect(page.locator("tbody td:nth-child(3)")).to_have_text([ACCUSED, CLEARED, none, none, ACCUSED, none])
-        expect(page.locator("tbody td:nth-child(4)")).to_contain_text(["scanned", "too large", "other kind of file"])
+        expect(page.locator(".row td:first-child")).to_have_text([names[row] for row in (0, 4, 1, 2, 3, 5)])
+        expect(page.locator(".row td:nth-child(3)")).to_contain_text([ACCUSED, ACCUSED, CLEARED, *["No answer"] * 3])
+        expect(page.locator(".row td:nth-child(4)")).to_contain_text(["scanned", "too large", "other kind of file"])
         with page.expect_download() as download:
             page.get_by_text("Download the results").click()
         with download.value.path().open(encoding="utf-8-sig", newline="") as file:
@@ -63,10 +62,10 @@ def test_the_page_marks_sentences_and_gives_each_document_a_row(span_server, tmp
         assert saved == dict(zip(names, ["machine", "human", "", "", "machine", ""], strict=True))
 
         page.locator("#file").set_input_files(folder / "bo.txt")
-        expect(page.get_by_role("status")).to_contain_text("over 4 rows")
-        page.get_by_label("is one document").check()
-        page.locator("#file").set_input_files(folder / "bo.txt")
         expect(page.locator("#summary")).to_have_text("bo.txt: 1 document")
+        page.get_by_label("one text to a line").check()
+        page.locator("#file").set_input_files(folder / "bo.txt")
+        expect(page.get_by_role("status")).to_contain_text("over 4 rows")
 
         page.get_by_label("Paste a text").fill(text := f"😀 {MIXED['text']}")
         page.get_by_role("button", name="Check", exact=True).click()

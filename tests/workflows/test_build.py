@@ -5,7 +5,7 @@ import pytest
 
 import hf_detect
 from hf_detect.workflows import train
-from hf_detect.workflows.build import steps
+from hf_detect.workflows.building import steps
 from tests.support.commands import run
 from tests.support.fake_endpoint import fake_endpoint, human_rows
 from tests.support.rows import read_jsonl, write_jsonl

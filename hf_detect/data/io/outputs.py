@@ -57,9 +57,9 @@ def write_rows(output: Path, batches: Iterable[Rows], column_types: dict[str, ty
             writer.writerows([_csv_cell(row.get(column)) for column in column_types] for row in rows)
 
 
-def write_table(output: Path, rows: Rows) -> None:
+def write_table(output: Path, rows: Rows, first_columns: Sequence[str] = ()) -> None:
     """Rows that are all in memory, with every column that any of them has."""
-    columns = dict.fromkeys(column for row in rows for column in row)
+    columns = dict.fromkeys(column for row in (first_columns, *rows) for column in row)
     write_rows(output, [rows], {column: column_type(row.get(column) for row in rows) for column in columns})
 
 

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
@@ -36,6 +36,12 @@ def is_blank(value: Any) -> bool:
     return value is None or value != value or (isinstance(value, str) and not value.strip())
 
 
+class MissingColumnError(InputError):
+    def __init__(self, message: str, found: Iterable[Any] = ()) -> None:
+        super().__init__(message)
+        self.found = list(map(str, found))
+
+
 class Votes(list):
     """A cell that is known to hold one entry for each annotator."""
 
@@ -55,11 +61,11 @@ class Warner:
     """Says each thing once, though a file may be read several times."""
 
     def __init__(self) -> None:
-        self._said: set[str] = set()
+        self.said: dict[str, None] = {}
 
     def __call__(self, message: str) -> None:
-        if message not in self._said:
-            self._said.add(message)
+        if message not in self.said:
+            self.said[message] = None
             logger.warning("%s", message)
 
 
@@ -72,6 +78,8 @@ class Row:
         questions: The columns that this layout shows to hold labels.
         voters: How many annotators' answers the row stands for. None do where it was skipped.
         fault: Why a document could not be read, as the flag of its prediction.
+        titles, gap: The lines above its table's header, and the number of empty rows just above itself.
+        every_cell: Its values along with those of columns that have no name, if there are any.
     """
 
     source: str
@@ -82,6 +90,9 @@ class Row:
     questions: tuple[str, ...] = ()
     voters: int = 1
     fault: str | None = None
+    titles: Sequence[Sequence[Any]] = ()
+    gap: int = 0
+    every_cell: dict[str, Any] | None = None
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.source}, {self.place}: {problem}")
@@ -134,7 +145,8 @@ class Row:
     def require(self, *names: str, fix: str) -> Any:
         if (column := self.column(*names)) is None:
             nested = (f"{key}.{inner}" for key, cell in self.values.items() if isinstance(cell, dict) for inner in cell)
-            raise self.error(missing_column(names, chain(self.values, nested), fix))
+            found = list(chain(self.values, nested))
+            raise MissingColumnError(str(self.error(missing_column(names, found, fix))), found)
         return self._cell(column)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from ...errors import InputError, listed
 from .exports import header_names
-from .rows import Row, Warner, fold, fold_column, is_blank, missing_column
+from .rows import MissingColumnError, Row, Warner, fold, fold_column, is_blank, missing_column
 from .text_files import MAX_LINE_LENGTH, TextFile
 
 HEADER_WITHIN = 50
@@ -60,7 +60,7 @@ def no_header(source: str, columns: Sequence[str], top: Sequence[Cells], fix: st
     widest = max(([cell for cell in cells if not is_blank(cell)] for cells in top), key=len, default=[])
     if any(holds_column(cells, columns) for cells in top):
         fix += " A later line has that name, but stands below rows. If those are titles, delete them."
-    return InputError(f"{source}: {missing_column(columns, widest, fix)}")
+    return MissingColumnError(f"{source}: {missing_column(columns, widest, fix)}", widest)
 
 
 def _repeats(header: list[str], cells: Cells) -> bool:
@@ -80,35 +80,40 @@ def _look_like_rows(lines: Sequence[Cells], width: int, endings: set[str]) -> bo
 
 def named_rows(source: str, records: Iterator[Record], columns: Sequence[str], warn: Warner) -> Iterator[Row]:
     """Find the header by the wanted column, and name the cells of the rows below it."""
-    header: list[str] = []
+    header, titles = list[str](), list[Cells]()
     for place, cells, _ in records:
         if holds_column(cells, columns):
             header = ["" if is_blank(cell) else str(cell).strip() for cell in cells]
             break
+        titles.append(cells)
         if _filled(cells):
             warn(f"{source}, {place} is above the header, and is read as a title.")
     if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
         raise InputError(f"{source}: the header has {listed(repeated)} more than once. Rename the others.")
 
     last_named, swallowing = max(_filled(header), default=0), []
-    endings: set[str] = set()
+    endings, gap = set[str](), 0
+    every_name = [name or f"(column {number})" for number, name in enumerate(header[: last_named + 1], 1)]
     for place, cells, lines in records:
         # A lone quoted empty cell is how a table of one column writes an empty text.
         if all(map(is_blank, cells)) and not (len(header) == 1 and list(cells) == [""]):
+            gap += 1
             continue
         # A workbook has no empty string, and a row may stop at its last filled cell.
-        row = Row(
-            source, place, {name: "" if cell is None else cell for name, cell in zip_longest(header, cells) if name}
-        )
+        values = {name: "" if cell is None else cell for name, cell in zip_longest(header, cells) if name}
+        every_cell = dict(zip_longest(every_name, cells[: last_named + 1])) if len(values) < len(every_name) else None
+        row = Row(source, place, values, titles=titles, gap=gap, every_cell=every_cell)
         if not all(map(is_blank, cells[last_named + 1 :])):
             raise row.error("more cells than the header has names. Put quotes around a text that holds the separator.")
         if _repeats(header, cells) and holds_column(cells, columns):
             warn(f"{source}, {place} repeats the header, and is not read as a row.")
+            gap += 1
             continue
         if lines and _look_like_rows(lines, len(header), endings):
             swallowing.append(place)
         if len(endings) < MAX_ENDINGS and cells and isinstance(cells[-1], str) and len(cells[-1]) < 50:
             endings.add(cells[-1])
+        gap = 0
         yield row
     if swallowing:
         warn(

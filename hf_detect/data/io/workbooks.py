@@ -1,5 +1,6 @@
 """Rows of an Excel workbook."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from itertools import islice
@@ -13,6 +14,12 @@ from .rows import Row, Warner, fold
 from .tables import HEADER_WITHIN, below_data, holds_column, named_rows, no_header
 
 MAX_WORKBOOK_BYTES = 4 << 30
+# How a workbook writes a character that XML cannot hold. openpyxl leaves it so.
+ESCAPED = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_")
+
+
+def _unescaped(cell: Any) -> Any:
+    return ESCAPED.sub(lambda found: chr(int(found[1], 16)), cell) if isinstance(cell, str) else cell
 
 
 def _has_header(top: Sequence[Sequence[Any]], columns: Sequence[str]) -> bool:
@@ -49,7 +56,7 @@ def read_workbook(
                 raise no_header(source, columns, [cells for top in tops.values() for cells in top], fix)
             if len(titles) > 1:
                 raise InputError(f"{source}: the sheets {listed(titles)} all hold rows. Name one with --sheet.")
-            records = enumerate(workbook[titles[0]].values, 1)
+            records = enumerate((list(map(_unescaped, cells)) for cells in workbook[titles[0]].values), 1)
             yield from named_rows(source, ((f"row {number}", cells, ()) for number, cells in records), columns, warn)
     except (BadZipFile, KeyError, SyntaxError) as error:
         raise InputError(f"{source} is not a readable .xlsx workbook ({first_line(error)}). Save it again.") from error

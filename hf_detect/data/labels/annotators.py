@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...errors import listed
+from ...model.context import context_of
 from ..io.exports import LABEL_STUDIO, LABEL_STUDIO_OWN, PRODIGY
 from ..io.reader import Text
 from ..io.rows import Row, Votes, fold_column, is_blank
@@ -77,9 +78,8 @@ def gather_votes(texts: Sequence[Text], columns: Sequence[str], tell: bool = Tru
     by_item = defaultdict(list)
     for number, item in enumerate(texts):
         is_alone = _is_task(first) or (annotator is None and first.export != PRODIGY)
-        by_item[
-            number if is_alone else (" ".join(item.text.split()), str(item.id if ids_repeat else item.row.get(*ITEMS)))
-        ].append(item)
+        name = str(item.id if ids_repeat else item.row.get(*ITEMS))
+        by_item[number if is_alone else (" ".join(item.text.split()), context_of(item.text), name)].append(item)
     if tell and len(by_item) < len(texts):
         message = "%s: its %d rows are annotators' answers%s, and are read as votes on %d texts."
         logger.warning(message, first.source, len(texts), f" (see {annotator!r})" * bool(annotator), len(by_item))

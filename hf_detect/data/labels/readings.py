@@ -17,7 +17,7 @@ from ..io.rows import Row, Votes, fold, is_blank
 from .agreement import fleiss_kappa
 from .shares import ROUNDING, is_numeric, number_in, rounded_from, stated_shares
 from .specs import HeadSpec
-from .votes import LabelColumn
+from .votes import NOT_REVIEWED, LabelColumn
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ def setting(spec: HeadSpec, *keys: str) -> str:
 
 def read_column(spec: HeadSpec, rows: Sequence[Row], known: Sequence[str] = ()) -> tuple[LabelColumn, bool]:
     """The column's reading, and whether its classes are tags. `known` are the classes that a model has already."""
-    ignored = set(map(fold, spec.ignore))
+    ignored = {NOT_REVIEWED, *map(fold, spec.ignore)}
     cells = [
         cell for row in rows if not is_blank(cell := unpack(row.get(spec.column))) and fold(str(cell)) not in ignored
     ]

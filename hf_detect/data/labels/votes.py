@@ -18,6 +18,8 @@ Vote = tuple[str, ...] | None
 RowVotes = list[tuple[str, ...]] | dict[str, float]
 
 DOES_NOT_APPLY = "-"
+# In a sheet from `predict`, where an empty cell would say that the text has no tag.
+NOT_REVIEWED = "(not reviewed)"
 
 
 def class_name(value: Any) -> str:
@@ -100,7 +102,7 @@ class LabelColumn:
                 f"Name a field inside it, as in --label_columns {self.name}.FIELD."
             )
         names = [class_name(value) for value in values if not is_blank(value)]
-        ignored = set(map(fold, self.ignore))
+        ignored = {NOT_REVIEWED, *map(fold, self.ignore)}
         kept = tuple(name for name in names if fold(name) not in ignored)
         return None if not kept and (names or None in values or self.empty_is_unlabelled) else kept
 

@@ -56,8 +56,9 @@ class Custom(Task):
         return gold_from_votes(heads, texts, votes)
 
     def answer_test_file(self, scorer: "Scorer", texts: list[Text], folder: Path) -> None:
-        from ...inference.predict_file import predict_file
+        from ...inference.answer_files import Wanted
+        from ...inference.predict_file import Job
         from ...inference.processes import Processes
 
         source, output = MemorySource(texts, texts[0].row.source), folder / "predictions.jsonl"
-        predict_file(scorer, source, output, None, None, False, Processes(alone=True))
+        Job(scorer, source, Wanted(), Processes(alone=True)).write(output)

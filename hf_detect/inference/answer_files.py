@@ -1,0 +1,54 @@
+"""What `predict` writes: the formats of its output, each from the same stream of rows and their predictions."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..data.io.outputs import flat_prediction, write_rows
+from ..model.heads import Head
+from ..model.texts import buffers
+from .kept_columns import free_name
+from .urgency import Answered
+
+# Streams each text with its prediction, as often as it is called.
+Stream = Callable[[], Iterator[Answered]]
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What is asked for beyond each row's answer. `keep_columns` without names is all of them."""
+
+    windows: bool = False
+    spans: bool = False
+    explain: bool = False
+    keep_columns: Sequence[str] | None = None
+    sort: bool = False
+
+    @property
+    def extras(self) -> dict[str, bool]:
+        """Those that the model works out, as `Scorer.predict` takes them."""
+        return {"windows": self.windows} | {name: True for name in ("spans", "explain") if getattr(self, name)}
+
+
+def flat_columns(heads: Sequence[Head], id_type: type, wanted: Wanted) -> dict[str, type]:
+    columns = {"id": id_type}
+    for head in heads:
+        columns[f"{head.name}.label"] = head.answer_type
+        columns |= {f"{head.name}.scores.{label}": float for label in head.labels}
+    columns |= {"flags": list} | ({"windows": str} if wanted.windows else {})
+    columns |= {"machine_share": float, "spans": str} if wanted.spans else {}
+    return columns | ({"explanation": str} if wanted.explain else {})
+
+
+def write_answers(output: Path, answered: Iterator[Answered], ours: dict[str, type], kept: dict[str, type]) -> None:
+    """In a table, a column of the user's whose name is one of ours gets a number after it."""
+    names = {name: free_name(name, [*ours, *kept]) if name in ours else name for name in kept}
+
+    def flat(prediction: dict[str, Any]) -> dict[str, Any]:
+        cells = prediction.get("columns", {})
+        return flat_prediction(prediction) | {names[name]: cells.get(name) for name in names}
+
+    convert = dict if output.suffix.lower() == ".jsonl" else flat
+    batches = ([convert(own) for _, own in buffer] for buffer in buffers(answered, lambda pair: pair[0].text))
+    write_rows(output, batches, {"id": ours["id"]} | {names[name]: kept[name] for name in names} | ours)

@@ -1,0 +1,1 @@
+"""From human texts alone to a calibrated detector."""

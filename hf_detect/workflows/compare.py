@@ -1,0 +1,172 @@
+"""`compare`: two models on the same labelled rows."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..claims import output_file
+from ..data.io.outputs import check_format, write_table
+from ..data.io.reader import Data, Text, read_as, read_texts
+from ..data.io.rows import fold
+from ..data.labels.gold import Labelled
+from ..data.splits import group_column_of, related_rows
+from ..errors import InputError, listed
+from ..evaluation.metrics import Outcome
+from ..evaluation.paired import paired_differences
+from ..inference.scorer import Scorer
+from ..inference.seen import was_seen
+from ..model.decisions import decide
+from ..process_state import leaving_no_trace
+from .evaluate import Model, labelled_for, scorer_to_judge
+
+logger = logging.getLogger(__name__)
+
+# With fewer, a bootstrap's interval is too narrow.
+MIN_GROUPS = 30
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`parted` are the rows on which the two answer differently."""
+
+    metrics: dict[str, dict[str, Any]]
+    verdict: str
+    parted: list[dict[str, Any]]
+    rows: int
+
+
+def _judged(name: str, scorer: Scorer, rows: Labelled, classes: Sequence[str]) -> Outcome:
+    """With the main head's classes in this order."""
+    main, texts = scorer.config.heads[0], [item.text for item in rows.texts]
+    if (seen := was_seen(scorer.folders, rows.texts)) is not None and seen.any():
+        message = "Model %s has seen rows in training or checkpoint selection, which flatters it: %s."
+        logger.warning(message, name, rows.describe(seen))
+    elif seen is None or scorer.config.has_unrecorded_rows:
+        logger.warning("Model %s has no full record of its training rows. Make sure that it never saw these.", name)
+    found = Outcome.of(
+        main, rows.gold[main.name], decide(scorer.config.heads, scorer.logits(texts).values, texts)[main.name]
+    )
+    order = [list(map(fold, main.classes)).index(fold(own)) for own in classes]
+    return replace(found, gold=found.gold[:, order], chosen=found.chosen[:, order], scores=found.scores[:, order])
+
+
+def _places(rows: Labelled, outcome: Outcome) -> list[str]:
+    return [rows.texts[row].row.place for row in outcome.rows]
+
+
+def _verdict(metrics: dict[str, dict[str, Any]], parted: int, groups: int, has_one_class: bool) -> str:
+    name = "accuracy" if has_one_class else "macro_f1"
+    found, words = metrics[name], name.replace("macro_f1", "macro F1")
+    low, high = found["interval"]
+    figures = f"its {words} differs from A's by {found['difference']:+.3f} (95% interval: {low:+.3f} to {high:+.3f})"
+    if not parted:
+        return "A and B give the same answer on every row."
+    if groups < MIN_GROUPS:
+        return f"{groups} unrelated rows are too few to tell which model is better."
+    verdict = (
+        "B is better" if low > 0 else "B is worse" if high < 0 else "These rows do not show B to be better or worse"
+    )
+    low, high = metrics.get("false_positive_rate", {}).get("interval", (0, 0))
+    accusing = (
+        ", and it accuses more innocent texts" if low > 0 else ", and it accuses fewer innocent texts" * (high < 0)
+    )
+    return f"{verdict}: {figures}{accusing}."
+
+
+def _parted(texts: Sequence[Text], classes: Sequence[str], a: Outcome, b: Outcome) -> list[dict[str, Any]]:
+    """The widest disagreement first."""
+
+    def named(marks: np.ndarray) -> str:
+        return "|".join(compress(classes, marks))
+
+    differs = (a.uncertain != b.uncertain) | (a.chosen != b.chosen).any(-1)
+    rows = sorted(np.flatnonzero(differs).tolist(), key=lambda row: -abs(a.scores[row] - b.scores[row]).max())
+    return [
+        {"id": texts[row].id, "label": named(a.gold[row])}
+        | {key: "uncertain" if own.uncertain[row] else named(own.chosen[row]) for key, own in (("a", a), ("b", b))}
+        | {"text": str(texts[row].text)}
+        for row in rows
+    ]
+
+
+def _compare(
+    models: Sequence[Model],
+    file: Data,
+    text_column: str | None,
+    negative_label: Any,
+    group_column: str | None,
+    dtype: str,
+) -> Comparison:
+    scorers = [scorer_to_judge(model, negative_label, dtype) for model in models]
+    first, second = (scorer.config.heads[0] for scorer in scorers)
+    if set(map(fold, first.classes)) != set(map(fold, second.classes)) or first.takes(0) != second.takes(0):
+        raise InputError(
+            f"A answers with {listed(first.classes)} and B with {listed(second.classes)}. They must match."
+        )
+    innocent = {fold(head.negative_label) for head in (first, second) if head.negative_label is not None}
+    if len(innocent) > 1:
+        raise InputError(f"A and B take different classes for the innocent one: {listed(sorted(innocent))}.")
+    columns = [text_column] if text_column else [name for scorer in scorers for name in scorer.text_columns]
+    texts = read_texts(file, columns)
+    rows = [labelled_for(scorer, texts, text_column) for scorer in scorers]
+    a, b = (_judged(name, *own, first.classes) for name, own in zip("AB", zip(scorers, rows, strict=True), strict=True))
+
+    # Their cleaning may leave different texts empty.
+    _, in_a, in_b = np.intersect1d(_places(rows[0], a), _places(rows[1], b), return_indices=True)
+    a, b = a.where(in_a[order := in_a.argsort()]), b.where(in_b[order])
+    if not len(a.rows) or (a.gold != b.gold).any():
+        raise InputError("A and B read other labels from these rows. Compare models that share a label column.")
+    shared = rows[0].take(a.rows)
+    groups = related_rows(shared.texts, group_column_of(shared, group_column))
+    index = list(map(fold, first.classes)).index(innocent.pop()) if innocent else None
+    metrics, parted = paired_differences(a, b, index, groups), _parted(shared.texts, first.classes, a, b)
+    verdict = _verdict(metrics, len(parted), len(set(groups)), has_one_class=a.gold.any(0).sum() < 2)
+    return Comparison(metrics, verdict, parted, len(shared))
+
+
+def comparison(
+    models: Sequence[Model],
+    file: Data,
+    output: str | Path | None,
+    text_column: str | None,
+    negative_label: str | None,
+    group_column: str | None,
+    dtype: str,
+) -> Comparison:
+    if path := output and Path(output).expanduser():
+        check_format(path)
+    with output_file(path, [file]) if path else nullcontext():
+        found = _compare(models, file, text_column, negative_label, group_column, dtype)
+        if path:
+            write_table(path, found.parted, ("id", "label", "a", "b", "text"))
+    return found
+
+
+@leaving_no_trace()
+def compare(
+    model_a: Model,
+    model_b: Model,
+    file: Data,
+    *,
+    output: str | Path | None = None,
+    text_column: str | None = None,
+    negative_label: str | None = None,
+    group_column: str | None = None,
+    dtype: str = "auto",
+    encoding: str | None = None,
+    sheet: str | None = None,
+) -> dict[str, dict[str, Any]]:
+    """`hf-detect compare`. For each metric of the main head: `a`, `b`, their `difference`, and its 95% `interval`.
+
+    Args:
+        file: Labelled rows that neither model has seen: a file, a DataFrame, a Dataset or a list of dicts.
+        output: A file for the rows on which the two part.
+    """
+    file = read_as(file, encoding, sheet)
+    return comparison([model_a, model_b], file, output, text_column, negative_label, group_column, dtype).metrics

@@ -1,0 +1,42 @@
+import math
+
+import pytest
+
+from hf_detect import Detector
+from hf_detect.inference.scorer import Scorer
+
+
+def log_odds(prediction, label):
+    score = prediction["heads"]["label"]["scores"][label]
+    return math.log(score / (1 - score))
+
+
+def test_a_weight_is_what_the_answer_loses_without_the_word(topic_model):
+    detector, text = Detector.from_pretrained(topic_model), " 😀 river\tbridge  stone bridge bridge green"
+    whole, empty = detector.predict([text, ""], explain=True)
+    assert [text[own["start"] : own["end"]] for own in whole["explanation"]] == text.split() and not empty[
+        "explanation"
+    ]
+    label = max(scores := whole["heads"]["label"]["scores"], key=scores.get)
+    for word in whole["explanation"]:
+        [without] = detector.predict(text[: word["start"]] + text[word["end"] :])
+        assert word["weight"] == pytest.approx(log_odds(whole, label) - log_odds(without, label), abs=1e-4)
+
+
+@pytest.mark.parametrize("words", [24, 25, 40, 300])
+def test_the_cost_is_bounded_and_the_deciding_word_is_found(words, topic_model, monkeypatch):
+    scored, score = [], Scorer.score
+
+    def by_one_word(scorer, texts):
+        scored.extend(texts)
+        found = score(scorer, ["river"] * len(texts))
+        for item, text in zip(found, texts, strict=True):
+            item.logits = item.logits.new_tensor([0, 9 * ("bridge" in text), 0])
+        return found
+
+    monkeypatch.setattr(Scorer, "score", by_one_word)
+    text = " ".join("bridge" if place == 17 else "stone" for place in range(words))
+    [prediction] = Detector.from_pretrained(topic_model).predict(text, explain=True)
+    marked = [place for place, word in enumerate(prediction["explanation"]) if word["weight"] > 1e-6]
+    assert len(scored) <= 25 and len(prediction["explanation"]) == words
+    assert 17 in marked and len(marked) <= (1 if words < 70 else 5)

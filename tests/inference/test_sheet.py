@@ -1,0 +1,123 @@
+import csv
+import json
+from datetime import datetime
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from openpyxl import Workbook, load_workbook
+from pyarrow import parquet
+
+import hf_detect
+from hf_detect import Detector
+from hf_detect.data.io.reader import read_texts
+from hf_detect.data.io.workbook_writing import Column, write_workbook
+from tests.support.commands import refused, run
+from tests.support.rows import read_jsonl, topic_rows, write_csv, write_jsonl
+
+ROWS = [
+    {"id": f"{n:03}", "text": row["text"], "flags": f"=A{n}", "likes": n}
+    for n, row in enumerate(topic_rows(30, seed=5))
+]
+
+
+def table_of(path):
+    header, *rows = load_workbook(path).active.values
+    return [dict(zip(header, row, strict=True)) for row in rows]
+
+
+def test_the_queue_has_the_users_rows_most_suspect_first_and_is_a_training_file(topic_model, tmp_path):
+    rows = [*ROWS, {"id": "empty", "text": "", "flags": "#N/A", "likes": 10**17}]
+    source, output = write_jsonl(tmp_path / "new.jsonl", rows), tmp_path / "queue.xlsx"
+    run("predict", topic_model, source, "--keep_columns", "--sort", "--explain", output=output)
+    answers = {own["id"]: own["heads"]["label"] for own in Detector.from_pretrained(topic_model).predict(rows)}
+    queue = table_of(output)
+    assert list(queue[0]) == [*rows[0], "label (model)", "label (score)", "why (model)", "notes (model)", "label"]
+    assert [row["id"] for row in queue] == sorted(answers, key=lambda key: answers[key]["scores"].get("fruit", 2))
+    for row in queue[:-1]:
+        assert {name: row[name] for name in ROWS[0]} == ROWS[int(row["id"])] and row["label"] is None
+        assert row["label (model)"] == (answers[row["id"]]["label"] or "uncertain")
+        assert row["label (score)"] == round(1 - answers[row["id"]]["scores"]["fruit"], 3)
+    assert (queue[-1]["likes"], queue[-1]["label (model)"]) == (str(10**17), "not judged")
+
+    sheet = (workbook := load_workbook(output)).active
+    assert sheet.freeze_panes == "A2" and {cell.data_type for cell in sheet["C"]} == {"s"}
+    for place in range(2, 22):
+        sheet.cell(place, 9, ("Road", "fruit ")[place % 2])
+    workbook.save(output)
+    done = run(
+        "train", "custom", model_name_or_path=topic_model, train_file=output, output_dir=tmp_path / "m", max_steps=1
+    )
+    assert "20 labelled texts" in done.err and "10  road" in done.err and "no label: 10 of 30" in done.err
+
+
+def test_a_row_that_nobody_reviewed_teaches_a_model_of_tags_nothing(backbone, tmp_path):
+    rows = [{"text": row["text"], "tags": ("a", "a|b", "b", "")[n % 4]} for n, row in enumerate(ROWS)]
+    options = {"model_name_or_path": backbone("roberta"), "linear_probe": True, "label_columns": ["tags"]}
+    hf_detect.train("custom", train_file=rows, output_dir=tmp_path / "m", **options)
+    run("predict", tmp_path / "m", write_csv(tmp_path / "new.csv", ROWS), output=(output := tmp_path / "queue.xlsx"))
+    sheet = (workbook := load_workbook(output)).active
+    for place, decision in enumerate(["a|b", None, '["b"]'], 2):
+        sheet.cell(place, sheet.max_column).value = decision
+    workbook.save(output)
+    found = hf_detect.evaluate(tmp_path / "m", output)
+    assert (found["rows"], [own["support"] for own in found["heads"]["tags"]["classes"]]) == (3, [1, 2])
+
+
+def test_an_unsorted_sheet_keeps_every_cell_in_its_place(topic_model, tmp_path):
+    cells = [["May"], [None, "Text", "when", "Label"], [1, "apple", datetime(2026, 5, 1, 8), "road"], [], [2, "candle"]]
+    sheet = (workbook := Workbook()).active
+    for row in cells:
+        sheet.append(row)
+    workbook.save(tmp_path / "own.xlsx")
+    run("predict", topic_model, tmp_path / "own.xlsx", "--keep_columns", output=tmp_path / "out.xlsx")
+    written = load_workbook(tmp_path / "out.xlsx").active
+    cells[1][0] = "(column 1)"
+    assert [list(row[:4]) for row in written.values] == [row + [None] * (4 - len(row)) for row in cells]
+    assert (written.freeze_panes, written.max_column) == ("A3", sheet.max_column + 3)
+
+
+def test_every_other_output_keeps_columns_and_sorts(topic_model, tmp_path):
+    source, flags = write_jsonl(tmp_path / "new.jsonl", ROWS), ["--sort", "--keep_columns", "id", "Likes", "flags"]
+    for suffix in ("jsonl", "csv", "parquet"):
+        run("predict", topic_model, source, *flags, output=tmp_path / f"out.{suffix}")
+    lines = read_jsonl(tmp_path / "out.jsonl")
+    assert lines == list(map(json.loads, run("predict", topic_model, source, *flags).out.splitlines()))
+    assert (scores := [row["heads"]["label"]["scores"]["fruit"] for row in lines]) == sorted(scores)
+    assert all(
+        row["columns"] == {"id": row["id"], "Likes": int(row["id"]), "flags": f"=A{int(row['id'])}"} for row in lines
+    )
+    table = parquet.read_table(tmp_path / "out.parquet").to_pydict()
+    assert list(table)[:3] == ["id", "Likes", "flags 2"] and table["Likes"] == [int(row["id"]) for row in lines]
+    with (tmp_path / "out.csv").open(newline="") as file:
+        assert [row["flags 2"] for row in csv.DictReader(file)] == ["'" + own for own in table["flags 2"]]
+    [first] = Detector.from_pretrained(topic_model).predict(ROWS[:1], keep_columns=[])
+    assert first["columns"] == ROWS[0]
+
+
+def test_what_a_sheet_cannot_hold_is_refused_before_scoring(topic_model, tmp_path, monkeypatch):
+    output = tmp_path / "queue.xlsx"
+    long = write_jsonl(tmp_path / "long.jsonl", [{"text": "a"}, {"text": "😀" * 17_000}])
+    assert "line 2: 'text' is over Excel's 32,767" in refused("predict", topic_model, long, output=output)
+    assert "Mend --keep_columns" in refused("predict", topic_model, long, keep_columns="nowhere")
+    monkeypatch.setattr("hf_detect.inference.sheet.MAX_ROWS", 30)
+    assert "Excel holds 30 rows" in refused("predict", topic_model, write_csv(tmp_path / "a.csv", ROWS), output=output)
+    assert not list(tmp_path.glob("*queue*"))
+
+
+@settings(max_examples=15)
+@given(
+    st.lists(
+        st.text(st.characters(exclude_categories=["Cs"])) | st.sampled_from(["=1+1", "_x000A_", "a\r\nb"]), min_size=1
+    )
+)
+def test_any_text_comes_back_from_a_workbook_as_it_was(tmp_path_factory, texts):
+    write_workbook(path := tmp_path_factory.mktemp("book") / "a.xlsx", [Column("n"), Column("text")], enumerate(texts))
+    assert [item.text for item in read_texts(path, ["text"])] == texts
+
+
+def test_short_comes_from_the_lengths_in_training(backbone, tmp_path):
+    rows = [row | {"text": " ".join(row["text"].split()[: 3 + n % 9])} for n, row in enumerate(topic_rows(30))]
+    detector = hf_detect.train(
+        "custom", train_file=rows, model_name_or_path=backbone("roberta"), linear_probe=True, output_dir=tmp_path
+    )
+    assert [own["flags"] for own in detector.predict(["apple " * 2, "apple " * 3])] == [["short"], []]

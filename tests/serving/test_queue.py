@@ -1,0 +1,90 @@
+import csv
+import shutil
+import subprocess
+
+import pytest
+from openpyxl import load_workbook
+from playwright.sync_api import expect
+
+from hf_detect import Detector
+from tests.support.browser import DROP, browser_page
+from tests.support.rows import topic_rows
+from tests.support.server import serving
+
+TEXTS = [row["text"] for row in topic_rows(6, seed=4)]
+TABLE = [["ref", "Comment", "note"], *([f"0{n}", text, "=1+1"] for n, text in enumerate(TEXTS))]
+TABLE.insert(3, [])
+CONTENT = "Comments of May\n" + "".join(";".join(row) + "\n" for row in TABLE)
+CONTRAST = """() => {
+  const light = (colour) => colour.match(/\\d+/g).slice(0, 3).reduce((sum, own) => sum + +own, 0) / 765;
+  const { color, backgroundColor } = getComputedStyle(document.body);
+  return light(color) - light(backgroundColor);
+}"""
+
+
+@pytest.fixture(scope="module")
+def guarded(topic_model):
+    with serving(topic_model, api_key="sesame") as started:
+        yield started
+
+
+def read_back(path):
+    """By Gnumeric where it is installed."""
+    if not shutil.which("ssconvert"):
+        return [[cell or "" for cell in row] for row in load_workbook(path).active.values]
+    subprocess.run(["ssconvert", path, path.with_suffix(".csv")], check=True, capture_output=True)
+    with path.with_suffix(".csv").open(newline="", encoding="utf-8") as file:
+        return list(csv.reader(file))
+
+
+@pytest.mark.parametrize(("width", "scheme"), [(390, "light"), (390, "dark"), (1280, "dark"), (1280, "light")])
+def test_a_dropped_sheet_is_reviewed_by_keyboard_alone(width, scheme, guarded, topic_model, tmp_path):
+    expected = Detector.from_pretrained(topic_model).predict(TEXTS, explain=True)
+    order = sorted(range(6), key=lambda row: expected[row]["heads"]["label"]["scores"]["fruit"])
+    options = {"viewport": {"width": width, "height": 800}, "color_scheme": scheme}
+    with browser_page(http_credentials={"username": "", "password": "sesame"}, **options) as (page, _):
+        page.goto(guarded.url)
+        page.evaluate(DROP, ["may.csv", CONTENT])
+        expect(page.get_by_label("Column of the texts")).to_be_focused()
+        for key in ("ArrowDown", "Tab", "Enter"):
+            page.keyboard.press(key)
+        expect(page.locator(".row td:nth-child(2)")).to_have_text([TEXTS[row] for row in order])
+        expect(page.locator("#warnings")).to_contain_text("read as a title")
+        top = expected[order[0]]
+        expect(page.locator(".row td:nth-child(3)").first).to_contain_text(f"label: {top['heads']['label']['label']}")
+        word = max(top["explanation"], key=lambda own: own["weight"])
+        expect(page.locator(".row").first.locator("mark")).to_contain_text(
+            [TEXTS[order[0]][word["start"] : word["end"]]]
+        )
+
+        for key in ("a", "1", "3", "ArrowUp", "0", "j", "2", "Enter"):
+            page.keyboard.press(key)
+        expect(page.locator(".details .bar")).to_have_count(3)
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.evaluate(CONTRAST) * (1 if scheme == "dark" else -1) > 0.7
+        page.get_by_label("Paste a text").press("x")
+        page.locator(".row[tabindex='0']").focus()
+        page.keyboard.press("Shift+Tab")
+        with page.expect_download() as download:
+            page.keyboard.press("Enter")
+        download.value.save_as(path := tmp_path / download.value.suggested_filename)
+
+    title, *rows = read_back(path)
+    assert title[0] == "Comments of May" and [row[:3] for row in rows] == [row or [""] * 3 for row in TABLE]
+    decided = {row[0]: row[-1] for row in rows[1:] if row[-1]}
+    assert decided == {f"0{order[0]}": top["heads"]["label"]["label"], f"0{order[1]}": "fruit", f"0{order[3]}": "light"}
+
+
+def test_a_wrong_key_gets_a_sentence(guarded):
+    with browser_page(http_credentials={"username": "", "password": "wrong"}) as (page, _):
+        page.goto(guarded.url)
+        assert page.inner_text("body").startswith("This page needs its API key.")
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_the_report_fits_a_phone(scheme, pan_model):
+    with browser_page(viewport={"width": 390, "height": 800}, color_scheme=scheme) as (page, _):
+        page.goto((pan_model / "results/report.html").as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        assert page.locator(".scroll").evaluate_all("all => all.every(own => own.scrollWidth <= own.clientWidth)")
+        assert page.evaluate(CONTRAST) * (1 if scheme == "dark" else -1) > 0.7

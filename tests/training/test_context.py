@@ -1,0 +1,90 @@
+import json
+from random import Random
+
+import pytest
+import requests
+import torch
+from transformers import AutoModel, AutoTokenizer, pipeline
+
+import hf_detect
+from hf_detect import Detector
+from tests.support.commands import main_scores, refused, run
+from tests.support.rows import cued_text, topic_rows, write_csv
+from tests.support.server import serving
+
+
+def replies(count, seed=0):
+    """Only the parent says what the label is."""
+    random = Random(seed)
+    return [
+        {"text": cued_text(random), "parent": row["text"], "title": "paper" * (n % 3 == 0), "label": row["label"]}
+        for n, row in enumerate(topic_rows(count, seed, ("no", "yes")))
+    ]
+
+
+@pytest.fixture(scope="module")
+def model(backbone, tmp_path_factory):
+    options = {"learning_rate": 5e-3, "num_train_epochs": 6, "mean_pooling": True, "max_length": 64}
+    folder = tmp_path_factory.mktemp("context") / "model"
+    flags = {"context_column": ["parent", "title"], "model_name_or_path": backbone("roberta"), "output_dir": folder}
+    hf_detect.train("custom", train_file=replies(160), **flags, **options)
+    return folder
+
+
+def test_it_learns_from_the_context_and_every_route_agrees(model, tmp_path, trainer_for):
+    rows = replies(120, seed=1)
+    assert hf_detect.evaluate(model, rows, attacks="whitespace")["attacks"]["whitespace"]["macro_f1"] > 0.95
+    calibrated = hf_detect.calibrate(model, rows, output=tmp_path / "bound", target_precision=0.8)
+    assert hf_detect.evaluate(calibrated, replies(40, seed=2))["precision"] > 0.95
+
+    rows = [*rows[:8], rows[8] | {"parent": "bridge " * 200}, rows[9] | {"parent": "", "title": ""}]
+    expected = main_scores(Detector.from_pretrained(model).predict(rows))
+    pairs = [{"text": row["text"], "text_pair": f"{row['parent']} {row['title']}".strip()} for row in rows]
+    run("export", model, output=tmp_path / "onnx")
+    printed = run("predict", model, file := write_csv(tmp_path / "rows.csv", rows)).out
+    with serving(model) as server:
+        served = requests.post(f"{server.url}/detect", json={"inputs": pairs}).json()
+        by_column = [{name: row[name] for name in ("text", "title", "parent")} for row in rows]
+        named = requests.post(f"{server.url}/detect", json={"inputs": by_column}).json()
+        dropped = requests.post(f"{server.url}/file?suffix=.csv", data=file.read_bytes()).json()["predictions"]
+        assert "no_context" in requests.post(f"{server.url}/detect", json={"inputs": "apple"}).json()[0]["flags"]
+    stock = pipeline("text-classification", model=str(model), trust_remote_code=True)(pairs, top_k=None)
+    plain, tokenizer = AutoModel.from_pretrained(model, trust_remote_code=True), AutoTokenizer.from_pretrained(model)
+    encoded = (tokenizer(*pair.values(), truncation="only_second", return_tensors="pt") for pair in pairs)
+    trainer = trainer_for(model=model, train_dataset=None, eval_dataset=None)
+    for found in (
+        *map(main_scores, (served, named, dropped, list(map(json.loads, printed.splitlines())))),
+        *(main_scores(Detector.from_pretrained(own).predict(pairs)) for own in (tmp_path / "onnx", [model, model])),
+        torch.tensor([[own["score"] for own in sorted(row, key=lambda own: own["label"])] for row in stock]),
+        torch.cat([plain(**own).logits.softmax(-1) for own in encoded]),
+        torch.tensor(trainer.predict(rows).predictions).softmax(-1).float(),
+    ):
+        torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
+
+
+def test_the_context_is_cut_before_the_text_is(model):
+    detector = Detector.from_pretrained(model)
+    for words in range(12, 70, 3):
+        row = {"text": "river " * words + "stone", "parent": "bridge " * 90, "title": ""}
+        long, longer, other = main_scores(
+            detector.predict([row, row | {"title": "apple"}, row | {"text": "river " * words + "green"}])
+        )
+        assert torch.allclose(long, longer, atol=1e-7) and not long.equal(other)
+
+
+def test_a_missing_context_is_never_passed_over(model, tmp_path):
+    file = write_csv(tmp_path / "rows.csv", topic_rows(30, topics=("no", "yes")))
+    assert "no column 'parent'" in refused("predict", model, file)
+    assert "no column 'parent'" in refused(
+        "train", "custom", model_name_or_path=model, train_file=file, output_dir=tmp_path / "m"
+    )
+    assert "holds the texts or their labels" in refused("inspect", file, context_column="Label")
+    assert "no_context" in Detector.from_pretrained(model).predict("apple " * 9)[0]["flags"]
+    assert json.loads((model / "config.json").read_text())["format_version"] == 2
+
+
+@pytest.mark.parametrize("options", [{"crops": 1}, {"augment": ["aeda"]}])
+def test_crops_and_variants_keep_their_context(options, trainer_for):
+    rows = [row | {"parent": "forest"} for row in replies(12)]
+    trainer = trainer_for(train_dataset=rows, eval_dataset=rows, context_column=["parent"], **options)
+    assert all("forest" in trainer.processing_class.decode(ids) for ids in trainer.train_dataset["input_ids"])
