@@ -15,12 +15,8 @@ $(READY): setup.cfg constraints.txt
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,documents,endpoint,onnx,qlora,search,serve]"
 	touch $@
 
-demo: $(READY)  ## Train on the packaged sample, and print predictions
-	$(BIN)/accelerate launch --num_processes 1 recipes/pan.py --config recipes/configs/pan-demo.yaml
-	printf '%s\n' \
-		"Missed the last train so I kipped on my cousin's floor, and his cat sat on my head till about five, which was just great honestly." \
-		"Missed the last train again. Reliable evening services play a vital role in connecting communities, offering numerous benefits for residents and visitors alike." \
-		| $(BIN)/hf-detect predict out/demo -
+demo: $(READY)  ## Build a detector from Python's own documentation and its mirrors
+	$(BIN)/accelerate launch --num_processes 1 --num_machines 1 --mixed_precision no --dynamo_backend no recipes/demo.py
 
 test: $(READY)  ## Run the tests; they need no network
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal

@@ -12,9 +12,10 @@ from datasets import Dataset
 import hf_detect
 from hf_detect.inference import packing
 from tests.support.commands import ROOT, assert_same_weights, metrics_of, run, words
+from tests.support.fake_endpoint import fake_endpoint
 from tests.support.rows import machine_rows, read_jsonl, topic_rows, write_jsonl
 
-RECIPES = sorted(path.stem for path in (ROOT / "recipes").glob("*.py"))
+RECIPES = sorted(path.stem for path in (ROOT / "recipes").glob("*.py") if path.stem != "demo")
 
 
 @pytest.fixture
@@ -28,6 +29,22 @@ def launch(monkeypatch):
     monkeypatch.setenv("THP_MEM_ALLOC_ENABLE", "0")
     monkeypatch.setattr(packing, "CPU_PIECE_TOKENS", 64)
     return run_script
+
+
+def test_the_demo_ends_with_verdicts_and_its_report(launch, backbone, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with fake_endpoint() as endpoint:
+        printed = launch(
+            "demo",
+            endpoint=endpoint.url,
+            model_name_or_path=backbone("roberta"),
+            probe_layers=0,
+            max_length=32,
+            crops=1,
+            cache=tmp_path,
+        )
+    assert printed.count("by a person") == printed.count("by a model") == 3
+    assert (tmp_path / printed.split()[-1]).is_file()
 
 
 def results_of(model):

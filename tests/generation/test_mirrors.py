@@ -70,6 +70,8 @@ def test_neither_length_nor_layout_tells_and_prompts_vary(mirror, endpoint):
         'Here’s my version: "{}"',
         "Title: A Journey\n```text\n{}\n```\nLet me know if you would like changes!",
         "<|im_start|>assistant\n- {}\n\n[Your Name]",
+        '"A Journey"\n\n"Dear reader,\n\n{}"\n\nThis version is "clearer" than the first.',
+        "We went to [name of the place] with them. {}",
     ],
 )
 def test_what_a_chat_puts_around_a_text_goes(dressed, mirror, endpoint, tmp_path):
@@ -80,7 +82,9 @@ def test_what_a_chat_puts_around_a_text_goes(dressed, mirror, endpoint, tmp_path
     assert mirror(rows=ONE, cache=tmp_path / "other").rows == plain
 
 
-@pytest.mark.parametrize("start", ["I can't believe how good it is.", "Of course, we went.", "Here is my home."])
+@pytest.mark.parametrize(
+    "start", ["I can't believe how good it is.", "Of course, we went.", "Here is my home.", '"Go," I said.']
+)
 def test_a_text_that_only_starts_like_chatter_stays(start, mirror, endpoint):
     endpoint.answer = lambda _: f"{start} {GOOD}"
     assert mirror(rows=ONE).rows[1]["text"].startswith(start)

@@ -7,7 +7,8 @@ from playwright.sync_api import expect
 
 from hf_detect import Detector
 from tests.support.browser import DROP, browser_page
-from tests.support.rows import pan_rows
+from tests.support.commands import main_scores
+from tests.support.rows import CUES, pan_rows
 from tests.support.server import serving
 
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
@@ -30,8 +31,9 @@ def check(page, text):
 def test_a_long_text_gets_bars_and_is_shaded_window_by_window(page, served_model):
     detector = Detector.from_pretrained(served_model)
     by_label = [" ".join(row["text"] for row in pan_rows(420)[first::7]) for first in range(7)]
-    text = f"😀 {MARKUP} {by_label[0][:300]} {by_label[1]}"
-    [expected] = detector.predict(text, windows=True)
+    texts = [f"😀 {MARKUP} {own}" for own in (*by_label, *(f"{cue} " * 400 for cue in CUES))]
+    expected = min(detector.predict(texts, windows=True), key=lambda own: main_scores([own])[0, 0])
+    text = texts[expected["id"]]
     check(page, text)
     expect(page.get_by_text("evidence, not proof")).to_be_visible()
     expect(page.locator(".head h3")).to_have_text(list(expected["heads"]))
@@ -47,7 +49,7 @@ def test_a_long_text_gets_bars_and_is_shaded_window_by_window(page, served_model
     expect(page.locator("#result")).to_be_empty()
 
     # One part of this would be accused, and the whole is not.
-    check(page, text := f"{by_label[0]} {by_label[1][:600]}")
+    check(page, text := f"{by_label[0]} {by_label[3]} {text[-900:]}")
     [whole] = detector.predict(text, windows=True)
     labels = [own["heads"]["authorship"]["label"] for own in (whole, *whole["windows"])]
     assert labels[0] in (innocent := {None, "fully human-written"}) and set(labels) - innocent

@@ -33,13 +33,28 @@ HEADING = re.compile(r"#{1,6} .*|\*\*[^*]+\*\*:?|[-*_=]{3,}")
 # Each with what replaces it. Where the human text has the same, it stays.
 MARKDOWN = {
     re.compile(r"^[ \t]*([-*•>]|\d{1,2}[.)]) +", re.M): "",
-    re.compile(r"\ADear [^\n,]{1,40},\s*(I hope this \w+ finds you well[.!] *)?", re.I): "",
+    re.compile(r"\ADear [^\n,]{1,40}[,:]\s*(I hope this \w+ finds you well[.!] *)?", re.I): "",
     re.compile(r"\*\*|__"): "",
     re.compile(r"(?<![\w*])\*(\w[^*\n]{0,200})\*(?![\w*])"): r"\1",
     re.compile("`"): "",
     re.compile("[\U0001f300-\U0001faff\u2600-\u27bf\ufe0f]"): "",
 }
-QUOTED = re.compile(r'["“]([^"“”]*)["”]?')
+# Up to a quotation mark that ends a line, past any quotations within. Whatever follows is about the text.
+QUOTED = re.compile(r'["“](?P<text>(?:[^"“”]|(?<=\s)["“][^"“”]*+["”])*+)(["”] *(\n|\Z)|\Z)')
+LONGEST_TITLE = 100
+PLACEHOLDER = re.compile(r"\[[^\W\d][^\]]{0,40}\]")
+
+
+def _unquoted(text: str) -> str:
+    if not (found := QUOTED.match(text)):
+        return text
+    rest = text[found.end() :].strip()
+    return _unquoted(rest) if rest and len(found["text"]) <= LONGEST_TITLE else found["text"].strip()
+
+
+def has_placeholder(sentence: str, original: str) -> bool:
+    """Such as [Your Name]."""
+    return bool(PLACEHOLDER.search(sentence)) and not PLACEHOLDER.search(original)
 
 
 def is_refusal(answer: str) -> bool:
@@ -53,7 +68,7 @@ def bare_text(answer: str, original: str) -> str:
     lines = (
         line for line in map(str.strip, text.splitlines()) if not ASIDE.match(line) and not HEADING.fullmatch(line)
     )
-    text = "\n".join(lines).strip()
+    text = _unquoted("\n".join(lines).strip())
     for pattern, plain in MARKDOWN.items():
         text = text if pattern.search(original) else pattern.sub(plain, text)
-    return (found[1] if (found := QUOTED.fullmatch(text)) else text).strip()
+    return text.strip()

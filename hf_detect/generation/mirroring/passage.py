@@ -13,7 +13,7 @@ from typing import Any
 from ...data.sentences import sentence_ranges
 from ...model.texts import WORD, count_words, encodable
 from .asking import Answer, Request, Talk
-from .chatter import bare_text, is_refusal
+from .chatter import bare_text, has_placeholder, is_refusal
 
 ATTEMPTS, CONTINUATIONS = 3, 4
 # Of the human passage's size. One that is shorter still, but over the last share, is continued.
@@ -77,7 +77,7 @@ class Wanted:
         sentences = [line[start:end] for line in lines for start, end in sentence_ranges(line, self.language or "en")]
         if answer.is_cut_off and sentences[1:] and not SENTENCE_END.search(sentences[-1]):
             sentences.pop()
-        if not sentences:
+        if not (sentences := [own for own in sentences if not has_placeholder(own, self.original)]):
             raise UnusableError("empty")
         if self.language and language_of(" ".join(sentences)) not in (None, self.language):
             raise UnusableError("other language")

@@ -15,7 +15,8 @@ from ...evaluation.summary import values_of
 logger = logging.getLogger(__name__)
 
 TRAIN, CALIBRATION, TEST = "train", "calibration", "test"
-CALIBRATION_SHARE = 0.4
+# A probe needs few mirrors, and each further text for calibration makes the threshold less strict.
+CALIBRATION_SHARE = 0.6
 # Of what calibration leaves.
 TEST_SHARE = 0.2
 MIN_MIRRORED = 25

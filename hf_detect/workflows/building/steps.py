@@ -14,6 +14,7 @@ from ...data.io.outputs import write_table
 from ...data.io.reader import Data, Text, read_as
 from ...data.io.rows import fold
 from ...data.labels.gold import Labelled
+from ...data.splits import GROUP_COLUMN
 from ...errors import InputError, listed
 from ...files import write_json
 from ...generation.mirroring.options import MirrorOptions
@@ -39,10 +40,13 @@ logger = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 RECORD, ROWS, UNCALIBRATED, MODEL, REPORT = "build.json", "rows", "uncalibrated", "model", "report"
 TASK = "machine"
-OWN_SETTINGS = ("train_file", "output_dir", "folds")
-# As in recipes/configs/machine-best.yaml. A finished detector brings its own way of reading.
-LEARNING = {"probe_penalty": 2, "typos": 0.15, "shuffled_words": 0.6}
-READING = {"linear_probe": True, "mean_pooling": True, "probe_layers": [0, 6], "max_length": 128, "cleaning": "lowercase"}
+OWN_SETTINGS = ("train_file", "output_dir", "folds", "group_column")
+# Those of recipes/configs/machine-best.yaml, with more crops and another penalty.
+NOISE = {"crops": 2, "typos": 0.15, "shuffled_words": 0.6}
+NEW_PROBE = {"linear_probe": True, "mean_pooling": True, "probe_layers": [0, 6], "probe_penalty": 0.2}
+NEW_PROBE |= {"max_length": 128, "cleaning": "lowercase"}
+# A finished detector has met more generators than the mirrors have, so they may move it only a little.
+GOING_ON = {"probe_penalty": 5}
 
 
 def _training_options(flags: Sequence[str], seed: int) -> dict[str, Any]:
@@ -52,13 +56,13 @@ def _training_options(flags: Sequence[str], seed: int) -> dict[str, Any]:
         raise InputError(f"`build` sets {listed(taken)} itself. Leave that out.")
     if "config" not in given:
         goes_on = "model_name_or_path" in given and start_from(given["model_name_or_path"]).earlier
-        given = LEARNING | ({} if goes_on else READING) | given
+        given = NOISE | (GOING_ON if goes_on else NEW_PROBE) | given
     task, settings, args = resolve_options(TASK, given | {"output_dir": "."})
     start = start_from(settings.model_name_or_path)
     check_same_task(start, task)
     settle_reading(task, start, args)
     start.describe(args)
-    return given | {"folds": 1}
+    return given | {"folds": 1, "group_column": GROUP_COLUMN}
 
 
 def _digest(parts: dict[str, list[Text]], options: MirrorOptions, training: dict[str, Any], *others: Any) -> str:
@@ -137,7 +141,12 @@ def build(
         train_unless_finished(TASK, training | {"train_file": files[TRAIN]}, output / UNCALIBRATED)
         if not Ledger(output / MODEL).is_finished:
             logger.info("Setting the threshold.")
-            bound: dict[str, Any] = {"target_fpr": target_fpr, "bound_by": bound_by, "all_negative": True}
+            bound: dict[str, Any] = {
+                "target_fpr": target_fpr,
+                "bound_by": bound_by,
+                "all_negative": True,
+                "group_column": GROUP_COLUMN,
+            }
             calibrate(output / UNCALIBRATED, files[CALIBRATION], output=output / MODEL, **bound)
         if not (output / REPORT / "report.html").exists():
             evaluate(output / MODEL, files[TEST], output=output / REPORT, slice_by="model")

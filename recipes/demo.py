@@ -1,0 +1,50 @@
+"""`make demo`: a detector from the prose of Python's language reference, which people wrote and every machine has."""
+
+import json
+import re
+import sys
+import tempfile
+from pathlib import Path
+from pydoc_data.topics import topics
+
+from hf_detect import Detector, main
+
+OUTPUT = Path("out/demo")
+PASSAGES, SHOWN = 250, 3
+MODEL_WRITTEN = [
+    "Decorators are a powerful and flexible feature that allows you to enhance the behavior of your functions. By "
+    "leveraging them effectively, you can write cleaner, more maintainable code and ensure that your programs remain "
+    "easy to understand.",
+    "Exception handling is an essential part of writing robust programs. It helps developers manage unexpected "
+    "situations gracefully, providing meaningful feedback to users while keeping the application stable and reliable.",
+    "When a generator function is called, it returns an iterator without running the body. Each call to next() resumes "
+    "the body until the following yield, and local variables keep their values from one call to the next.",
+]
+
+
+def passages() -> list[str]:
+    """Paragraphs of prose, without code or tables."""
+    paragraphs = (" ".join(own.split()) for topic in topics.values() for own in topic.split("\n\n"))
+    prose = (own for own in paragraphs if re.fullmatch(r"[A-Z][^|=>*]*\.", own) and 25 <= len(own.split()) <= 80)
+    # The quotation marks stand for markup, and would give the originals away.
+    return list(dict.fromkeys(own.replace('"', "") for own in prose))
+
+
+if __name__ == "__main__":
+    human = passages()
+    with tempfile.TemporaryDirectory() as folder:
+        (archive := Path(folder, "python-reference.json")).write_text(
+            json.dumps([{"text": own} for own in human[:PASSAGES]])
+        )
+        flags = ["--generator", "HuggingFaceTB/SmolLM2-135M-Instruct", "--genre", "paragraph of Python documentation"]
+        flags += ["--target_fpr", "0.05", "--concurrency", "64", "--output", str(OUTPUT), *sys.argv[1:]]
+        if status := main(["build", str(archive), *flags]):
+            sys.exit(status)
+
+    print("\nVerdicts on unseen texts, with the score for a machine. The last three are by another, larger model.")
+    texts = dict.fromkeys(human[-SHOWN:], "a person") | dict.fromkeys(MODEL_WRITTEN, "a model")
+    for text, prediction in zip(texts, Detector.from_pretrained(OUTPUT / "model").predict(list(texts)), strict=True):
+        answer = prediction["heads"]["machine"]
+        verdict = f"{answer['label'] or 'uncertain':9} {answer['scores']['machine']:4.0%}"
+        print(f"  by {texts[text]:8}  ->  {verdict}  {text[:60]}...")
+    print(f"\nThe report is in {OUTPUT / 'report' / 'report.html'}")
