@@ -18,3 +18,9 @@ def served_model(pan_model, tmp_path_factory):
 def server(served_model):
     with serving(served_model, max_texts=100) as started:
         yield started
+
+
+@pytest.fixture(scope="session")
+def guarded(topic_model):
+    with serving(topic_model, api_key="sesame") as started:
+        yield started

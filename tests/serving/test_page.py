@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from hf_detect import Detector
 from tests.support.browser import DROP, browser_page
 from tests.support.commands import main_scores
-from tests.support.rows import CUES, pan_rows
+from tests.support.rows import pan_rows, topic_rows
 from tests.support.server import serving
 
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>'
@@ -28,32 +28,29 @@ def check(page, text):
     expect(page.locator("#result h2")).to_be_visible()
 
 
-def test_a_long_text_gets_bars_and_is_shaded_window_by_window(page, served_model):
-    detector = Detector.from_pretrained(served_model)
-    by_label = [" ".join(row["text"] for row in pan_rows(420)[first::7]) for first in range(7)]
-    texts = [f"😀 {MARKUP} {own}" for own in (*by_label, *(f"{cue} " * 400 for cue in CUES))]
-    expected = min(detector.predict(texts, windows=True), key=lambda own: main_scores([own])[0, 0])
-    text = texts[expected["id"]]
-    check(page, text)
-    expect(page.get_by_text("evidence, not proof")).to_be_visible()
-    expect(page.locator(".head h3")).to_have_text(list(expected["heads"]))
-    widths = page.locator(".head").first.locator(".fill").evaluate_all("bars => bars.map(bar => bar.style.width)")
-    scores = sorted(expected["heads"]["authorship"]["scores"].values(), reverse=True)
-    assert [float(width[:-1]) / 100 for width in widths] == pytest.approx(scores, abs=1e-4)
-    parts = page.locator(".window").evaluate_all("all => all.map(w => [w.lastChild.data, w.style.background])")
-    assert [part for part, _ in parts] == [text[window["start"] : window["end"]] for window in expected["windows"]]
-    assert len({shade for _, shade in parts}) > 1
-    assert (page.locator("#result img, #result script").count(), page.title()) == (0, "Check a text")
+def test_a_long_text_gets_bars_and_is_shaded_only_if_it_is_accused(guarded, topic_model):
+    detector, rows = Detector.from_pretrained(topic_model), topic_rows(90)
+    fruit, road = (" ".join(row["text"] for row in rows[first::3]) for first in range(2))
+    accused, cleared = texts = [f"😀 {MARKUP} {fruit[:300]} {road}", f"{fruit} {road[:600]}"]
+    expected, whole = detector.predict(texts, windows=True)
+    with browser_page(http_credentials={"username": "", "password": "sesame"}) as (page, _):
+        page.goto(guarded.url)
+        check(page, accused)
+        expect(page.get_by_text("evidence, not proof")).to_be_visible()
+        expect(page.locator("#result h2")).to_have_text("label: road")
+        widths = page.locator(".fill").evaluate_all("bars => bars.map(bar => bar.style.width)")
+        scores = sorted(expected["heads"]["label"]["scores"].values(), reverse=True)
+        assert [float(width[:-1]) / 100 for width in widths] == pytest.approx(scores, abs=1e-4)
+        parts = page.locator(".window").evaluate_all("all => all.map(w => [w.lastChild.data, w.style.background])")
+        assert [part for part, _ in parts] == [accused[own["start"] : own["end"]] for own in expected["windows"]]
+        assert len({shade for _, shade in parts}) > 1
+        assert (page.locator("#result img, #result script").count(), page.title()) == (0, "Check a text")
 
-    page.get_by_label("Paste a text").fill("another text")
-    expect(page.locator("#result")).to_be_empty()
-
-    # One part of this would be accused, and the whole is not.
-    check(page, text := f"{by_label[0]} {by_label[3]} {text[-900:]}")
-    [whole] = detector.predict(text, windows=True)
-    labels = [own["heads"]["authorship"]["label"] for own in (whole, *whole["windows"])]
-    assert labels[0] in (innocent := {None, "fully human-written"}) and set(labels) - innocent
-    assert not page.locator(".window").count()
+        page.get_by_label("Paste a text").fill("another text")
+        expect(page.locator("#result")).to_be_empty()
+        check(page, cleared)
+        assert [own["heads"]["label"]["label"] for own in (whole, whole["windows"][-2])] == ["fruit", "road"]
+        assert not page.locator(".window").count()
 
 
 def test_flags_are_in_plain_words(page, served_model):

@@ -22,12 +22,6 @@ CONTRAST = """() => {
 }"""
 
 
-@pytest.fixture(scope="module")
-def guarded(topic_model):
-    with serving(topic_model, api_key="sesame") as started:
-        yield started
-
-
 def read_back(path):
     """By Gnumeric where it is installed."""
     if not shutil.which("ssconvert"):
