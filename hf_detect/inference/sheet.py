@@ -1,17 +1,20 @@
 """The sheet that a reviewer works in: their own rows, the model's answers, and a column for their decision."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ..data.io.reader import Text
-from ..data.io.rows import Row, fold_column
+from ..data.io.reader import Text, open_source
+from ..data.io.rows import Row, fold_column, is_blank
 from ..data.io.workbook_writing import MAX_CELL_LENGTH, MAX_COLUMNS, MAX_ROWS, Column, plain_value, write_workbook
 from ..data.labels.votes import NOT_REVIEWED
+from ..errors import InputError
 from ..files import whole_file
 from ..model.answers import Prediction
 from ..model.configuration import DetectorConfig
+from ..model.context import PAIR_KEY
 from ..model.heads import labelled_heads
 from .kept_columns import free_name, kept_cells
 from .passages import MARKED_ABOVE
@@ -41,13 +44,15 @@ class Sheet:
     _longest: dict[str, int] = field(default_factory=dict)
     _titles: Sequence[Any] = ()
     _rows: int = 1
+    _has_labels: bool = False
 
     def _own_cells(self, item: Text) -> dict[str, Any]:
         cells = {} if self.kept is None else kept_cells(item.row, self.kept)
         if self.kept is not None and not self.kept and not self.is_sorted:
             return cells
         needed = {item.row.column(*self.text_columns) or "text": str(item.text)}
-        needed |= {name: item.row.get(name) for name in self.config.context_columns or ()}
+        contexts = (*self.config.context_columns, PAIR_KEY) if self.config.context_columns else ()
+        needed |= {name: item.row.get(name) for name in contexts if item.row.column(name)}
         taken = set(map(fold_column, cells))
         return {
             name: cell for name, cell in ({"id": item.id} | needed).items() if fold_column(name) not in taken
@@ -61,6 +66,7 @@ class Sheet:
         self._titles = () if self.is_sorted or self.kept is None else item.row.titles
         self._rows += 1 + self._gap(item.row)
         for name, cell in self._own_cells(item).items():
+            self._has_labels |= fold_column(name) == fold_column(self.label_column) and not is_blank(cell)
             length = len(value.encode("utf-16-le")) // 2 if isinstance(value := plain_value(cell), str) else 0
             if length > MAX_CELL_LENGTH:
                 raise item.row.error(f"{name!r} is over Excel's {MAX_CELL_LENGTH:,} characters in a cell. {USE_CSV}")
@@ -87,15 +93,37 @@ class Sheet:
             cells |= {"marked share (model)": share and round(share, 2), "marked (model)": " ".join(marked)}
         return cells | {"notes (model)": ", ".join(FLAG_WORDS[flag][0] for flag in flags if flag != "uncertain")}
 
+    def _decision_cell(self, decision: str | list[str]) -> Any:
+        """Where a model reads a list as annotators' votes, tags are one such vote."""
+        layout = (self.config.label_layout or {}).get(self.config.heads[0].name, {"votes": True})
+        return [decision] if isinstance(decision, list) and layout["votes"] else decision
+
+    def check_may_replace(self, output: Path) -> None:
+        """A reviewer's work is typed into the very file that the same command would write again."""
+        labels = []
+        with suppress(InputError), open_source(output) as source:
+            labels = [row.get(self.label_column) for row in source.rows([self.label_column])]
+        if any(not is_blank(label) and label != NOT_REVIEWED for label in labels):
+            raise InputError(f"{output} has decisions in {self.label_column!r}. Choose another --output, or delete it.")
+
+    def renaming_note(self) -> list[str]:
+        """What whoever trains on this sheet must know."""
+        if fold_column(used := self.text_columns[0]) == fold_column(self.config.text_column):
+            return []
+        return [f"The texts are read from {used!r}. To train on the sheet, give --text_column {used!r}."]
+
     def write(
         self, output: Path, answered: Iterable[Answered], extras: Sequence[str], decisions: Mapping[int, Any] = {}
     ) -> None:
         """`decisions` are those already made, by the row's place among `answered`."""
         main, own = self.config.heads[0], list(self._longest)
         nothing = {"heads": {head.name: {"label": None, "scores": {}} for head in self.config.heads}, "flags": []}
-        ours = [free_name(name, own) for name in self._answer_cells("", nothing, extras)]
+        ours = list(self._answer_cells("", nothing, extras))
+        # An earlier round's answers must not pass for these.
+        taken = set(map(fold_column, ours))
+        shown = [free_name(f"{name} before", own) if fold_column(name) in taken else name for name in own]
         decided = next((name for name in own if fold_column(name) == fold_column(self.label_column)), None)
-        names = [*own, *ours, *[self.label_column] * (decided is None)]
+        names = [*shown, *ours, *[self.label_column] * (decided is None)]
         at = names.index(decided or self.label_column)
         columns = [Column(name, WIDE if self._longest.get(name, 0) > LONG_CELL else 18) for name in names]
         columns[at] = Column(names[at], 18, () if main.takes(2) else main.classes, is_highlighted=True)
@@ -107,9 +135,11 @@ class Sheet:
                     *map(self._own_cells(item).get, own),
                     *self._answer_cells(item.text, prediction, extras).values(),
                 ]
-                # Where a head has tags, an empty cell says that the text has none.
-                cells += [NOT_REVIEWED if main.takes(0) else None] * (decided is None)
-                cells[at] = decisions.get(number, cells[at])
+                cells += [None] * (decided is None)
+                if number in decisions:
+                    cells[at] = self._decision_cell(decisions[number])
+                elif main.takes(0) and not self._has_labels:
+                    cells[at] = NOT_REVIEWED  # an empty cell would say that the text has no tag
                 yield cells
 
         with whole_file(output) as scratch:

@@ -24,7 +24,7 @@ from ..workflows.printable import error_rate
 from .answering import naming_main_head, while_connected
 from .batcher import Batcher
 from .limits import MAX_BODY_BYTES, MAX_DOCUMENT_BYTES, Limits
-from .uploads import read_documents, read_upload, results_csv, reviewed_sheet, unread_document
+from .uploads import read_documents, read_upload, results_csv, reviewed_sheet, sheet_outlook, unread_document
 
 PAGE = Path(__file__).with_name("page")
 PAGE_POLICY = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:"
@@ -36,7 +36,7 @@ class Review(BaseModel):
     suffix: str
     column: str = ""
     predictions: list[dict[str, Any]]
-    decisions: dict[int, str]
+    decisions: dict[int, str | list[str]]
 
 
 def _about(scorer: Scorer) -> dict[str, Any]:
@@ -85,10 +85,10 @@ def add_page(app: FastAPI, detector: Detector, batcher: Batcher, limits: Limits)
     @app.post("/file", include_in_schema=False)
     async def score_file(request: Request, suffix: str, column: str = "") -> Response:
         items, warnings = await read_table(await request.body(), suffix, column)
-        row, wanted = items[0].row, [column] if column.strip() else scorer_of(detector).text_columns
-        return await answer_rows(
-            request, items, warnings=warnings, columns=list(row.values), column=row.column(*wanted)
-        )
+        fits_sheet, notes = await asyncio.to_thread(sheet_outlook, scorer := scorer_of(detector), column, items)
+        row, wanted = items[0].row, [column] if column.strip() else scorer.text_columns
+        columns = {"columns": list(row.values), "column": row.column(*wanted)}
+        return await answer_rows(request, items, warnings=warnings + notes, fitsSheet=fits_sheet, **columns)
 
     @app.post("/sheet", include_in_schema=False, max_body_size=MAX_DOCUMENT_BYTES)
     async def sheet(review: Review) -> Response:

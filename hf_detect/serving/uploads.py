@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Any
 from zipfile import BadZipFile, ZipFile
 
 from ..data.io.archives import packing_of, unpack_archive
@@ -18,6 +18,7 @@ from ..data.io.rows import MissingColumnError, Row
 from ..errors import InputError
 from ..inference.answer_files import Wanted, flat_columns
 from ..inference.scorer import Scorer
+from ..inference.sheet import USE_CSV, Sheet
 from ..model.answers import Prediction
 from ..model.configuration import DetectorConfig
 from ..workflows.predict import sheet_for
@@ -77,13 +78,26 @@ def read_upload(
             raise InputError(f"{NAME} is damaged. Save it again.") from error
 
 
-def reviewed_sheet(
-    scorer: Scorer, column: str, items: Sequence[Text], predictions: Sequence[Prediction], decisions: Mapping[int, str]
-) -> bytes:
-    """The user's own rows in their order. The predictions are those that the page was given."""
+def noted_sheet(scorer: Scorer, column: str, items: Sequence[Text]) -> Sheet:
     sheet = sheet_for(scorer, column.strip() or None, (), is_sorted=False)
     for item in items:
         sheet.note(item)
+    return sheet
+
+
+def sheet_outlook(scorer: Scorer, column: str, items: Sequence[Text]) -> tuple[bool, list[str]]:
+    """Whether these rows fit in a sheet, and what a reviewer must know before they start."""
+    try:
+        return True, noted_sheet(scorer, column, items).renaming_note()
+    except InputError as error:
+        return False, [str(error).replace(USE_CSV, "So the download is a CSV file, and takes no decisions.")]
+
+
+def reviewed_sheet(
+    scorer: Scorer, column: str, items: Sequence[Text], predictions: Sequence[Prediction], decisions: Mapping[int, Any]
+) -> bytes:
+    """The user's own rows in their order. The predictions are those that the page was given."""
+    sheet = noted_sheet(scorer, column, items)
     with tempfile.TemporaryDirectory() as folder:
         extras = ["explain", *["spans"] * scorer.config.reads_tokens]
         try:

@@ -65,8 +65,8 @@ def config_and_rows(
     """A config that still lacks its backbone, and the rows that have both a text and a label."""
     earlier = start.earlier
     contexts = context_columns(task, args, earlier and earlier.context_columns, plan)
-    # Its record of seen texts has them in their context, or in none.
-    has_record = earlier and start.seen is not None and bool(contexts) == bool(earlier.context_columns)
+    # Its record of seen texts has them in the context that it read.
+    has_record = earlier and start.seen is not None and contexts == earlier.context_columns
     config = DetectorConfig(
         head_losses={name: asdict(loss) for name, loss in plan.losses.items()},
         head_dropout=args.head_dropout,

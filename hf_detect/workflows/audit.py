@@ -29,7 +29,7 @@ from ..training.arguments import DetectorArguments, own_copy
 from ..training.examples import Encoder
 from ..training.plan import Plan
 from ..training.probe import probe_logits
-from ..training.reading import check_judgeable
+from ..training.reading import check_judgeable, context_columns
 from ..training.run_setup import config_and_rows, plan_heads, settle_reading, text_columns
 from ..training.start import Start, start_from
 from ..training.task import Task
@@ -108,7 +108,10 @@ def _audit(file: Data, options: dict[str, Any]) -> list[dict[str, Any]]:
         args.mean_pooling = False
     settle_reading(task, start, args)
     texts = read_texts(read_as(file, settings.encoding, settings.sheet), text_columns(task, start, args))
-    config, rows = config_and_rows(task, start, args, plan := plan_heads(task, start, args, texts), texts)
+    plan = plan_heads(task, start, args, texts)
+    contexts = context_columns(task, args, start.earlier and start.earlier.context_columns, plan)
+    texts = task.one_row_for_each_text(plan.label_layout, list(with_contexts(texts, contexts)))
+    config, rows = config_and_rows(task, start, args, plan, texts)
     check_judgeable(config.heads, rows, "Label some.")
     if start.seen is not None and (seen := np.isin(text_hashes(rows.texts), start.seen)).any():
         logger.warning("%s has learnt these labels, and will doubt them less: %s.", start.title, rows.describe(seen))
@@ -120,8 +123,7 @@ def _audit(file: Data, options: dict[str, Any]) -> list[dict[str, Any]]:
     logits = torch.zeros(len(rows), sum(head.width for head in config.heads), dtype=torch.float64)
     for held in (folds == fold for fold in range(settings.folds)):
         logits[held] = held_out(held).double()
-    everything = task.one_row_for_each_text(plan.label_layout, list(with_contexts(texts, config.context_columns)))
-    return _ranked(config, everything, rows, logits)
+    return _ranked(config, texts, rows, logits)
 
 
 @leaving_no_trace()

@@ -29,6 +29,7 @@ logger = logging.getLogger(__name__)
 
 # With fewer, a bootstrap's interval is too narrow.
 MIN_GROUPS = 30
+ACCUSATIONS = {"caught": ("catches", "offending texts"), "false_positive_rate": ("accuses", "innocent texts")}
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def _judged(name: str, scorer: Scorer, rows: Labelled, classes: Sequence[str]) -
     if (seen := was_seen(scorer.folders, rows.texts)) is not None and seen.any():
         message = "Model %s has seen rows in training or checkpoint selection, which flatters it: %s."
         logger.warning(message, name, rows.describe(seen))
-    elif seen is None or scorer.config.has_unrecorded_rows:
+    if seen is None or scorer.config.has_unrecorded_rows:
         logger.warning("Model %s has no full record of its training rows. Make sure that it never saw these.", name)
     found = Outcome.of(
         main, rows.gold[main.name], decide(scorer.config.heads, scorer.logits(texts).values, texts)[main.name]
@@ -72,11 +73,14 @@ def _verdict(metrics: dict[str, dict[str, Any]], parted: int, groups: int, has_o
     verdict = (
         "B is better" if low > 0 else "B is worse" if high < 0 else "These rows do not show B to be better or worse"
     )
-    low, high = metrics.get("false_positive_rate", {}).get("interval", (0, 0))
-    accusing = (
-        ", and it accuses more innocent texts" if low > 0 else ", and it accuses fewer innocent texts" * (high < 0)
-    )
-    return f"{verdict}: {figures}{accusing}."
+    # Macro F1 takes an uncertain answer for its top class, so it cannot show what a threshold does.
+    changes = [
+        f", and it {verb} {'more' if low > 0 else 'fewer'} {what}"
+        for name, (verb, what) in ACCUSATIONS.items()
+        for low, high in [metrics.get(name, {}).get("interval", (0, 0))]
+        if low > 0 or high < 0
+    ]
+    return f"{verdict}: {figures}{''.join(changes)}."
 
 
 def _parted(texts: Sequence[Text], classes: Sequence[str], a: Outcome, b: Outcome) -> list[dict[str, Any]]:

@@ -99,6 +99,9 @@ def predict(
         wanted = Wanted(windows, spans, explain, keep_columns, sort)
         if suffix == SHEET_SUFFIX:
             queue = sheet_for(scorer, text_column, keep_columns, sort)
+            queue.check_may_replace(Path(str(output)))
+            for note in queue.renaming_note():
+                logger.warning("%s", note)
             write, notes = lambda path, answered: queue.write(path, answered(), list(wanted.extras)), [queue.note]
         job = Job(scorer, source, wanted, processes, (text_column, id_column), notes)
         if not processes.is_main:

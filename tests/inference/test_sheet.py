@@ -1,7 +1,10 @@
 import csv
 import json
 from datetime import datetime
+from decimal import Decimal
 
+import pyarrow
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from openpyxl import Workbook, load_workbook
@@ -47,17 +50,22 @@ def test_the_queue_has_the_users_rows_most_suspect_first_and_is_a_training_file(
     done = run(
         "train", "custom", model_name_or_path=topic_model, train_file=output, output_dir=tmp_path / "m", max_steps=1
     )
+    assert "has decisions in 'label'" in refused("predict", topic_model, source, output=output)
+    run("predict", topic_model, output, "--keep_columns", output=tmp_path / "second.xlsx")
+    assert list(table_of(tmp_path / "second.xlsx")[0])[4::5] == ["label (model) before", "label (model)"]
     assert "20 labelled texts" in done.err and "10  road" in done.err and "no label: 10 of 30" in done.err
 
 
-def test_a_row_that_nobody_reviewed_teaches_a_model_of_tags_nothing(backbone, tmp_path):
+@pytest.mark.parametrize("own_column", [{}, {"tags": ""}])
+def test_a_row_that_nobody_reviewed_teaches_a_model_of_tags_nothing(own_column, backbone, tmp_path):
     rows = [{"text": row["text"], "tags": ("a", "a|b", "b", "")[n % 4]} for n, row in enumerate(ROWS)]
     options = {"model_name_or_path": backbone("roberta"), "linear_probe": True, "label_columns": ["tags"]}
     hf_detect.train("custom", train_file=rows, output_dir=tmp_path / "m", **options)
-    run("predict", tmp_path / "m", write_csv(tmp_path / "new.csv", ROWS), output=(output := tmp_path / "queue.xlsx"))
+    file = write_csv(tmp_path / "new.csv", [row | own_column for row in ROWS])
+    run("predict", tmp_path / "m", file, "--keep_columns", output=(output := tmp_path / "queue.xlsx"))
     sheet = (workbook := load_workbook(output)).active
-    for place, decision in enumerate(["a|b", None, '["b"]'], 2):
-        sheet.cell(place, sheet.max_column).value = decision
+    for place, decision in enumerate(["a|b", "[]", '["b"]'], 2):
+        sheet.cell(place, [cell.value for cell in sheet[1]].index("tags") + 1).value = decision
     workbook.save(output)
     found = hf_detect.evaluate(tmp_path / "m", output)
     assert (found["rows"], [own["support"] for own in found["heads"]["tags"]["classes"]]) == (3, [1, 2])
@@ -92,6 +100,14 @@ def test_every_other_output_keeps_columns_and_sorts(topic_model, tmp_path):
         assert [row["flags 2"] for row in csv.DictReader(file)] == ["'" + own for own in table["flags 2"]]
     [first] = Detector.from_pretrained(topic_model).predict(ROWS[:1], keep_columns=[])
     assert first["columns"] == ROWS[0]
+
+
+def test_parquet_keeps_the_types_of_kept_columns(topic_model, tmp_path):
+    table = pyarrow.table({"text": ["a"], "at": [datetime(2026, 1, 2, 3)], "seen": [False], "cost": [Decimal("1.5")]})
+    parquet.write_table(table, tmp_path / "in.parquet")
+    run("predict", topic_model, tmp_path / "in.parquet", "--keep_columns", output=tmp_path / "out.parquet")
+    [row] = parquet.read_table(tmp_path / "out.parquet", columns=table.column_names).to_pylist()
+    assert row == table.to_pylist()[0] | {"cost": "1.5"}
 
 
 def test_what_a_sheet_cannot_hold_is_refused_before_scoring(topic_model, tmp_path, monkeypatch):

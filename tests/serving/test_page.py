@@ -7,7 +7,6 @@ from playwright.sync_api import expect
 
 from hf_detect import Detector
 from tests.support.browser import DROP, browser_page
-from tests.support.commands import main_scores
 from tests.support.rows import pan_rows, topic_rows
 from tests.support.server import serving
 

@@ -6,7 +6,7 @@ import pytest
 from openpyxl import load_workbook
 from playwright.sync_api import expect
 
-from hf_detect import Detector
+from hf_detect import Detector, evaluate, train
 from tests.support.browser import DROP, browser_page
 from tests.support.rows import topic_rows
 from tests.support.server import serving
@@ -67,6 +67,25 @@ def test_a_dropped_sheet_is_reviewed_by_keyboard_alone(width, scheme, guarded, t
     assert title[0] == "Comments of May" and [row[:3] for row in rows] == [row or [""] * 3 for row in TABLE]
     decided = {row[0]: row[-1] for row in rows[1:] if row[-1]}
     assert decided == {f"0{order[0]}": top["heads"]["label"]["label"], f"0{order[1]}": "fruit", f"0{order[3]}": "light"}
+
+
+def test_decisions_on_tags_are_one_vote_for_a_model_that_learnt_from_votes(backbone, tmp_path):
+    rows = [{"text": text, "label": [["a", "b"][: n % 3], ["a"]]} for n, text in enumerate(TEXTS * 2)]
+    flags = {"model_name_or_path": backbone("roberta"), "linear_probe": True, "output_dir": tmp_path / "m"}
+    detector = train("custom", train_file=rows, dev_file=rows, **flags)
+    with serving(tmp_path / "m") as server, browser_page() as (page, _):
+        page.goto(server.url)
+        page.evaluate(DROP, ["long.csv", "text\n" + "a" * 40_000])
+        expect(page.locator("#warnings")).to_contain_text("takes no decisions")
+        page.evaluate(DROP, ["new.csv", "\n".join(["text", *TEXTS])])
+        expect(page.locator(".row")).to_have_count(6)
+        for key in ("1", "2", "j", "1", "1"):
+            page.keyboard.press(key)
+        with page.expect_download() as download:
+            page.get_by_text("Download the results").click()
+        download.value.save_as(tmp_path / "saved.xlsx")
+    found = evaluate(detector, tmp_path / "saved.xlsx")
+    assert (found["rows"], [own["support"] for own in found["heads"]["label"]["classes"]]) == (2, [1, 1])
 
 
 def test_a_wrong_key_gets_a_sentence(guarded):

@@ -62,6 +62,21 @@ def test_it_learns_from_the_context_and_every_route_agrees(model, tmp_path, trai
         torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
 
 
+def test_a_sheet_keeps_a_context_that_was_given_as_the_second_text(model, tmp_path):
+    pairs = [{"text": row["text"], "text_pair": row["parent"]} for row in replies(6)]
+    run("predict", model, write_csv(tmp_path / "pairs.csv", pairs), output=tmp_path / "queue.xlsx")
+    predict = Detector.from_pretrained(model).predict
+    for rows in (tmp_path / "queue.xlsx", [*pairs, {"text": "a", "parent": "", "title": ""}]):
+        torch.testing.assert_close(main_scores(predict(rows))[:6], main_scores(predict(pairs)), atol=1e-5, rtol=0)
+
+
+def test_going_on_with_another_context_says_that_its_record_of_rows_is_not_whole(model, tmp_path):
+    flags = {"model_name_or_path": model, "context_column": ["title", "parent"], "max_steps": 1}
+    hf_detect.train("custom", train_file=replies(30, seed=5), output_dir=tmp_path / "m", **flags)
+    file = write_csv(tmp_path / "first.csv", replies(60))
+    assert "Model B has no full record" in run("compare", model, tmp_path / "m", file).err
+
+
 def test_the_context_is_cut_before_the_text_is(model):
     detector = Detector.from_pretrained(model)
     for words in range(12, 70, 3):

@@ -95,6 +95,13 @@ def test_a_mistake_shows_before_any_request(flags, message, build, tmp_path):
     assert not build.endpoint.requests and not (tmp_path / "out").exists()
 
 
+def test_the_model_reads_the_column_that_the_archive_has_its_texts_in(build, tmp_path):
+    build(rows=[{"text": "A title", "body": row["text"]} for row in human_rows(80)], text_column="body")
+    [answer] = hf_detect.Detector.from_pretrained(tmp_path / "out/model").predict([{"text": "A title", "body": ""}])
+    assert answer["flags"] == ["empty"]
+    assert "lies among the documents" in run("build", tmp_path, generator="a", output=tmp_path / "b", status=2).err
+
+
 def test_a_folder_of_the_users_own_is_left_alone(build, tmp_path):
     (tmp_path / "out/rows").mkdir(parents=True)
     (own := tmp_path / "out/rows/train.jsonl").write_text("mine")

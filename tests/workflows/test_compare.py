@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -50,6 +51,14 @@ def test_its_figures_are_those_of_evaluate_and_it_names_the_rows_where_they_part
     assert parted == {key: pair for key, pair in enumerate(labels) if pair[0] != pair[1]}
     assert "B is worse" in run("compare", topic_model, poor_model, file).out
     assert "too few" in run("compare", topic_model, poor_model, write_jsonl(file, rows[:9])).out
+
+
+def test_a_threshold_that_catches_less_shows_in_the_verdict(topic_model, tmp_path):
+    config = json.loads((strict := shutil.copytree(topic_model, tmp_path / "strict") / "config.json").read_text())
+    config["head_list"][0]["accuse_below"] = 1e-9
+    strict.write_text(json.dumps(config))
+    file = write_jsonl(tmp_path / "rows.jsonl", topic_rows(60, seed=9))
+    assert "catches fewer offending texts" in run("compare", topic_model, strict.parent, file).out
 
 
 def test_models_of_other_classes_are_refused(topic_model, pan_model, tmp_path):

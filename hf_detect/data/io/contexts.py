@@ -20,12 +20,11 @@ def with_contexts(texts: Iterable[Text], columns: Sequence[str] | None) -> Itera
     while missing and len(first) < NAMING_ROWS and (item := next(rest, None)) is not None:
         first.append(item)
         missing = [name for name in missing if not item.row.column(name)]
-    if missing and any(item.row.column(PAIR_KEY) for item in first):
-        columns = [PAIR_KEY]
-    elif missing and first:
+    if missing and first and not any(item.row.column(PAIR_KEY) for item in first):
         fix = "The model reads each text with this context. Add the column, and leave it empty where there is none."
         first[0].row.require(missing[0], fix=fix)
     for item in chain(first, rest):
-        if len(context := joined_context(map(item.row.get, columns))) > MAX_TEXT_LENGTH:
+        context = joined_context(map(item.row.get, columns)) or joined_context([item.row.get(PAIR_KEY)])
+        if len(context) > MAX_TEXT_LENGTH:
             raise item.row.error(f"the context has over {MAX_TEXT_LENGTH:,} characters. Cut it.")
         yield replace(item, text=in_context(item.text, context))

@@ -4,6 +4,7 @@ import csv
 import json
 import re
 from collections.abc import Iterable, Sequence
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
@@ -70,9 +71,14 @@ def _write_parquet(path: Path, batches: Iterable[Rows], column_types: dict[str, 
     def cell(value: Any, kind: type) -> Any:
         if kind is not str or value is None:
             return value
-        return (value if isinstance(value, str) else as_json(value)).encode(errors="backslashreplace")
+        return (as_json(value) if isinstance(value, list | dict | bool) else str(value)).encode(
+            errors="backslashreplace"
+        )
 
     types = {
+        bool: pyarrow.bool_(),
+        date: pyarrow.date32(),
+        datetime: pyarrow.timestamp("us"),
         int: pyarrow.int64(),
         float: pyarrow.float64(),
         str: pyarrow.string(),
@@ -85,7 +91,12 @@ def _write_parquet(path: Path, batches: Iterable[Rows], column_types: dict[str, 
             writer.write_table(pyarrow.table(columns, schema=schema))
 
 
+def _type_of(value: Any) -> type:
+    is_beyond_arrow = getattr(value, "tzinfo", None) or (isinstance(value, int) and abs(value) >= 1 << 63)
+    return str if is_beyond_arrow else type(value)
+
+
 def column_type(values: Iterable[Any]) -> type:
     """The type that holds all these values unchanged. Anything mixed or nested is written as text."""
-    kinds = {str if isinstance(value, int) and abs(value) >= 1 << 63 else type(value) for value in values}
-    return next((kind for kind in (int, float) if kinds - {type(None)} == {kind}), str)
+    kinds = set(map(_type_of, values)) - {type(None)}
+    return next((kind for kind in (int, float, bool, date, datetime) if kinds == {kind}), str)

@@ -74,6 +74,12 @@ function offerColumns(columns = [], chosen) {
 
 const stem = (name) => name.replace(/\.[^.]*$/, "");
 
+function offerCsv(title, answers) {
+  const sheets = answers.map(({ content: { csv } }, number) => (number ? csv.replace(CSV_HEADER, "") : csv));
+  // Without the byte-order mark, Excel garbles accented letters.
+  download = async () => save(new Blob(["\ufeff", ...sheets], { type: "text/csv" }), `${stem(title) || "documents"}-results.csv`);
+}
+
 async function checkTable(chosen, column, signal) {
   // A copy, so that the download does not depend on a file that is changed meanwhile.
   const file = (lastTable = new File([chosen.size > about.maxBytes ? chosen : await chosen.arrayBuffer()], chosen.name));
@@ -84,7 +90,8 @@ async function checkTable(chosen, column, signal) {
     throw error;
   });
   offerColumns(answer.content.columns, answer.content.column);
-  showQueue(file.name, "row", [answer], true);
+  showQueue(file.name, "row", [answer], answer.content.fitsSheet);
+  if (!answer.content.fitsSheet) return offerCsv(file.name, [answer]);
   download = async () => {
     const { items, decisions } = queue;
     save(await sheetOf({ file, query }, items.map(({ prediction }) => prediction), decisions), `${stem(file.name)}-reviewed.xlsx`);
@@ -104,9 +111,7 @@ async function checkDocuments(files, signal) {
   offerColumns();
   showQueue(title, "document", answers, false);
   if (queue.items.length === 1) queue.current.row.cells[1].click();
-  const sheets = answers.map(({ content: { csv } }, number) => (number ? csv.replace(CSV_HEADER, "") : csv));
-  // Without the byte-order mark, Excel garbles accented letters.
-  download = async () => save(new Blob(["\ufeff", ...sheets], { type: "text/csv" }), `${stem(title) || "documents"}-results.csv`);
+  offerCsv(title, answers);
 }
 
 const mayReplaceQueue = () => !queue || queue.isSaved || confirm("Your decisions have not been downloaded. Discard them?");

@@ -32,7 +32,7 @@ export class Queue {
 
   get decisions() {
     const decided = [...this.items.entries()].filter(([, { decision }]) => decision);
-    return Object.fromEntries(decided.map(([number, { decision }]) => [number, about.tags ? JSON.stringify(decision) : decision[0]]));
+    return Object.fromEntries(decided.map(([number, { decision }]) => [number, about.tags ? decision : decision[0]]));
   }
 
   get keys() {

@@ -108,6 +108,8 @@ def build(
     if bound_by and fold(bound_by) in OWN_COLUMNS:
         raise InputError(f"Mirrors have a column {bound_by!r} of their own. Rename the column for --bound_by.")
     options, output = checked_options(options), output.expanduser()
+    if isinstance(file, str) and Path(file).expanduser().resolve() in (output / ROWS).resolve().parents:
+        raise InputError(f"--output {output} lies among the documents, and would be read as some. Put it elsewhere.")
     archive = Labelled(human_texts(read_as(file, encoding, sheet), text_column), {})
     check_columns(archive, [bound_by] if bound_by else [], "--bound_by")
     is_empty = np.array([not item.text.strip() for item in archive.texts])
@@ -137,8 +139,12 @@ def build(
                 rows = (made := mirrored(name)).rows
                 logger.info("For %s: %s.", name, ", ".join(f"{key} {count}" for key, count in made.figures.items()))
             write_json(output / RECORD, {"format_version": FORMAT_VERSION, "job": digest})
-            write_table(files[name], rows)
-        train_unless_finished(TASK, training | {"train_file": files[TRAIN]}, output / UNCALIBRATED)
+            # The model then looks for texts in the column where the archive has them.
+            own_name = {"text": text_column or "text"}
+            write_table(files[name], [{own_name.get(key, key): cell for key, cell in row.items()} for row in rows])
+        train_unless_finished(
+            TASK, training | {"train_file": files[TRAIN], "text_column": text_column}, output / UNCALIBRATED
+        )
         if not Ledger(output / MODEL).is_finished:
             logger.info("Setting the threshold.")
             bound: dict[str, Any] = {
