@@ -9,7 +9,9 @@ from torch import Tensor
 from .texts import for_length
 
 # The texts that give the mean and the spread lie a little nearer to them than new ones do.
-MARGIN = 1.25
+MARGIN = 1.1
+# One odd text must not make everything familiar.
+FAMILIAR_SHARE = 0.99
 MIN_SPREAD = 1e-3
 
 
@@ -23,7 +25,8 @@ def fit_familiar(embeddings: Tensor, of_short_texts: Mapping[int, Tensor]) -> di
     familiar = {name: [round(value, 5) for value in own.tolist()] for name, own in moments.items()}
 
     def radius(rows: Tensor) -> float:
-        return MARGIN * float(_distances(familiar, torch.cat([embeddings, rows])).max())
+        reach = (_distances(familiar, own).quantile(FAMILIAR_SHARE) for own in (embeddings, rows))
+        return MARGIN * max(map(float, reach))
 
     short = [[words, radius(own)] for words, own in of_short_texts.items()]
     return familiar | {"radius": radius(embeddings), "short_radii": short}

@@ -41,9 +41,9 @@ FORMAT_VERSION = 1
 RECORD, ROWS, UNCALIBRATED, MODEL, REPORT = "build.json", "rows", "uncalibrated", "model", "report"
 TASK = "machine"
 OWN_SETTINGS = ("train_file", "output_dir", "folds", "group_column")
-# Those of recipes/configs/machine-best.yaml, with more crops and another penalty.
+# Those of recipes/configs/machine-best.yaml, with more crops, and without its heavy penalty.
 NOISE = {"crops": 2, "typos": 0.15, "shuffled_words": 0.6}
-NEW_PROBE = {"linear_probe": True, "mean_pooling": True, "probe_layers": [0, 6], "probe_penalty": 0.2}
+NEW_PROBE = {"linear_probe": True, "mean_pooling": True, "probe_layers": [0, 6]}
 NEW_PROBE |= {"max_length": 128, "cleaning": "lowercase"}
 # A finished detector has met more generators than the mirrors have, so they may move it only a little.
 GOING_ON = {"probe_penalty": 5}
