@@ -144,7 +144,8 @@ def test_the_manual_runs(workplace, monkeypatch):
                     elif arguments is None or "--push_to_hub" in arguments:
                         parse(command)
                     elif arguments[0] in ("mirror", "build"):
-                        run(*arguments, endpoint=servers.enter_context(fake_endpoint()).url)
+                        tiny = TINY[2:] * (arguments[0] == "build")
+                        run(*arguments, *tiny, endpoint=servers.enter_context(fake_endpoint()).url)
                     elif arguments[0] == "serve":
                         url = servers.enter_context(serving(*arguments[1:])).url
                         patch.setattr(constants, "HF_HUB_OFFLINE", False)

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from hf_detect import Detector, evaluate, train
 from tests.support.browser import DROP, browser_page
-from tests.support.rows import topic_rows
+from tests.support.rows import pan_rows, topic_rows
 from tests.support.server import serving
 
 TEXTS = [row["text"] for row in topic_rows(6, seed=4)]
@@ -95,9 +95,10 @@ def test_a_wrong_key_gets_a_sentence(guarded):
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_the_report_fits_a_phone(scheme, pan_model):
+def test_the_report_fits_a_phone(scheme, served_model, tmp_path):
+    evaluate(served_model, pan_rows(140, seed=3), output=tmp_path)
     with browser_page(viewport={"width": 390, "height": 800}, color_scheme=scheme) as (page, _):
-        page.goto((pan_model / "results/report.html").as_uri())
+        page.goto((tmp_path / "report.html").as_uri())
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
         assert page.locator(".scroll").evaluate_all("all => all.every(own => own.scrollWidth <= own.clientWidth)")
         assert page.evaluate(CONTRAST) * (1 if scheme == "dark" else -1) > 0.7

@@ -6,7 +6,7 @@ from random import Random
 
 from ...data.io.reader import Data, read_texts
 from ...data.io.rows import Row, fold, is_blank
-from ...errors import listed
+from ...errors import InputError, listed
 from ...model.texts import WORD, count_words
 from .asking import Request
 
@@ -58,6 +58,8 @@ def read_prompts(data: Data, row: Row) -> Prompts:
         if kind != "anew" and "text" not in map(fold, FIELD.findall(item.text)):
             raise item.row.error(f"a prompt of the kind {kind!r} needs {{text}}.")
         own.setdefault(kind, []).append(item.text)
+    if not own:
+        raise InputError(f"{data} has no prompt. Write one in each row, or leave out --prompts.")
     return {**PROMPTS, **own}
 
 
