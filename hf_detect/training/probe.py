@@ -7,8 +7,10 @@ from copy import copy
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from scipy.optimize import minimize_scalar
+from scipy.sparse import csr_matrix
 from torch import Tensor, nn
 from transformers.trainer_utils import TrainOutput, speed_metrics
 
@@ -120,7 +122,7 @@ def _minimise(loss: Callable[[], Tensor], probe: _Probe, penalty: float, is_new:
         probe.parameters(), max_iter=MAX_ITERATIONS, history_size=20, line_search_fn="strong_wolfe"
     )
     # Left free, the bias would rule out a class that the detector knows and these rows lack.
-    penalised = [probe.weight] if is_new else [probe.weight, probe.bias]
+    penalised = [own for own in probe.parameters() if own is not probe.bias or not is_new]
 
     def objective() -> Tensor:
         optimizer.zero_grad()
@@ -155,17 +157,28 @@ def _weighed_alike(loss: DetectorLoss) -> DetectorLoss:
     return alike
 
 
-def probe_logits(
-    config: Any, loss: DetectorLoss, rows: Tensor, targets: Tensor, others: Tensor, penalty: float
+def _sparse_product(rows: csr_matrix, weight: Tensor) -> Tensor:
+    columns, starts, values = map(torch.from_numpy, (rows.indices, rows.indptr[:-1], rows.data))
+    return nn.functional.embedding_bag(columns, weight, starts, mode="sum", per_sample_weights=values)
+
+
+def held_out_logits(
+    config: Any, embeddings: Tensor, counts: csr_matrix, targets: Tensor, held: np.ndarray, penalty: float
 ) -> Tensor:
-    """Fit new heads on the embeddings `rows`, and return their logits for `others`."""
-    classifier, loss = nn.Linear(rows.shape[1], targets.shape[1]).requires_grad_(False), _weighed_alike(loss)
+    """Of the `held` rows, from new heads that are fitted on the others. They also read the sparse features `counts`."""
+    loss = _weighed_alike(DetectorLoss(config.heads, config.losses, targets := targets[~held]))
+    classifier, known_counts = nn.Linear(embeddings.shape[1], targets.shape[1]).requires_grad_(False), counts[~held]
     for parameter in classifier.parameters():
         parameter.zero_()
-    probe = _Probe(config, classifier, rows.clone())
-    _minimise(lambda: loss.total(loss(probe.head_logits(), targets)).mean(), probe, penalty, is_new=True)
+    probe = _Probe(config, classifier, embeddings[~held])
+    probe.of_counts = of_counts = nn.Parameter(torch.zeros(counts.shape[1], targets.shape[1]))
+
+    def rows_loss() -> Tensor:
+        return loss.total(loss(probe.head_logits() + _sparse_product(known_counts, of_counts), targets)).mean()
+
+    _minimise(rows_loss, probe, penalty, is_new=True)
     probe.add_to(classifier)
-    return classifier(others)
+    return classifier(embeddings[held]) + _sparse_product(counts[held], of_counts.detach())
 
 
 def _fit_heads(trainer: Any, probe: _Probe, is_new: bool) -> float:

@@ -1,6 +1,7 @@
 """`audit`: a file's labels, ranked by how much a model that never saw them doubts them."""
 
 import logging
+import math
 import tempfile
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from sklearn.feature_extraction.text import TfidfVectorizer
 from torch import Tensor
 
 from ..claims import output_file
@@ -23,12 +25,11 @@ from ..errors import InputError
 from ..inference.scorer import Scorer
 from ..model.configuration import DetectorConfig
 from ..model.decisions import decide
-from ..model.losses import DetectorLoss
 from ..process_state import leaving_no_trace
 from ..training.arguments import DetectorArguments, own_copy
 from ..training.examples import Encoder
 from ..training.plan import Plan
-from ..training.probe import probe_logits
+from ..training.probe import held_out_logits
 from ..training.reading import check_judgeable, context_columns
 from ..training.run_setup import config_and_rows, plan_heads, settle_reading, text_columns
 from ..training.start import Start, start_from
@@ -40,7 +41,10 @@ from .options import resolve_options
 logger = logging.getLogger(__name__)
 
 COLUMNS = ("id", "label", "suggested", "doubt", "text")
-DEFAULTS = {"folds": 5, "linear_probe": True, "mean_pooling": True, "probe_penalty": 0.1}
+DEFAULTS = {"folds": 5, "linear_probe": True, "mean_pooling": True, "probe_penalty": 0.5}
+MAX_NGRAMS = 100_000
+# Their length, against that of the standardised embedding.
+NGRAM_WEIGHT = 1.25
 
 # From a mask of the rows to leave out, to their raw logits.
 HeldOut = Callable[[np.ndarray], Tensor]
@@ -52,12 +56,14 @@ def _by_probes(start: Start, config: DetectorConfig, args: DetectorArguments, ro
     scorer = Scorer.of(model, encoder.tokenizer, args.device, args.judging_dtype)
     embeddings = torch.from_numpy(scorer.logits([item.text for item in rows.texts], range(len(rows))).embeddings)
     targets = torch.from_numpy(encoder.targets(rows))
-
-    def held_out(held: np.ndarray) -> Tensor:
-        loss = DetectorLoss(config.heads, config.losses, targets[~held])
-        return probe_logits(config, loss, embeddings[~held], targets[~held], embeddings[held], args.probe_penalty)
-
-    return held_out
+    # Single words often decide a label, and a mean over tokens blurs them.
+    vectorizer = TfidfVectorizer(
+        analyzer="char_wb", ngram_range=(3, 5), sublinear_tf=True, max_features=MAX_NGRAMS, dtype=np.float32
+    )
+    ngrams = vectorizer.fit_transform(item.text for item in rows.texts) * (
+        NGRAM_WEIGHT * math.sqrt(config.embedding_size)
+    )
+    return lambda held: held_out_logits(config, embeddings, ngrams, targets, held, args.probe_penalty)
 
 
 def _by_training(model: Any, task: Task, plan: Plan, args: DetectorArguments, rows: Labelled) -> HeldOut:
