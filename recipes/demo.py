@@ -6,11 +6,12 @@ import sys
 import tempfile
 from pathlib import Path
 from pydoc_data.topics import topics
+from random import Random
 
 from hf_detect import Detector, main
 
 OUTPUT = Path("out/demo")
-PASSAGES, SHOWN = 250, 3
+PASSAGES, SHOWN = 200, 3
 MODEL_WRITTEN = [
     "Decorators are a powerful and flexible feature that allows you to enhance the behavior of your functions. By "
     "leveraging them effectively, you can write cleaner, more maintainable code and ensure that your programs remain "
@@ -25,13 +26,13 @@ MODEL_WRITTEN = [
 def passages() -> list[str]:
     """Paragraphs of prose, without code or tables."""
     paragraphs = (" ".join(own.split()) for topic in topics.values() for own in topic.split("\n\n"))
-    prose = (own for own in paragraphs if re.fullmatch(r"[A-Z][^|=>*]*\.", own) and 25 <= len(own.split()) <= 80)
+    prose = (own for own in paragraphs if re.fullmatch(r"[A-Z][^|=>*]*\.", own) and 25 <= len(own.split()) <= 60)
     # The quotation marks stand for markup, and would give the originals away.
     return list(dict.fromkeys(own.replace('"', "") for own in prose))
 
 
 if __name__ == "__main__":
-    human = passages()
+    Random(0).shuffle(human := passages())
     with tempfile.TemporaryDirectory() as folder:
         (archive := Path(folder, "python-reference.json")).write_text(
             json.dumps([{"text": own} for own in human[:PASSAGES]])

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoModelForCausalLM, AutoTokenizer, LogitsProcessorList
 
-from ...devices import best_device, prefers_bf16
+from ...devices import best_device, prefers_bf16, share_cores
 from ...errors import InputError
 from ...pretrained import loading
 from .asking import Answer, Keep, Request
@@ -33,6 +33,7 @@ class LocalWriter:
 
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
+        share_cores()
         device = best_device()
         with loading(self.name, "generator"):
             tokenizer = AutoTokenizer.from_pretrained(self.name, padding_side="left", trust_remote_code=False)
