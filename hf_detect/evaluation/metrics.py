@@ -39,6 +39,10 @@ class Outcome:
     def where(self, keep: np.ndarray) -> Self:
         return type(self)(*(array[keep] for array in vars(self).values()))
 
+    def accused(self, innocent: int) -> np.ndarray:
+        """The rows that get another class than this one. An uncertain answer accuses nobody."""
+        return ~self.chosen[:, innocent] & ~self.uncertain
+
     def metrics(self) -> dict[str, float]:
         return classification_metrics(self.gold, self.chosen) if len(self.rows) else {}
 

@@ -35,9 +35,10 @@ def _share(among: np.ndarray, hits: np.ndarray) -> Measure:
 def _measures(outcome: Outcome, innocent: int | None) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
     """As `evaluate` defines them."""
     gold, scores, others = outcome.gold, outcome.scores, {}
-    areas = [_area(*own) for own in zip(gold.T, scores.T, strict=True) if own[0].any() and not own[0].all()]
-    if innocent is not None:
-        guilty, accused = ~gold[:, innocent], ~outcome.chosen[:, innocent] & ~outcome.uncertain
+    if innocent is None:
+        areas = [_area(*own) for own in zip(gold.T, scores.T, strict=True) if own[0].any() and not own[0].all()]
+    else:
+        guilty, accused = ~gold[:, innocent], outcome.accused(innocent)
         areas = [_area(guilty, -scores[:, innocent])]
         others = {"precision": _share(accused, guilty), "caught": _share(guilty, accused)}
         others["false_positive_rate"] = _share(~guilty, accused)

@@ -83,7 +83,7 @@ def _accused(head: Head, outcome: Outcome, innocent: bool) -> dict[str, Any] | N
     part = outcome.where(outcome.gold[:, negative] == innocent)
     if not len(part.rows):
         return None
-    accused, rows = int((~part.chosen[:, negative] & ~part.uncertain).sum()), len(part.rows)
+    accused, rows = int(part.accused(negative).sum()), len(part.rows)
     interval = [float(bound) for bound in binomtest(accused, rows).proportion_ci()]
     return {"negative_label": head.negative_label, "rows": rows, "rate": accused / rows, "interval": interval}
 

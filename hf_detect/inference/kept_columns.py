@@ -1,23 +1,17 @@
 """`--keep_columns`: the user's own cells, beside the answers."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
-from ..data.io.outputs import column_type
+from ..data.io.outputs import column_type, finite
 from ..data.io.reader import Text
 from ..data.io.rows import Row, fold_column
-
-
-def _for_json(cell: Any) -> Any:
-    is_beyond_json = isinstance(cell, float) and not math.isfinite(cell)
-    return (None if math.isnan(cell) else str(cell)) if is_beyond_json else cell
 
 
 def kept_cells(row: Row, names: Sequence[str]) -> dict[str, Any]:
     """With no names, all of them."""
     cells = {name: row.get(name) for name in names} if names else row.every_cell or row.values
-    return {str(name): _for_json(cell) for name, cell in cells.items()}
+    return {str(name): finite(cell) for name, cell in cells.items()}
 
 
 def free_name(name: str, taken: Sequence[str]) -> str:

@@ -4,7 +4,6 @@ import logging
 import math
 import tempfile
 from collections.abc import Callable
-from contextlib import nullcontext
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -14,9 +13,7 @@ import torch
 from sklearn.feature_extraction.text import TfidfVectorizer
 from torch import Tensor
 
-from ..claims import output_file
 from ..data.io.contexts import with_contexts
-from ..data.io.outputs import check_format, write_table
 from ..data.io.reader import Data, Text, read_as, read_texts
 from ..data.labels.gold import Labelled, known
 from ..data.splits import assign_folds, group_column_of, text_hashes
@@ -37,6 +34,7 @@ from ..training.task import Task
 from ..training.trainer import DetectorTrainer
 from .config_file import read_config
 from .options import resolve_options
+from .table_output import table_output
 
 logger = logging.getLogger(__name__)
 
@@ -139,10 +137,6 @@ def audit(file: Data, *, output: str | Path | None = None, **options: Any) -> li
     Returns:
         For each row, the most doubtful first: its `id`, `label`, the `suggested` one, the `doubt`, and its `text`.
     """
-    if path := output and Path(output).expanduser():
-        check_format(path)
-    with output_file(path, [file, options.get("config")]) if path else nullcontext():
-        table = _audit(file, options)
-        if path:
-            write_table(path, table)
+    with table_output(output, [file, options.get("config")]) as write:
+        write(table := _audit(file, options))
     return table

@@ -40,6 +40,11 @@ logger = logging.getLogger(__name__)
 CARD_HEADING = "\n## Calibration\n"
 
 
+def check_target_fpr(target_fpr: float | None) -> None:
+    if target_fpr is not None and not 0 < target_fpr < 1:
+        raise InputError("--target_fpr must lie between 0 and 1: for 1%, write 0.01.")
+
+
 @leaving_no_trace()
 def calibrate(
     model: Detector | str | Path,
@@ -68,8 +73,7 @@ def calibrate(
         bound_by: A column within each of whose values the bound must hold.
         negative_label: The main head's innocent class.
     """
-    if target_fpr is not None and not 0 < target_fpr < 1:
-        raise InputError("--target_fpr must lie between 0 and 1: for 1%, write 0.01.")
+    check_target_fpr(target_fpr)
     if target_precision is not None and not 0 < target_precision < 1:
         raise InputError("--target_precision must lie between 0 and 1: for 90%, write 0.9.")
     if target_precision is not None and target_fpr is not None:

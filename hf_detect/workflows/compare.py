@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
@@ -10,8 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from ..claims import output_file
-from ..data.io.outputs import check_format, write_table
 from ..data.io.reader import Data, Text, read_as, read_texts
 from ..data.io.rows import fold
 from ..data.labels.gold import Labelled
@@ -24,6 +21,7 @@ from ..inference.seen import was_seen
 from ..model.decisions import decide
 from ..process_state import leaving_no_trace
 from .evaluate import Model, labelled_for, scorer_to_judge
+from .table_output import table_output
 
 logger = logging.getLogger(__name__)
 
@@ -143,12 +141,9 @@ def comparison(
     group_column: str | None,
     dtype: str,
 ) -> Comparison:
-    if path := output and Path(output).expanduser():
-        check_format(path)
-    with output_file(path, [file]) if path else nullcontext():
+    with table_output(output, [file]) as write:
         found = _compare(models, file, text_column, negative_label, group_column, dtype)
-        if path:
-            write_table(path, found.parted, ("id", "label", "a", "b", "text"))
+        write(found.parted, ("id", "label", "a", "b", "text"))
     return found
 
 

@@ -7,8 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..claims import output_file
-from ..data.io.outputs import check_format, write_table
 from ..data.io.reader import Data, Text, read_as, read_texts
 from ..data.io.rows import fold, is_blank
 from ..data.labels.spans import SPANS_COLUMN
@@ -25,6 +23,7 @@ from ..model.texts import encodable
 from ..process_state import leaving_no_trace
 from ..tasks.machine.scoring import HUMAN, MACHINE, SPELLINGS
 from ..training.settings import hints_of, validate
+from .table_output import table_output
 
 logger = logging.getLogger(__name__)
 
@@ -171,14 +170,7 @@ def mirror(
     if task not in LABELS:
         raise InputError(f"--task must be one of {listed(LABELS)}.")
     options = checked_options(MirrorOptions(**flags), task)
-
-    def mirrored() -> Mirrored:
+    with table_output(None if dry_run else output, [file, options.prompts]) as write:
         humans = human_rows(human_texts(read_as(file, encoding, sheet), text_column), text_column)
-        return mirror_rows(humans, options, task, seed, dry_run)
-
-    if dry_run or output is None:
-        return mirrored()
-    check_format(output := Path(output).expanduser())
-    with output_file(output, [file, options.prompts]):
-        write_table(output, (made := mirrored()).rows)
+        write((made := mirror_rows(humans, options, task, seed, dry_run)).rows)
     return made

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import re
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime
@@ -25,6 +26,13 @@ def check_format(output: Path, *others: str) -> None:
 
 def as_json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def finite(value: Any) -> Any:
+    """Neither JSON nor a workbook has NaN, which becomes `None`, or infinity, which becomes text."""
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value)
+    return value
 
 
 def flat_prediction(prediction: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Writing an Excel workbook, row by row, in which every text stays text."""
 
-import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ...model.texts import encodable
-from .outputs import as_json
+from .outputs import as_json, finite
 
 MAX_ROWS, MAX_COLUMNS, MAX_CELL_LENGTH = 1_048_576, 16_384, 32_767
 # Excel keeps 15 digits of a number.
@@ -29,8 +28,7 @@ class Column:
 
 def plain_value(value: Any) -> Any:
     """What a cell can hold without loss. All else becomes text."""
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if value != value else str(value)
+    value = finite(value)
     if isinstance(value, date | time | timedelta) and getattr(value, "tzinfo", None) is None:
         return value
     if value is None or isinstance(value, float) or (isinstance(value, int) and abs(value) < MAX_WHOLE_NUMBER):

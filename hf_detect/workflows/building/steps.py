@@ -27,7 +27,7 @@ from ...training.reading import check_columns
 from ...training.run_setup import settle_reading
 from ...training.start import start_from
 from ...unlisted import stored
-from ..calibrate import calibrate
+from ..calibrate import calibrate, check_target_fpr
 from ..config_file import read_config
 from ..evaluate import evaluate
 from ..mirror import OWN_COLUMNS, checked_options, human_row, human_rows, human_texts, mirror_rows
@@ -103,8 +103,7 @@ def build(
     sheet: str | None,
 ) -> dict[str, Any]:
     """Returns the test's `metrics.json`, or for a dry run, what the mirrors would cost."""
-    if not 0 < target_fpr < 1:
-        raise InputError("--target_fpr must lie between 0 and 1: for 1%, write 0.01.")
+    check_target_fpr(target_fpr)
     if bound_by and fold(bound_by) in OWN_COLUMNS:
         raise InputError(f"Mirrors have a column {bound_by!r} of their own. Rename the column for --bound_by.")
     options, output = checked_options(options), output.expanduser()
