@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -66,7 +65,8 @@ def load_models(names: Sequence[str | Path], device: str | torch.device | None =
             )
     config = deepcopy(first.config)
     config.set_heads([_mean_head(heads) for heads in zip(*(member.config.heads for member in members), strict=True)])
-    return Ensemble(**vars(first) | {"config": config}, members=members)
+    cuts = {(own.config.window_length, (own.folder / "tokenizer.json").read_bytes()) for own in members}
+    return Ensemble(**vars(first) | {"config": config}, members=members, share_windows=len(cuts) == 1)
 
 
 def where_it_fits(
@@ -103,6 +103,7 @@ def _mean_head(heads: Sequence[Head]) -> Head:
 @dataclass(frozen=True)
 class Ensemble(Scorer):
     members: Sequence[Scorer] = ()
+    share_windows: bool = True
 
     @property
     def folders(self) -> list[Path]:
@@ -149,12 +150,6 @@ class Ensemble(Scorer):
     def predict(
         self, buffer: Sequence[str], windows: bool = False, spans: bool = False, explain: bool = False
     ) -> list[Prediction]:
-        if windows and not self._share_windows:
+        if windows and not self.share_windows:
             raise InputError("These models cut texts into different windows. Ask for the windows of one at a time.")
         return super().predict(buffer, windows, spans, explain)
-
-    @cached_property
-    def _share_windows(self) -> bool:
-        return (
-            len({(own.config.window_length, (own.folder / "tokenizer.json").read_bytes()) for own in self.members}) == 1
-        )

@@ -7,7 +7,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from hashlib import file_digest, sha256
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +42,11 @@ def print_json_lines(_texts: list[Text], predictions: list[Prediction]) -> None:
     print("\n".join(json.dumps(prediction, default=str) for prediction in predictions), flush=True)
 
 
+def _scored_part(item: Text) -> bytes:
+    """All of a row that its prediction depends on."""
+    return json.dumps([item.id, item.text, *filter(None, [item.row.fault, context_of(item.text)])]).encode()
+
+
 class _Survey:
     """A first pass over the input, which finds its faults before any scoring. Each of `notes` sees every row."""
 
@@ -54,9 +59,7 @@ class _Survey:
     def _note(self, item: Text) -> Any:
         self.rows += 1
         self.has_own_ids &= item.row.values.get("id") == item.id
-        self._digest.update(
-            json.dumps([item.id, item.text, *filter(None, [item.row.fault, context_of(item.text)])]).encode()
-        )
+        self._digest.update(_scored_part(item))
         for note in self._notes:
             note(item)
         return item.id
@@ -144,13 +147,16 @@ class Job:
         flags, survey = Counter[str](), self._survey
 
         def finished() -> Iterator[Answered]:
-            rows = 0
+            digest, are_paired = sha256(), True
             flags.clear()
-            for item, prediction in zip(self._texts(), chain.from_iterable(journal.buffers()), strict=False):
-                rows += 1
+            for item, prediction in zip_longest(self._texts(), chain.from_iterable(journal.buffers())):
+                if item is None or prediction is None:
+                    are_paired = False
+                    break
+                digest.update(_scored_part(item))
                 flags.update(prediction["flags"])
                 yield item, prediction
-            if rows != survey.rows or _Survey(self._texts()).digest != survey.digest:
+            if not are_paired or digest.hexdigest() != survey.digest:
                 journal.path.unlink()
                 raise InputError(f"{self.source.name} or {journal.path} changed meanwhile. Run it again.")
 

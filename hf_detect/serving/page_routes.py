@@ -41,7 +41,7 @@ class Review(BaseModel):
 
 def _about(scorer: Scorer) -> dict[str, Any]:
     config, main = scorer.config, scorer.config.heads[0]
-    short = main.fitted.accuse_short_below or ()
+    short, errors = main.fitted.accuse_short_below or (), error_rate(scorer)
     return {
         "flags": wording.FLAG_WORDS,
         "verdicts": TASKS.get(config.task, Task).verdicts,
@@ -55,7 +55,7 @@ def _about(scorer: Scorer) -> dict[str, Any]:
         "markedAbove": MARKED_ABOVE,
         "accuseAbove": None if main.fitted.accuse_below is None else 1 - main.fitted.accuse_below,
         "accuseShortAbove": [[words, 1 - bound] for words, bound in short],
-        "promise": {name: error_rate(scorer).get(name) for name in ("target", "precision")},
+        "promise": {name: errors.get(name) for name in ("target", "precision")},
         "maxBytes": MAX_DOCUMENT_BYTES,
     }
 
