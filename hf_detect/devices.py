@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import torch
 
 from .errors import InputError
+from .process_state import is_launched
 
 # Below this width the casts to bfloat16 cost more than its faster products save.
 MIN_BF16_WIDTH = 256
@@ -42,8 +43,7 @@ def naming_lack_of_memory() -> Iterator[None]:
 
 def share_cores() -> None:
     """Undo the single thread that `accelerate launch` and `torchrun` give each process."""
-    launched = "ACCELERATE_MIXED_PRECISION" in os.environ or "LOCAL_WORLD_SIZE" in os.environ
-    if launched and os.environ.get("OMP_NUM_THREADS") == "1":
+    if is_launched() and os.environ.get("OMP_NUM_THREADS") == "1":
         cores = torch.cpu.get_capabilities()["num_physical_cores"]
         if hasattr(os, "sched_getaffinity"):
             cores = min(cores, len(os.sched_getaffinity(0)))

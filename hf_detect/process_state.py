@@ -13,6 +13,11 @@ def is_one_of_several() -> bool:
     return int(os.environ.get("WORLD_SIZE", 1)) > 1
 
 
+def is_launched() -> bool:
+    """By `accelerate launch` or `torchrun`."""
+    return "ACCELERATE_MIXED_PRECISION" in os.environ or "LOCAL_WORLD_SIZE" in os.environ
+
+
 def is_main_process() -> bool:
     return not is_one_of_several() or os.environ.get("RANK", "0") == "0"
 

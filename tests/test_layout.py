@@ -44,7 +44,7 @@ def test_imports_point_down_and_form_no_cycle():
     TopologicalSorter(ours).prepare()
 
 
-def test_the_code_that_travels_needs_only_torch_and_transformers():
+def test_the_code_that_travels_needs_only_what_transformers_brings():
     needed = {name for module, names in imports().items() if module.startswith("hf_detect.model.") for name in names}
     outside = {name.split(".")[0] for name in needed if not name.startswith("hf_detect.model.")}
-    assert outside - sys.stdlib_module_names == {"torch", "transformers"}
+    assert outside - sys.stdlib_module_names == {"numpy", "torch", "transformers"}

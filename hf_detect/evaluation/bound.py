@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import torch
 from scipy.stats import binom
-from torch import Tensor
 
 from ..data.io.reader import Text
 from ..data.labels.gold import Labelled
@@ -130,13 +129,13 @@ def fit_bounds(
     main, texts = heads[0], [item.text for item in innocent.texts]
     negative = main.classes.index(str(main.negative_label))
 
-    def bounds_on(own: list[str]) -> tuple[dict[str, float], Tensor]:
+    def bounds_on(own: list[str]) -> tuple[dict[str, float], np.ndarray]:
         logits = scorer.logits(own, embed=range(len(own)))
         decision = decide(heads, logits.values)[main.name]
         # A text that is not accused can never be a false positive, whatever its score.
         scores = torch.where(decision.chosen[:, negative], 1, decision.scores[:, negative]).numpy()
         bounds = {name: fit_bound(scores[rows], target) for name, rows in innocent.rows_by_writer.items()}
-        return bounds, torch.from_numpy(logits.embeddings)
+        return bounds, logits.embeddings
 
     by_writer, embeddings = bounds_on(texts)
     usual = max(median(count_words(texts[row]) for row in rows) for rows in innocent.rows_by_writer.values())

@@ -23,7 +23,7 @@ def sentence_figures(scorer: Scorer, data: Labelled) -> dict[str, Any]:
     texts, predictions = [item.text for item in data.texts], []
     with progress_bar("Scoring sentences", len(texts), "text") as progress:
         for buffer in buffers(texts, str):
-            predictions += scorer.predict(buffer, spans=True)
+            predictions += scorer.answer(buffer, scorer.score(buffer), spans=True)
             progress.update(len(buffer))
     return {"sentences": _figures(texts, spans, predictions)}
 

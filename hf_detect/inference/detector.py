@@ -1,5 +1,6 @@
 """The way to use a finished model from Python."""
 
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from os import PathLike
@@ -7,7 +8,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import torch
 
 from ..data.io.memory import is_row_of_frame, is_table, plain_cell
 from ..data.io.reader import Data, Text, are_paths, open_source
@@ -15,10 +15,14 @@ from ..data.io.rows import Row, is_blank
 from ..errors import InputError
 from ..model.answers import Prediction
 from ..model.texts import buffers
+from .answer_files import Wanted
 from .ensemble import load_models
 from .kept_columns import KeptColumns
-from .predict_file import answer_of_row
+from .processes import Processes
+from .repeats import Repeats
+from .runtime import Device
 from .scorer import Scorer
+from .streaming import answer_rows
 
 NO_ROW = Row("the texts", "", {})
 
@@ -39,12 +43,12 @@ class Detector:
 
     @classmethod
     def from_pretrained(
-        cls, model: str | Path | Sequence[str | Path], *, device: str | torch.device | None = None, dtype: str = "auto"
+        cls, model: str | Path | Sequence[str | Path], *, device: Device = None, dtype: str = "auto"
     ) -> Self:
         """Load a training run's output, an exported folder, or a model on the Hub. A list of them is averaged.
 
         Args:
-            device: By default the best at hand.
+            device: A `torch.device` or its name. By default the best at hand.
             dtype: `float32`, `bfloat16`, or `auto`, which takes bfloat16 where it is faster.
         """
         return cls(load_models([model] if isinstance(model, str | Path) else model, device, dtype))
@@ -72,11 +76,10 @@ class Detector:
             text_column: By default the column that the model was trained on, or `text`.
         """
         predictions, kept = list[Prediction](), KeptColumns(keep_columns or ())
-        for items, buffer in self._buffers(texts, text_column, id_column):
-            for item, own in zip(items, self._scorer.predict(buffer, windows, spans, explain), strict=True):
-                predictions.append(
-                    answer_of_row(item, own) | ({} if keep_columns is None else {"columns": kept.note(item)})
-                )
+        rows, extras = self._texts(texts, text_column, id_column), Wanted(windows, spans, explain).extras
+        for items, answers in answer_rows(self._scorer, rows, extras, Processes(alone=True), Repeats()):
+            for item, own in zip(items, answers, strict=True):
+                predictions.append(own if keep_columns is None else own | {"columns": kept.note(item)})
         kept.check()
         return predictions
 
@@ -85,14 +88,9 @@ class Detector:
 
         Takes what `predict` does. A long text's row is its windows' mean, and an ensemble's are its first model's.
         """
-        scored = (item for _, buffer in self._buffers(texts, text_column, None) for item in self._scorer.score(buffer))
-        return np.fromiter(
-            (item.embedding.numpy() for item in scored), (np.float32, self._scorer.config.embedding_size)
-        )
-
-    def _buffers(self, data: Any, text_column: str | None, id_column: str | None) -> Iterator[tuple[Any, Any]]:
-        for buffer in buffers(self._texts(data, text_column, id_column), lambda item: item.text):
-            yield buffer, [item.text for item in buffer]
+        own = (item.text for item in self._texts(texts, text_column, None))
+        embeddings = (item.embedding for buffer in buffers(own, str) for item in self._scorer.score(buffer))
+        return np.fromiter(embeddings, (np.float32, self._scorer.config.embedding_size))
 
     def _texts(self, data: Any, text_column: str | None, id_column: str | None) -> Iterator[Text]:
         if is_row_of_frame(data, [text_column or "text", *self._scorer.text_columns]):
@@ -111,7 +109,7 @@ class Detector:
 
 
 def scorer_of(model: Detector | str | Path | Sequence[str | Path], dtype: str = "auto") -> Scorer:
-    if isinstance(model, torch.nn.Module):
+    if (torch := sys.modules.get("torch")) and isinstance(model, torch.nn.Module):
         raise InputError("Give a Detector or a folder. To get one of this model, call its save_pretrained.")
     if not isinstance(model, Detector):
         return Detector.from_pretrained(model, dtype=dtype)._scorer

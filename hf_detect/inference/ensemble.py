@@ -10,16 +10,14 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from ..errors import InputError
 from ..files import write_json
-from ..model.answers import Prediction
 from ..model.heads import Head, logit_columns
 from ..model.scoring import Scored
 from ..model_folder import ENSEMBLE_FILE
 from .passages import Sentences
+from .runtime import Device
 from .scorer import Scorer
 
 logger = logging.getLogger(__name__)
@@ -46,7 +44,7 @@ def _members(name: str | Path) -> list[str | Path]:
     return list(members)
 
 
-def load_models(names: Sequence[str | Path], device: str | torch.device | None = None, dtype: str = "auto") -> Scorer:
+def load_models(names: Sequence[str | Path], device: Device = None, dtype: str = "auto") -> Scorer:
     """One model, or the average of several. The output of `--folds` stands for its folds."""
     if not (expanded := [member for name in names for member in _members(name)]):
         raise InputError("Name at least one model.")
@@ -70,9 +68,11 @@ def load_models(names: Sequence[str | Path], device: str | torch.device | None =
 
 
 def where_it_fits(
-    folders: Sequence[Path], device: torch.device, dtype: str, work: Callable[[Scorer], Result]
+    folders: Sequence[str | Path], device: Device, dtype: str, work: Callable[[Scorer], Result]
 ) -> Result:
     """Use a model that has just been trained. In training it may have been quantised, or spread over several cards."""
+    import torch
+
     with suppress(torch.OutOfMemoryError):
         return work(load_models(folders, device, dtype))
     logger.warning("The finished model does not fit on %s, so it runs on the CPU.", device)
@@ -100,6 +100,11 @@ def _mean_head(heads: Sequence[Head]) -> Head:
     )
 
 
+@dataclass(slots=True)
+class _Averaged(Scored):
+    by_member: Sequence[Scored] = ()
+
+
 @dataclass(frozen=True)
 class Ensemble(Scorer):
     members: Sequence[Scorer] = ()
@@ -109,20 +114,26 @@ class Ensemble(Scorer):
     def folders(self) -> list[Path]:
         return [member.folder for member in self.members]
 
-    def _mean_logits(self, by_member: Sequence[Tensor]) -> Tensor:
+    def _mean_logits(self, by_member: Sequence[np.ndarray]) -> np.ndarray:
         """The logits whose probabilities are the mean of the members' own."""
         parts = []
         for index, columns in enumerate(logit_columns(self.config.heads).values()):
             temperatures = [member.config.heads[index].fitted.temperature for member in self.members]
             tempered = [logits[:, columns] / own for logits, own in zip(by_member, temperatures, strict=True)]
-            parts.append(self.config.heads[index].mean_logits(torch.stack(tempered)))
-        return torch.cat(parts, dim=-1)
+            parts.append(self.config.heads[index].mean_logits(np.stack(tempered)))
+        return np.concatenate(parts, axis=-1)
 
-    def score(self, buffer: Sequence[str]) -> list[Scored]:
+    def tokenised(self, buffer: Sequence[str]) -> Any:
+        return [member.tokenised(buffer) for member in self.members]
+
+    def run(self, tokenised: Any) -> Any:
+        return list(map(Scorer.run, self.members, tokenised))
+
+    def joined(self, tokenised: Any, outputs: Any) -> list[Scored]:
         """The embedding is the first model's. A text that is empty to any model is empty."""
-        by_member = [member.score(buffer) for member in self.members]
-        means = self._mean_logits([torch.stack([item.logits for item in scored]) for scored in by_member])
-        averaged = []
+        by_member = list(map(Scorer.joined, self.members, tokenised, outputs))
+        means = self._mean_logits([np.array([item.logits for item in scored]) for scored in by_member])
+        averaged: list[Scored] = []
         for logits, items in zip(means, zip(*by_member, strict=True), strict=True):
             spans = max((item.spans for item in items), key=len) if all(item.spans for item in items) else []
             if len(spans) < 2:
@@ -131,14 +142,13 @@ class Ensemble(Scorer):
                 window_logits = self._mean_logits([item.window_logits for item in items])
             else:
                 window_logits = logits[None][:0]
-            averaged.append(
-                Scored(logits, items[0].embedding, spans, window_logits, any(item.is_unknown for item in items))
-            )
+            is_unknown = any(item.is_unknown for item in items)
+            averaged.append(_Averaged(logits, items[0].embedding, spans, window_logits, is_unknown, by_member=items))
         return averaged
 
-    def sentences(self, buffer: Sequence[str], scored: Sequence[Scored]) -> list[Sentences]:
-        averaged = []
-        for own in zip(*(member.sentences(buffer, member.score(buffer)) for member in self.members), strict=True):
+    def sentences(self, buffer: Sequence[str], scored: Sequence[Any]) -> list[Sentences]:
+        averaged, by_member = [], zip(self.members, zip(*(item.by_member for item in scored), strict=True), strict=True)
+        for own in zip(*(member.sentences(buffer, items) for member, items in by_member), strict=True):
             is_empty = not all(found.ranges for found in own)
             scores = np.zeros(0) if is_empty else np.mean([found.scores for found in own], axis=0)
             averaged.append(Sentences([] if is_empty else own[0].ranges, scores))
@@ -147,9 +157,7 @@ class Ensemble(Scorer):
     def checking(self, check: Callable[[], None]) -> Self:
         return replace(self, members=[member.checking(check) for member in self.members])
 
-    def predict(
-        self, buffer: Sequence[str], windows: bool = False, spans: bool = False, explain: bool = False
-    ) -> list[Prediction]:
+    def check_can_give(self, windows: bool = False, spans: bool = False) -> None:
         if windows and not self.share_windows:
             raise InputError("These models cut texts into different windows. Ask for the windows of one at a time.")
-        return super().predict(buffer, windows, spans, explain)
+        super().check_can_give(windows, spans)

@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from itertools import chain, pairwise
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from ..model.answers import Prediction
 from ..model.context import context_of, in_context
@@ -17,7 +15,7 @@ from ..model.texts import WORD, buffers
 PASSES, FIRST_RUNS, PARTS_OF_A_RUN = 24, 14, 5
 TINY = 1e-15
 
-Logits = Callable[[Sequence[str]], Tensor]
+Logits = Callable[[Sequence[str]], np.ndarray]
 
 
 def _runs(words: range, count: int) -> list[range]:
@@ -66,8 +64,8 @@ def with_explanations(
     for _ in range(2):
         trials = chain.from_iterable(((own, run, own.without(run)) for run in own.runs) for own in found)
         for buffer in buffers(trials, lambda trial: trial[2]):
-            scores = decide(heads, logits([text for _, _, text in buffer]).to(torch.float64))[main].scores
-            for (own, run, _), row in zip(buffer, scores.numpy(), strict=True):
+            scores = decide(heads, logits([text for _, _, text in buffer]))[main].scores
+            for (own, run, _), row in zip(buffer, scores, strict=True):
                 own.note(run, row)
         for own in found:
             own.refine()

@@ -19,8 +19,10 @@ from ..files import write_json
 from ..model.decisions import decide
 from ..model.modeling import DetectorModel
 from ..model_folder import ONNX_FILE, WEIGHT_FILES, copy_model, matches, model_files
+from .finding import find_model
 from .onnx_runtime import INPUTS, OUTPUTS
-from .scorer import Scorer, find_model, load_weights
+from .scorer import Scorer
+from .torch_runtime import load_weights
 
 logger = logging.getLogger(__name__)
 

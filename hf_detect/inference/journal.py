@@ -70,6 +70,7 @@ class Journal:
             file.write(json.dumps(predictions).encode() + b"\n")
             file.flush()
             os.fsync(file.fileno())
+        self.rows += len(predictions)
 
     def buffers(self) -> Iterator[list["Prediction"]]:
         with self.path.open("rb") as file:

@@ -1,48 +1,113 @@
-"""Running an exported model."""
+"""Loading and running an exported model, with neither torch nor transformers."""
 
+import json
+import os
+import sys
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
+from dataclasses import asdict, fields
 from pathlib import Path
+from typing import Any
 
-import torch
-from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
+import numpy as np
+from tokenizers import Tokenizer
 
 from ..errors import InputError, first_line, missing_extra
-from ..model.scoring import Forward
+from ..model.scoring import Forward, padded_batching
+from ..model.settings import DetectorSettings
+from ..model_folder import ONNX_FILE
+from .finding import check_cleaning, tokenizer_file
+from .runtime import Runtime
 
 INPUTS = ("input_ids", "attention_mask")
 OUTPUTS = ("head_logits", "embeddings", "token_logits")
+# An ONNX file begins with the name of what produced it.
+QUANTISER, PRODUCER_WITHIN = b"onnx.quantize", 64
 
 
-def onnx_forward(path: Path) -> Forward:
+class ExportedConfig(DetectorSettings):
+    """A config.json, whose backbone's part stays unread."""
+
+    def __init__(self, stored: dict[str, Any], embedding_size: int) -> None:
+        super().__init__(**{own.name: stored[own.name] for own in fields(self) if own.name in stored})
+        self.check_version()
+        self._stored, self._embedding_size = stored, embedding_size
+
+    @property
+    def embedding_size(self) -> int:
+        return self._embedding_size
+
+    def save_pretrained(self, folder: Path) -> None:
+        from ..model.configuration import DetectorConfig
+
+        DetectorConfig.from_dict(deepcopy(self._stored | asdict(self))).save_pretrained(folder)
+
+
+class ExportedTokenizer:
+    """What scoring needs of transformers' tokenizer, under the same names."""
+
+    def __init__(self, folder: Path) -> None:
+        self.backend_tokenizer = Tokenizer.from_file(str(tokenizer_file(folder)))
+        options = json.loads((folder / "tokenizer_config.json").read_bytes())
+        self.split_special_tokens = options.get("split_special_tokens", False)
+        self.pad_token_id = self._id_of(options.get("pad_token")) or 0
+        self.unk_token_id = self._id_of(options.get("unk_token"))
+
+    def _id_of(self, token: Any) -> int | None:
+        return token and self.backend_tokenizer.token_to_id(token["content"] if isinstance(token, dict) else token)
+
+
+def _threads() -> int:
+    if torch := sys.modules.get("torch"):
+        return torch.get_num_threads()
+    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(asked):
+        return int(asked)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _each_alone(forward: Forward, at_a_time: int) -> Forward:
+    """In 8 bits, a batch shares one scale for its activations, so a text's scores would depend on its neighbours."""
+
+    def alone(ids: np.ndarray, length: int) -> Sequence[np.ndarray]:
+        return forward(ids[None, :length], np.ones((1, length), dtype=ids.dtype))
+
+    def forward_each(ids: np.ndarray, mask: np.ndarray) -> Sequence[Any]:
+        with ThreadPoolExecutor(at_a_time) as threads:
+            by_text = (threads.map if min(at_a_time, len(ids)) > 1 else map)(alone, ids, mask.sum(-1))
+            return [[own[0] for own in output] for output in zip(*by_text, strict=True)]
+
+    return forward_each
+
+
+def _forward(path: Path) -> Forward:
     try:
-        import onnx
         import onnxruntime
     except ImportError:
         raise missing_extra("An exported model", "onnx") from None
 
+    with path.open("rb") as file:
+        is_quantised = QUANTISER in file.read(PRODUCER_WITHIN)
+    # One short text cannot keep several cores busy, so two run at a time. Each brings a thread of its own.
+    at_a_time = min(2, _threads()) if is_quantised else 1
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = _threads() - at_a_time + 1
+    session = onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+
+    def forward(ids: np.ndarray, mask: np.ndarray) -> Sequence[np.ndarray]:
+        return session.run(None, dict(zip(INPUTS, (ids, mask), strict=True)))
+
+    return _each_alone(forward, at_a_time) if is_quantised else forward
+
+
+def load_export(folder: Path) -> tuple[ExportedConfig, ExportedTokenizer, Runtime]:
     try:
-        quantized = onnx.load(path, load_external_data=False).producer_name == "onnx.quantize"
-        # One short text cannot keep several cores busy, so two run at a time. Each brings a thread of its own.
-        texts_at_a_time = min(2, torch.get_num_threads()) if quantized else 1
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = torch.get_num_threads() - texts_at_a_time + 1
-        session = onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+        tokenizer, forward = ExportedTokenizer(folder), _forward(folder / ONNX_FILE)
+        embedding = forward(np.full((1, 7), 5, dtype=np.int64), np.ones((1, 7), dtype=np.int64))[1][0]
+        config = ExportedConfig(json.loads((folder / "config.json").read_bytes()), len(embedding))
+    except InputError:
+        raise
     except Exception as error:  # their errors share no narrower base class
-        raise InputError(f"{path} cannot be loaded: {first_line(error)}\nExport or copy it again.") from error
-
-    def forward(input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, ...]:
-        inputs = dict(zip(INPUTS, (input_ids.numpy(), attention_mask.numpy()), strict=True))
-        return tuple(map(torch.from_numpy, session.run(None, inputs)))
-
-    def forward_alone(ids: Tensor, mask: Tensor) -> tuple[Tensor, ...]:
-        length = int(mask.sum())
-        return tuple(output[0] for output in forward(ids[None, :length], mask[None, :length]))
-
-    def forward_each(input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, ...]:
-        with ThreadPoolExecutor(texts_at_a_time) as threads:
-            outputs = zip(*threads.map(forward_alone, input_ids, attention_mask), strict=True)
-        return tuple(pad_sequence(list(rows), batch_first=True) for rows in outputs)
-
-    # In 8 bits, a batch shares one scale for its activations, so a text's scores would depend on its neighbours.
-    return forward_each if quantized else forward
+        raise InputError(f"{folder} cannot be loaded: {first_line(error)}\nExport or copy it again.") from error
+    check_cleaning(tokenizer, folder)
+    return config, tokenizer, Runtime(forward, padded_batching("cpu"), "float32", "cpu")

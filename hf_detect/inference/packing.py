@@ -5,17 +5,22 @@ import math
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from itertools import groupby
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers import AttentionInterface
 
 from ..model.backbones import BERT_FAMILY, FIRST_TOKEN_ONLY, TOKEN_INPUTS
+from ..model.scoring import Batching
 
 ATTENTION_NAME = "hf_detect_packed"
 # On a CPU, products run at full speed from about this many tokens, and more only takes memory.
 CPU_PIECE_TOKENS = 1024
+# A backbone narrower than this takes more at a time, or the fixed cost of a pass would be most of it.
+PIECE_WIDTH, MAX_PIECE_FACTOR = 512, 8
 
 Dropout = Callable[[Tensor, float], Tensor]
 
@@ -35,6 +40,20 @@ def split_packed(lengths: Sequence[int]) -> list[list[int]]:
     return pieces
 
 
+def packed_batching(width: int) -> Batching:
+    """For prediction: pieces of like length, since texts of one length attend in one call."""
+    tokens = CPU_PIECE_TOKENS * min(MAX_PIECE_FACTOR, max(1, PIECE_WIDTH // width))
+
+    def split(lengths: Sequence[int]) -> list[list[int]]:
+        if not lengths:
+            return []
+        order, total = np.argsort(lengths, kind="stable"), sum(lengths)
+        pieces = (np.cumsum(np.take(lengths, order)) - 1) * math.ceil(total / tokens) // total
+        return [rows.tolist() for rows in np.split(order, np.flatnonzero(np.diff(pieces)) + 1)]
+
+    return split
+
+
 def packed_attention(
     module: nn.Module,
     query: Tensor,
@@ -49,17 +68,17 @@ def packed_attention(
     drop: Dropout,
     **_options: Any,
 ) -> tuple[Tensor, None]:
-    outputs = []
-    by_text = (states.squeeze(0).transpose(0, 1).split(text_lengths) for states in (query * scaling, key, value))
-    for queries, keys, values in zip(*by_text, strict=True):
+    outputs, runs = [], [(length, len(list(texts))) for length, texts in groupby(text_lengths)]
+    by_run = (states.squeeze(0).transpose(0, 1).split(list(map(math.prod, runs))) for states in (query, key, value))
+    for (length, count), *states in zip(runs, *by_run, strict=True):
+        queries, keys, values = (own.unflatten(0, (count, length)).transpose(1, 2) for own in states)
         if module is first_token_attention:
-            queries = queries[:1]  # only the first token is pooled
-        queries, keys, values = (states.transpose(0, 1) for states in (queries, keys, values))
+            queries = queries[:, :, :1]  # only the first token is pooled
         if module.training:
-            output = torch.bmm(drop(torch.bmm(queries, keys.mT).softmax(-1), dropout), values)
+            output = drop((queries * scaling @ keys.mT).softmax(-1), dropout) @ values
         else:
-            output = nn.functional.scaled_dot_product_attention(queries[None], keys[None], values[None], scale=1)[0]
-        outputs.append(output.transpose(0, 1).expand(keys.shape[1], -1, -1))
+            output = nn.functional.scaled_dot_product_attention(queries, keys, values, scale=scaling)
+        outputs.append(output.transpose(1, 2).expand(-1, length, -1, -1).flatten(0, 1))
     return torch.cat(outputs)[None], None
 
 

@@ -6,19 +6,19 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from ..data.sentences import Range, sentence_ranges
 from ..model.answers import Prediction
-from ..model.configuration import DetectorConfig
 from ..model.scoring import Scored
+from ..model.settings import DetectorSettings
 from ..model.texts import encodable
+from ..model.windows import encode
 from .smoothing import probabilities_in_context
 
 MARKED_ABOVE = 0.5
 
 # From windows of token ids to their tokens' logits.
-RunWindows = Callable[[list[list[int]]], Sequence[Tensor]]
+RunWindows = Callable[[list[list[int]]], Sequence[np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -56,10 +56,10 @@ def _blended(windows: Sequence[Range], logits: Sequence[np.ndarray], length: int
 
 
 def score_sentences(
-    texts: Sequence[str], scored: Sequence[Scored], tokenizer: Any, config: DetectorConfig, run: RunWindows
+    texts: Sequence[str], scored: Sequence[Scored], tokenizer: Any, config: DetectorSettings, run: RunWindows
 ) -> list[Sentences]:
     """A text that fitted in one window has its tokens' logits already."""
-    encodings = tokenizer([encodable(text) for text in texts], verbose=False).encodings
+    encodings = encode(tokenizer, list(map(encodable, texts)))
     found = []
     for text, item, encoding in zip(texts, scored, encodings, strict=True):
         if not item.spans or not (ranges := sentence_ranges(text, config.language)):
@@ -74,13 +74,13 @@ def score_sentences(
             edges = [0, *(np.flatnonzero(np.diff(sentence_of)) + 1).tolist(), length]
             windows = overlapping_windows(edges, config.window_length - (len(ids) - length))
             logits = run([ids[:first] + ids[first + a : first + b] + ids[first + length :] for a, b in windows])
-        inner = [own.numpy()[first : first + b - a] for own, (a, b) in zip(logits, windows, strict=True)]
+        inner = [own[first : first + b - a] for own, (a, b) in zip(logits, windows, strict=True)]
         total, tokens = (np.bincount(sentence_of, own, len(ranges)) for own in (_blended(windows, inner, length), None))
         found.append(Sentences(ranges, probabilities_in_context(total / tokens.clip(1), tokens)))
     return found
 
 
-def with_spans(config: DetectorConfig, prediction: Prediction, sentences: Sentences) -> Prediction:
+def with_spans(config: DetectorSettings, prediction: Prediction, sentences: Sentences) -> Prediction:
     """No sentence is marked unless the text is accused."""
     main = config.heads[0]
     scores = sentences.scores * (1 if prediction["heads"][main.name]["label"] == main.classes[1] else MARKED_ABOVE)

@@ -1,13 +1,8 @@
-"""The processes of `accelerate launch`, as prediction needs them. Alone, each call is trivial."""
+"""The processes of `accelerate launch`, as prediction needs them. Alone, each call is trivial and needs no torch."""
 
-import os
 from typing import TypeVar
 
-import torch
-from accelerate import PartialState
-from accelerate.utils import gather_object
-
-from ..devices import share_cores
+from ..process_state import is_launched, is_one_of_several
 
 Item = TypeVar("Item")
 
@@ -15,10 +10,21 @@ Item = TypeVar("Item")
 class Processes:
     def __init__(self, alone: bool = False) -> None:
         self.count, self.index, self.device = 1, 0, None
-        if not alone and int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        if not alone and is_one_of_several():
+            import torch
+            from accelerate import PartialState
+
             self._state = state = PartialState(cpu=not torch.accelerator.is_available())
             self.count, self.index, self.device = state.num_processes, state.process_index, state.device
-        share_cores()
+
+    @classmethod
+    def of_command(cls) -> "Processes":
+        processes = cls()
+        if is_launched():
+            from ..devices import share_cores
+
+            share_cores()
+        return processes
 
     @property
     def is_main(self) -> bool:
@@ -26,7 +32,11 @@ class Processes:
 
     def gather(self, own: Item) -> list[Item]:
         """Every process's item, the main one's first."""
-        return gather_object([own]) if self.count > 1 else [own]
+        if self.count == 1:
+            return [own]
+        from accelerate.utils import gather_object
+
+        return gather_object([own])
 
     def part(self) -> None:
         """After this, the main process may take as long as it needs."""

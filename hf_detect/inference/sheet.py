@@ -13,9 +13,9 @@ from ..data.labels.votes import NOT_REVIEWED
 from ..errors import InputError
 from ..files import whole_file
 from ..model.answers import Prediction
-from ..model.configuration import DetectorConfig
 from ..model.context import PAIR_KEY
 from ..model.heads import labelled_heads
+from ..model.settings import DetectorSettings
 from .kept_columns import free_name, kept_cells
 from .passages import MARKED_ABOVE
 from .urgency import Answered, suspicion
@@ -35,7 +35,7 @@ class Sheet:
         is_sorted: Otherwise titles and empty rows stay too, so that every row keeps its number.
     """
 
-    config: DetectorConfig
+    config: DetectorSettings
     label_column: str
     verdicts: Mapping[str, str]
     text_columns: Sequence[str]

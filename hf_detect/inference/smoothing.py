@@ -5,7 +5,8 @@ sentence is also judged against the others. Neither author is expected to come f
 """
 
 import numpy as np
-from scipy.special import softmax
+
+from ..model.arrays import softmax
 
 # The logits of a human's and a machine's sentences lie about here, before the text's shift.
 CENTRES = np.array([-1.2, 1.2])

@@ -39,9 +39,14 @@ def urgency(main: Head, prediction: Prediction) -> float:
 
 def most_urgent_first(main: Head, answered: Iterable[Answered]) -> Iterator[Answered]:
     """Sorts in a temporary database on disk, so memory stays flat. Ties keep their order."""
+
+    def innocence(prediction: Prediction) -> float:
+        """One less a tiny score is one, so the urgency does not tell the surest accusations apart."""
+        return prediction["heads"][main.name]["scores"].get(main.negative_label, 0)
+
     with closing(sqlite3.connect("")) as database:
-        database.execute("CREATE TABLE queue (urgency, content)")
-        rows = ((urgency(main, pair[1]), pickle.dumps(pair)) for pair in answered)
-        database.executemany("INSERT INTO queue VALUES (?, ?)", rows)
-        for (content,) in database.execute("SELECT content FROM queue ORDER BY urgency DESC, rowid"):
+        database.execute("CREATE TABLE queue (urgency, innocence, content)")
+        rows = ((urgency(main, pair[1]), innocence(pair[1]), pickle.dumps(pair)) for pair in answered)
+        database.executemany("INSERT INTO queue VALUES (?, ?, ?)", rows)
+        for (content,) in database.execute("SELECT content FROM queue ORDER BY urgency DESC, innocence, rowid"):
             yield pickle.loads(content)

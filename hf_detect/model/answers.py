@@ -4,26 +4,28 @@ from collections.abc import Sequence
 from itertools import compress
 from typing import Any
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from .configuration import DetectorConfig
 from .context import context_of
 from .decisions import decide
-from .familiar import is_unfamiliar
+from .familiar import are_unfamiliar
 from .heads import Head
 from .scoring import Scored
+from .settings import DetectorSettings
 from .texts import count_words
 
 Prediction = dict[str, Any]
 
 
 def answer_texts(
-    config: DetectorConfig, texts: Sequence[str], scored: Sequence[Scored], windows: bool = False
+    config: DetectorSettings, texts: Sequence[str], scored: Sequence[Scored], windows: bool = False
 ) -> list[Prediction]:
     heads = config.heads
-    predictions = _answer_logits(heads, torch.stack([item.logits for item in scored]), texts)
-    for prediction, text, item in zip(predictions, texts, scored, strict=True):
+    predictions = _answer_logits(heads, np.array([item.logits for item in scored]), texts)
+    unfamiliar = np.zeros(len(texts), dtype=bool)
+    if config.familiar:
+        unfamiliar = are_unfamiliar(config.familiar, np.array([item.embedding for item in scored]), texts)
+    for prediction, text, item, is_unfamiliar in zip(predictions, texts, scored, unfamiliar, strict=True):
         if not item.spans:
             prediction.update(heads={head.name: {"label": None, "scores": {}} for head in heads}, flags=["empty"])
         elif count_words(text, config.min_words) < config.min_words:
@@ -32,7 +34,7 @@ def answer_texts(
             prediction["flags"].append("no_context")
         if item.is_unknown:
             prediction["flags"].append("unknown_tokens")
-        if item.spans and config.familiar and is_unfamiliar(config.familiar, item.embedding, text):
+        if item.spans and is_unfamiliar:
             prediction["flags"].append("unfamiliar")
         if len(item.spans) > 1:
             prediction["flags"].append("windowed")
@@ -51,16 +53,19 @@ def ranked_classes(prediction: Prediction) -> list[dict[str, Any]]:
     return [{"label": label, "score": score, **flags} for label, score in ranked]
 
 
-def _answer_logits(heads: Sequence[Head], logits: Tensor, texts: Sequence[str]) -> list[Prediction]:
+def _answer_logits(heads: Sequence[Head], logits: np.ndarray, texts: Sequence[str]) -> list[Prediction]:
     predictions: list[Prediction] = [{"heads": {}, "flags": []} for _ in range(len(logits))]
     for head, decision in zip(heads, decide(heads, logits, texts).values(), strict=True):
-        columns = (decision.scores, decision.chosen, decision.overridden, decision.uncertain)
-        rows = zip(predictions, *(column.tolist() for column in columns), strict=True)
-        for prediction, scores, chosen, overridden, uncertain in rows:
-            names = list(compress(head.labels, chosen))
-            label = None if uncertain else head.answer(names)
-            prediction["heads"][head.name] = {"label": label, "scores": dict(zip(head.labels, scores, strict=True))}
-            for flag, raised in (("override", overridden), ("uncertain", uncertain)):
-                if raised and flag not in prediction["flags"]:
-                    prediction["flags"].append(flag)
+        labels, name = head.labels, head.name
+        for prediction, scores, chosen in zip(
+            predictions, decision.scores.tolist(), decision.chosen.tolist(), strict=True
+        ):
+            label = head.answer(list(compress(labels, chosen)))
+            prediction["heads"][name] = {"label": label, "scores": dict(zip(labels, scores, strict=True))}
+        for row in np.flatnonzero(decision.uncertain):
+            predictions[row]["heads"][name]["label"] = None
+        for flag, raised in (("override", decision.overridden), ("uncertain", decision.uncertain)):
+            for flags in (predictions[row]["flags"] for row in np.flatnonzero(raised)):
+                if flag not in flags:
+                    flags.append(flag)
     return predictions

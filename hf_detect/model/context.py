@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from .texts import encodable
-
 PAIR_KEY = "text_pair"
 
 
@@ -27,6 +25,11 @@ def context_of(text: str) -> str | None:
     return text.context if isinstance(text, InContext) else None
 
 
+def key_of(text: str) -> tuple[str, str | None]:
+    """Equal for texts that a model cannot tell apart."""
+    return text, context_of(text)
+
+
 def joined_context(cells: Iterable[Any]) -> str:
     """A cell may be a list, such as the turns of a conversation."""
     parts = (part for cell in cells for part in (cell if isinstance(cell, list) else [cell]))
@@ -46,19 +49,3 @@ def text_from_object(given: Mapping[str, Any], context_columns: Sequence[str] | 
         raise TypeError(f"Give the context as {PAIR_KEY!r}, or as {' and '.join(map(repr, context_columns))}.")
     names = [PAIR_KEY] if PAIR_KEY in others else context_columns
     return in_context(text or "", joined_context(others[name] for name in names))
-
-
-def paired_ids(texts: Sequence[str], lengths: Sequence[int], tokenizer: Any, limit: int) -> dict[int, list[int]]:
-    """By their indices, the texts that leave room for context, with as much of it as fits. `lengths` are in tokens."""
-    marks = tokenizer.num_special_tokens_to_add(pair=True) - tokenizer.num_special_tokens_to_add()
-    contexts = {
-        index: encodable(context)
-        for index, (text, length) in enumerate(zip(texts, lengths, strict=True))
-        if (context := context_of(text)) and 0 < length < limit - marks
-    }
-    if not contexts:
-        return {}
-    firsts = [encodable(texts[index]) for index in contexts]
-    pairs = tokenizer(firsts, list(contexts.values()), truncation="only_second", max_length=limit).encodings
-    # Cleaning may leave nothing of a context.
-    return {index: pair.ids for index, pair in zip(contexts, pairs, strict=True) if 1 in pair.sequence_ids}

@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import torch
-from torch import Tensor
-
-from .heads import Head, label_index, logit_columns, top_class
+from .arrays import Array, library_of, like, top_class
+from .heads import Head, label_index, logit_columns
 from .texts import for_length
 
 
@@ -21,22 +19,23 @@ class Decision:
         uncertain: Rows where `chosen` is too weak an accusation to be given as the answer.
     """
 
-    scores: Tensor
-    chosen: Tensor
-    own_scores: Tensor
-    own_chosen: Tensor
-    overridden: Tensor
-    uncertain: Tensor
+    scores: Array
+    chosen: Array
+    own_scores: Array
+    own_chosen: Array
+    overridden: Array
+    uncertain: Array
 
     def under(self, parent: "Decision | None", index: int) -> "Decision":
         """Add the class for "does not apply": all but the parent's label at `index`. With no parent, it never holds."""
-        share = torch.ones_like(self.scores[:, :1]) if parent is None else parent.scores[:, index, None]
+        xp = library_of(self.scores)
+        share = xp.ones_like(self.scores[:, :1]) if parent is None else parent.scores[:, index, None]
         applies = share > 0 if parent is None else parent.chosen[:, index, None]
-        scores = torch.cat([1 - share, share * self.scores], dim=-1)
-        return replace(self, scores=scores, chosen=torch.cat([~applies, applies & self.chosen], dim=-1))
+        scores = xp.concatenate([1 - share, share * self.scores], axis=-1)
+        return replace(self, scores=scores, chosen=xp.concatenate([~applies, applies & self.chosen], axis=-1))
 
 
-def decide(heads: Sequence[Head], logits: Tensor, texts: Sequence[str] | None = None) -> dict[str, Decision]:
+def decide(heads: Sequence[Head], logits: Array, texts: Sequence[str] | None = None) -> dict[str, Decision]:
     """Turn flat logits, one row for each text, into each head's decision. Without `texts`, none counts as short."""
     columns = logit_columns(heads)
     probabilities = {head.name: head.probabilities(logits[:, columns[head.name]]) for head in heads}
@@ -53,32 +52,33 @@ def decide(heads: Sequence[Head], logits: Tensor, texts: Sequence[str] | None = 
     return decisions
 
 
-def main_logits(heads: Sequence[Head], logits: Tensor) -> Tensor:
+def main_logits(heads: Sequence[Head], logits: Array) -> Array:
     """The main head's final scores, as the logits of a transformers classifier."""
     return heads[0].final_logits(decide(heads, logits)[heads[0].name].scores)
 
 
-def _override(head: Head, heads: Sequence[Head], probabilities: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+def _override(head: Head, heads: Sequence[Head], probabilities: dict[str, Array]) -> tuple[Array, Array]:
     """Let the surest auxiliary head name the class, if it passes its threshold and beats `head`'s own top score."""
     scores = probabilities[head.name]
-    offers = torch.zeros_like(scores)
+    xp = library_of(scores)
+    offers = xp.zeros_like(scores)
     for other in heads:
         if other.detects and other.detects.head == head.name and (least := other.fitted.override_threshold) is not None:
             positive = probabilities[other.name][:, 1]
             offers[:, head.classes.index(other.detects.name)] = positive * (positive > least)
-    offer, winner = offers.amax(-1, keepdim=True), top_class(offers)
-    wins = offer > scores.amax(-1, keepdim=True)
+    offer, winner = xp.amax(offers, -1)[:, None], top_class(offers)
+    wins = offer > xp.amax(scores, -1)[:, None]
     rest = scores * ~winner
-    rest = rest / rest.sum(-1, keepdim=True).clamp_min(torch.finfo(scores.dtype).tiny)
-    result = torch.where(wins, torch.where(winner, offer, (1 - offer) * rest), scores)
+    rest = rest / rest.sum(-1)[:, None].clip(xp.finfo(scores.dtype).tiny)
+    result = xp.where(wins, xp.where(winner, offer, (1 - offer) * rest), scores)
     return result, wins[:, 0] & (result.argmax(-1) != scores.argmax(-1))
 
 
-def _too_weak(head: Head, scores: Tensor, chosen: Tensor, texts: Sequence[str] | None) -> Tensor:
+def _too_weak(head: Head, scores: Array, chosen: Array, texts: Sequence[str] | None) -> Array:
     if head.negative_label is None or head.fitted.accuse_below is None:
-        return torch.zeros_like(chosen[:, 0])
+        return library_of(chosen).zeros_like(chosen[:, 0])
     negative = head.classes.index(head.negative_label)
-    bounds = torch.full_like(scores[:, 0], head.fitted.accuse_below)
+    bounds = like(scores, head.fitted.accuse_below)
     if texts is not None and (short := head.fitted.accuse_short_below):
-        bounds = bounds.new_tensor([for_length(short, text, head.fitted.accuse_below) for text in texts])
+        bounds = like(scores, [for_length(short, text, head.fitted.accuse_below) for text in texts])
     return ~chosen[:, negative] & (scores[:, negative] >= bounds)

@@ -1,6 +1,6 @@
 """What a classification head is. A detector is a backbone and a list of these.
 
-Heads import torch only inside the methods that need it, so that reading files and `--help` do without.
+Heads import torch only inside the methods that need it, so that reading files, `--help` and exports do without.
 """
 
 from __future__ import annotations
@@ -10,11 +10,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+from .arrays import Array
+
 if TYPE_CHECKING:
     from torch import Tensor
 
-# A NumPy array of rows by classes.
-Array = Any
 NO_LABEL = -100
 
 
@@ -159,16 +159,16 @@ class Head(ABC):
 
     # Answers
 
-    def join_windows(self, logits: Tensor, weights: Tensor) -> Tensor:
+    def join_windows(self, logits: Array, weights: Array) -> Array:
         """A text's logits, from those of its windows and their shares of its tokens."""
         return weights @ logits
 
     @abstractmethod
-    def probabilities(self, logits: Tensor) -> Tensor:
+    def probabilities(self, logits: Array) -> Array:
         """Of each class, after temperature."""
 
     @abstractmethod
-    def choose(self, scores: Tensor) -> Tensor:
+    def choose(self, scores: Array) -> Array:
         """A mask of the classes that these probabilities choose."""
 
     @abstractmethod
@@ -180,7 +180,7 @@ class Head(ABC):
         """The logits that a transformers user turns into these scores, as `problem_type` says."""
 
     @abstractmethod
-    def mean_logits(self, tempered: Tensor) -> Tensor:
+    def mean_logits(self, tempered: Array) -> Array:
         """The logits whose probabilities are the mean of those of several models, stacked in the first dimension."""
 
     @abstractmethod
@@ -200,10 +200,6 @@ class Head(ABC):
     def with_cuts(self, best_cuts: Callable[[], list[float]]) -> Self:
         """With a calibrated threshold for each class, if the head decides on each alone."""
         return self
-
-
-def top_class(scores: Tensor) -> Tensor:
-    return scores.new_zeros(scores.shape).scatter(-1, scores.argmax(-1, keepdim=True), 1).bool()
 
 
 def logit_columns(heads: Sequence[Head]) -> dict[str, slice]:

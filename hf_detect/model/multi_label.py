@@ -7,7 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
-from .heads import Array, Head, top_class
+from .arrays import Array, like, sigmoid, top_class
+from .heads import Head
 from .sigmoids import TINY, logit_of_mean, negatives_over_positives, sigmoid_loss
 
 if TYPE_CHECKING:
@@ -60,17 +61,17 @@ class MultiLabelHead(Head):
         yes, no = (self.probabilities(sign * logits).clamp_min(TINY) for sign in (1, -1))
         return (shares.xlogy(yes) + (1 - shares).xlogy(no)).sum(-1)
 
-    def probabilities(self, logits: Tensor) -> Tensor:
-        return (logits / self.fitted.temperature).sigmoid()
+    def probabilities(self, logits: Array) -> Array:
+        return sigmoid(logits / self.fitted.temperature)
 
-    def choose(self, scores: Tensor) -> Tensor:
-        chosen = scores > scores.new_tensor(self.fitted.thresholds or 0.5)
+    def choose(self, scores: Array) -> Array:
+        chosen = scores > like(scores, self.fitted.thresholds or 0.5)
         if self.fallback is not None:
             index = self.classes.index(self.fallback)
             chosen[:, index] = False
             chosen[:, index] = ~chosen.any(-1)
         if self.at_least_one:
-            chosen |= top_class(scores) & ~chosen.any(-1, keepdim=True)
+            chosen |= top_class(scores) & ~chosen.any(-1)[:, None]
         return chosen
 
     def answer(self, chosen: list[str]) -> list[str]:
@@ -79,7 +80,7 @@ class MultiLabelHead(Head):
     def final_logits(self, scores: Tensor) -> Tensor:
         return scores.logit(eps=1e-7)
 
-    def mean_logits(self, tempered: Tensor) -> Tensor:
+    def mean_logits(self, tempered: Array) -> Array:
         return logit_of_mean(tempered)
 
     def best_votes(self, gains: Tensor, votes: Tensor) -> Tensor:

@@ -6,8 +6,9 @@ from typing import Any
 from transformers import TextClassificationPipeline
 
 from .answers import Prediction, answer_texts, ranked_classes
+from .arrays import on_arrays
 from .context import text_from_object
-from .scoring import score_texts
+from .scoring import Scoring, padded_batching
 from .texts import buffers
 
 
@@ -25,7 +26,9 @@ class DetectorPipeline(TextClassificationPipeline):
 
     def _forward(self, texts: list[str]) -> list[Prediction]:
         config = self.model.config
-        return answer_texts(config, texts, score_texts(texts, self.tokenizer, config, self.model.encode, self.device))
+        scoring = Scoring(texts, self.tokenizer, config, padded_batching(self.device.type))
+        outputs = scoring.batches.run(config, on_arrays(self.model.encode, self.device))
+        return answer_texts(config, texts, scoring.joined(outputs))
 
     def postprocess(
         self, prediction: Prediction, function_to_apply: Any = None, top_k: int | None = 1, _legacy: bool = True

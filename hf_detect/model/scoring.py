@@ -1,53 +1,40 @@
-"""From texts to logits: windows over long texts, run in batches of like length."""
+"""From windows of tokens to each text's logits. Windows run in batches, and all that surrounds the model is NumPy."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import Any
 
-import torch
-from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
+import numpy as np
 
-from .configuration import DetectorConfig
-from .context import paired_ids
 from .heads import logit_columns
-from .texts import MAX_TEXT_LENGTH, encodable
+from .settings import DetectorSettings
+from .texts import MAX_TEXT_LENGTH
+from .windows import is_mostly_unknown, split_windows
 
 BATCH_TOKENS = {"cpu": 1024, "gpu": 16384}
 # The fixed cost of one more pass, in tokens. The GPU's is an estimate, set high so that it seldom splits.
 PASS_COST = {"cpu": 96, "gpu": 4096}
 
-Forward = Callable[[Tensor, Tensor], tuple[Tensor, ...]]
+# From a right-padded batch's ids and mask to its logits and embeddings, and its tokens' logits if the model has any.
+Forward = Callable[[np.ndarray, np.ndarray], Sequence[np.ndarray]]
 Batching = Callable[[Sequence[int]], list[list[int]]]
+# Each window's logits, its embedding, and its tokens' logits, which are empty unless the model has any.
+Outputs = tuple[np.ndarray, np.ndarray, list[np.ndarray]]
 
 
-@dataclass
-class Window:
-    start: int
-    end: int
-    encoding: Any
-    token_ids: list[int]
-
-
-@dataclass
+@dataclass(slots=True)
 class Scored:
     """A text's logits and embedding, joined from those of its windows. An empty text has no windows."""
 
-    logits: Tensor
-    embedding: Tensor
+    logits: np.ndarray
+    embedding: np.ndarray
     spans: list[tuple[int, int]]
-    window_logits: Tensor
+    window_logits: np.ndarray
     is_unknown: bool = False
-    token_logits: Sequence[Tensor] = ()
-
-
-def is_mostly_unknown(encodings: Sequence[Any], unknown_id: int | None) -> bool:
-    """Whether the model sees next to nothing of a text, as when BERT is given emoji."""
-    if not (unknown := sum(encoding.ids.count(unknown_id) for encoding in encodings)):
-        return False
-    return 2 * unknown > sum(encoding.special_tokens_mask.count(0) for encoding in encodings)
+    token_logits: Sequence[np.ndarray] = ()
 
 
 def length_batches(lengths: Sequence[int], tokens: int, pass_cost: float = math.inf) -> list[list[int]]:
@@ -67,81 +54,64 @@ def length_batches(lengths: Sequence[int], tokens: int, pass_cost: float = math.
     return batches
 
 
-def split_windows(texts: Sequence[str], tokenizer: Any, length: int) -> list[list[Window]]:
-    """Cut each text into windows of at most `length` tokens, whose character ranges tile it."""
-    encoded = tokenizer(
-        [encodable(text) for text in texts],
-        truncation=True,
-        max_length=length,
-        return_overflowing_tokens=True,
-        return_attention_mask=False,
-        return_token_type_ids=False,
-    )
-    windows: list[list[Window]] = [[] for _ in texts]
-    for index, encoding in zip(encoded["overflow_to_sample_mapping"], encoded.encodings, strict=True):
-        if 0 not in (special := encoding.special_tokens_mask):
-            continue
-        start = 0
-        if windows[index]:
-            start = windows[index][-1].end = encoding.offsets[special.index(0)][0]
-        windows[index].append(Window(start, len(texts[index]), encoding, encoding.ids))
-    lengths = [len(own[0].token_ids) if len(own) == 1 else 0 for own in windows]
-    for index, ids in paired_ids(texts, lengths, tokenizer, length).items():
-        windows[index][0].token_ids = ids
-    return windows
+def padded_batching(device_type: str) -> Batching:
+    kind = "cpu" if device_type == "cpu" else "gpu"
+    return partial(length_batches, tokens=BATCH_TOKENS[kind], pass_cost=PASS_COST[kind])
 
 
-def run_windows(
-    windows: Sequence[list[int]],
-    pad_id: int,
-    config: DetectorConfig,
-    forward: Forward,
-    device: torch.device,
-    batching: Batching | None,
-) -> tuple[Tensor, Tensor, list[Tensor]]:
-    """Each window's logits, its embedding, and its tokens' logits, which are empty unless the model has any."""
-    ids, lengths = [torch.tensor(row) for row in windows], torch.tensor([len(row) for row in windows])
-    logits = torch.zeros(len(ids), sum(head.width for head in config.heads), dtype=torch.float64)
-    embeddings, token_logits = torch.zeros(len(ids), config.embedding_size), [torch.zeros(0)] * len(ids)
-    kind = "cpu" if device.type == "cpu" else "gpu"
-    batching = batching or partial(length_batches, tokens=BATCH_TOKENS[kind], pass_cost=PASS_COST[kind])
-    for batch in batching(lengths.tolist()):
-        padded = pad_sequence([ids[index] for index in batch], batch_first=True, padding_value=pad_id)
-        mask = (torch.arange(padded.shape[1]) < lengths[batch, None]).long()
-        with torch.no_grad():
-            batch_logits, batch_embeddings, *by_token = forward(padded.to(device), mask.to(device))
-        logits[batch], embeddings[batch] = batch_logits.cpu().double(), batch_embeddings.cpu().float()
-        for index, row in zip(batch, by_token[0].cpu() if by_token else (), strict=False):
-            token_logits[index] = row[: lengths[index]]
-    if not logits.isfinite().all():
-        raise FloatingPointError("The model's scores are not finite. Load it in float32; if that fails too, retrain.")
-    return logits, embeddings, token_logits
+class Batches:
+    """Windows of token ids, laid out for the model."""
+
+    def __init__(self, windows: Sequence[list[int]], pad_id: int, batching: Batching) -> None:
+        self.lengths = np.array(list(map(len, windows)), dtype=np.int64)
+        self._batches = []
+        for rows in batching(self.lengths.tolist()):
+            mask = np.arange(self.lengths[rows].max()) < self.lengths[rows, None]
+            ids = np.full(mask.shape, pad_id, dtype=np.int64)
+            ids[mask] = np.fromiter(chain.from_iterable(windows[row] for row in rows), np.int64)
+            self._batches.append((rows, ids, mask.astype(np.int64)))
+
+    def run(self, config: DetectorSettings, forward: Forward) -> Outputs:
+        count = len(self.lengths)
+        logits = np.zeros((count, sum(head.width for head in config.heads)))
+        embeddings, token_logits = np.zeros((count, config.embedding_size), np.float32), [np.zeros(0)] * count
+        for rows, ids, mask in self._batches:
+            logits[rows], embeddings[rows], *by_token = forward(ids, mask)
+            for row, own in zip(rows, by_token[0] if by_token else (), strict=False):
+                token_logits[row] = own[: self.lengths[row]]
+        if not np.isfinite(logits).all():
+            raise FloatingPointError(
+                "The model's scores are not finite. Load it in float32; if that fails too, retrain."
+            )
+        return logits, embeddings, token_logits
 
 
-def score_texts(
-    texts: Sequence[str],
-    tokenizer: Any,
-    config: DetectorConfig,
-    forward: Forward,
-    device: torch.device,
-    batching: Batching | None = None,
-) -> list[Scored]:
-    """Score one buffer of texts. `forward` is like `DetectorModel.encode`."""
-    if (longest := max(map(len, texts))) > MAX_TEXT_LENGTH:
-        raise ValueError(f"A text has {longest:,} characters, and the limit is {MAX_TEXT_LENGTH:,}. Split it.")
-    by_text = split_windows(texts, tokenizer, config.window_length)
-    ids = [window.token_ids for windows in by_text for window in windows]
-    logits, embeddings, token_logits = run_windows(ids, tokenizer.pad_token_id, config, forward, device, batching)
+class Scoring:
+    """One buffer of texts. Making it tokenises them, `batches.run` is the model's work, and `joined` what follows."""
 
-    heads, unknown_id, lengths = config.heads, tokenizer.unk_token_id, torch.tensor([len(row) for row in ids]).double()
-    scored, end, columns = [], 0, list(zip(heads, logit_columns(heads).values(), strict=True))
-    for windows in by_text:
-        rows = slice(end, end := end + len(windows))
-        own, weights = logits[rows], lengths[rows] / lengths[rows].sum()
-        joined = own.sum(0)
-        if len(windows) > 1:
-            joined = torch.cat([head.join_windows(own[:, part], weights) for head, part in columns])
-        spans = [(window.start, window.end) for window in windows]
-        is_unknown = is_mostly_unknown([window.encoding for window in windows], unknown_id)
-        scored.append(Scored(joined, weights.float() @ embeddings[rows], spans, own, is_unknown, token_logits[rows]))
-    return scored
+    def __init__(self, texts: Sequence[str], tokenizer: Any, config: DetectorSettings, batching: Batching) -> None:
+        if (longest := max(map(len, texts))) > MAX_TEXT_LENGTH:
+            raise ValueError(f"A text has {longest:,} characters, and the limit is {MAX_TEXT_LENGTH:,}. Split it.")
+        self._heads, self._unknown_id = config.heads, tokenizer.unk_token_id
+        self._by_text = split_windows(texts, tokenizer, config.window_length)
+        ids = [window.token_ids for windows in self._by_text for window in windows]
+        self.batches = Batches(ids, tokenizer.pad_token_id, batching)
+
+    def joined(self, outputs: Outputs) -> list[Scored]:
+        logits, embeddings, token_logits = outputs
+        scored, end, columns = [], 0, list(zip(self._heads, logit_columns(self._heads).values(), strict=True))
+        for windows in self._by_text:
+            rows = slice(end, end := end + len(windows))
+            own = logits[rows]
+            if len(windows) == 1:
+                joined, embedding = own[0], embeddings[rows.start]
+            elif windows:
+                weights = self.batches.lengths[rows] / self.batches.lengths[rows].sum()
+                joined = np.concatenate([head.join_windows(own[:, part], weights) for head, part in columns])
+                embedding = weights.astype(np.float32) @ embeddings[rows]
+            else:
+                joined, embedding = own.sum(0), embeddings[rows].sum(0)
+            spans = [(window.start, window.end) for window in windows]
+            is_unknown = is_mostly_unknown([window.encoding for window in windows], self._unknown_id)
+            scored.append(Scored(joined, embedding, spans, own, is_unknown, token_logits[rows]))
+        return scored

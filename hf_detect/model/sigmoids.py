@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from .arrays import sigmoid
+
 if TYPE_CHECKING:
     from torch import Tensor
 
@@ -22,6 +26,6 @@ def negatives_over_positives(targets: Tensor) -> Tensor:
     return ((len(targets) - positives) / positives).where((positives > 0) & (positives < len(targets)), 1.0)
 
 
-def logit_of_mean(logits: Tensor) -> Tensor:
-    yes, no = ((sign * logits).sigmoid().mean(0).clamp_min(TINY).log() for sign in (1, -1))
+def logit_of_mean(logits: np.ndarray) -> np.ndarray:
+    yes, no = (np.log(sigmoid(sign * logits).mean(0).clip(TINY)) for sign in (1, -1))
     return yes - no

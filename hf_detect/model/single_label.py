@@ -5,7 +5,10 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from .heads import NO_LABEL, Array, ClassOf, Head, top_class
+import numpy as np
+
+from .arrays import Array, like, sigmoid, softmax, top_class
+from .heads import NO_LABEL, ClassOf, Head
 from .sigmoids import TINY, logit_of_mean, negatives_over_positives, sigmoid_loss
 
 if TYPE_CHECKING:
@@ -64,11 +67,11 @@ class SingleLabelHead(Head):
     def log_likelihood(self, logits: Tensor, shares: Tensor) -> Tensor:
         return shares.xlogy(self.probabilities(logits).clamp_min(TINY)).sum(-1)
 
-    def probabilities(self, logits: Tensor) -> Tensor:
-        return (logits / self.fitted.temperature).softmax(-1)
+    def probabilities(self, logits: Array) -> Array:
+        return softmax(logits / self.fitted.temperature)
 
-    def choose(self, scores: Tensor) -> Tensor:
-        return top_class(scores / scores.new_tensor(self.fitted.thresholds or 0.5))
+    def choose(self, scores: Array) -> Array:
+        return top_class(scores / like(scores, self.fitted.thresholds or 0.5))
 
     def answer(self, chosen: list[str]) -> str:
         return chosen[0]
@@ -76,8 +79,8 @@ class SingleLabelHead(Head):
     def final_logits(self, scores: Tensor) -> Tensor:
         return scores.clamp_min(1e-37).log()
 
-    def mean_logits(self, tempered: Tensor) -> Tensor:
-        return tempered.softmax(-1).mean(0).clamp_min(TINY).log()
+    def mean_logits(self, tempered: Array) -> Array:
+        return np.log(softmax(tempered).mean(0).clip(TINY))
 
     def best_votes(self, gains: Tensor, votes: Tensor) -> Tensor:
         """The classes share the votes, so this is a knapsack, filled one class at a time."""
@@ -118,10 +121,10 @@ class BinaryHead(SingleLabelHead):
     def balance(self, targets: Tensor) -> Tensor:
         return negatives_over_positives(targets)
 
-    def probabilities(self, logits: Tensor) -> Tensor:
-        return (logits / self.fitted.temperature * logits.new_tensor([-1, 1])).sigmoid()
+    def probabilities(self, logits: Array) -> Array:
+        return sigmoid(logits / self.fitted.temperature * like(logits, [-1, 1]))
 
-    def mean_logits(self, tempered: Tensor) -> Tensor:
+    def mean_logits(self, tempered: Array) -> Array:
         return logit_of_mean(tempered)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from .arrays import Array
 from .single_label import SingleLabelHead
 
 if TYPE_CHECKING:
@@ -23,6 +24,6 @@ class SpanHead(SingleLabelHead):
         losses = binary_cross_entropy_with_logits(logits, targets.nan_to_num(), reduction="none")
         return (losses * known).sum(-1) / known.sum(-1).clamp_min(1)
 
-    def join_windows(self, logits: Tensor, weights: Tensor) -> Tensor:
+    def join_windows(self, logits: Array, weights: Array) -> Array:
         """The most suspect window speaks for the text, since a mean would hide one passage in a long one."""
-        return logits[logits.diff().argmax()]
+        return logits[(logits[:, 1] - logits[:, 0]).argmax()]

@@ -15,7 +15,7 @@ from ..errors import InputError
 from ..inference import wording
 from ..inference.detector import Detector, scorer_of
 from ..inference.passages import MARKED_ABOVE
-from ..inference.predict_file import answer_of_row
+from ..inference.repeats import answer_of_row
 from ..inference.scorer import Scorer
 from ..inference.urgency import urgency
 from ..model.context import context_of

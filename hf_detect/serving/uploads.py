@@ -20,7 +20,7 @@ from ..inference.answer_files import Wanted, flat_columns
 from ..inference.scorer import Scorer
 from ..inference.sheet import USE_CSV, Sheet
 from ..model.answers import Prediction
-from ..model.configuration import DetectorConfig
+from ..model.settings import DetectorSettings
 from ..workflows.predict import sheet_for
 from .limits import MAX_BODY_BYTES
 
@@ -136,7 +136,7 @@ def read_documents(content: IO[bytes], name: str, max_texts: int) -> list[Text]:
         return _within_limits((_document(f"{name}/{own}", files[own]) for own in sorted(files)), max_texts)
 
 
-def results_csv(config: DetectorConfig, texts: Sequence[Text], predictions: Sequence[Prediction]) -> str:
+def results_csv(config: DetectorSettings, texts: Sequence[Text], predictions: Sequence[Prediction]) -> str:
     rows = [
         flat_prediction(prediction) | {"text": item.text} for item, prediction in zip(texts, predictions, strict=True)
     ]

@@ -19,13 +19,14 @@ from ..errors import InputError
 from ..generation.augmentation import augment_rows, chosen_methods
 from ..model.backbones import TOKEN_INPUTS
 from ..model.configuration import DetectorConfig
-from ..model.context import context_of, in_context, paired_ids
-from ..model.scoring import is_mostly_unknown, split_windows
+from ..model.context import context_of, in_context
 from ..model.texts import buffers, encodable
+from ..model.windows import is_mostly_unknown, paired_ids, split_windows
 from .arguments import DetectorArguments
 from .batches import FILLER, TOKEN_LABELS
 from .contrastive import KINDS, check_contrasts, row_kinds
 from .crops import Passage, draw_crops
+from .teaching import Teaching
 
 logger = logging.getLogger(__name__)
 
@@ -47,10 +48,17 @@ class Encoder:
     def targets(self, rows: Labelled) -> np.ndarray:
         return training_targets(self.heads, rows.gold, soft=self.args.labels == "soft")
 
-    def for_training(self, rows: Labelled) -> tuple[Dataset, str]:
+    def for_training(
+        self, rows: Labelled, teaching: Teaching | None = None, unlabelled: Labelled | None = None
+    ) -> tuple[Dataset, str]:
         """The rows and their variants, and a digest of what they teach."""
-        args, texts, own = self.args, clean_texts(rows.texts, self._cleaner), {"labels": self.targets(rows)}
-        digest = sha256("\n".join(texts).encode() + np.nan_to_num(own["labels"], nan=-1).tobytes()).hexdigest()
+        own = {"labels": self.targets(rows)}
+        taught = np.nan_to_num(own["labels"], nan=-1).tobytes()
+        if teaching and unlabelled is not None:
+            own["labels"] = teaching.targets(rows.texts, own["labels"], unlabelled.texts)
+            rows, taught = rows.followed_by(unlabelled), taught + teaching.digest.encode()
+        args, texts = self.args, clean_texts(rows.texts, self._cleaner)
+        digest = sha256("\n".join(texts).encode() + taught).hexdigest()
         if self.config.context_columns:
             digest = sha256(json.dumps([digest, *map(context_of, texts)]).encode()).hexdigest()
         if args.contrastive_weight:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Collection
 from copy import deepcopy
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,11 @@ from ..evaluation.metrics import fit_on_dev
 from ..evaluation.results import map_rows, score_labelled, write_results
 from ..evaluation.sentences import sentence_figures
 from ..inference.ensemble import where_it_fits
+from ..inference.runtime import Runtime
 from ..inference.scorer import Scorer
 from ..inference.seen import record_seen
 from ..ledger import Ledger
+from ..model.arrays import on_arrays
 from ..model.configuration import DetectorConfig
 from ..model.scoring import length_batches
 from ..model_folder import RUN_RECORD, UNJUDGED, UNMERGED, is_finished
@@ -64,7 +67,7 @@ class Finisher:
             ledger.set_unfinished(job)
         with ledger.scratch() as folder:
             self._write_weights(folder, ledger, weights)
-            record_seen(folder, self.train.texts + self.dev.texts, self.setup.start.seen)
+            record_seen(folder, self.train.texts + self.dev.texts, self.setup.seen)
             self.write_card(folder, None, None)
             try:
                 self._judge(folder, output.resolve().name, run_figures)
@@ -122,7 +125,7 @@ class Finisher:
         config.save_pretrained(folder)
         self.model.config.set_heads(heads)
         metrics, samples = metrics_on(self.setup.task, heads, self.dev), [train_sample, dev_sample]
-        title = f"{name} on its dev rows"
+        title = f"{name} against its teacher's answers" if self.setup.is_agreement else f"{name} on its dev rows"
         summary = write_results(
             folder / "results", title, heads, self.dev, logits, samples, metrics, args.slice_by, run_figures | sentences
         )
@@ -135,14 +138,13 @@ class Finisher:
         dtype = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(args.mixed_precision)
         tokens = args.per_device_eval_batch_size * model.config.window_length
 
-        def forward(input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, ...]:
+        def encode(input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, ...]:
             with torch.autocast(args.device.type, dtype, enabled=dtype is not None):
                 return model.encode(input_ids, attention_mask)
 
-        config, precision = deepcopy(model.config), args.mixed_precision
-        return Scorer(
-            folder, config, model.tokenizer, forward, args.device, precision, lambda n: length_batches(n, tokens)
-        )
+        batching = partial(length_batches, tokens=tokens)
+        runtime = Runtime(on_arrays(encode, args.device), batching, args.mixed_precision, args.device.type)
+        return Scorer(folder, deepcopy(model.config), model.tokenizer, runtime)
 
 
 def _not_judged(folder: Path, error: BaseException) -> BaseException:

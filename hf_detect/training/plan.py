@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..model.heads import Head, HeadLoss
+from .teaching import Teaching
 
 
 @dataclass(frozen=True)
@@ -13,3 +14,4 @@ class Plan:
     heads: list[Head]
     losses: dict[str, HeadLoss]
     label_layout: dict[str, Any] = field(default_factory=dict)
+    teaching: Teaching | None = None

@@ -1,7 +1,7 @@
 """The rows of a training run: split and checked before any long work."""
 
 import logging
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,10 @@ from .understood import describe_rows, warn_of_contradictions
 
 logger = logging.getLogger(__name__)
 
+# The heads that an earlier run or a teacher has trained, each with the fate of a class that the rows lack.
+Learnt = Mapping[str, str | None]
+FORGOTTEN = "may be forgotten. Add earlier rows"
+
 
 def divide_rows(
     task: Task,
@@ -26,7 +30,7 @@ def divide_rows(
     settings: Any,
     rows: Labelled,
     dev_texts: list[Text] | None,
-    learnt: Collection[str],
+    learnt: Learnt,
     say: Callable[[str], None],
 ) -> tuple[Labelled, Labelled]:
     """Say what the rows hold, and return those to train on and those of dev."""
@@ -72,9 +76,8 @@ def _class_totals(head: Head, settings: Settings, train: Labelled) -> np.ndarray
 
 
 def check_split(
-    heads: Sequence[Head], settings: Settings, train: Labelled, dev: Labelled, learnt: Collection[str], advice: str
+    heads: Sequence[Head], settings: Settings, train: Labelled, dev: Labelled, learnt: Learnt, advice: str
 ) -> None:
-    """`learnt` names the heads that an earlier run has trained."""
     check_judgeable(heads, dev, advice)
     check_columns(dev, settings.slice_by, "--slice_by")
     for head in labelled_heads(heads):
@@ -82,13 +85,11 @@ def check_split(
             raise InputError(f"No training row has a label for {head.name!r}. Add some, or leave the head out.")
 
 
-def warn_of_gaps(
-    heads: Sequence[Head], settings: Settings, train: Labelled, dev: Labelled, learnt: Collection[str]
-) -> None:
+def warn_of_gaps(heads: Sequence[Head], settings: Settings, train: Labelled, dev: Labelled, learnt: Learnt) -> None:
     if (shared := np.isin(text_hashes(dev.texts), text_hashes(train.texts))).any():
         logger.warning("Texts in both train and dev, which flatter the dev figures: %s.", dev.describe(shared))
     for head in labelled_heads(heads):
         totals = _class_totals(head, settings, train)
-        if absent := [name for index, name in enumerate(head.classes) if totals is None or not totals[index]]:
-            fate = "may be forgotten. Add earlier rows" if head.name in learnt else "cannot be learnt"
+        absent = [name for index, name in enumerate(head.classes) if totals is None or not totals[index]]
+        if absent and (fate := learnt.get(head.name, "cannot be learnt")):
             logger.warning("No training row of %r has the class %s, so it %s.", head.name, listed(absent), fate)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..data.io.reader import Data, Text, read_texts
 from ..data.labels.gold import Labelled
+from ..data.splits import text_hashes
 from ..errors import InputError
 from ..evaluation.decoding import start_decoding
 from ..model.configuration import DetectorConfig
@@ -19,9 +20,10 @@ from .arguments import DetectorArguments
 from .going_on import check_same_task, keep_settings, kept_heads, warn_of_changes
 from .plan import Plan
 from .reading import check_judgeable, context_columns, usable_rows
-from .rows import divide_rows
+from .rows import FORGOTTEN, Learnt, divide_rows
 from .start import Start
 from .task import Task
+from .teaching import AGREEMENT_ONLY, Teaching
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +40,18 @@ class Setup:
     train: Labelled | None
     dev: Labelled | None
     text_columns: Sequence[str]
+    teaching: Teaching | None = None
+    # What a student learns from beside `train`.
+    unlabelled: Labelled | None = None
+    # The dev rows' labels are the teacher's.
+    is_agreement: bool = False
+
+    @property
+    def seen(self) -> np.ndarray | None:
+        """The hashes of all other texts than those of train and dev that have shaped the model."""
+        known = [self.start.seen, self.teaching.seen if self.teaching else None]
+        known.append(text_hashes(self.unlabelled.texts) if self.unlabelled else None)
+        return np.concatenate(found) if (found := [own for own in known if own is not None]) else None
 
 
 def text_columns(task: Task, start: Start, args: DetectorArguments) -> list[str]:
@@ -63,10 +77,12 @@ def config_and_rows(
     task: Task, start: Start, args: DetectorArguments, plan: Plan, texts: list[Text]
 ) -> tuple[DetectorConfig, Labelled]:
     """A config that still lacks its backbone, and the rows that have both a text and a label."""
-    earlier = start.earlier
+    earlier, teaching = start.earlier, plan.teaching
     contexts = context_columns(task, args, earlier and earlier.context_columns, plan)
     # Its record of seen texts has them in the context that it read.
     has_record = earlier and start.seen is not None and contexts == earlier.context_columns
+    is_unrecorded = bool(earlier and (earlier.has_unrecorded_rows or not has_record))
+    is_unrecorded |= bool(teaching and (teaching.config.has_unrecorded_rows or teaching.seen is None))
     config = DetectorConfig(
         head_losses={name: asdict(loss) for name, loss in plan.losses.items()},
         head_dropout=args.head_dropout,
@@ -77,16 +93,23 @@ def config_and_rows(
         task=task.name,
         text_column=text_columns(task, start, args)[0],
         label_layout=plan.label_layout,
-        has_unrecorded_rows=bool(earlier and (earlier.has_unrecorded_rows or not has_record)),
+        has_unrecorded_rows=is_unrecorded,
         **entry_points(),
     )
     config.set_heads(
         [_to_be_fitted(head, args) for head in (kept_heads(earlier, plan.heads) if earlier else plan.heads)]
     )
-    rows = usable_rows(task, config, texts)
+    if teaching is None or teaching.has_gold:
+        rows = usable_rows(task, config, teaching.those_with_labels(texts) if teaching else texts)
+    else:
+        rows = teaching.unlabelled
     config.min_words = task.min_words or _few_words(rows, earlier)
     if args.decode_votes:
         config.set_heads(start_decoding(config.heads, rows.gold))
+    if args.decode_votes and teaching and not teaching.has_gold:  # only the teacher knows how people vote
+        decodings = (own.fitted.undone().decoding for own in teaching.config.heads)
+        pairs = zip(config.heads, decodings, strict=True)
+        config.set_heads([head.with_fitted(decoding=own or head.fitted.decoding) for head, own in pairs])
     return config, rows
 
 
@@ -101,8 +124,10 @@ def _to_be_fitted(head: Head, args: DetectorArguments) -> Head:
     return head.with_fitted(override_threshold=1.0 if args.override else None) if head.detects else head
 
 
-def learnt_heads(start: Start) -> list[str]:
-    return [head.name for head in start.earlier.heads] if start.earlier else []
+def learnt_heads(start: Start, plan: Plan | None) -> Learnt:
+    if plan and plan.teaching:
+        return dict.fromkeys(head.name for head in plan.heads)
+    return {head.name: FORGOTTEN for head in start.earlier.heads} if start.earlier else {}
 
 
 def set_up(task: Task, start: Start, args: DetectorArguments, plan: Plan | None, train: Data, dev: Data) -> Setup:
@@ -114,7 +139,12 @@ def set_up(task: Task, start: Start, args: DetectorArguments, plan: Plan | None,
     dev_texts = None if dev is None else read_texts(dev, columns, name="the dev data")
     if train is None:
         return _set_up_to_evaluate(task, start, args, dev_texts)
-    texts = read_texts(train, columns, name="the training data")
+    teaching = plan.teaching if plan else None
+    texts = (
+        teaching.unlabelled.texts
+        if teaching and not teaching.has_gold
+        else read_texts(train, columns, name="the training data")
+    )
     config, rows = config_and_rows(task, start, args, plan or plan_heads(task, start, args, texts), texts)
     heads = config.heads
     if caveat := task.caveat(texts[0].row.source):
@@ -122,10 +152,27 @@ def set_up(task: Task, start: Start, args: DetectorArguments, plan: Plan | None,
     if start.earlier is not None:
         frozen = " Its backbone stays frozen." * args.linear_probe
         say(f"Going on from {start.title}, with its heads, classes and cleaning.{frozen}")
-    rows, dev_rows = divide_rows(task, config, args, rows, dev_texts, learnt_heads(start), say)
+    if teaching and not teaching.has_gold:
+        say("The labels below are the teacher's answers.")
+        if dev_texts is not None:
+            rows = rows.without(np.isin(text_hashes(rows.texts), text_hashes(dev_texts)), "for being dev rows too")
+    rows, dev_rows = divide_rows(task, config, args, rows, dev_texts, learnt_heads(start, plan), say)
     if start.earlier is not None:
         warn_of_changes(start, start.earlier, heads, dev_rows)
-    return Setup(task, start, config, rows, dev_rows, columns)
+    setup = Setup(task, start, config, rows, dev_rows, columns)
+    return _with_teacher(setup, teaching, rows, dev_rows, has_dev_file=dev is not None) if teaching else setup
+
+
+def _with_teacher(setup: Setup, teaching: Teaching, train: Labelled, dev: Labelled, has_dev_file: bool) -> Setup:
+    if is_agreement := not teaching.has_gold and not has_dev_file:
+        logger.warning("%s Give a labelled --dev_file for true ones.", AGREEMENT_ONLY)
+    elif teaching.seen is not None and (seen := np.isin(text_hashes(dev.texts), teaching.seen)).any():
+        logger.warning(
+            "The teacher trained on dev rows or was chosen by them, so the dev figures lean high: %s.",
+            dev.describe(seen),
+        )
+    unlabelled = teaching.without(train, dev).unlabelled if teaching.has_gold else train.take([])
+    return replace(setup, teaching=teaching, unlabelled=unlabelled, is_agreement=is_agreement)
 
 
 def _set_up_to_evaluate(task: Task, start: Start, args: DetectorArguments, texts: list[Text] | None) -> Setup:

@@ -27,6 +27,10 @@ class RunSettings:
     train_file: str | None = setting(None, "Labelled rows: a file, or hub:NAME:SPLIT.")
     dev_file: str | None = setting(None, "Labelled rows that choose the checkpoint. Without it, some are split off.")
     test_file: str | None = setting(None, "Rows to answer after training, into OUTPUT_DIR/results.")
+    teacher: list[str] = field(
+        default_factory=list, metadata={"help": "A finished detector whose scores are learnt. Several are averaged."}
+    )
+    unlabelled_file: str | None = setting(None, "Further texts for the teacher to score.")
     encoding: str | None = setting(None, ENCODING_HELP)
     sheet: str | None = setting(None, SHEET_HELP)
     folds: Count = setting(1, "Train this many models, each leaving out one fold, and average them.")

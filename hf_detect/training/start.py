@@ -16,8 +16,9 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig,
 from ..data.cleaning import rebuild_tokenizer, without_cleaning
 from ..errors import InputError, listed
 from ..inference.detector import Detector, scorer_of
-from ..inference.scorer import find_model, load_tokenizer, load_weights
+from ..inference.finding import find_model
 from ..inference.seen import read_seen
+from ..inference.torch_runtime import load_tokenizer, load_weights
 from ..model.backbones import BERT_FAMILY
 from ..model.configuration import DetectorConfig
 from ..model.heads import logit_columns

@@ -137,7 +137,9 @@ class DetectorTrainer(StepTrainer):
         self._while_training = ExitStack()
 
         self._encoder = encoder = Encoder(config, start.tokenizer, args)
-        train_set, self._rows_digest = encoder.for_training(setup.train) if setup.train else (None, "")
+        train_set, self._rows_digest = None, ""
+        if setup.train:
+            train_set, self._rows_digest = encoder.for_training(setup.train, setup.teaching, setup.unlabelled)
         dev_set = setup.dev and encoder.for_scoring(setup.dev.texts, encoder.targets(setup.dev), "dev")
         patience = args.early_stopping_patience if args.load_best_model_at_end else 0
         ours = [self._terminal, self._card, self._record, self._hub, patience > 0 and EarlyStoppingCallback(patience)]
@@ -191,7 +193,8 @@ class DetectorTrainer(StepTrainer):
         args, config, setup = self.args, self._config, self._setup
         smoothing = {"smoothing": args.label_smoothing_factor} if args.label_smoothing_factor else {}
         options = {name: replace(own, **smoothing) for name, own in config.losses.items()}
-        targets = torch.from_numpy(self._encoder.targets(setup.train)) if setup.train else None
+        # A teacher's scores are balanced already, and doing it twice would make rare classes common.
+        targets = torch.from_numpy(self._encoder.targets(setup.train)) if setup.train and not setup.teaching else None
         self.detector_loss = DetectorLoss(config.heads, options, targets)
 
     def call_model_init(self, trial: Any = None) -> Any:

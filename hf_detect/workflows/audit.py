@@ -105,6 +105,8 @@ def _audit(file: Data, options: dict[str, Any]) -> list[dict[str, Any]]:
     given = (read_config(options["config"]) if options.get("config") else {}) | options
     defaults = {name: value for name, value in DEFAULTS.items() if given.get(name) is None}
     task, settings, args = resolve_options("custom", options | defaults | {"output_dir": "."})
+    if settings.teacher or settings.unlabelled_file is not None:
+        raise InputError("An audit judges the file's own labels. Leave out --teacher and --unlabelled_file.")
     if settings.folds < 2:
         raise InputError("An audit needs at least 2 --folds.")
     start = start_from(settings.model_name_or_path)

@@ -22,7 +22,8 @@ from ..evaluation.metrics import Outcome
 from ..evaluation.precision import Cuts
 from ..files import write_json, write_text
 from ..inference.detector import Detector, scorer_of
-from ..inference.scorer import Scorer, stamp_of
+from ..inference.finding import stamp_of
+from ..inference.scorer import Scorer
 from ..inference.seen import was_seen
 from ..inputs import check_not_inputs
 from ..model.decisions import decide

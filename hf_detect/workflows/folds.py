@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from ..data.io.reader import Text
-from ..data.splits import assign_folds, group_column_of
+from ..data.splits import assign_folds, group_column_of, text_hashes
 from ..errors import InputError
 from ..evaluation.results import score_labelled, write_results
 from ..inference.ensemble import where_it_fits, write_ensemble
@@ -100,14 +100,18 @@ class Folds:
         if start.loaded is not None:
             raise InputError("Each fold needs fresh weights. Give the model by its name or folder.")
         self.task, self.start, self.args, self.output = task, start, copy(args), Path(args.output_dir)
+        if plan.teaching and not plan.teaching.has_gold:
+            raise InputError("--folds needs labelled rows.")
         settle_reading(task, start, self.args)
         config, rows = config_and_rows(task, start, self.args, plan, train)
         # Decoding has now learnt its grid from all the rows, so the folds can be averaged.
         self.plan, self.rows = replace(plan, heads=config.heads), sampled(rows, args.max_train_samples, args.seed)
         self.dev = None if dev is None else usable_rows(task, config, dev)
+        if plan.teaching and self.dev is not None:
+            self.plan = replace(self.plan, teaching=plan.teaching.without(self.dev))
         self.fold_of_row = assign_folds(self.rows, count, args.seed, group_column_of(self.rows, args.group_column))
         self.held_out = {self.output / f"fold-{fold + 1}": self.fold_of_row == fold for fold in range(count)}
-        heads, learnt = config.heads, learnt_heads(start)
+        heads, learnt = config.heads, learnt_heads(start, plan)
         for held in self.held_out.values():
             rest, own = (self.rows.take(np.flatnonzero(part)) for part in (~held, held))
             check_split(heads, args, rest, own, learnt, "Use fewer --folds.")
@@ -123,6 +127,11 @@ class Folds:
             | learning_settings(self.args)
             | decisive_args(self.args)
         )
+        if teaching := self.plan.teaching:
+            run |= {
+                "teacher": teaching.digest,
+                "unlabelled rows": sha256(text_hashes(teaching.unlabelled.texts).tobytes()).hexdigest(),
+            }
         return job_of(self.args, run, self.dev, self.plan.losses)
 
     def _args_of(self, fold: Path) -> DetectorArguments:

@@ -19,7 +19,7 @@ from ..model.stored_heads import head_from_dict, head_to_dict
 from ..tasks import Custom
 from ..training.plan import Plan
 from ..training.reading import context_columns, usable_rows
-from ..training.rows import divide_rows
+from ..training.rows import FORGOTTEN, divide_rows
 from ..training.settings import LabelSettings, RunSettings, Settings, hints_of, validate
 from ..training.understood import learns_shares
 from .config_file import read_config
@@ -102,7 +102,9 @@ def inspect(file: str, given: dict[str, Any], others: list[str]) -> tuple[str, d
         if options.group_column:
             group_column_of(rows, options.group_column)
         try:
-            divide_rows(task, reading, options, rows, dev, [head.name for head in learnt], said.append)
+            divide_rows(
+                task, reading, options, rows, dev, dict.fromkeys((head.name for head in learnt), FORGOTTEN), said.append
+            )
         except InputError as error:
             if not said or dev is not None:
                 raise

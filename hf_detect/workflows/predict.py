@@ -83,17 +83,17 @@ def predict(
         from ..inference.predict_file import Job, print_json_lines
         from ..inference.processes import Processes
         from ..inference.urgency import ranks_by_doubt
-        from .printable import write_printable
 
-        processes = Processes()
+        processes = Processes.of_command()
         scorer = load_models(model, processes.device, dtype)
-        if spans:
-            scorer.check_scores_sentences()
+        scorer.check_can_give(windows, spans)
         if sort and ranks_by_doubt(scorer.config.heads[0]):
             logger.warning(NO_INNOCENT_CLASS)
         write: Any = None
         notes = []
         if suffix == REPORT_SUFFIX:
+            from .printable import write_printable
+
             write, spans = partial(write_printable, scorer, source.name), scorer.config.reads_tokens
             windows = not spans and len(scorer.folders) == 1
         wanted = Wanted(windows, spans, explain, keep_columns, sort)
@@ -102,7 +102,7 @@ def predict(
             queue.check_may_replace(Path(str(output)))
             for note in queue.renaming_note():
                 logger.warning("%s", note)
-            write, notes = lambda path, answered: queue.write(path, answered(), list(wanted.extras)), [queue.note]
+            write, notes = lambda path, answered: queue.write(path, answered, list(wanted.extras)), [queue.note]
         job = Job(scorer, source, wanted, processes, (text_column, id_column), notes)
         if not processes.is_main:
             job.help_main_process()

@@ -14,8 +14,9 @@ from ..data.io.contexts import with_contexts
 from ..data.io.reader import Text, read_as, read_texts
 from ..devices import share_cores
 from ..errors import InputError
-from ..inference.detector import Detector
+from ..inference.detector import Detector, scorer_of
 from ..inference.ensemble import where_it_fits
+from ..inference.scorer import Scorer
 from ..ledger import owning
 from ..model_folder import RUN_RECORD, is_evaluated
 from ..process_state import leaving_no_trace
@@ -31,6 +32,7 @@ from ..training.plan import Plan
 from ..training.run_setup import plan_heads, text_columns
 from ..training.start import start_from
 from ..training.trainer import DetectorTrainer
+from .distil import read_like, taught_plan
 from .folds import Fold, Folds, check_folds_dir
 from .options import resolve_options
 
@@ -52,10 +54,13 @@ class Run:
             self.model = deepcopy(self.model)
         args, settings = self.args, self._settings
         named = [self.model, settings.train_file, settings.dev_file, settings.test_file, options.get("config")]
-        named += [args.mlm_model, *astuple(self.task)]
+        self._teachers = list(own) if isinstance(own := settings.teacher, list | tuple) else [own]
+        named += [*self._teachers, settings.unlabelled_file, args.mlm_model, *astuple(self.task)]
         self._inputs = [own for own in named if isinstance(own, str | PathLike)]
         self._answers = tuple(self.task.answers) if settings.test_file is not None else ()
         self._test_rows: Rows | None = None
+        self._unlabelled: Rows = []
+        self._teacher: Scorer | None = None
 
     def __enter__(self) -> Self:
         with ExitStack() as held:
@@ -79,14 +84,22 @@ class Run:
 
     def load(self) -> tuple[Rows, Rows | None]:
         """The training rows and any dev rows. The test file is read too, so that its faults show before training."""
-        settings, columns = self._settings, text_columns(self.task, self._start, self.args)
-        if settings.train_file is None:
+        settings = self._settings
+        if settings.unlabelled_file is not None and not self._teachers:
+            raise InputError("--unlabelled_file needs a --teacher to score its texts.")
+        if settings.train_file is None and (settings.unlabelled_file is None or settings.folds > 1):
             raise InputError("Give --train_file, the labelled rows to learn from.")
+        if self._teachers:
+            self._teacher = self._load_teacher()
+            read_like(self._teacher.config, self.task, self._start, self.args)
+        columns = text_columns(self.task, self._start, self.args)
 
         def read(data: Any, role: str) -> Rows:
             return read_texts(read_as(data, settings.encoding, settings.sheet), columns, name=f"the {role} data")
 
-        train = read(settings.train_file, "training")
+        train = [] if settings.train_file is None else read(settings.train_file, "training")
+        if settings.unlabelled_file is not None:
+            self._unlabelled = read(settings.unlabelled_file, "unlabelled")
         dev = None if settings.dev_file is None else read(settings.dev_file, "dev")
         if settings.test_file is not None:
             self._test_rows = read(settings.test_file, "test")
@@ -95,7 +108,20 @@ class Run:
         return train, dev
 
     def build_heads(self, train: Rows) -> Plan:
-        return plan_heads(self.task, self._start, self.args, train)
+        """With a teacher, they are its heads, and it scores all texts here."""
+        if not self._teachers:
+            return plan_heads(self.task, self._start, self.args, train)
+
+        teacher, self._teacher = self._teacher or self._load_teacher(), None  # its memory is needed for what follows
+        names = teacher.folders if isinstance(self._teachers[0], Detector) else self._teachers
+        return taught_plan(teacher, list(map(str, names)), self.task, self._start, self.args, train, self._unlabelled)
+
+    def _load_teacher(self) -> Scorer:
+        if any(isinstance(own, Detector) for own in self._teachers):
+            if len(self._teachers) > 1:
+                raise InputError("Give several teachers by their folders, or as one Detector.")
+            return scorer_of(self._teachers[0])
+        return where_it_fits(self._teachers, self.args.device, self.args.judging_dtype, lambda scorer: scorer)
 
     def folds(self, plan: Plan, train: Rows, dev: Rows | None) -> Iterator[Fold]:
         """What the trainer needs for each model that is to be trained: one, unless `--folds` asks for more."""

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from hf_detect import Detector
 from hf_detect.data.cleaning import build_cleaner, rebuild_tokenizer
-from hf_detect.model.scoring import split_windows
+from hf_detect.model.windows import split_windows
 from tests.support.backbones import decoder_tokenizer, roberta_tokenizer, xlm_roberta_tokenizer
 from tests.support.commands import run
 

@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import pytest
 
 from hf_detect import Detector
@@ -31,7 +32,7 @@ def test_the_cost_is_bounded_and_the_deciding_word_is_found(words, topic_model, 
         scored.extend(texts)
         found = score(scorer, ["river"] * len(texts))
         for item, text in zip(found, texts, strict=True):
-            item.logits = item.logits.new_tensor([0, 9 * ("bridge" in text), 0])
+            item.logits = np.array([0.0, 9 * ("bridge" in text), 0])
         return found
 
     monkeypatch.setattr(Scorer, "score", by_one_word)

@@ -49,6 +49,12 @@ class Labelled:
         gold = {name: gold.take(rows) for name, gold in self.gold.items()}
         return type(self)([self.texts[row] for row in rows], gold)
 
+    def followed_by(self, other: Self) -> Self:
+        """Without voters and spans."""
+        pairs = {name: (gold, other.gold[name]) for name, gold in self.gold.items()}
+        gold = {name: Gold(np.vstack([a.hard, b.hard]), np.vstack([a.soft, b.soft])) for name, (a, b) in pairs.items()}
+        return type(self)(self.texts + other.texts, gold)
+
     def without(self, unwanted: np.ndarray, reason: str) -> Self:
         """Leave rows out, and say how many and which."""
         if unwanted.any():

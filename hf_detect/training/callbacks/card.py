@@ -12,6 +12,7 @@ from ...files import write_text
 from ...templates import render
 from ..arguments import DetectorArguments
 from ..run_setup import Setup
+from ..teaching import AGREEMENT_ONLY
 from .checkpoints import CheckpointCallback
 
 
@@ -42,6 +43,9 @@ class CardCallback(CheckpointCallback):
         data += f" The {len(setup.dev):,} dev rows are {origin}."
         if start.earlier is not None:
             data += f" It went on from the detector {public_name(start.title)}, and so has learnt from its rows too."
+        if (teaching := setup.teaching) is not None:
+            data += f" It learnt the scores of its teacher, {' and '.join(map(public_name, teaching.names))}, on these"
+            data += f" and on {len(setup.unlabelled):,} unlabelled texts." if setup.unlabelled else "."
         is_on_hub = start.name and not Path(start.name).expanduser().exists()
         metadata = ModelCardData(
             library_name="transformers",
@@ -59,7 +63,7 @@ class CardCallback(CheckpointCallback):
             settings=self._settings(),
             probe=self.args.linear_probe,
             data=data,
-            caveat=" ".join(filter(None, (setup.task.caveat(train), note))),
+            caveat=" ".join(filter(None, (setup.task.caveat(train), setup.is_agreement * AGREEMENT_ONLY, note))),
             summary=summary,
         )
         write_text(folder / "README.md", card)

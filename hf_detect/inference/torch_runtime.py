@@ -1,0 +1,65 @@
+"""Loading and running a model that has not been exported."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import TokenizersBackend
+
+from ..devices import best_device, prefers_bf16
+from ..errors import InputError, listed
+from ..model.arrays import on_arrays
+from ..model.configuration import DetectorConfig
+from ..model.modeling import DetectorModel
+from ..model.scoring import padded_batching
+from ..pretrained import loading
+from .finding import check_cleaning, tokenizer_file
+from .packing import can_pack, packed, packed_batching
+from .runtime import Runtime
+
+
+def load_tokenizer(folder: Path) -> TokenizersBackend:
+    tokenizer_file(folder)
+    check_cleaning(tokenizer := TokenizersBackend.from_pretrained(folder), folder)
+    return tokenizer
+
+
+def load_weights(folder: Path, config: Any, **options: Any) -> DetectorModel:
+    options = {"dtype": torch.float32, "output_loading_info": True} | options
+    with loading(str(folder), "model"):
+        model, report = DetectorModel.from_pretrained(folder, config=config, **options)
+    if report["missing_keys"]:
+        raise InputError(f"{folder} lacks the weights {listed(sorted(report['missing_keys']), 3)}. Copy it again.")
+    return model
+
+
+def load_model(folder: Path, name: str) -> tuple[DetectorModel, TokenizersBackend]:
+    with loading(name, "model"):
+        config, tokenizer = DetectorConfig.from_pretrained(folder), load_tokenizer(folder)
+    return load_weights(folder, config), tokenizer
+
+
+def torch_runtime(model: DetectorModel, device: str | torch.device | None, dtype: str) -> Runtime:
+    """Takes the model over, which is then of no use for training."""
+    kind, width = (best_device() if device is None else torch.device(device)), model.config.text_config.hidden_size
+    if dtype == "auto":
+        dtype = "bfloat16" if prefers_bf16(kind.type, width) else "float32"
+    batching = padded_batching(kind.type)
+    if kind.type == "cpu" and can_pack(model.backbone):
+        # A server's batches are too small for sorting to save their padding.
+        packed(model.backbone)
+        batching = packed_batching(width)
+    if in_bf16 := dtype == "bfloat16":
+        # Only the products are rounded. Embeddings, norms, residual sums and the heads stay in float32.
+        for layer in model.backbone.modules():
+            if isinstance(layer, nn.Linear):
+                layer.to(torch.bfloat16)
+    model.to(kind).eval()
+
+    def encode(input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, ...]:
+        with torch.autocast(kind.type, torch.bfloat16, enabled=in_bf16):
+            return model.encode(input_ids, attention_mask)
+
+    # The model's device has an index, which holds in any thread.
+    return Runtime(on_arrays(encode, model.device), batching, dtype, kind.type)

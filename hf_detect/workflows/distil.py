@@ -1,0 +1,122 @@
+"""`train --teacher`: the student's heads are the teacher's, which scores each text once."""
+
+import json
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+
+from ..data.io.contexts import with_contexts
+from ..data.io.reader import Text
+from ..data.labels.gold import Gold, Labelled, known
+from ..errors import InputError, listed
+from ..generation.cache import open_cache
+from ..inference.finding import model_digest
+from ..inference.scorer import Scorer
+from ..inference.seen import read_seen
+from ..model.context import key_of
+from ..model.decisions import decide
+from ..model.heads import Fitted, Head, logit_columns
+from ..model.texts import buffers
+from ..progress import progress_bar, tell
+from ..training.arguments import DetectorArguments
+from ..training.going_on import check_same_task
+from ..training.plan import Plan
+from ..training.start import Start
+from ..training.task import Task
+from ..training.teaching import Teaching
+
+logger = logging.getLogger(__name__)
+
+
+def read_like(teacher: Any, task: Task, start: Start, args: DetectorArguments) -> None:
+    """What is not given is as in the teacher's config."""
+    args.context_column = args.context_column or teacher.context_columns or []
+    if start.earlier is None:
+        args.cleaning = args.cleaning or teacher.cleaning
+        args.undo_evasion = teacher.undo_evasion if args.undo_evasion is None else args.undo_evasion
+        if teacher.text_column not in task.text_columns:
+            args.text_column = args.text_column or teacher.text_column
+
+
+def _question(head: Head) -> tuple[Any, ...]:
+    return type(head), head.name, head.classes, head.parent, head.detects
+
+
+def _student_plan(teacher: Scorer, task: Task, start: Start, args: DetectorArguments, train: Sequence[Text]) -> Plan:
+    config = teacher.config
+    if config.task != task.name:
+        raise InputError(f"The teacher was trained for {config.task!r}. Use `hf-detect train {config.task}`.")
+    if config.reads_tokens:
+        raise InputError("The teacher scores sentences, which a student cannot learn from it. Train on the spans.")
+    if (args.context_column or (start.earlier and start.earlier.context_columns) or None) != config.context_columns:
+        raise InputError("A student reads the context that its teacher does. Leave out --context_column.")
+    check_same_task(start, task)
+    own = Plan([replace(head, fitted=Fitted()) for head in config.heads], config.losses, config.label_layout or {})
+    plan = task.plan(args, train, start.plan or own) if train else start.plan or own
+    if list(map(_question, plan.heads)) != list(map(_question, own.heads)):
+        odd = [head for head in plan.heads if _question(head) not in map(_question, own.heads)] or own.heads
+        raise InputError(
+            f"A student has its teacher's heads and classes, and {odd[0].name!r} with {listed(odd[0].classes)} "
+            "differs. Mend the labels or the flags, or train a teacher on these."
+        )
+    return plan
+
+
+def _logits(teacher: Scorer, digest: str, texts: list[str], cache_folder: str | None) -> list[list[float]]:
+    """An empty text has none. They are kept on disk, for a run that is resumed and for the next student."""
+    keys = [sha256(json.dumps([digest, teacher.precision, *key_of(text)]).encode()).hexdigest() for text in texts]
+    with open_cache(cache_folder, "teachers.sqlite", "--augment_cache") as cache:
+        found = list(map(cache.get, keys))
+        missing = [row for row, logits in enumerate(found) if logits is None]
+        with progress_bar("Asking the teacher", len(texts), "text", initial=len(texts) - len(missing)) as progress:
+            for rows in buffers(missing, texts.__getitem__):
+                for row, scored in zip(rows, teacher.score([texts[row] for row in rows]), strict=True):
+                    found[row] = scored.logits.tolist() if scored.spans else []
+                cache.put({keys[row]: found[row] for row in rows})
+                progress.update(len(rows))
+    return found
+
+
+def taught_plan(
+    teacher: Scorer,
+    names: list[str],
+    task: Task,
+    start: Start,
+    args: DetectorArguments,
+    train: list[Text],
+    unlabelled: list[Text],
+) -> Plan:
+    """Rows of `train` that lack a label count as unlabelled."""
+    plan, heads = _student_plan(teacher, task, start, args, train), teacher.config.heads
+    train, unlabelled = (list(with_contexts(own, teacher.config.context_columns)) for own in (train, unlabelled))
+    labelled = set()
+    if train:
+        has_label = np.any([known(own.soft) for own in task.gold(plan.heads, plan.label_layout, train).values()], 0)
+        labelled = {key_of(train[row].text) for row in np.flatnonzero(has_label)}
+    rows = Labelled(list({key_of(item.text): item for item in (*train, *unlabelled)}.values()), {})
+
+    digest = sha256(json.dumps(list(map(model_digest, teacher.folders))).encode()).hexdigest()
+    with args.main_process_first(desc="the teacher's scores"):
+        found = _logits(teacher, digest, [item.text for item in rows.texts], args.augment_cache)
+    logits = np.array([own or [0.0] * sum(head.width for head in heads) for own in found])
+    # Each head's own opinion, before any override, and supposing that it applies.
+    columns = logit_columns(heads)
+    scores = np.hstack([head.probabilities(logits[:, columns[head.name]])[:, -head.width :] for head in heads])
+    answers = {name: own.chosen.astype(float) for name, own in decide(heads, logits).items()}
+    rows = Labelled(rows.texts, {name: Gold(own, own, np.ones(len(own))) for name, own in answers.items()})
+    by_key = {key_of(item.text): own for item, own in zip(rows.texts, scores, strict=True)}
+
+    others = np.array([key not in labelled for key in by_key])
+    rows = rows.take(np.flatnonzero(others)).without(np.array([not own for own in found])[others], "for an empty text")
+    if not labelled and not len(rows):
+        raise InputError("There is no text to learn from. Give --unlabelled_file some that are not empty.")
+    if args.process_index == 0:
+        tell(f"The teacher has scored {len(labelled):,} labelled texts and {len(rows):,} others.")
+    if any(head.fitted.is_calibrated for head in heads):
+        logger.warning("A student does not get its teacher's thresholds or bounds. Calibrate it too.")
+    seen = read_seen(teacher.folders)
+    return replace(plan, teaching=Teaching(names, teacher.config, digest, seen, by_key, rows, bool(labelled)))
