@@ -1,5 +1,7 @@
 """`hf-detect` as a program: its log, its exit status, and which of several processes does the work."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -22,6 +24,8 @@ USER_MISTAKE = 2
 INTERRUPTED = 130
 # Large tensors in huge pages: on Linux, faulting in small ones took a fifth of a CPU training step.
 TORCH_ENVIRONMENT = {"THP_MEM_ALLOC_ENABLE": "1"}
+# Collecting garbage as often as Python likes, and once more at the exit, takes a quarter of a short `predict`.
+PREDICT_GC_THRESHOLD = 100_000
 
 
 class _Stopped(SystemExit):
@@ -101,6 +105,9 @@ def _run(argv: list[str]) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run `hf-detect` with these arguments, and return its exit status."""
+    if argv is None and sys.argv[1:2] == ["predict"]:
+        gc.set_threshold(PREDICT_GC_THRESHOLD)
+        atexit.register(gc.freeze)
     try:
         _run(list(sys.argv[1:] if argv is None else argv))
     except _Stopped as stopped:

@@ -2,18 +2,20 @@
 
 import json
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 from tokenizers import Regex, Tokenizer, normalizers
 
 from ..model.context import context_of, in_context
 from ..model.texts import encodable
-from .evasion import evasion_steps
+from .evasion import evasion_steps, letter_replacements, may_be_disguised
 from .io.reader import Text
 
 URL = r"(?i)(?:https?://|\bwww\.)\S+"
 MENTION = r"(?<!\w)@\w+"
 INVISIBLE_LETTERS = frozenset("\u115f\u1160\u3164\uffa0")  # the Hangul fillers
+MANY_TEXTS = 100
 
 
 def _replace(pattern: str, content: str) -> normalizers.Normalizer:
@@ -38,9 +40,23 @@ def build_cleaner(cleaning: str, undo_evasion: bool) -> normalizers.Normalizer:
     return normalizers.Sequence([*first, *by_name[cleaning], _replace(r"\s+", " "), normalizers.Strip()])
 
 
+def for_undisguised(normalizer: Any) -> Any:
+    """The same without the steps that replace disguised letters, which take five sixths of tokenising."""
+    if normalizer is None:
+        return None
+    replacements = set(chain(*letter_replacements()))
+    steps = _steps(json.loads(normalizer.__getstate__()))
+    kept = [own for own in steps if (own.get("pattern", {}).get("Regex"), own.get("content")) not in replacements]
+    quick = normalizers.Sequence([])
+    quick.__setstate__(json.dumps({"type": "Sequence", "normalizers": kept}).encode())
+    return quick
+
+
 def clean_texts(texts: Sequence[Text], cleaner: normalizers.Normalizer) -> list[str]:
+    quick = for_undisguised(cleaner) if len(texts) >= MANY_TEXTS else cleaner
+
     def clean(text: str) -> str:
-        return cleaner.normalize_str(encodable(text))
+        return (cleaner if may_be_disguised(text) else quick).normalize_str(encodable(text))
 
     return [in_context(clean(item.text), (context := context_of(item.text)) and clean(context)) for item in texts]
 

@@ -1,7 +1,9 @@
 """Tokenizer steps that undo disguised letters and leave real Cyrillic, Greek and Spanish alone."""
 
+import re
 import unicodedata
 from collections import defaultdict
+from functools import cache
 
 from tokenizers import Regex, normalizers
 
@@ -14,6 +16,8 @@ LOOK_ALIKES = {
 }
 LATIN_LOOK_ALIKES = {"ɑ": "a", "ɡ": "g"}
 NEARBY = 80
+# All of the above, and the block of Greek from which NFC makes a look-alike.
+SUSPECT = re.compile("[\u0251\u0261\u0370-\u052f\u1f00-\u1fff\uff01-\uff5e\U0001d400-\U0001d7ff]")
 
 
 def _beside(letter: str, gap: str) -> str:
@@ -34,7 +38,9 @@ def _disguised(script: str) -> str:
     )
 
 
-def evasion_steps() -> list[normalizers.Normalizer]:
+@cache
+def letter_replacements() -> tuple[list[tuple[str, str]], list[tuple[str, str]]]:
+    """Patterns with the letter that each stands for: of styled letters, and of look-alikes."""
     styled: dict[str, str] = defaultdict(str, {plain: letter for letter, plain in LATIN_LOOK_ALIKES.items()})
     for letter in (chr(code) for codes in STYLED_RANGES for code in codes):
         if (plain := unicodedata.normalize("NFKC", letter)).isascii():
@@ -43,9 +49,19 @@ def evasion_steps() -> list[normalizers.Normalizer]:
     for script, (letters, plains) in LOOK_ALIKES.items():
         for letter, plain in zip(letters, plains, strict=True):
             foreign[plain].append(letter + _disguised(script))
-    return [
-        normalizers.Replace(Regex(INVISIBLE), ""),
-        *(normalizers.Replace(Regex(f"[{letters}]"), plain) for plain, letters in styled.items()),
-        normalizers.NFC(),
-        *(normalizers.Replace(Regex("|".join(patterns)), plain) for plain, patterns in foreign.items()),
-    ]
+    return (
+        [(f"[{letters}]", plain) for plain, letters in styled.items()],
+        [("|".join(patterns), plain) for plain, patterns in foreign.items()],
+    )
+
+
+def evasion_steps() -> list[normalizers.Normalizer]:
+    styled, foreign = (
+        [normalizers.Replace(Regex(pattern), plain) for pattern, plain in own] for own in letter_replacements()
+    )
+    return [normalizers.Replace(Regex(INVISIBLE), ""), *styled, normalizers.NFC(), *foreign]
+
+
+def may_be_disguised(text: str) -> bool:
+    """Where it is not, no letter is replaced."""
+    return not text.isascii() and SUSPECT.search(text) is not None

@@ -46,6 +46,7 @@ def write_answers(output: Path, answered: Iterator[Answered], ours: dict[str, ty
         cells = prediction.get("columns", {})
         return flat_prediction(prediction) | {names[name]: cells.get(name) for name in names}
 
-    convert = dict if output.suffix.lower() == ".jsonl" else flat
-    batches = ([convert(own) for _, own in buffer] for buffer in buffers(answered, lambda pair: pair[0].text))
+    is_flat = output.suffix.lower() != ".jsonl"
+    pairs = buffers(answered, lambda pair: pair[0].text)
+    batches = ([flat(own) if is_flat else own for _, own in buffer] for buffer in pairs)
     write_rows(output, batches, {"id": ours["id"]} | {names[name]: kept[name] for name in names} | ours)

@@ -1,11 +1,13 @@
 """`hf-detect export`: the backbone and heads as an ONNX graph, checked against the original."""
 
 import logging
+import shutil
 import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from ..claims import new_model
 from ..data.io.reader import read_texts
 from ..errors import InputError, first_line, missing_extra
 from ..files import write_json
+from ..model.backbones import BERT_FAMILY
 from ..model.decisions import decide
 from ..model.modeling import DetectorModel
 from ..model_folder import ONNX_FILE, WEIGHT_FILES, copy_model, matches, model_files
@@ -78,12 +81,39 @@ def _write_graph(model: DetectorModel, path: Path) -> None:
 
 
 @_quiet()
+def _optimise(source: Path, target: Path) -> None:
+    from onnxruntime.transformers.fusion_options import FusionOptions
+    from onnxruntime.transformers.optimizer import optimize_model
+
+    fusions = FusionOptions("bert")
+    fusions.enable_skip_layer_norm = fusions.enable_bias_skip_layer_norm = False  # slower than what they replace
+    # Level 0 leaves out what would fit this machine's CPU alone.
+    optimize_model(str(source), "bert", optimization_options=fusions, opt_level=0).save_model_to_file(
+        str(target), use_external_data_format=True
+    )
+
+
+@_quiet()
 def _quantize(source: Path, target: Path) -> None:
+    from onnx import TensorProto
     from onnxruntime.quantization import QuantType, quantize_dynamic
 
-    quantize_dynamic(
-        source, target, ["MatMul"], per_channel=True, weight_type=QuantType.QInt8, use_external_data_format=True
-    )
+    options = {"per_channel": True, "weight_type": QuantType.QInt8, "use_external_data_format": True}
+    # The types that fused operators give cannot be inferred.
+    quantize_dynamic(source, target, ["MatMul"], **options, extra_options={"DefaultTensorType": TensorProto.FLOAT})
+
+
+def _write_onnx(model: DetectorModel, folder: Path, scratch: Path, int8: bool) -> None:
+    steps = [_quantize] if int8 else []
+    if model.config.text_config.model_type in BERT_FAMILY:
+        model.backbone.set_attn_implementation("eager")  # the other looks through all of its scores for NaN
+        steps.insert(0, _optimise)
+    paths = [*(Path(tempfile.mkdtemp(dir=scratch), ONNX_FILE) for _ in steps), folder / ONNX_FILE]
+    _write_graph(model, paths[0])
+    for step, (source, target) in zip(steps, pairwise(paths), strict=True):
+        step(source, target)
+    for weights in folder.glob(f"{ONNX_FILE}.data"):  # onnx writes it for the owner alone
+        shutil.copymode(folder / ONNX_FILE, weights)
 
 
 def _agreement(original: Scorer, exported: Scorer, texts: list[str]) -> dict[str, Any]:
@@ -124,9 +154,7 @@ def _export(name: str, folder: Path, int8: bool, check_file: str) -> dict[str, A
 
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         copy_model(source, folder, [name for name in model_files(source) if not matches(name, WEIGHT_FILES)])
-        _write_graph(load_weights(source, original.config), Path(scratch if int8 else folder, ONNX_FILE))
-        if int8:
-            _quantize(Path(scratch, ONNX_FILE), folder / ONNX_FILE)
+        _write_onnx(load_weights(source, original.config), folder, Path(scratch), int8)
         figures = _agreement(original, Scorer.load(folder), texts)
         if not int8 and figures["max_score_difference"] > FLOAT_TOLERANCE:
             raise InputError(

@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ..data.io.outputs import as_json
 from ..errors import InputError
 from ..files import whole_file
 from ..inputs import check_not_inputs
@@ -65,9 +66,9 @@ class Journal:
         logger.info("Resuming after %d rows, from %s.", self.rows, self.path)
         return True
 
-    def append(self, predictions: list["Prediction"]) -> None:
+    def append(self, predictions: Sequence["Prediction"]) -> None:
         with self.path.open("ab") as file:
-            file.write(json.dumps(predictions).encode() + b"\n")
+            file.write(f"[{', '.join(map(as_json, predictions))}]\n".encode(errors="backslashreplace"))
             file.flush()
             os.fsync(file.fileno())
         self.rows += len(predictions)

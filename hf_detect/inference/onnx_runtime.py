@@ -11,14 +11,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tokenizers import Tokenizer
 
 from ..errors import InputError, first_line, missing_extra
 from ..model.scoring import Forward, padded_batching
 from ..model.settings import DetectorSettings
 from ..model_folder import ONNX_FILE
-from .finding import check_cleaning, tokenizer_file
+from .finding import check_cleaning
 from .runtime import Runtime
+from .tokenizer import ScoringTokenizer
 
 INPUTS = ("input_ids", "attention_mask")
 OUTPUTS = ("head_logits", "embeddings", "token_logits")
@@ -42,20 +42,6 @@ class ExportedConfig(DetectorSettings):
         from ..model.configuration import DetectorConfig
 
         DetectorConfig.from_dict(deepcopy(self._stored | asdict(self))).save_pretrained(folder)
-
-
-class ExportedTokenizer:
-    """What scoring needs of transformers' tokenizer, under the same names."""
-
-    def __init__(self, folder: Path) -> None:
-        self.backend_tokenizer = Tokenizer.from_file(str(tokenizer_file(folder)))
-        options = json.loads((folder / "tokenizer_config.json").read_bytes())
-        self.split_special_tokens = options.get("split_special_tokens", False)
-        self.pad_token_id = self._id_of(options.get("pad_token")) or 0
-        self.unk_token_id = self._id_of(options.get("unk_token"))
-
-    def _id_of(self, token: Any) -> int | None:
-        return token and self.backend_tokenizer.token_to_id(token["content"] if isinstance(token, dict) else token)
 
 
 def _threads() -> int:
@@ -92,7 +78,10 @@ def _forward(path: Path) -> Forward:
     at_a_time = min(2, _threads()) if is_quantised else 1
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = _threads() - at_a_time + 1
-    session = onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+    # The kernel of that fusion is slower than the two that it replaces.
+    session = onnxruntime.InferenceSession(
+        str(path), options, providers=["CPUExecutionProvider"], disabled_optimizers=["SkipLayerNormFusion"]
+    )
 
     def forward(ids: np.ndarray, mask: np.ndarray) -> Sequence[np.ndarray]:
         return session.run(None, dict(zip(INPUTS, (ids, mask), strict=True)))
@@ -100,9 +89,9 @@ def _forward(path: Path) -> Forward:
     return _each_alone(forward, at_a_time) if is_quantised else forward
 
 
-def load_export(folder: Path) -> tuple[ExportedConfig, ExportedTokenizer, Runtime]:
+def load_export(folder: Path) -> tuple[ExportedConfig, ScoringTokenizer, Runtime]:
     try:
-        tokenizer, forward = ExportedTokenizer(folder), _forward(folder / ONNX_FILE)
+        tokenizer, forward = ScoringTokenizer.from_folder(folder), _forward(folder / ONNX_FILE)
         embedding = forward(np.full((1, 7), 5, dtype=np.int64), np.ones((1, 7), dtype=np.int64))[1][0]
         config = ExportedConfig(json.loads((folder / "config.json").read_bytes()), len(embedding))
     except InputError:

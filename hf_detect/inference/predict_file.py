@@ -3,8 +3,10 @@
 import json
 import logging
 import sqlite3
+import sys
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from functools import cached_property, partial
 from hashlib import sha256
 from itertools import chain, islice
@@ -13,7 +15,7 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from ..data.io.outputs import column_type
+from ..data.io.outputs import Serialised, column_type
 from ..data.io.reader import Source, Text
 from ..errors import InputError
 from ..model.answers import Prediction
@@ -106,7 +108,7 @@ class Job:
         with progress_bar("Predicting", self._survey.rows, "row", **options) as progress:
             for rows, predictions in answer_rows(self.scorer, texts, self.wanted.extras, self.processes, repeats):
                 if journal:
-                    journal.append(predictions)
+                    journal.append(predictions := list(map(Serialised, predictions)))
                 progress.update(len(rows))
                 yield rows, predictions
 
@@ -125,7 +127,7 @@ class Job:
         if self.wanted.sort:
             batches = buffers(self._as_wanted(chain.from_iterable(answered)), lambda pair: pair[0].text)
         for batch in batches:
-            with tqdm.external_write_mode():
+            with tqdm.external_write_mode() if sys.stdout.isatty() else nullcontext():
                 show([item for item, _ in batch], [prediction for _, prediction in batch])
 
     def _write_table(self, output: Path, answered: Iterator[Answered]) -> None:

@@ -23,6 +23,7 @@ from .finding import find_model, stamp_of
 from .onnx_runtime import load_export
 from .passages import Sentences, score_sentences, with_spans
 from .runtime import Device, Runtime
+from .tokenizer import ScoringTokenizer
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -49,7 +50,7 @@ class Logits:
 
 @dataclass(frozen=True)
 class Scorer:
-    """`config` and `tokenizer` are transformers' own, or for an export, light stand-ins."""
+    """`config` is a `DetectorConfig`, or for an export, the same settings without transformers."""
 
     folder: Path
     config: Any
@@ -75,7 +76,7 @@ class Scorer:
         from .torch_runtime import torch_runtime
 
         config = deepcopy(model.config)  # packing changes the model's own
-        return cls(Path(), config, tokenizer, torch_runtime(model, device, dtype))
+        return cls(Path(), config, ScoringTokenizer.of(tokenizer), torch_runtime(model, device, dtype))
 
     def check_folder_is_as_loaded(self) -> None:
         """For work that takes the model's files, and not its weights in memory."""

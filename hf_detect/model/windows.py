@@ -30,7 +30,7 @@ def encode(tokenizer: Any, inputs: list[Any], length: int | None = None, strateg
             backend.no_truncation()
         else:
             backend.enable_truncation(length, strategy=strategy)
-        return backend.encode_batch(inputs)
+        return (tokenizer if hasattr(tokenizer, "encode_batch") else backend).encode_batch(inputs)
 
 
 def is_mostly_unknown(encodings: Sequence[Any], unknown_id: int | None) -> bool:

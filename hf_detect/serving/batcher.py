@@ -14,7 +14,7 @@ from .monitor import Monitor
 
 # All of torch's work belongs here, loading too: once a second thread has used OpenMP, each product waits longer.
 MODEL_THREAD = ThreadPoolExecutor(max_workers=1)
-# Clients that were answered together come back together, so a batch waits while requests still arrive.
+# Clients that were answered together come back together, so a batch waits for them while requests still arrive.
 PAUSE_SECONDS = 0.004
 MAX_PAUSES = 10
 
@@ -33,6 +33,7 @@ class Batcher:
         self._detector, self._monitor = detector, monitor
         self._waiting: deque[_Request] = deque()
         self._worker: asyncio.Task[None] | None = None
+        self._clients = 1  # as many as were there when the last batch ended
 
     async def predict(self, texts: list[str], **extras: bool) -> list[Prediction]:
         """Cancelling it takes the texts out of the queue, or stops their batch if nobody else waits for that."""
@@ -45,13 +46,15 @@ class Batcher:
     async def _work(self) -> None:
         while self._waiting:
             for _ in range(MAX_PAUSES):
-                before = len(self._waiting)
+                if (before := len(self._waiting)) >= self._clients:
+                    break
                 await asyncio.sleep(PAUSE_SECONDS)
                 if len(self._waiting) == before:
                     break
             self._waiting = deque(request for request in self._waiting if not request.answer.cancelled())
             if self._waiting:
-                await self._answer(self._take_batch())
+                await self._answer(batch := self._take_batch())
+                self._clients = len(batch) + len(self._waiting)
 
     def _take_batch(self) -> list[_Request]:
         batch: list[_Request] = []

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from hf_detect import Detector
+from hf_detect.inference.detector import scorer_of
 from hf_detect.serving.limits import Limits
 from tests.benchmarks.jobs import sample
 from tests.support.server import serving
@@ -19,6 +20,7 @@ ROWS = 512
 ROUNDS = 5
 CLIENTS = 32
 FLOODS = 5
+LONE_ROWS = 128
 
 
 async def client(url, texts, answers):
@@ -40,6 +42,14 @@ async def load(url, texts_by_client):
     return time.perf_counter() - start, Counter(status for status, _ in answers), [seconds for _, seconds in answers]
 
 
+def model_seconds(detector, text):
+    """Without tokenising and deciding."""
+    scorer = scorer_of(detector)
+    tokenised, start = scorer.tokenised([text]), time.perf_counter()
+    scorer.run(tokenised)
+    return time.perf_counter() - start
+
+
 def main(model, data):
     texts, detector = sample(data, ROWS), Detector.from_pretrained(model)
     alone, served, statuses, waits = [], [], Counter(), []
@@ -59,6 +69,11 @@ def main(model, data):
         print(f"predict: {ROWS / np.mean(alone):.0f} texts/s. {CLIENTS} clients: {ROWS / np.mean(served):.0f} texts/s,")
         print(f"{sum(alone) / sum(served):.0%} of predict's ({shares.min():.0%} to {shares.max():.0%} by round),")
         print(f"p50 {p50:.0f} ms, p99 {p99:.0f} ms, statuses {dict(statuses)}")
+        lone, own = [], []
+        for start in range(0, LONE_ROWS, 16):
+            lone += asyncio.run(load(server.url, [texts[start : start + 16]]))[2]
+            own += [model_seconds(detector, text) for text in texts[start : start + 16]]
+        print(f"A lone client waits {1000 * np.mean(lone):.1f} ms, {sum(lone) / sum(own):.2f} times the model's pass")
         for _ in range(FLOODS):
             flood = [[texts[number % ROWS]] for number in range(10 * Limits.max_queue)]
             _, statuses, _ = asyncio.run(load(server.url, flood))

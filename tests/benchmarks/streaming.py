@@ -1,30 +1,44 @@
-"""Time and peak memory of `predict` as a file grows, on Linux: python -m tests.benchmarks.streaming"""
+"""`predict` with a tiny model as a file grows, on Linux: python -m tests.benchmarks.streaming POSTS [COMMIT]
 
-import subprocess
-import sys
-import tempfile
-import time
-from pathlib import Path
-
-from tests.support.backbones import save_backbone
-from tests.support.commands import run, words
-from tests.support.rows import pan_rows, write_csv
-
-# A child's peak starts from its parent's, so a small process stands between.
-MEASURED = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, stderr=subprocess.DEVNULL)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+The model has RoBERTa's tokenizer, and no two rows are alike. With a commit, that one is timed too, on the same model.
 """
 
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from transformers import AutoConfig, AutoModel, AutoTokenizer
+
+from hf_detect.data.io.reader import read_texts
+from tests.benchmarks.measuring import checked_out, measured
+from tests.support.backbones import SIZE
+from tests.support.commands import ROOT, words
+from tests.support.rows import pan_rows, write_csv
+
+BACKBONE = "FacebookAI/roberta-base"
+COMPARED_ROWS = 100_000
+
+
+def hf_detect(code, *arguments, **flags):
+    command = words(sys.executable, "-m", "hf_detect", *arguments, **flags)
+    return measured(command, cwd=code, env=os.environ | {"PYTHONPATH": str(code)})
+
+
+def main(folder, posts_file, commit=None):
+    posts = [item.text for item in read_texts(posts_file, ["text"])]
+    earlier = commit and checked_out(commit, folder / "earlier")
+    AutoModel.from_config(AutoConfig.from_pretrained(BACKBONE, **SIZE)).save_pretrained(folder / "backbone")
+    AutoTokenizer.from_pretrained(BACKBONE).save_pretrained(folder / "backbone")
+    flags = {"model_name_or_path": folder / "backbone", "train_file": write_csv(folder / "train.csv", pan_rows(70))}
+    hf_detect(earlier or ROOT, "train", "pan", **flags, max_steps=1, output_dir=folder / "model")
+    for count in (1, COMPARED_ROWS, 10 * COMPARED_ROWS):
+        rows = [{"text": f"{posts[row % len(posts)]} {row // len(posts)}"} for row in range(count)]
+        source = write_csv(folder / "posts.csv", rows)
+        for name, code in [("now", ROOT), *[(commit, earlier)] * bool(commit and count <= COMPARED_ROWS)]:
+            seconds, peak = hf_detect(code, "predict", folder / "model", source, output=folder / f"{name}{count}.jsonl")
+            print(f"{count:,} rows, {name}: {seconds:.1f} s, {peak >> 20} MiB", flush=True)
+
+
 with tempfile.TemporaryDirectory() as scratch:
-    folder, rows = Path(scratch), pan_rows(100_000)
-    (folder / "backbone").mkdir()
-    flags = {"model_name_or_path": save_backbone("roberta", folder / "backbone"), "max_steps": 1}
-    run("train", "pan", **flags, train_file=write_csv(folder / "train.csv", rows[:70]), output_dir=folder / "model")
-    for count in (1, 10_000, 100_000):
-        source, output = write_csv(folder / f"{count}.csv", rows[:count]), folder / f"{count}.jsonl"
-        command = words(sys.executable, "-m", "hf_detect", "predict", folder / "model", source, output=output)
-        start = time.perf_counter()
-        peak = int(subprocess.check_output([sys.executable, "-c", MEASURED, *command]))
-        print(f"{count:,} rows: {time.perf_counter() - start:.1f} s, {peak >> 10} MiB")
+    main(Path(scratch), *sys.argv[1:])

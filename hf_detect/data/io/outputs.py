@@ -24,8 +24,21 @@ def check_format(output: Path, *others: str) -> None:
         raise InputError(f"--output {output} must end in {', '.join(formats)}.")
 
 
+class Serialised(dict):
+    """A row that keeps its JSON, for writing it twice. It must not be changed; a copy is a plain dict."""
+
+    __slots__ = ("json",)
+
+    def __init__(self, row: dict[str, Any]) -> None:
+        super().__init__(row)
+        self.json = _to_json(row)
+
+
+_to_json = json.JSONEncoder(ensure_ascii=False, default=str, check_circular=False).encode
+
+
 def as_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)
+    return value.json if isinstance(value, Serialised) else _to_json(value)
 
 
 def finite(value: Any) -> Any:
