@@ -27,6 +27,15 @@ def prefers_bf16(device_type: str, hidden_size: int) -> bool:
     return device_type == "cpu" and bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 
 
+def has_flash_attention(device_type: str, precision: str) -> bool:
+    """FlashAttention 2 is a package of its own, for half precision on cards from Ampere on."""
+    from transformers.utils import is_flash_attn_2_available
+
+    return (
+        device_type == "cuda" and precision in ("bf16", "fp16") and not emulates_bf16() and is_flash_attn_2_available()
+    )
+
+
 def emulates_bf16() -> bool:
     return torch.cuda.is_available() and not torch.cuda.is_bf16_supported(including_emulation=False)
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from itertools import islice
 
 # safetensors, tokenizers, torch, numpy and SQLite each raise a type of their own, and torch drops the cause.
@@ -40,6 +41,19 @@ def listed(items: Iterable[object], limit: int = 12) -> str:
 
 def first_line(error: BaseException) -> str:
     return next(iter(str(error).strip().splitlines()), type(error).__name__)
+
+
+@contextmanager
+def naming_light_install() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if find_spec("torch") is not None or (error.name or "").startswith("hf_detect"):
+            raise
+        raise InputError(
+            f"This needs {error.name}. The light install only predicts and serves with exported models. "
+            "For all else, run in a checkout of hf_detect: pip install ."
+        ) from error
 
 
 def missing_extra(feature: str, extra: str) -> InputError:

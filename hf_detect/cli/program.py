@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from ..errors import InputError, naming_full_disk
+from ..errors import InputError, naming_full_disk, naming_light_install
 from ..process_state import is_main_process, is_one_of_several, leaving_no_trace
 from ..progress import tell
 from ..training.task import TASKS
@@ -44,7 +44,7 @@ def _as_program() -> Iterator[None]:
     logger.addHandler(handler)
     logger.setLevel(logging.INFO if is_main_process() else logging.ERROR)
     try:
-        with leaving_no_trace(), naming_full_disk("the output"):
+        with leaving_no_trace(), naming_full_disk("the output"), naming_light_install():
             if "torch" not in sys.modules:  # torch reads it once, at its first allocation
                 os.environ.update(TORCH_ENVIRONMENT | os.environ)
             yield

@@ -1,15 +1,15 @@
 """Text cleaning, written as tokenizer normalisers so that it is saved with the model."""
 
 import json
-from collections.abc import Sequence
-from itertools import chain
+from collections.abc import Iterable, Sequence
+from itertools import chain, dropwhile
 from typing import Any
 
 from tokenizers import Regex, Tokenizer, normalizers
 
 from ..model.context import context_of, in_context
 from ..model.texts import encodable
-from .evasion import evasion_steps, letter_replacements, may_be_disguised
+from .evasion import INVISIBLE, SUSPECT, evasion_steps, letter_replacements
 from .io.reader import Text
 
 URL = r"(?i)(?:https?://|\bwww\.)\S+"
@@ -40,23 +40,37 @@ def build_cleaner(cleaning: str, undo_evasion: bool) -> normalizers.Normalizer:
     return normalizers.Sequence([*first, *by_name[cleaning], _replace(r"\s+", " "), normalizers.Strip()])
 
 
-def for_undisguised(normalizer: Any) -> Any:
-    """The same without the steps that replace disguised letters, which take five sixths of tokenising."""
-    if normalizer is None:
-        return None
-    replacements = set(chain(*letter_replacements()))
-    steps = _steps(json.loads(normalizer.__getstate__()))
-    kept = [own for own in steps if (own.get("pattern", {}).get("Regex"), own.get("content")) not in replacements]
-    quick = normalizers.Sequence([])
-    quick.__setstate__(json.dumps({"type": "Sequence", "normalizers": kept}).encode())
-    return quick
+def _sequence_of(steps: Iterable[dict[str, Any]]) -> Any:
+    sequence = normalizers.Sequence([])
+    sequence.__setstate__(json.dumps({"type": "Sequence", "normalizers": list(steps)}).encode())
+    return sequence
+
+
+def by_tidiness(normalizer: Any) -> list[Any]:
+    """For each `tidiness`, the normaliser without the steps that leave such a text as it is.
+
+    They take five sixths of the time of tokenising.
+    """
+    steps = _steps(normalizer and json.loads(normalizer.__getstate__()))
+    letters = set(chain(*letter_replacements()))
+    undisguised = [own for own in steps if (own.get("pattern", {}).get("Regex"), own.get("content")) not in letters]
+    idle = [_replace(INVISIBLE, ""), normalizers.NFC(), _replace(r"\s+", " "), normalizers.Strip()]
+    is_idle = [json.loads(own.__getstate__()) for own in idle].__contains__
+    return [normalizer, _sequence_of(undisguised), _sequence_of(dropwhile(is_idle, undisguised))]
+
+
+def tidiness(text: str) -> int:
+    """0 where letters may be disguised; 2 for ASCII words with one space between them; 1 for all else."""
+    if not text.isascii():
+        return 0 if SUSPECT.search(text) else 1
+    return 2 if text.isprintable() and "  " not in text and text == text.strip() else 1
 
 
 def clean_texts(texts: Sequence[Text], cleaner: normalizers.Normalizer) -> list[str]:
-    quick = for_undisguised(cleaner) if len(texts) >= MANY_TEXTS else cleaner
+    cleaners = by_tidiness(cleaner) if len(texts) >= MANY_TEXTS else [cleaner] * 3
 
     def clean(text: str) -> str:
-        return (cleaner if may_be_disguised(text) else quick).normalize_str(encodable(text))
+        return cleaners[tidiness(text)].normalize_str(encodable(text))
 
     return [in_context(clean(item.text), (context := context_of(item.text)) and clean(context)) for item in texts]
 

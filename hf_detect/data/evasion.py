@@ -60,8 +60,3 @@ def evasion_steps() -> list[normalizers.Normalizer]:
         [normalizers.Replace(Regex(pattern), plain) for pattern, plain in own] for own in letter_replacements()
     )
     return [normalizers.Replace(Regex(INVISIBLE), ""), *styled, normalizers.NFC(), *foreign]
-
-
-def may_be_disguised(text: str) -> bool:
-    """Where it is not, no letter is replaced."""
-    return not text.isascii() and SUSPECT.search(text) is not None

@@ -17,7 +17,7 @@ from ..model.scoring import Forward, padded_batching
 from ..model.settings import DetectorSettings
 from ..model_folder import ONNX_FILE
 from .finding import check_cleaning
-from .runtime import Runtime
+from .runtime import MIN_THREADED_WIDTH, Runtime
 from .tokenizer import ScoringTokenizer
 
 INPUTS = ("input_ids", "attention_mask")
@@ -66,7 +66,7 @@ def _each_alone(forward: Forward, at_a_time: int) -> Forward:
     return forward_each
 
 
-def _forward(path: Path) -> Forward:
+def _forward(path: Path, threads: int) -> Forward:
     try:
         import onnxruntime
     except ImportError:
@@ -75,9 +75,9 @@ def _forward(path: Path) -> Forward:
     with path.open("rb") as file:
         is_quantised = QUANTISER in file.read(PRODUCER_WITHIN)
     # One short text cannot keep several cores busy, so two run at a time. Each brings a thread of its own.
-    at_a_time = min(2, _threads()) if is_quantised else 1
+    at_a_time = min(2, threads) if is_quantised else 1
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = _threads() - at_a_time + 1
+    options.intra_op_num_threads = threads - at_a_time + 1
     # The kernel of that fusion is slower than the two that it replaces.
     session = onnxruntime.InferenceSession(
         str(path), options, providers=["CPUExecutionProvider"], disabled_optimizers=["SkipLayerNormFusion"]
@@ -91,9 +91,11 @@ def _forward(path: Path) -> Forward:
 
 def load_export(folder: Path) -> tuple[ExportedConfig, ScoringTokenizer, Runtime]:
     try:
-        tokenizer, forward = ScoringTokenizer.from_folder(folder), _forward(folder / ONNX_FILE)
+        stored, tokenizer = json.loads((folder / "config.json").read_bytes()), ScoringTokenizer.from_folder(folder)
+        is_narrow = stored["text_config"].get("hidden_size", MIN_THREADED_WIDTH) < MIN_THREADED_WIDTH
+        forward = _forward(folder / ONNX_FILE, 1 if is_narrow else _threads())
         embedding = forward(np.full((1, 7), 5, dtype=np.int64), np.ones((1, 7), dtype=np.int64))[1][0]
-        config = ExportedConfig(json.loads((folder / "config.json").read_bytes()), len(embedding))
+        config = ExportedConfig(stored, len(embedding))
     except InputError:
         raise
     except Exception as error:  # their errors share no narrower base class

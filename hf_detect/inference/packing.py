@@ -87,7 +87,7 @@ AttentionInterface.register(ATTENTION_NAME, packed_attention)
 
 def _position_ids(embeddings: Any, ids: Tensor | None, real: Tensor) -> Tensor:
     """RoBERTa counts from after its padding id, and skips that id even where a text spells it out."""
-    positions = torch.arange(real.shape[1]).expand_as(real)
+    positions = torch.arange(real.shape[1], device=real.device).expand_as(real)
     if not hasattr(embeddings, "create_position_ids_from_input_ids"):
         return positions
     if ids is None:
@@ -95,10 +95,16 @@ def _position_ids(embeddings: Any, ids: Tensor | None, real: Tensor) -> Tensor:
     return embeddings.create_position_ids_from_input_ids(ids, embeddings.padding_idx)
 
 
-def packed(backbone: Any, drop: Dropout = nn.functional.dropout) -> ExitStack:
+def _flash_options(lengths: Tensor) -> dict[str, Any]:
+    """As `DataCollatorWithFlattening` gives them."""
+    edges, longest = nn.functional.pad(lengths.cumsum(0), (1, 0)).int(), int(lengths.max())
+    return {"cu_seq_lens_q": edges, "cu_seq_lens_k": edges, "max_length_q": longest, "max_length_k": longest}
+
+
+def packed(backbone: Any, drop: Dropout = nn.functional.dropout, flash: bool = False) -> ExitStack:
     """Make a BERT-like backbone pack its right-padded input, and unpack the tokens that are read.
 
-    Closing the result undoes that.
+    With `flash` its texts attend through transformers' FlashAttention. Closing the result undoes it all.
     """
     last = backbone.encoder.layer[-1].attention
     batch = threading.local()  # one model may be called from several threads
@@ -109,11 +115,11 @@ def packed(backbone: Any, drop: Dropout = nn.functional.dropout) -> ExitStack:
         batch.real = real = inputs["attention_mask"].bool()
         batch.first_only = inputs.get(FIRST_TOKEN_ONLY, False)
         inputs = {"position_ids": _position_ids(backbone.embeddings, inputs.get("input_ids"), real)} | inputs
+        lengths = real.sum(-1)
+        ours = {"first_token_attention": last.self if batch.first_only else None, "drop": drop}
         return (), {
             **{name: inputs[name][real][None] for name in TOKEN_INPUTS if name in inputs},
-            "text_lengths": real.sum(-1).tolist(),
-            "first_token_attention": last.self if batch.first_only else None,
-            "drop": drop,
+            **(_flash_options(lengths) if flash else ours | {"text_lengths": lengths.tolist()}),
             "output_hidden_states": inputs.get("output_hidden_states", False),
         }
 
@@ -134,7 +140,7 @@ def packed(backbone: Any, drop: Dropout = nn.functional.dropout) -> ExitStack:
 
     undo = ExitStack()
     undo.callback(backbone.set_attn_implementation, backbone.config._attn_implementation)
-    backbone.set_attn_implementation(ATTENTION_NAME)
+    backbone.set_attn_implementation("flash_attention_2" if flash else ATTENTION_NAME)
     undo.enter_context(backbone.register_forward_pre_hook(pack, with_kwargs=True))
     undo.enter_context(last.output.register_forward_pre_hook(unpack_first, prepend=True))
     undo.enter_context(backbone.register_forward_hook(unpack_all))

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..data.io.contexts import with_contexts
 from ..data.io.reader import Source, Text
-from ..errors import InputError, listed
+from ..errors import InputError, listed, naming_light_install
 from ..model.answers import Prediction, answer_texts
 from ..model.context import key_of
 from ..model.scoring import Batches, Scored, Scoring
@@ -66,7 +66,8 @@ class Scorer:
         stamp = stamp_of(folder := find_model(name))
         if (folder / ONNX_FILE).exists():
             return cls(folder, *load_export(folder), stamp)
-        from .torch_runtime import load_model
+        with naming_light_install():
+            from .torch_runtime import load_model
 
         return replace(cls.of(*load_model(folder, str(name)), device, dtype), folder=folder, stamp=stamp)
 

@@ -1,9 +1,10 @@
 """From a stream of rows to a stream of answers, with the model kept busy."""
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import chain, islice
+from itertools import chain, islice, starmap
 from typing import Any, TypeVar
 
 from ..data.io.reader import Text
@@ -14,30 +15,36 @@ from .repeats import Buffer, Repeats
 from .scorer import Scorer
 
 Item = TypeVar("Item")
+BUFFERS_AHEAD = 2
 
 
 def _overlapped(
     scorer: Scorer, items: Iterator[Item], texts_of: Callable[[Item], Sequence[str]], extras: dict[str, bool]
 ) -> Iterator[tuple[Item, list[Prediction]]]:
-    """The model gets a thread. The caller's reads and tokenises the next buffer, and decides and writes the last."""
+    """The tokenizer and the model get a thread each. The caller's reads, decides and writes, as its data may need."""
     has_stopped = threading.Event()
 
     def check() -> None:
         if has_stopped.is_set():
             raise InterruptedError
 
-    def answered(item: Item, texts: Sequence[str], tokenised: Any, running: Future | None) -> tuple[Item, Any]:
-        return item, scorer.answer(texts, scorer.joined(tokenised, running.result()), **extras) if running else []
+    def run(tokenising: Future) -> tuple[Any, Any]:
+        return (tokenised := tokenising.result()), stoppable.run(tokenised)
 
-    run, started = scorer.checking(check).run, []
-    with ThreadPoolExecutor(1) as model_thread:
+    def answered(item: Item, texts: Sequence[str], running: Future | None) -> tuple[Item, list[Prediction]]:
+        return item, scorer.answer(texts, scorer.joined(*running.result()), **extras) if running else []
+
+    stoppable, started = scorer.checking(check), deque[Any]()
+    with ThreadPoolExecutor(1) as tokenizer_thread, ThreadPoolExecutor(1) as model_thread:
         try:
             for item in items:
-                tokenised = scorer.tokenised(texts) if (texts := texts_of(item)) else None
-                started.append((item, texts, tokenised, tokenised and model_thread.submit(run, tokenised)))
-                if len(started) > 1:
-                    yield answered(*started.pop(0))
-            yield answered(*started.pop())
+                running = None
+                if texts := texts_of(item):
+                    running = model_thread.submit(run, tokenizer_thread.submit(scorer.tokenised, texts))
+                started.append((item, texts, running))
+                if len(started) > BUFFERS_AHEAD:
+                    yield answered(*started.popleft())
+            yield from starmap(answered, started)
         finally:
             has_stopped.set()
 

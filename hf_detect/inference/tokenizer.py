@@ -1,14 +1,12 @@
 """A model's tokenizer as scoring needs it: without transformers, and quick for the texts that hide nothing."""
 
 import json
-from itertools import compress
 from pathlib import Path
 from typing import Any, Self
 
 from tokenizers import Tokenizer
 
-from ..data.cleaning import for_undisguised
-from ..data.evasion import may_be_disguised
+from ..data.cleaning import by_tidiness, tidiness
 from .finding import tokenizer_file
 
 
@@ -18,7 +16,7 @@ class ScoringTokenizer:
     def __init__(self, backend: Tokenizer, split_special_tokens: bool, pad_token: Any, unk_token: Any) -> None:
         self.backend_tokenizer, self.split_special_tokens = backend, split_special_tokens
         self.pad_token_id, self.unk_token_id = self._id_of(pad_token) or 0, self._id_of(unk_token)
-        self._normalizers = backend.normalizer, for_undisguised(backend.normalizer)
+        self._normalizers = by_tidiness(backend.normalizer)
 
     @classmethod
     def of(cls, tokenizer: Any) -> Self:
@@ -37,12 +35,13 @@ class ScoringTokenizer:
 
     def encode_batch(self, inputs: list[Any]) -> list[Any]:
         """Of texts or pairs. `windows.encode` calls it, with the tokenizer to itself."""
-        backend, (whole, quick) = self.backend_tokenizer, self._normalizers
-        are_plain = [not may_be_disguised(own if isinstance(own, str) else "".join(own)) for own in inputs]
-        others = iter(backend.encode_batch([own for own, plain in zip(inputs, are_plain, strict=True) if not plain]))
+        backend, encodings = self.backend_tokenizer, dict[int, Any]()
+        levels = [tidiness(own) if isinstance(own, str) else min(map(tidiness, own)) for own in inputs]
         try:
-            backend.normalizer = quick
-            plain_ones = iter(backend.encode_batch(list(compress(inputs, are_plain))))
+            for level in set(levels):
+                rows = [row for row, own in enumerate(levels) if own == level]
+                backend.normalizer = self._normalizers[level]
+                encodings.update(zip(rows, backend.encode_batch([inputs[row] for row in rows]), strict=True))
         finally:
-            backend.normalizer = whole
-        return [next(plain_ones if plain else others) for plain in are_plain]
+            backend.normalizer = self._normalizers[0]
+        return [encodings[row] for row in range(len(inputs))]

@@ -1,5 +1,7 @@
 """Loading and running a model that has not been exported."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,7 @@ from ..model.scoring import padded_batching
 from ..pretrained import loading
 from .finding import check_cleaning, tokenizer_file
 from .packing import can_pack, packed, packed_batching
-from .runtime import Runtime
+from .runtime import MIN_THREADED_WIDTH, Runtime
 
 
 def load_tokenizer(folder: Path) -> TokenizersBackend:
@@ -40,6 +42,16 @@ def load_model(folder: Path, name: str) -> tuple[DetectorModel, TokenizersBacken
     return load_weights(folder, config), tokenizer
 
 
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 def torch_runtime(model: DetectorModel, device: str | torch.device | None, dtype: str) -> Runtime:
     """Takes the model over, which is then of no use for training."""
     kind, width = (best_device() if device is None else torch.device(device)), model.config.text_config.hidden_size
@@ -61,5 +73,6 @@ def torch_runtime(model: DetectorModel, device: str | torch.device | None, dtype
         with torch.autocast(kind.type, torch.bfloat16, enabled=in_bf16):
             return model.encode(input_ids, attention_mask)
 
+    sharing_cores = _one_thread if width < MIN_THREADED_WIDTH else nullcontext
     # The model's device has an index, which holds in any thread.
-    return Runtime(on_arrays(encode, model.device), batching, dtype, kind.type)
+    return Runtime(on_arrays(encode, model.device), batching, dtype, kind.type, sharing_cores)

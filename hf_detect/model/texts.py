@@ -17,6 +17,8 @@ WORD = re.compile(f"[{UNSPACED}]{{1,2}}|[^\\s{UNSPACED}]+")
 
 
 def count_words(text: str, limit: int | None = None) -> int:
+    if limit is not None and text.isascii():
+        return min(limit, len(text.split(None, limit)))
     return sum(1 for _ in islice(WORD.finditer(text), limit))
 
 

@@ -1,19 +1,18 @@
-"""LoRA and other adapters: onto the model for training, and merged into plain weights after it."""
+"""LoRA and other adapters, put onto the model for training."""
 
 from copy import deepcopy
 from importlib.util import find_spec
 from typing import Any
 
 import torch
-from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
+from peft import LoraConfig, PeftModel, get_peft_model
 from peft.utils import TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING as LORA_TARGETS
-from torch import Tensor
 from transformers import BitsAndBytesConfig
 
 from ..errors import InputError, missing_extra
 from ..model.modeling import DetectorModel
 from .arguments import DetectorArguments
-from .start import Start, start_from
+from .start import Start
 
 LORA_DROPOUT = 0.05
 ALL_LINEAR = "all-linear"
@@ -65,15 +64,3 @@ def with_adapters(model: DetectorModel, config: Any) -> PeftModel:
     model.is_loaded_in_8bit = getattr(model.backbone, "is_loaded_in_8bit", False)
     model.is_loaded_in_4bit = is_quantized(model) and not model.is_loaded_in_8bit
     return get_peft_model(model, config)
-
-
-def merged(model: PeftModel, weights: dict[str, Tensor], start: Start) -> DetectorModel:
-    """Merge into fresh float32 weights on the CPU: in 16 or 4 bits, rounding would lose much of what was learnt."""
-    config, adapters = deepcopy(model.config), deepcopy(model.peft_config["default"])
-    if start.loaded is None or is_quantized(model):
-        fresh = get_peft_model(start_from(start.name).model(config, dtype=torch.float32), adapters)
-        set_peft_model_state_dict(fresh, get_peft_model_state_dict(model, weights, save_embedding_layers=False))
-    else:  # it may differ from whatever its name holds
-        fresh = get_peft_model(DetectorModel(config).float(), adapters)
-        fresh.load_state_dict(weights)
-    return fresh.merge_and_unload()

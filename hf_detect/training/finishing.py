@@ -26,10 +26,11 @@ from ..model.configuration import DetectorConfig
 from ..model.scoring import length_batches
 from ..model_folder import RUN_RECORD, UNJUDGED, UNMERGED, is_finished
 from ..pretrained import without_bars
-from .adapters import is_quantized, merged
+from .adapters import is_quantized
 from .arguments import DetectorArguments
 from .identity import Job
 from .labelled import metrics_on
+from .merging import is_large, save_merged
 from .output_dir import check_model_may_go, checkpoint_files, folds_in, remove_folds
 from .run_setup import Setup
 
@@ -41,8 +42,8 @@ WriteCard = Callable[[Path, dict[str, Any] | None, str | None], None]
 
 
 def judges_in_place(model: Any, device: torch.device) -> bool:
-    """Adapters train on cards that have no room for a second, merged model."""
-    return isinstance(model, PeftModel) and device.type != "cpu"
+    """Adapters train where there is no room for a second, merged model."""
+    return isinstance(model, PeftModel) and (device.type != "cpu" or is_large(model))
 
 
 class Finisher:
@@ -98,9 +99,7 @@ class Finisher:
                 self.model.save_pretrained(spare, state_dict=weights, save_embedding_layers=False)
                 ledger.place(spare, UNMERGED, stale=ledger.under(UNMERGED))
             try:
-                plain = merged(self.model, weights, self.setup.start)
-                plain.tokenizer = self.model.tokenizer
-                plain.save_pretrained(folder)
+                save_merged(self.model, weights, self.setup.start, folder)
             except BaseException:
                 logger.warning("The trained adapters are safe in %s.", ledger.folder / UNMERGED)
                 raise

@@ -87,6 +87,7 @@ def predict(
         processes = Processes.of_command()
         scorer = load_models(model, processes.device, dtype)
         scorer.check_can_give(windows, spans)
+        held.enter_context(scorer.runtime.sharing_cores())
         if sort and ranks_by_doubt(scorer.config.heads[0]):
             logger.warning(NO_INNOCENT_CLASS)
         write: Any = None

@@ -7,18 +7,30 @@ import os
 import subprocess
 import sys
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
 
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import AutoModel, Gemma2Config
 
 import hf_detect
 from hf_detect.cli.program import TORCH_ENVIRONMENT
 from hf_detect.training.trainer import DetectorTrainer
-from tests.benchmarks.jobs import peak_memory
+from tests.benchmarks.jobs import HAS_BF16, peak_memory
 from tests.support.backbones import decoder_tokenizer
 from tests.support.commands import ROOT, words
 from tests.support.rows import write_jsonl
+
+
+class ProductsInFloat32(TorchDispatchMode):
+    """For a CPU without bf16, where these would take hours. It adds a float32 copy of each product's two sides."""
+
+    def __torch_dispatch__(self, function, _types, arguments=(), options=None):
+        is_product = function.overloadpacket in (torch.ops.aten.mm, torch.ops.aten.addmm, torch.ops.aten.bmm)
+        if is_product and arguments[0].dtype == torch.bfloat16:
+            return function(*(own.float() for own in arguments), **options or {}).bfloat16()
+        return function(*arguments, **options or {})
 
 
 def save_random_gemma(folder):
@@ -50,7 +62,8 @@ def train(folder, flags):
         "dev_file": write_jsonl(folder / "dev.jsonl", [{"text": "apple river", "label": 0}]),
         "max_steps": 2,
     }
-    status = hf_detect.main(words("train", "pan", *flags, **settings, output_dir=folder / "out"))
+    with nullcontext() if HAS_BF16 else ProductsInFloat32():
+        status = hf_detect.main(words("train", "pan", *flags, **settings, output_dir=folder / "out"))
     print(f"Peak after merging and evaluating: {peak_memory() / 2**30:.1f} GiB")
     return status
 

@@ -1,10 +1,14 @@
+import unicodedata
+from copy import deepcopy
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_detect import Detector
-from hf_detect.data.cleaning import build_cleaner, rebuild_tokenizer
-from hf_detect.model.windows import split_windows
+from hf_detect.data.cleaning import build_cleaner, by_tidiness, rebuild_tokenizer, tidiness
+from hf_detect.inference.tokenizer import ScoringTokenizer
+from hf_detect.model.windows import encode, split_windows
 from tests.support.backbones import decoder_tokenizer, roberta_tokenizer, xlm_roberta_tokenizer
 from tests.support.commands import run
 
@@ -74,3 +78,29 @@ def test_saved_cleaning_gives_the_tokens_of_training_and_windows_tile_the_text(b
         assert "".join(text[window.start : window.end] for window in windows) == (text if expected else "")
 
     check()
+
+
+@pytest.mark.parametrize("build", [roberta_tokenizer, xlm_roberta_tokenizer, decoder_tokenizer])
+@pytest.mark.parametrize("cleaning", ["whitespace", "lowercase", "tweet", "letters"])
+def test_skipping_idle_steps_changes_no_token_and_no_offset(build, cleaning):
+    saved = rebuild_tokenizer(build(), 16, build_cleaner(cleaning, undo_evasion=True))
+    quick = ScoringTokenizer.of(deepcopy(saved))
+    words = st.sampled_from(
+        ["Apple", "a", "http://a.b", "@a", "#a", "1, 2", " ", "\t", "\u200b", "é", "e\u0301", "аpple", "ｆ"]
+    )
+    texts = st.lists(words, max_size=8).map(" ".join) | st.text(max_size=6)
+
+    @given(st.lists(texts, max_size=4) | st.lists(st.tuples(texts, texts), max_size=2))
+    def check(inputs):
+        ours, theirs = ([(own.ids, own.offsets) for own in encode(tokenizer, inputs)] for tokenizer in (quick, saved))
+        assert ours == theirs
+
+    check()
+
+
+def test_no_letter_that_passes_for_undisguised_is_replaced():
+    letters = (chr(code) for code in range(0x80, 0x20000) if not 0xD800 <= code < 0xE000)
+    changing = [own for own in letters if not own.isalpha() or unicodedata.decomposition(own) or ord(own) < 0x2200]
+    text = "".join(f"x{own}x " for own in changing if tidiness(own) and unicodedata.category(own) != "Cn")
+    assert by_tidiness(UNDO)[1].normalize_str(text) == UNDO.normalize_str(text)
+    assert len(by_tidiness(UNDO)[1]) == 4 and len(by_tidiness(UNDO)[2]) == 0

@@ -78,7 +78,7 @@ def test_the_callers_thread_reads_on_while_the_model_works(detector, scored, mon
 
     def texts():
         for number, text in enumerate(TEXTS):
-            if number == 4:
+            if number == 7:
                 has_read_on.set()
             yield database.execute("SELECT ?", (text,)).fetchone()[0]
 
@@ -90,14 +90,12 @@ def test_the_callers_thread_reads_on_while_the_model_works(detector, scored, mon
 def test_an_interruption_does_not_wait_for_the_models_buffer(detector, monkeypatch):
     passes, encode = count(), DetectorModel.encode
     monkeypatch.setattr(DetectorModel, "encode", lambda *given: (next(passes), time.sleep(0.2), encode(*given))[2])
-    tokenised, calls = Scorer.tokenised, count()
 
-    def interrupted(scorer, texts):
-        if next(calls):
-            raise KeyboardInterrupt
-        return tokenised(scorer, texts)
+    def texts():
+        yield from (f"{number} " + "a " * 200 for number in range(1100))
+        raise KeyboardInterrupt
 
-    monkeypatch.setattr(Scorer, "tokenised", interrupted)
+    monkeypatch.setattr(limits, "BUFFER_CHARACTERS", 10**6)
     with pytest.raises(KeyboardInterrupt):
-        detector.predict(f"{number} " + "a " * 200 for number in range(1100))
+        detector.predict(texts())
     assert next(passes) <= 2

@@ -1,6 +1,7 @@
 """Each trick against the gradient of a plain padded batch."""
 
 from contextlib import nullcontext
+from unittest.mock import create_autospec
 
 import pytest
 import torch
@@ -96,3 +97,29 @@ def test_cheap_dropout_has_the_stock_rate_scale_and_gradient_and_follows_the_see
     with cheap_dropout(layer):
         assert torch.equal(layer(values), dropped)
         assert torch.equal(layer.eval()(values), values)
+
+
+def varlen_attention(query, key, value, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_k, softmax_scale, causal):
+    """What flash-attn documents for `flash_attn_varlen_func`."""
+    lengths = cu_seqlens_q.diff().tolist()
+    assert cu_seqlens_q.dtype == torch.int32 and cu_seqlens_q.equal(cu_seqlens_k) and not causal
+    assert max_seqlen_q == max_seqlen_k == max(lengths)
+    by_text = zip(*(own.transpose(0, 1).split(lengths, 1) for own in (query, key, value)), strict=True)
+    attend = torch.nn.functional.scaled_dot_product_attention
+    return torch.cat([attend(*own, scale=softmax_scale) for own in by_text], 1).transpose(0, 1).contiguous()
+
+
+@pytest.mark.parametrize("mean_pooling", [False, True])
+def test_packing_for_flash_attention_gives_the_stock_weights(mean_pooling, exact_flags, tmp_path, monkeypatch):
+    flags = exact_flags | {"mean_pooling": mean_pooling}
+    run("train", "pan", **flags, fast_path=False, output_dir=tmp_path / "stock")
+    kernel = create_autospec(varlen_attention, side_effect=varlen_attention)
+    monkeypatch.setattr("hf_detect.training.fast.path.has_flash_attention", lambda *_: True)
+    check = "transformers.PreTrainedModel._check_and_adjust_attn_implementation"
+    monkeypatch.setattr(check, lambda _model, name, *_, **__: name or "sdpa")
+    flash = "transformers.modeling_flash_attention_utils"
+    monkeypatch.setattr(f"{flash}._lazy_imports", lambda *_, **__: (None, kernel, None, None, None))
+    monkeypatch.setattr(f"{flash}._loaded_implementation", None)
+    run("train", "pan", **flags, output_dir=tmp_path / "packed")
+    assert len(kernel.call_args_list[0].kwargs["cu_seqlens_q"]) == 17
+    assert_same_weights(tmp_path / "stock", tmp_path / "packed")

@@ -1,18 +1,20 @@
 """What differs on a card, as far as a CPU can stand in for one, and what happens when the end of a run fails."""
 
 import re
+import shutil
 
 import pytest
 import torch
 from datasets import Dataset
-from peft import PeftModel
+from peft import LoraConfig, PeftModel
+from transformers import AutoModel
 
 from hf_detect import Detector, InputError, evaluate
 from hf_detect.inference import ensemble
-from hf_detect.training import arguments, finishing
+from hf_detect.training import arguments, finishing, merging
 from hf_detect.training.fast.embeddings import train_used_rows
 from hf_detect.workflows.options import resolve_options
-from tests.support.commands import ROOT, logged, metrics_of, refused, run
+from tests.support.commands import ROOT, logged, main_scores, metrics_of, refused, run
 from tests.support.rows import topic_rows
 
 GEMMA = {"config": ROOT / "recipes/configs/pan-gemma-2-2b-lora.yaml", "train_file": "rows.jsonl"}
@@ -115,10 +117,40 @@ def test_a_failed_evaluation_loses_neither_the_new_weights_nor_an_earlier_model(
 def test_a_failed_merge_keeps_the_adapters(trainer_for, tmp_path, monkeypatch, caplog):
     trainer = trainer_for(use_peft=True, save_strategy="no")
     trainer.train()
-    monkeypatch.setattr(finishing, "merged", fail)
+    monkeypatch.setattr(finishing, "save_merged", fail)
     with pytest.raises(torch.OutOfMemoryError):
         trainer.save_model()
     assert f"safe in {(kept := tmp_path / 'out/unmerged-adapters')}" in caplog.text
     again = PeftModel.from_pretrained(trainer_for("other").model, kept).eval()
     ids = torch.tensor([[0, 9, 8, 2]])
     torch.testing.assert_close(again(ids).logits, trainer.model.eval()(ids).logits)
+
+
+@pytest.mark.parametrize(
+    ("kind", "stored", "options"),
+    [
+        ("gemma2", torch.bfloat16, {"use_peft": True, "bf16": True}),
+        ("gemma2", torch.float32, {"use_peft": True, "load_in_4bit": True}),
+        ("roberta", torch.float32, {"peft_config": LoraConfig(use_dora=True, bias="all"), "bf16": True}),
+        ("detector", None, {"use_peft": True, "bf16": True}),
+    ],
+)
+def test_a_large_model_merged_in_parts_is_the_one_merged_whole(
+    kind, stored, options, trainer_for, backbone, topic_model, tmp_path, monkeypatch
+):
+    source = topic_model
+    if stored:
+        source = shutil.copytree(backbone(kind), tmp_path / "backbone")
+        AutoModel.from_pretrained(backbone(kind), dtype=stored).save_pretrained(source)
+    (trainer := trainer_for(model=source, **options)).train()
+    trainer.save_model(tmp_path / "whole")
+    monkeypatch.setattr(merging, "LARGE", 1000)
+    monkeypatch.setattr(merging, "PART", 6000)
+    trainer.save_model(tmp_path / "parts")
+    assert len(list((tmp_path / "parts").glob("model-*.safetensors"))) > 2
+    whole, parts = (AutoModel.from_pretrained(tmp_path / own, trust_remote_code=True) for own in ("whole", "parts"))
+    torch.testing.assert_close(parts.state_dict(), whole.state_dict(), atol=1e-7, rtol=0)
+    assert parts.dtype == torch.float32
+    assert len({path.stat().st_mode for path in (tmp_path / "parts").iterdir() if path.is_file()}) == 1
+    answers = (Detector.from_pretrained(tmp_path / own).predict("an apple") for own in ("whole", "parts"))
+    torch.testing.assert_close(*map(main_scores, answers))

@@ -6,6 +6,7 @@ from typing import Any
 
 from peft import PeftModel
 
+from ...devices import has_flash_attention
 from ...inference.packing import can_pack, packed, split_packed
 from ..batches import TOKEN_LABELS, Batch, take_rows
 from .dropout import cheap_dropout, dropout
@@ -17,24 +18,25 @@ class FastPath:
     def __init__(self, args: Any, enabled: bool) -> None:
         self.enabled, self.on_cpu = enabled and not args.torch_compile, args.device.type == "cpu"
         self._trains_backbone, self._packs = not args.linear_probe, False
+        self._has_flash = has_flash_attention(args.device.type, args.mixed_precision)
 
     @contextmanager
     def applied(self, model: Any, train_dataset: Any, has_optimizer: bool = False) -> Iterator[None]:
         """An optimiser that exists already cannot get the copy of the used rows."""
         backbone = (model.get_base_model() if isinstance(model, PeftModel) else model).backbone
-        self._packs = self.enabled and self.on_cpu and can_pack(backbone)
+        self._packs = self.enabled and (self.on_cpu or self._has_flash) and can_pack(backbone)
         with ExitStack() as stack:
             if self.enabled and self._trains_backbone and not has_optimizer:
                 stack.enter_context(train_used_rows(backbone.get_input_embeddings(), train_dataset))
             if self.enabled and self.on_cpu:
                 stack.enter_context(cheap_dropout(backbone))
             if self._packs:
-                stack.enter_context(packed(backbone, dropout))
+                stack.enter_context(packed(backbone, dropout, self._has_flash))
             yield
 
     def pieces(self, batch: Batch) -> list[Batch]:
         """Divide a right-padded batch into parts that each take a forward and a backward pass."""
-        if not self.enabled:
+        if not self.enabled or (self._packs and self._has_flash):
             return [batch]
         lengths = batch["attention_mask"].sum(-1).tolist()
         pieces = []
