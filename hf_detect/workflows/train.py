@@ -94,12 +94,14 @@ class Run:
             read_like(self._teacher.config, self.task, self._start, self.args)
         columns = text_columns(self.task, self._start, self.args)
 
-        def read(data: Any, role: str) -> Rows:
-            return read_texts(read_as(data, settings.encoding, settings.sheet), columns, name=f"the {role} data")
+        def read(data: Any, role: str, *others: str) -> Rows:
+            return read_texts(
+                read_as(data, settings.encoding, settings.sheet), [*columns, *others], name=f"the {role} data"
+            )
 
         train = [] if settings.train_file is None else read(settings.train_file, "training")
         if settings.unlabelled_file is not None:
-            self._unlabelled = read(settings.unlabelled_file, "unlabelled")
+            self._unlabelled = read(settings.unlabelled_file, "unlabelled", *self.task.text_columns)
         dev = None if settings.dev_file is None else read(settings.dev_file, "dev")
         if settings.test_file is not None:
             self._test_rows = read(settings.test_file, "test")

@@ -35,6 +35,7 @@ def test_int8_says_how_far_it_strays_and_ignores_the_batch(pan_model, tmp_path):
     run("export", pan_model, "--int8", output=tmp_path / "int8", check_file=rows)
     assert 1e-5 < read_json(tmp_path / "int8" / "results" / "export.json")["max_score_difference"] < 0.1
     assert_same_answers(pan_model, tmp_path / "int8", 0.1)
+    assert len({path.stat().st_mode for path in (tmp_path / "int8").glob("*.*")}) == 1
     detector = Detector.from_pretrained(tmp_path / "int8")
     alone = [detector.predict(text)[0] for text in TEXTS]
     torch.testing.assert_close(main_scores(detector.predict(TEXTS)), main_scores(alone), atol=1e-7, rtol=0)

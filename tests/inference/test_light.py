@@ -1,0 +1,101 @@
+"""An export in an install that has only what `requirements-light.txt` brings."""
+
+import json
+import re
+import subprocess
+import sys
+from importlib.metadata import PackageNotFoundError, packages_distributions, requires
+
+import pytest
+import requests
+import torch
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from hf_detect import Detector
+from tests.support.commands import ROOT, main_scores, python, run, words
+from tests.support.rows import pan_rows, span_rows, write_jsonl
+from tests.support.server import serving
+
+TEXTS = [row["text"] for row in span_rows(4, seed=3) + pan_rows(4)] + ["", "ａｐｐｌｅ <s> riv\u200ber " * 40]
+HIDING = """
+import sys
+for name in {names}:
+    sys.modules[name] = None
+"""
+
+
+def with_dependencies(names, found):
+    for name in set(map(canonicalize_name, names)) - found:
+        found.add(name)
+        try:
+            needs = map(Requirement, requires(name) or [])
+        except PackageNotFoundError:
+            continue
+        with_dependencies([own.name for own in needs if not own.marker or own.marker.evaluate({"extra": ""})], found)
+    return found
+
+
+@pytest.fixture(scope="module")
+def light(tmp_path_factory):
+    """The environment of a process that can import no other package."""
+    listed = re.findall(r"^[a-z][\w-]*", (ROOT / "requirements-light.txt").read_text(), re.M)
+    kept = with_dependencies(listed, {"hf-detect"})
+    others = [name for name, own in packages_distributions().items() if kept.isdisjoint(map(canonicalize_name, own))]
+    assert {"torch", "transformers", "scipy"} <= set(others)
+    folder = tmp_path_factory.mktemp("light")
+    (folder / "sitecustomize.py").write_text(HIDING.format(names=sorted(set(others) - sys.stdlib_module_names)))
+    return {"PYTHONPATH": str(folder)}
+
+
+@pytest.fixture(scope="module")
+def exported(span_model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("exported") / "model"
+    run("export", span_model, output=folder)
+    return folder
+
+
+@pytest.fixture
+def rows(tmp_path):
+    return write_jsonl(tmp_path / "rows.jsonl", [{"text": text} for text in TEXTS])
+
+
+def test_it_gives_the_answers_of_the_torch_model(light, exported, span_model, rows):
+    printed = python("-m", "hf_detect", "predict", exported, exported, rows, "--spans", "--explain", env=light).stdout
+    ours, theirs = (
+        list(map(json.loads, printed.splitlines())),
+        Detector.from_pretrained(span_model).predict(TEXTS, spans=True),
+    )
+    assert [own["flags"] for own in ours] == [own["flags"] for own in theirs]
+    del ours[-2], theirs[-2]
+    torch.testing.assert_close(main_scores(ours), main_scores(theirs), atol=1e-4, rtol=0)
+    sentences = ([span["score"] for own in answers for span in own["spans"]] for answers in (ours, theirs))
+    assert next(sentences) == pytest.approx(next(sentences), abs=1e-4)
+    assert all(own["explanation"] for own in ours)
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx", "out.html"])
+def test_it_writes_files(light, exported, rows, name, tmp_path):
+    done = python("-m", "hf_detect", "predict", exported, rows, "--output", tmp_path / name, env=light)
+    assert f"Wrote {len(TEXTS)} rows" in done.stderr and (tmp_path / name).stat().st_size
+
+
+def test_it_serves(light, exported, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", light["PYTHONPATH"])
+    with serving(exported) as server:
+        answers = requests.post(f"{server.url}/detect", json={"inputs": TEXTS[:4]}, timeout=30).json()
+    torch.testing.assert_close(main_scores(answers), main_scores(Detector.from_pretrained(exported).predict(TEXTS[:4])))
+
+
+def test_what_needs_more_names_the_install_command(light, exported, span_model, rows, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", light["PYTHONPATH"])
+    for arguments in (["predict", span_model, rows], ["evaluate", exported, rows, "--output", tmp_path / "report"]):
+        done = subprocess.run(words(sys.executable, "-m", "hf_detect", *arguments), capture_output=True, text=True)
+        assert done.returncode == 2 and "pip install ." in done.stderr
+
+
+def test_the_whole_install_never_imports_torch_for_an_export(exported, rows):
+    imported = python("-X", "importtime", "-m", "hf_detect", "predict", exported, rows).stderr
+    assert re.search(r"\| +onnxruntime$", imported, re.M) and not re.search(
+        r"\| +(torch|transformers)$", imported, re.M
+    )
