@@ -49,9 +49,13 @@ def _parts(outline: DetectorModel) -> Iterator[list[str]]:
 def _merged_part(names: list[str], model: PeftModel, weights: dict[str, Tensor], start: Start) -> dict[str, Tensor]:
     # In the type that they are stored in, weights are mapped from their files, and take no memory until they are read.
     plain = start_from(start.name).model(deepcopy(model.config), dtype="auto")
-    own = {weight for name, weight in plain.state_dict(keep_vars=True).items() if name in names}
-    for weight in own:
-        weight.data = weight.data.float() if weight.is_floating_point() else weight.data
+    own = set()
+    for name, weight in plain.state_dict(keep_vars=True).items():
+        # A huge table that no adapter wraps keeps its type, which loses nothing and spares a copy.
+        stays = weight.numel() > PART and f"base_model.model.{name}" in weights
+        if name in names and weight.is_floating_point() and not stays:
+            weight.data = weight.data.float()
+            own.add(weight)
     fresh = _with_trained_adapters(plain, model, weights)
     for name, layer in list(fresh.named_modules()):
         if isinstance(layer, BaseTunerLayer) and own.isdisjoint(layer.get_base_layer().parameters()):
@@ -70,7 +74,7 @@ def _save_in_parts(outline: DetectorModel, folder: Path, *sources: Any) -> None:
         path.chmod((folder / "config.json").stat().st_mode)
         files |= dict.fromkeys(names, path.name)
         gc.collect()
-    size = sum(weight.nbytes for weight in outline.state_dict().values())
+    size = sum((folder / name).stat().st_size for name in set(files.values()))
     write_json(folder / SAFE_WEIGHTS_INDEX_NAME, {"metadata": {"total_size": size}, "weight_map": files})
 
 
