@@ -53,6 +53,14 @@ def training(data, backbone, steps, batch_size, device):
     table(f"{backbone}, {steps} steps of {batch_size} rows", header, rows)
 
 
+def profile(data, backbone, steps, batch_size):
+    found = measure(
+        "train", contender="ours", data=data, backbone=backbone, steps=steps, batch_size=batch_size, profiled=True
+    )
+    del found["memory"]
+    table(f"{backbone}, {steps} steps", ["Our time", "Share"], [[kind, f"{own:.0%}"] for kind, own in found.items()])
+
+
 def compare(job, contenders, **options):
     found = {name: measure(job, contender=name, **options) for name in contenders}
     base = found[contenders[0]]["rate"]
@@ -71,7 +79,7 @@ def main():
     parser.add_argument("--tweet_backbone", default="FacebookAI/xlm-roberta-base")
     parser.add_argument("--batch_size", type=int, default=16)
     parser.add_argument("--scale", type=int, default=1, help="Multiplies steps and rows, for a fast device.")
-    parser.add_argument("--only", nargs="+", default=["train", "predict", "augment"])
+    parser.add_argument("--only", nargs="+", default=["train", "profile", "predict", "augment"])
     options = parser.parse_args()
     if not options.documents and not options.tweets:
         parser.error("give --documents, --tweets or both")
@@ -86,6 +94,8 @@ def main():
     for data, backbone, steps, rows in (workload for workload in workloads if workload[0]):
         if "train" in options.only:
             training(data, backbone, steps * options.scale, options.batch_size, device)
+        if "profile" in options.only:
+            profile(data, backbone, steps // 2 * options.scale, options.batch_size)
         if "predict" in options.only:
             with tempfile.TemporaryDirectory() as folder:
                 measure("prepare", data=data, backbone=backbone, folder=folder)

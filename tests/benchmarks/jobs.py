@@ -19,6 +19,7 @@ from hf_detect.generation.augmentation.masked_lm import MaskedLm
 from hf_detect.generation.augmentation.words import pick_words, replace_spans
 from hf_detect.inference.packing import can_pack
 from hf_detect.training.trainer import DetectorTrainer
+from tests.benchmarks.profiling import shares
 from tests.support.commands import words
 from tests.support.rows import write_jsonl
 
@@ -65,8 +66,9 @@ def device():
 class Stopwatch(transformers.TrainerCallback):
     """Times the steps after the warm-up, counts their real tokens, and ends the process before any saving."""
 
-    def __init__(self, trainer, steps):
+    def __init__(self, trainer, steps, profiled=False):
         self.steps, self.lengths, self.start = steps, [], None
+        self.profiler = torch.profiler.profile() if profiled else None
         # Ours gets no credit for the products that it leaves out.
         self.skips_last_layer = isinstance(trainer, DetectorTrainer) and can_pack(trainer.model.backbone)
         step = trainer.training_step
@@ -80,9 +82,14 @@ class Stopwatch(transformers.TrainerCallback):
 
     def on_step_end(self, args, state, control, model, **_others):
         if state.global_step == WARM_UP_STEPS:
+            if self.profiler:
+                self.profiler.start()
             self.start = now()
         if state.global_step == WARM_UP_STEPS + self.steps:
             seconds, config = now() - self.start, model.config.get_text_config()
+            if self.profiler:
+                self.profiler.stop()
+                report(shares(self.profiler, seconds))
             # Forward and backward through every layer, for the real tokens alone.
             width, inner = config.hidden_size, config.intermediate_size
             per_layer = sum(6 * n * (4 * width**2 + 2 * width * inner) + 12 * n * n * width for n in self.lengths)
@@ -92,7 +99,7 @@ class Stopwatch(transformers.TrainerCallback):
             report(found | {"precision": "bf16" if args.bf16 else "fp32"})
 
 
-def train(contender, data, backbone, steps, batch_size):
+def train(contender, data, backbone, steps, batch_size, profiled=False):
     """The whole file is the training set, so that grouping by length and the used vocabulary are as in a real run."""
     texts = [item.text for item in read_texts(data, ["text"]) if item.text.strip()]
     folder = tempfile.TemporaryDirectory()
@@ -100,7 +107,7 @@ def train(contender, data, backbone, steps, batch_size):
         original = DetectorTrainer.train
 
         def timed(trainer, **options):
-            trainer.add_callback(Stopwatch(trainer, steps))
+            trainer.add_callback(Stopwatch(trainer, steps, profiled))
             return original(trainer, **options)
 
         DetectorTrainer.train = timed

@@ -14,7 +14,8 @@ from .rows import NamedNumber, Row
 
 def _is_a(value: Any, library: str, *names: str) -> bool:
     """Never imports the library: if nobody has, the value cannot be its."""
-    return library in sys.modules and isinstance(value, tuple(getattr(sys.modules[library], name) for name in names))
+    module = sys.modules.get(library)
+    return module is not None and isinstance(value, tuple(getattr(module, name) for name in names))
 
 
 def is_table(data: Any) -> bool:
