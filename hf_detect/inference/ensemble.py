@@ -63,6 +63,7 @@ def load_models(names: Sequence[str | Path], device: Device = None, dtype: str =
             )
     config = deepcopy(first.config)
     config.set_heads([_mean_head(heads) for heads in zip(*(member.config.heads for member in members), strict=True)])
+    config.has_unrecorded_rows = any(member.config.has_unrecorded_rows for member in members)
     cuts = {(own.config.window_length, (own.folder / "tokenizer.json").read_bytes()) for own in members}
     return Ensemble(**vars(first) | {"config": config}, members=members, share_windows=len(cuts) == 1)
 
@@ -113,6 +114,10 @@ class Ensemble(Scorer):
     @property
     def folders(self) -> list[Path]:
         return [member.folder for member in self.members]
+
+    def check_folder_is_as_loaded(self) -> None:
+        for member in self.members:
+            member.check_folder_is_as_loaded()
 
     def _mean_logits(self, by_member: Sequence[np.ndarray]) -> np.ndarray:
         """The logits whose probabilities are the mean of the members' own."""

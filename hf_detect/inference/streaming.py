@@ -18,6 +18,15 @@ Item = TypeVar("Item")
 BUFFERS_AHEAD = 2
 
 
+def _start(thread: ThreadPoolExecutor, work: Callable[[Any], Any], argument: Any) -> Future:
+    try:
+        return thread.submit(work, argument)
+    except RuntimeError:  # a pool takes no work once the program's main thread has ended
+        done = Future[Any]()
+        done.set_result(work(argument))
+        return done
+
+
 def _overlapped(
     scorer: Scorer, items: Iterator[Item], texts_of: Callable[[Item], Sequence[str]], extras: dict[str, bool]
 ) -> Iterator[tuple[Item, list[Prediction]]]:
@@ -40,7 +49,7 @@ def _overlapped(
             for item in items:
                 running = None
                 if texts := texts_of(item):
-                    running = model_thread.submit(run, tokenizer_thread.submit(scorer.tokenised, texts))
+                    running = _start(model_thread, run, _start(tokenizer_thread, scorer.tokenised, texts))
                 started.append((item, texts, running))
                 if len(started) > BUFFERS_AHEAD:
                     yield answered(*started.popleft())

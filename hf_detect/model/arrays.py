@@ -15,7 +15,7 @@ def library_of(values: Array) -> Any:
 
 
 def like(values: Array, numbers: Any) -> Array:
-    return library_of(values).asarray(numbers, dtype=values.dtype, device=values.device)
+    return np.asarray(numbers, values.dtype) if isinstance(values, np.ndarray) else values.new_tensor(numbers)
 
 
 def softmax(logits: Array) -> Array:
@@ -31,7 +31,8 @@ def sigmoid(logits: Array) -> Array:
 
 def top_class(scores: Array) -> Array:
     """A mask of each row's highest score."""
-    return library_of(scores).arange(scores.shape[-1], device=scores.device) == scores.argmax(-1)[..., None]
+    best = scores.argmax(-1)[..., None]
+    return best == like(best, range(scores.shape[-1]))
 
 
 def on_arrays(

@@ -11,6 +11,7 @@ from peft import PeftModel, get_peft_model, get_peft_model_state_dict, set_peft_
 from peft.tuners.tuners_utils import BaseTunerLayer
 from safetensors.torch import save_file
 from torch import Tensor
+from transformers import AutoConfig
 from transformers.utils import SAFE_WEIGHTS_INDEX_NAME
 
 from ..files import write_json
@@ -48,7 +49,11 @@ def _parts(outline: DetectorModel) -> Iterator[list[str]]:
 
 def _merged_part(names: list[str], model: PeftModel, weights: dict[str, Tensor], start: Start) -> dict[str, Tensor]:
     # In the type that they are stored in, weights are mapped from their files, and take no memory until they are read.
-    plain = start_from(start.name).model(deepcopy(model.config), dtype="auto")
+    options: dict[str, Any] = {"dtype": torch.float32}
+    if start.earlier is None:  # a config may name another type than its files have
+        options = {"dtype": "auto", "config": AutoConfig.from_pretrained(start.name, trust_remote_code=False)}
+        options["config"].dtype = None
+    plain = start_from(start.name).model(deepcopy(model.config), **options)
     own = set()
     for name, weight in plain.state_dict(keep_vars=True).items():
         # A huge table that no adapter wraps keeps its type, which loses nothing and spares a copy.

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
+from ..data.io.contexts import with_contexts
 from ..data.io.reader import Data, Text, read_texts
 from ..data.labels.gold import Labelled
 from ..data.splits import text_hashes
@@ -82,7 +83,7 @@ def config_and_rows(
     # Its record of seen texts has them in the context that it read.
     has_record = earlier and start.seen is not None and contexts == earlier.context_columns
     is_unrecorded = bool(earlier and (earlier.has_unrecorded_rows or not has_record))
-    is_unrecorded |= bool(teaching and (teaching.config.has_unrecorded_rows or teaching.seen is None))
+    is_unrecorded |= bool(teaching and teaching.has_unrecorded_rows)
     config = DetectorConfig(
         head_losses={name: asdict(loss) for name, loss in plan.losses.items()},
         head_dropout=args.head_dropout,
@@ -155,24 +156,29 @@ def set_up(task: Task, start: Start, args: DetectorArguments, plan: Plan | None,
     if teaching and not teaching.has_gold:
         say("The labels below are the teacher's answers.")
         if dev_texts is not None:
-            rows = rows.without(np.isin(text_hashes(rows.texts), text_hashes(dev_texts)), "for being dev rows too")
+            in_context = list(with_contexts(dev_texts, config.context_columns))
+            if not len(rows := teaching.apart_from(in_context, args.group_column).unlabelled):
+                raise InputError("Every unlabelled text is related to a dev row. Give others.")
     rows, dev_rows = divide_rows(task, config, args, rows, dev_texts, learnt_heads(start, plan), say)
     if start.earlier is not None:
         warn_of_changes(start, start.earlier, heads, dev_rows)
     setup = Setup(task, start, config, rows, dev_rows, columns)
-    return _with_teacher(setup, teaching, rows, dev_rows, has_dev_file=dev is not None) if teaching else setup
+    if teaching is None:
+        return setup
+    others = teaching.apart_from(dev_rows.texts, args.group_column).unlabelled if teaching.has_gold else rows.take([])
+    is_agreement = not teaching.has_gold and dev is None
+    _warn_of_dev_figures(teaching, dev_rows, is_agreement)
+    return replace(setup, teaching=teaching, unlabelled=others, is_agreement=is_agreement)
 
 
-def _with_teacher(setup: Setup, teaching: Teaching, train: Labelled, dev: Labelled, has_dev_file: bool) -> Setup:
-    if is_agreement := not teaching.has_gold and not has_dev_file:
+def _warn_of_dev_figures(teaching: Teaching, dev: Labelled, is_agreement: bool) -> None:
+    if is_agreement:
         logger.warning("%s Give a labelled --dev_file for true ones.", AGREEMENT_ONLY)
     elif teaching.seen is not None and (seen := np.isin(text_hashes(dev.texts), teaching.seen)).any():
         logger.warning(
             "The teacher trained on dev rows or was chosen by them, so the dev figures lean high: %s.",
             dev.describe(seen),
         )
-    unlabelled = teaching.without(train, dev).unlabelled if teaching.has_gold else train.take([])
-    return replace(setup, teaching=teaching, unlabelled=unlabelled, is_agreement=is_agreement)
 
 
 def _set_up_to_evaluate(task: Task, start: Start, args: DetectorArguments, texts: list[Text] | None) -> Setup:

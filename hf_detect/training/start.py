@@ -108,7 +108,7 @@ class Start:
         length = window_length(self.name, config, self.tokenizer.model_max_length, settings.max_length)
         return {"text_config": config, "window_length": length, **reading_of(settings, config)}
 
-    def model(self, config: DetectorConfig, **options: Any) -> DetectorModel:
+    def model(self, config: DetectorConfig, /, **options: Any) -> DetectorModel:
         """A model that was given loaded is trained in place. Any other is loaded anew, with these options."""
         if self.loaded is not None:
             return DetectorModel.from_backbone(self.loaded.base_model, config)
@@ -165,7 +165,7 @@ class DetectorStart(Start):
         kept = ("text_config", "pooling", "pooled_layers", "global_attention")
         return {name: getattr(earlier, name) for name in kept} | {"window_length": length}
 
-    def model(self, config: DetectorConfig, **options: Any) -> DetectorModel:
+    def model(self, config: DetectorConfig, /, **options: Any) -> DetectorModel:
         if quantization := options.get("quantization_config"):
             quantization.llm_int8_skip_modules = ["classifier"]
         earlier = self.loaded or load_weights(self.folder, deepcopy(self.earlier), **options)

@@ -1,6 +1,7 @@
 """What a student gets from its teacher: scores for every head, on labelled and on unlabelled texts."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ import numpy as np
 from ..data.io.contexts import with_contexts
 from ..data.io.reader import Text
 from ..data.labels.gold import Labelled
-from ..data.splits import text_hashes
+from ..data.splits import GROUP_COLUMN, NO_GROUPS, related_rows
 from ..model.context import key_of
 
 logger = logging.getLogger(__name__)
@@ -28,6 +29,7 @@ class Teaching:
         seen: The hashes of the texts that the teacher saw, if they are known.
         scores: Each text's, laid out like the logits.
         unlabelled: The rows without labels, with the teacher's answers in their place.
+        every_row: Of both files as they were read, which tell what is related.
         has_gold: There are labelled rows to train on too.
     """
 
@@ -35,20 +37,24 @@ class Teaching:
     config: Any
     digest: str
     seen: np.ndarray | None
+    has_unrecorded_rows: bool
     scores: dict[Any, np.ndarray]
     unlabelled: Labelled
+    every_row: list[Text]
     has_gold: bool
 
     def those_with_labels(self, texts: list[Text]) -> list[Text]:
         others = {key_of(item.text) for item in self.unlabelled.texts}
         return [item for item in with_contexts(texts, self.config.context_columns) if key_of(item.text) not in others]
 
-    def without(self, *others: Labelled) -> Self:
-        """Less the unlabelled texts that are among these rows."""
-        among = np.isin(text_hashes(self.unlabelled.texts), text_hashes(item for own in others for item in own.texts))
-        if among.any():
-            logger.warning("Left out %d unlabelled texts, which are among the training or dev rows.", among.sum())
-        return replace(self, unlabelled=self.unlabelled.take(np.flatnonzero(~among)))
+    def apart_from(self, dev: Sequence[Text], group_column: str | None) -> Self:
+        """Less the unlabelled rows that repeat a dev row or share its group, as its variants from `augment` do."""
+        column = None if (group_column or "").lower() == NO_GROUPS else group_column or GROUP_COLUMN
+        groups = related_rows([*self.unlabelled.texts, *dev, *self.every_row], column)
+        own, of_dev, _ = np.split(groups, np.cumsum([len(self.unlabelled), len(dev)]))
+        if (related := np.isin(own, of_dev)).any():
+            logger.warning("Left out %d unlabelled texts that repeat a dev row or share its group.", related.sum())
+        return replace(self, unlabelled=self.unlabelled.take(np.flatnonzero(~related)))
 
     def targets(self, labelled: list[Text], gold: np.ndarray, unlabelled: list[Text]) -> np.ndarray:
         """For both kinds of rows, in this order."""

@@ -21,6 +21,7 @@ from ..model.context import key_of
 from ..model.decisions import decide
 from ..model.heads import Fitted, Head, logit_columns
 from ..model.texts import buffers
+from ..model_folder import SEEN_RECORD
 from ..progress import progress_bar, tell
 from ..training.arguments import DetectorArguments
 from ..training.going_on import check_same_task
@@ -99,6 +100,7 @@ def taught_plan(
         labelled = {key_of(train[row].text) for row in np.flatnonzero(has_label)}
     rows = Labelled(list({key_of(item.text): item for item in (*train, *unlabelled)}.values()), {})
 
+    teacher.check_folder_is_as_loaded()  # or its scores would be kept under another model's digest
     digest = sha256(json.dumps(list(map(model_digest, teacher.folders))).encode()).hexdigest()
     with args.main_process_first(desc="the teacher's scores"):
         found = _logits(teacher, digest, [item.text for item in rows.texts], args.augment_cache)
@@ -118,5 +120,16 @@ def taught_plan(
         tell(f"The teacher has scored {len(labelled):,} labelled texts and {len(rows):,} others.")
     if any(head.fitted.is_calibrated for head in heads):
         logger.warning("A student does not get its teacher's thresholds or bounds. Calibrate it too.")
-    seen = read_seen(teacher.folders)
-    return replace(plan, teaching=Teaching(names, teacher.config, digest, seen, by_key, rows, bool(labelled)))
+    seen, is_recorded = read_seen(teacher.folders), all((own / SEEN_RECORD).is_file() for own in teacher.folders)
+    teaching = Teaching(
+        names=names,
+        config=teacher.config,
+        digest=digest,
+        seen=seen,
+        has_unrecorded_rows=teacher.config.has_unrecorded_rows or not is_recorded,
+        scores=by_key,
+        unlabelled=rows,
+        every_row=[*train, *unlabelled],
+        has_gold=bool(labelled),
+    )
+    return replace(plan, teaching=teaching)

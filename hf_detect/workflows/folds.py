@@ -108,7 +108,7 @@ class Folds:
         self.plan, self.rows = replace(plan, heads=config.heads), sampled(rows, args.max_train_samples, args.seed)
         self.dev = None if dev is None else usable_rows(task, config, dev)
         if plan.teaching and self.dev is not None:
-            self.plan = replace(self.plan, teaching=plan.teaching.without(self.dev))
+            self.plan = replace(self.plan, teaching=plan.teaching.apart_from(self.dev.texts, args.group_column))
         self.fold_of_row = assign_folds(self.rows, count, args.seed, group_column_of(self.rows, args.group_column))
         self.held_out = {self.output / f"fold-{fold + 1}": self.fold_of_row == fold for fold in range(count)}
         heads, learnt = config.heads, learnt_heads(start, plan)

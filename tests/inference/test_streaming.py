@@ -14,7 +14,7 @@ from hf_detect.inference import repeats
 from hf_detect.inference.journal import Journal
 from hf_detect.inference.scorer import Scorer
 from hf_detect.model import texts as limits
-from tests.support.commands import main_scores, run
+from tests.support.commands import main_scores, python, run
 from tests.support.rows import read_jsonl, topic_rows, write_jsonl
 
 TEXTS = [row["text"] for row in topic_rows(12, seed=3)] + [""]
@@ -99,3 +99,13 @@ def test_an_interruption_does_not_wait_for_the_models_buffer(detector, monkeypat
     with pytest.raises(KeyboardInterrupt):
         detector.predict(texts())
     assert next(passes) <= 2
+
+
+def test_a_thread_that_outlives_the_main_one_can_predict(topic_model):
+    script = f"""
+import threading, hf_detect
+detector = hf_detect.Detector.from_pretrained({str(topic_model)!r})
+work = lambda: (threading.main_thread().join(), print(len(detector.predict(map(str, range(600))))))
+threading.Thread(target=work).start()
+"""
+    assert python("-c", script).stdout == "600\n"

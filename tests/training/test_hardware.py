@@ -15,7 +15,7 @@ from hf_detect.training import arguments, finishing, merging
 from hf_detect.training.fast.embeddings import train_used_rows
 from hf_detect.workflows.options import resolve_options
 from tests.support.commands import ROOT, logged, main_scores, metrics_of, refused, run
-from tests.support.rows import topic_rows
+from tests.support.rows import read_json, topic_rows, write_json
 
 GEMMA = {"config": ROOT / "recipes/configs/pan-gemma-2-2b-lora.yaml", "train_file": "rows.jsonl"}
 
@@ -142,6 +142,7 @@ def test_a_large_model_merged_in_parts_is_the_one_merged_whole(
     if stored:
         source = shutil.copytree(backbone(kind), tmp_path / "backbone")
         AutoModel.from_pretrained(backbone(kind), dtype=stored).save_pretrained(source)
+        write_json(source / "config.json", read_json(source / "config.json") | {"dtype": "bfloat16"})
     (trainer := trainer_for(model=source, **options)).train()
     trainer.save_model(tmp_path / "whole")
     monkeypatch.setattr(merging, "LARGE", 1000)

@@ -7,7 +7,7 @@ import hf_detect
 from hf_detect import Detector, DetectorModel, DetectorTrainer
 from hf_detect.inference.scorer import Scorer
 from tests.support.commands import metrics_of, refused, run
-from tests.support.rows import exist_items, pan_rows, topic_rows, write_csv, write_json, write_jsonl
+from tests.support.rows import exist_items, pan_rows, read_jsonl, topic_rows, write_csv, write_json, write_jsonl
 
 
 def unlabelled(rows):
@@ -49,7 +49,7 @@ def test_targets_are_half_gold_and_no_dev_text_is_learnt(pan_model, student, tra
     hf_detect.train("pan", **student, teacher=pan_model, **files)
     [examples] = [trainer.train_dataset for trainer in trainers]
     assert list(examples["text"]) == [row["text"] for row in train + others]
-    assert "Left out 1 unlabelled texts" in caplog.text and "for an empty text: 1 of" in caplog.text
+    assert "Left out 1 unlabelled texts that repeat" in caplog.text and "for an empty text: 1 of" in caplog.text
     assert "for having no label" not in caplog.text
 
     teacher = DetectorModel.from_pretrained(pan_model)
@@ -109,3 +109,35 @@ def test_what_cannot_be_taught_is_refused(topic_model, pan_model, span_model, st
     assert "--teacher" in refused("audit", rows, teacher=topic_model, output=tmp_path / "doubts.csv")
     over = student | {"output_dir": topic_model, "overwrite_output_dir": True}
     assert str(topic_model) in refused("train", "custom", **over, teacher=topic_model, unlabelled_file=rows)
+
+
+def test_no_relative_of_a_dev_row_is_learnt(topic_model, student, trainers, tmp_path):
+    rows = topic_rows(60, seed=5)
+    run("augment", write_jsonl(tmp_path / "rows.jsonl", rows), augment="aeda", output=tmp_path / "variants.jsonl")
+    hf_detect.train(
+        "custom", **student, teacher=topic_model, train_file=rows, unlabelled_file=tmp_path / "variants.jsonl"
+    )
+    dev, variants = set(trainers[0].eval_dataset["text"]), read_jsonl(tmp_path / "variants.jsonl")
+    held = {row["group"] for row in variants if row["text"] in dev}
+    assert held and set(trainers[0].train_dataset["text"]) == {
+        row["text"] for row in variants if row["group"] not in held
+    }
+
+    grouped = [row | {"group": n // 4} | ({"label": None} if n % 4 == 0 else {}) for n, row in enumerate(rows)]
+    hf_detect.train("custom", **student | {"output_dir": tmp_path / "grouped"}, teacher=topic_model, train_file=grouped)
+    train, dev = trainers[1].train_dataset, trainers[1].eval_dataset
+    assert set(train["group"]).isdisjoint(dev["group"]) and len(train) == 4 * len(set(train["group"]))
+
+
+def test_a_student_reads_its_teachers_context_and_leaves_dev_out(student, trainers, tmp_path):
+    rows = [row | {"parent": f"river {n}"} for n, row in enumerate(topic_rows(40))]
+    teacher = hf_detect.train(
+        "custom", **student | {"output_dir": tmp_path / "teacher"}, train_file=rows, context_column="parent"
+    )
+    hf_detect.train("custom", **student, teacher=teacher, unlabelled_file=rows, dev_file=rows[:10])
+    assert list(trainers[1].train_dataset["parent"]) == [row["parent"] for row in rows[10:]]
+    assert trainers[1].model.config.context_columns == ["parent"]
+
+    (tmp_path / "teacher" / "model.safetensors").touch()
+    with pytest.raises(hf_detect.InputError, match="has changed since"):
+        hf_detect.train("custom", **student | {"output_dir": tmp_path / "other"}, teacher=teacher, unlabelled_file=rows)

@@ -19,6 +19,8 @@ class FastPath:
         self.enabled, self.on_cpu = enabled and not args.torch_compile, args.device.type == "cpu"
         self._trains_backbone, self._packs = not args.linear_probe, False
         self._has_flash = has_flash_attention(args.device.type, args.mixed_precision)
+        # A card recomputes layers in a thread of its own, which does not know how the batch was packed.
+        self._has_flash &= not args.activation_checkpointing
 
     @contextmanager
     def applied(self, model: Any, train_dataset: Any, has_optimizer: bool = False) -> Iterator[None]:
