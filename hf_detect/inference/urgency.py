@@ -1,5 +1,6 @@
 """Which texts most likely need action."""
 
+import math
 import pickle
 import sqlite3
 from collections.abc import Iterable, Iterator
@@ -9,8 +10,10 @@ from typing import Any
 from ..data.io.reader import Text
 from ..model.answers import Prediction
 from ..model.heads import Head
+from ..model.sigmoids import TINY
 
 Answered = tuple[Text, Prediction]
+ABOVE_ANY_SCORE = 1000
 
 
 def suspicion(main: Head, answer: dict[str, Any]) -> float | None:
@@ -34,19 +37,17 @@ def urgency(main: Head, prediction: Prediction) -> float:
     """Accusations come first, since a short text can have a higher score than an accused one and still be uncertain."""
     if (score := suspicion(main, answer := prediction["heads"][main.name])) is None:
         return -1
-    return 1 - score if ranks_by_doubt(main) else score + accuses(main, answer)
+    if main.negative_label is None:
+        return 1 - score if ranks_by_doubt(main) else score
+    # One less a tiny score is one, which would not tell the surest accusations apart.
+    return -math.log(max(answer["scores"][main.negative_label], TINY)) + ABOVE_ANY_SCORE * accuses(main, answer)
 
 
 def most_urgent_first(main: Head, answered: Iterable[Answered]) -> Iterator[Answered]:
     """Sorts in a temporary database on disk, so memory stays flat. Ties keep their order."""
-
-    def innocence(prediction: Prediction) -> float:
-        """One less a tiny score is one, so the urgency does not tell the surest accusations apart."""
-        return prediction["heads"][main.name]["scores"].get(main.negative_label, 0)
-
     with closing(sqlite3.connect("")) as database:
-        database.execute("CREATE TABLE queue (urgency, innocence, content)")
-        rows = ((urgency(main, pair[1]), innocence(pair[1]), pickle.dumps(pair)) for pair in answered)
-        database.executemany("INSERT INTO queue VALUES (?, ?, ?)", rows)
-        for (content,) in database.execute("SELECT content FROM queue ORDER BY urgency DESC, innocence, rowid"):
+        database.execute("CREATE TABLE queue (urgency, content)")
+        rows = ((urgency(main, pair[1]), pickle.dumps(pair)) for pair in answered)
+        database.executemany("INSERT INTO queue VALUES (?, ?)", rows)
+        for (content,) in database.execute("SELECT content FROM queue ORDER BY urgency DESC, rowid"):
             yield pickle.loads(content)

@@ -13,6 +13,8 @@ from tests.support.server import serving
 
 MIXED, HUMAN = (span_row(Random(1), authors) for authors in ("hhmmh", "hhhhh"))
 ACCUSED, CLEARED = "Likely written by a machine, wholly or in part", "No clear sign of machine writing"
+# Training gives a window no target unless at least half of it is a machine's.
+MOSTLY_MACHINE = span_row(Random(1), "hmm")
 
 
 @pytest.fixture(scope="module")
@@ -67,9 +69,9 @@ def test_the_page_marks_sentences_and_gives_each_document_a_row(span_server, tmp
         page.locator("#file").set_input_files(folder / "bo.txt")
         expect(page.get_by_role("status")).to_contain_text("over 4 rows")
 
-        page.get_by_label("Paste a text").fill(text := f"😀 {MIXED['text']}")
+        page.get_by_label("Paste a text").fill(text := f"😀 {MOSTLY_MACHINE['text']}")
         page.get_by_role("button", name="Check", exact=True).click()
         expect(page.locator("#result .document")).to_have_text(text)
-        [span] = MIXED["spans"]
-        assert " ".join(page.locator("mark").all_inner_texts()) == MIXED["text"][span["start"] : span["end"]]
+        [span] = MOSTLY_MACHINE["spans"]
+        assert " ".join(page.locator("mark").all_inner_texts()) == MOSTLY_MACHINE["text"][span["start"] : span["end"]]
     assert "cy.pdf" not in span_server.log()
