@@ -1,6 +1,6 @@
 """What `predict` writes: the formats of its output, each from the same stream of rows and their predictions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,9 @@ from ..model.heads import Head
 from ..model.texts import buffers
 from .kept_columns import free_name
 from .urgency import Answered
+
+# Streams each text with its prediction, as often as it is called.
+Stream = Callable[[], Iterator[Answered]]
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from ..model.answers import Prediction
 from ..model.context import context_of
 from ..model.texts import buffers
 from ..progress import progress_bar
-from .answer_files import Wanted, flat_columns, write_answers
+from .answer_files import Stream, Wanted, flat_columns, write_answers
 from .finding import model_digest
 from .journal import Journal
 from .kept_columns import KeptColumns, kept_cells
@@ -95,7 +95,8 @@ class Job:
     def _answer(self, journal: Journal | None = None) -> Iterator[tuple[list[Text], list[Prediction]]]:
         """First the buffers that the journal holds, which later rows may repeat. The others are added to it."""
         texts, repeats = self._texts(), Repeats()
-        done = self.processes.gather(journal.rows if journal else 0)[0]
+        done, processes = journal.rows if journal else 0, self.processes
+        done, self.processes = processes.gather(done)[0], Processes(alone=True)  # they part at the end of this pass
         if journal:
             for predictions in journal.buffers():
                 if len(rows := list(islice(texts, len(predictions)))) < len(predictions):
@@ -104,9 +105,9 @@ class Job:
                 yield rows, predictions
         else:
             deque(map(repeats.note, buffers(islice(texts, done), lambda item: item.text)), maxlen=0)
-        options = {"initial": done, "disable": not self.processes.is_main}
+        options = {"initial": done, "disable": not processes.is_main}
         with progress_bar("Predicting", self._survey.rows, "row", **options) as progress:
-            for rows, predictions in answer_rows(self.scorer, texts, self.wanted.extras, self.processes, repeats):
+            for rows, predictions in answer_rows(self.scorer, texts, self.wanted.extras, processes, repeats):
                 if journal:
                     journal.append(predictions := list(map(Serialised, predictions)))
                 progress.update(len(rows))
@@ -130,16 +131,19 @@ class Job:
             with tqdm.external_write_mode() if sys.stdout.isatty() else nullcontext():
                 show([item for item, _ in batch], [prediction for _, prediction in batch])
 
-    def _write_table(self, output: Path, answered: Iterator[Answered]) -> None:
+    def _write_table(self, output: Path, answered: Stream) -> None:
         kept = {name: kind for name, kind in self._kept.types.items() if name != "id" or not self._survey.has_own_ids}
-        write_answers(output, answered, flat_columns(self.scorer.config.heads, self._survey.id_type, self.wanted), kept)
+        write_answers(
+            output, answered(), flat_columns(self.scorer.config.heads, self._survey.id_type, self.wanted), kept
+        )
 
-    def write(self, output: Path, write: Callable[[Path, Iterator[Answered]], None] | None = None) -> None:
+    def write(self, output: Path, write: Callable[[Path, Stream], None] | None = None) -> None:
         """By default as JSON Lines, CSV or Parquet."""
         flags, survey = Counter[str](), self._survey
 
         def finished() -> Iterator[Answered]:
             digest = sha256()
+            flags.clear()
             for rows, predictions in self._answer(journal):
                 digest.update(b"".join(map(_scored_part, rows)))
                 flags.update(flag for prediction in predictions for flag in prediction["flags"])
@@ -150,7 +154,7 @@ class Job:
 
         try:
             journal = Journal(output, self._identity)
-            (write or self._write_table)(output, self._as_wanted(finished()))
+            (write or self._write_table)(output, lambda: self._as_wanted(finished()))
         except (OSError, sqlite3.OperationalError) as error:
             raise InputError(
                 f"Cannot write {output}: {error}. Mend that, and the same command goes on from here."

@@ -103,7 +103,7 @@ def predict(
             queue.check_may_replace(Path(str(output)))
             for note in queue.renaming_note():
                 logger.warning("%s", note)
-            write, notes = lambda path, answered: queue.write(path, answered, list(wanted.extras)), [queue.note]
+            write, notes = lambda path, answered: queue.write(path, answered(), list(wanted.extras)), [queue.note]
         job = Job(scorer, source, wanted, processes, (text_column, id_column), notes)
         if not processes.is_main:
             job.help_main_process()

@@ -1,6 +1,6 @@
 """`predict --output report.html`: a list of the documents, and a page to print for each."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -42,11 +42,13 @@ def _parts(main: Head, text: str, prediction: Prediction) -> Iterator[tuple[str,
     yield text[done:], None
 
 
-def write_printable(scorer: Scorer, source: str, output: Path, answered: Iterator[tuple[Text, Prediction]]) -> None:
+def write_printable(
+    scorer: Scorer, source: str, output: Path, answered: Callable[[], Iterator[tuple[Text, Prediction]]]
+) -> None:
     main, verdicts = scorer.config.heads[0], TASKS.get(scorer.config.task, Task).verdicts
 
     def documents() -> Iterator[dict[str, Any]]:
-        for item, prediction in answered:
+        for item, prediction in answered():
             answer, flags = prediction["heads"][main.name], prediction["flags"]
             labels = [answer["label"]] if isinstance(answer["label"], str) else answer["label"]
             verdict = "Not judged" if "empty" in flags else "Uncertain"
