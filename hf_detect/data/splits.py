@@ -19,11 +19,15 @@ GROUP_COLUMN = "group"
 NO_GROUPS = "none"
 
 
+def named_group_column(stated: str | None) -> str | None:
+    return None if (stated or "").lower() == NO_GROUPS else stated or GROUP_COLUMN
+
+
 def group_column_of(data: Labelled, stated: str | None) -> str | None:
     """The column that `--group_column` comes to. A column that decides a split unasked is announced."""
-    if stated is not None and stated.lower() == NO_GROUPS:
+    if (column := named_group_column(stated)) is None:
         return None
-    column, row = stated or GROUP_COLUMN, data.texts[0].row
+    row = data.texts[0].row
     groups = [str(group) for item in data.texts if not is_blank(group := item.row.get(column))]
     if stated is not None and not groups:
         raise InputError(f"{row.source}: {missing_column([stated], row.values, 'Mend --group_column.')}")

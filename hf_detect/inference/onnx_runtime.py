@@ -101,4 +101,4 @@ def load_export(folder: Path) -> tuple[ExportedConfig, ScoringTokenizer, Runtime
     except Exception as error:  # their errors share no narrower base class
         raise InputError(f"{folder} cannot be loaded: {first_line(error)}\nExport or copy it again.") from error
     check_cleaning(tokenizer, folder)
-    return config, tokenizer, Runtime(forward, padded_batching("cpu"), "float32", "cpu")
+    return config, tokenizer, Runtime(forward, padded_batching("cpu"), "float32")

@@ -46,6 +46,12 @@ def _scored_part(item: Text) -> bytes:
     return json.dumps([item.id, item.text, *filter(None, [item.row.fault, context_of(item.text)])]).encode()
 
 
+def _replayed(journal: Journal, texts: Iterator[Text]) -> Iterator[tuple[list[Text], list[Prediction]]]:
+    for predictions in journal.buffers():
+        if len(rows := list(islice(texts, len(predictions)))) == len(predictions):
+            yield rows, predictions
+
+
 class _Survey:
     """A first pass over the input, which finds its faults before any scoring. Each of `notes` sees every row."""
 
@@ -94,13 +100,10 @@ class Job:
 
     def _answer(self, journal: Journal | None = None) -> Iterator[tuple[list[Text], list[Prediction]]]:
         """First the buffers that the journal holds, which later rows may repeat. The others are added to it."""
-        texts, repeats = self._texts(), Repeats()
-        done, processes = journal.rows if journal else 0, self.processes
-        done, self.processes = processes.gather(done)[0], Processes(alone=True)  # they part at the end of this pass
+        texts, repeats, processes = self._texts(), Repeats(), self.processes
+        done = processes.gather(journal.rows if journal else 0)[0]
         if journal:
-            for predictions in journal.buffers():
-                if len(rows := list(islice(texts, len(predictions)))) < len(predictions):
-                    return
+            for rows, predictions in _replayed(journal, texts):
                 repeats.note(rows).remember(predictions)
                 yield rows, predictions
         else:
@@ -139,18 +142,20 @@ class Job:
 
     def write(self, output: Path, write: Callable[[Path, Stream], None] | None = None) -> None:
         """By default as JSON Lines, CSV or Parquet."""
-        flags, survey = Counter[str](), self._survey
+        flags, survey, is_answered = Counter[str](), self._survey, False
 
         def finished() -> Iterator[Answered]:
+            nonlocal is_answered
             digest = sha256()
             flags.clear()
-            for rows, predictions in self._answer(journal):
+            for rows, predictions in _replayed(journal, self._texts()) if is_answered else self._answer(journal):
                 digest.update(b"".join(map(_scored_part, rows)))
                 flags.update(flag for prediction in predictions for flag in prediction["flags"])
                 yield from zip(rows, predictions, strict=True)
             if digest.hexdigest() != survey.digest or journal.rows != survey.rows:
                 journal.path.unlink()
                 raise InputError(f"{self.source.name} or {journal.path} changed meanwhile. Run it again.")
+            is_answered = True
 
         try:
             journal = Journal(output, self._identity)

@@ -10,21 +10,18 @@ Item = TypeVar("Item")
 class Processes:
     def __init__(self, alone: bool = False) -> None:
         self.count, self.index, self.device = 1, 0, None
-        if not alone and is_one_of_several():
+        if alone:
+            return
+        if is_one_of_several():
             import torch
             from accelerate import PartialState
 
             self._state = state = PartialState(cpu=not torch.accelerator.is_available())
             self.count, self.index, self.device = state.num_processes, state.process_index, state.device
-
-    @classmethod
-    def of_command(cls) -> "Processes":
-        processes = cls()
         if is_launched():
             from ..devices import share_cores
 
             share_cores()
-        return processes
 
     @property
     def is_main(self) -> bool:

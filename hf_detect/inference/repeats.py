@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ..data.io.reader import Text
 from ..model.answers import Prediction
-from ..model.context import context_of
+from ..model.context import key_of
 
 # So that memory stays flat, only the texts that were met last are remembered.
 MAX_TEXTS, MAX_CHARACTERS = 50_000, 10_000_000
@@ -59,9 +59,10 @@ class Repeats:
     def note(self, rows: list[Text]) -> Buffer:
         buffer = Buffer(rows, [], [])
         for index, item in enumerate(rows):
-            key = (item.text, context := context_of(item.text), item.row.fault)
+            text, context = key_of(item.text)
+            key = (text, context, item.row.fault)
             if (slot := self._slots.get(key)) is None:
-                slot = self._slots[key] = _Slot(len(item.text) + len(context or ""))
+                slot = self._slots[key] = _Slot(len(text) + len(context or ""))
                 self._characters += slot.characters
                 buffer.new.append(index)
             self._slots.move_to_end(key)

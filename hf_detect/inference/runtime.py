@@ -18,6 +18,5 @@ class Runtime:
     forward: Forward
     batching: Batching
     precision: str
-    device_type: str
     # For a command that has the process to itself.
     sharing_cores: Callable[[], AbstractContextManager[Any]] = nullcontext

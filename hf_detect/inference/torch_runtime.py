@@ -75,4 +75,4 @@ def torch_runtime(model: DetectorModel, device: str | torch.device | None, dtype
 
     sharing_cores = _one_thread if width < MIN_THREADED_WIDTH else nullcontext
     # The model's device has an index, which holds in any thread.
-    return Runtime(on_arrays(encode, model.device), batching, dtype, kind.type, sharing_cores)
+    return Runtime(on_arrays(encode, model.device), batching, dtype, sharing_cores)

@@ -142,7 +142,7 @@ class Finisher:
                 return model.encode(input_ids, attention_mask)
 
         batching = partial(length_batches, tokens=tokens)
-        runtime = Runtime(on_arrays(encode, args.device), batching, args.mixed_precision, args.device.type)
+        runtime = Runtime(on_arrays(encode, args.device), batching, args.mixed_precision)
         return Scorer(folder, deepcopy(model.config), model.tokenizer, runtime)
 
 

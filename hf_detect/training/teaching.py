@@ -10,7 +10,7 @@ import numpy as np
 from ..data.io.contexts import with_contexts
 from ..data.io.reader import Text
 from ..data.labels.gold import Labelled
-from ..data.splits import GROUP_COLUMN, NO_GROUPS, related_rows
+from ..data.splits import named_group_column, related_rows
 from ..model.context import key_of
 
 logger = logging.getLogger(__name__)
@@ -49,8 +49,7 @@ class Teaching:
 
     def apart_from(self, dev: Sequence[Text], group_column: str | None) -> Self:
         """Less the unlabelled rows that repeat a dev row or share its group, as its variants from `augment` do."""
-        column = None if (group_column or "").lower() == NO_GROUPS else group_column or GROUP_COLUMN
-        groups = related_rows([*self.unlabelled.texts, *dev, *self.every_row], column)
+        groups = related_rows([*self.unlabelled.texts, *dev, *self.every_row], named_group_column(group_column))
         own, of_dev, _ = np.split(groups, np.cumsum([len(self.unlabelled), len(dev)]))
         if (related := np.isin(own, of_dev)).any():
             logger.warning("Left out %d unlabelled texts that repeat a dev row or share its group.", related.sum())

@@ -84,7 +84,7 @@ def predict(
         from ..inference.processes import Processes
         from ..inference.urgency import ranks_by_doubt
 
-        processes = Processes.of_command()
+        processes = Processes()
         scorer = load_models(model, processes.device, dtype)
         scorer.check_can_give(windows, spans)
         held.enter_context(scorer.runtime.sharing_cores())

@@ -95,10 +95,7 @@ def test_a_finished_model_that_does_not_fit_on_the_card_runs_on_the_cpu(topic_mo
     monkeypatch.setattr(
         ensemble, "load_models", lambda names, device, dtype: (load if device == "cpu" else fail)(names, device, dtype)
     )
-    assert (
-        ensemble.where_it_fits([topic_model], torch.device("cuda"), "auto", lambda scorer: scorer.runtime.device_type)
-        == "cpu"
-    )
+    assert ensemble.where_it_fits([topic_model], torch.device("cuda"), "auto", lambda own: own.folder) == topic_model
     assert "does not fit on cuda" in caplog.text
 
 
