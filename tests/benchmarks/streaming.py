@@ -1,6 +1,7 @@
 """`predict` with a tiny model as a file grows, on Linux: python -m tests.benchmarks.streaming POSTS [COMMIT]
 
-The model has RoBERTa's tokenizer, and no two rows are alike. With a commit, that one is timed too, on the same model.
+The model has RoBERTa's tokenizer, and no two rows are alike. With a commit, that one is timed too. Each
+commit makes its own export of the same model.
 """
 
 import os
@@ -32,12 +33,18 @@ def main(folder, posts_file, commit=None):
     AutoTokenizer.from_pretrained(BACKBONE).save_pretrained(folder / "backbone")
     flags = {"model_name_or_path": folder / "backbone", "train_file": write_csv(folder / "train.csv", pan_rows(70))}
     hf_detect(earlier or ROOT, "train", "pan", **flags, max_steps=1, output_dir=folder / "model")
+    runs = [("now", ROOT, folder / "model"), *[(commit, earlier, folder / "model")] * bool(commit)]
+    for name, code, model in list(runs):
+        hf_detect(code, "export", model, output=folder / f"export-{name}")
+        runs.append((f"{name}, exported", code, folder / f"export-{name}"))
     for count in (1, COMPARED_ROWS, 10 * COMPARED_ROWS):
         rows = [{"text": f"{posts[row % len(posts)]} {row // len(posts)}"} for row in range(count)]
-        source = write_csv(folder / "posts.csv", rows)
-        for name, code in [("now", ROOT), *[(commit, earlier)] * bool(commit and count <= COMPARED_ROWS)]:
-            seconds, peak = hf_detect(code, "predict", folder / "model", source, output=folder / f"{name}{count}.jsonl")
-            print(f"{count:,} rows, {name}: {seconds:.1f} s, {peak >> 20} MiB", flush=True)
+        source, output = write_csv(folder / "posts.csv", rows), folder / "answers.jsonl"
+        for name, code, model in runs:
+            if code == ROOT or count <= COMPARED_ROWS:
+                seconds, peak = hf_detect(code, "predict", model, source, output=output)
+                print(f"{count:,} rows, {name}: {seconds:.1f} s, {peak >> 20} MiB", flush=True)
+                output.unlink()
 
 
 with tempfile.TemporaryDirectory() as scratch:
