@@ -189,4 +189,5 @@ def test_every_page_is_listed_and_every_link_leads_somewhere():
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             assert (target := page.parent / (path or page.name)).is_file(), (page, path)
             if anchor:
-                assert re.search(rf"^#+ {anchor.replace('-', '.')}$", target.read_text(), re.M | re.I), (page, anchor)
+                heading = anchor.replace("-", ":?.")  # an anchor leaves out a colon
+                assert re.search(rf"^#+ {heading}$", target.read_text(), re.M | re.I), (page, anchor)
