@@ -91,11 +91,14 @@ def test_on_a_card_adapters_are_judged_without_a_second_model(in_4_bits, trainer
 
 
 def test_a_finished_model_that_does_not_fit_on_the_card_runs_on_the_cpu(topic_model, monkeypatch, caplog):
-    load = ensemble.load_models
-    monkeypatch.setattr(
-        ensemble, "load_models", lambda names, device, dtype: (load if device == "cpu" else fail)(names, device, dtype)
-    )
-    assert ensemble.where_it_fits([topic_model], torch.device("cuda"), "auto", lambda own: own.folder) == topic_model
+    load, loaded_on = ensemble.load_models, {}
+
+    def load_on_cpu_only(names, device, dtype):
+        loaded_on[device] = (load if device == "cpu" else fail)(names, device, dtype)
+        return loaded_on[device]
+
+    monkeypatch.setattr(ensemble, "load_models", load_on_cpu_only)
+    assert ensemble.where_it_fits([topic_model], torch.device("cuda"), "auto", lambda own: own) is loaded_on["cpu"]
     assert "does not fit on cuda" in caplog.text
 
 
