@@ -100,17 +100,17 @@ class Job:
 
     def _answer(self, journal: Journal | None = None) -> Iterator[tuple[list[Text], list[Prediction]]]:
         """First the buffers that the journal holds, which later rows may repeat. The others are added to it."""
-        texts, repeats, processes = self._texts(), Repeats(), self.processes
-        done = processes.gather(journal.rows if journal else 0)[0]
+        texts, repeats = self._texts(), Repeats()
+        done = self.processes.gather(journal.rows if journal else 0)[0]
         if journal:
             for rows, predictions in _replayed(journal, texts):
                 repeats.note(rows).remember(predictions)
                 yield rows, predictions
         else:
             deque(map(repeats.note, buffers(islice(texts, done), lambda item: item.text)), maxlen=0)
-        options = {"initial": done, "disable": not processes.is_main}
+        options = {"initial": done, "disable": not self.processes.is_main}
         with progress_bar("Predicting", self._survey.rows, "row", **options) as progress:
-            for rows, predictions in answer_rows(self.scorer, texts, self.wanted.extras, processes, repeats):
+            for rows, predictions in answer_rows(self.scorer, texts, self.wanted.extras, self.processes, repeats):
                 if journal:
                     journal.append(predictions := list(map(Serialised, predictions)))
                 progress.update(len(rows))
