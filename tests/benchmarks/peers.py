@@ -47,13 +47,13 @@ def main():
     parser.add_argument("dev_file")
     parser.add_argument("--ludwig", metavar="PYTHON")
     parser.add_argument("--setfit", metavar="PYTHON")
-    parser.add_argument("--setfit_steps", type=int, default=3000, help="As many as fit in an hour.")
+    parser.add_argument("--setfit_steps", type=int, nargs="+", default=[3000], help="One run for each.")
     parser.add_argument("--epochs", type=int, nargs="*", default=[1, 2, 3], help="One run of ours for each.")
     options = parser.parse_args()
     tuned = {"learning_rate": 1e-4, "batch_size": 32}
     runs = [("ours", {"learning_rate": 1e-4, "num_train_epochs": epochs}) for epochs in options.epochs]
     runs += [("ludwig", {}), ("ludwig", tuned)] * bool(options.ludwig)
-    runs += [("setfit", {"max_steps": options.setfit_steps})] * bool(options.setfit)
+    runs += [("setfit", {"max_steps": steps}) for steps in options.setfit_steps] * bool(options.setfit)
 
     train, dev = random.Random(0).sample(rows_of(options.train_file), ROWS), rows_of(options.dev_file)
     print("| Toolkit | Settings | Seconds | Peak GiB | Dev macro F1 |\n|---|---|--:|--:|--:|")
