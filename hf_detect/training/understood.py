@@ -30,7 +30,7 @@ def describe_rows(heads: Sequence[Head], label_layout: dict[str, Any], rows: Lab
     low, middle, high = np.percentile(words, [5, 50, 95])
     export = f", an export of {row.export}" if row.export else ""
     lengths = f"Half have at most {middle:.0f} words, and nine in ten from {low:.0f} to {high:.0f}."
-    parts = [f"{len(rows):,} labelled texts in {row.source}{export}. {lengths}"]
+    parts = [f"{len(rows):,} labelled texts in {' and '.join(rows.sources)}{export}. {lengths}"]
     parts += [_describe(head, label_layout.get(head.name, {}), rows.gold[head.name]) for head in labelled_heads(heads)]
     if auxiliary := [head.name for head in heads if head.detects]:
         parts.append(f"Auxiliary heads, each for one class against the rest: {listed(auxiliary)}.")

@@ -82,6 +82,12 @@ def _logits(teacher: Scorer, digest: str, texts: list[str], cache_folder: str | 
     return found
 
 
+def _not_empty(texts: list[Text], empty: set[Any]) -> list[Text]:
+    """The others are reported, so these are one file's rows before its repeats are merged."""
+    is_empty = np.array([key_of(item.text) in empty for item in texts], dtype=bool)
+    return Labelled(texts, {}).without(is_empty, "for an empty text").texts
+
+
 def taught_plan(
     teacher: Scorer,
     names: list[str],
@@ -112,12 +118,16 @@ def taught_plan(
     rows = Labelled(rows.texts, {name: Gold(own, own, np.ones(len(own))) for name, own in answers.items()})
     by_key = {key_of(item.text): own for item, own in zip(rows.texts, scores, strict=True)}
 
-    others = np.array([key not in labelled for key in by_key])
-    rows = rows.take(np.flatnonzero(others)).without(np.array([not own for own in found])[others], "for an empty text")
+    empty = {key for key, own in zip(by_key, found, strict=True) if not own}
+    # Of a file with labels, the empty rows are reported when it is read for training.
+    others = [item for own in ([] if labelled else train, unlabelled) for item in _not_empty(own, empty)]
+    rows = rows.take(np.flatnonzero([key not in labelled and key not in empty for key in by_key]))
     if not labelled and not len(rows):
         raise InputError("There is no text to learn from. Give --unlabelled_file some that are not empty.")
     if args.process_index == 0:
-        tell(f"The teacher has scored {len(labelled):,} labelled texts and {len(rows):,} others.")
+        repeats = len(others) - len({key_of(item.text) for item in others} - labelled)
+        note = f" Rows that repeat a text add nothing: {repeats:,}." if repeats else ""
+        tell(f"The teacher has scored {len(labelled - empty):,} labelled texts and {len(rows):,} others.{note}")
     if any(head.fitted.is_calibrated for head in heads):
         logger.warning("A student does not get its teacher's thresholds or bounds. Calibrate it too.")
     seen, is_recorded = read_seen(teacher.folders), all((own / SEEN_RECORD).is_file() for own in teacher.folders)

@@ -62,6 +62,20 @@ def test_targets_are_half_gold_and_no_dev_text_is_learnt(pan_model, student, tra
     np.testing.assert_allclose(examples["labels"], expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("has_labels", [True, False])
+def test_each_file_is_told_of_all_its_empty_and_repeated_rows(topic_model, student, tmp_path, has_labels):
+    rows = [row | {"label": row["label"] if has_labels else ""} for row in topic_rows(30, seed=5)]
+    train = write_csv(tmp_path / "train.csv", [row | {"site": "a"} for row in (*rows, rows[0] | {"text": ""})])
+    posts = write_jsonl(tmp_path / "posts.jsonl", [{"text": own} for own in ["", "a pear", "", "a pear", "", "a lamp"]])
+    said = run("train", "custom", **student, teacher=topic_model, train_file=train, unlabelled_file=posts).err
+    assert f"3 of 6 rows in {posts} (line 1, line 3, line 5)" in said
+    assert said.count(f"1 of 31 rows in {train} (line 32)") == 1
+    counts = "30 labelled texts and 2" if has_labels else "0 labelled texts and 32"
+    assert f"scored {counts} others. Rows that repeat a text add nothing: 1." in said
+    card = (student["output_dir"] / "README.md").read_text()
+    assert has_labels or (f"texts in {train} and {posts}." in said and "rows of train.csv and posts.jsonl." in card)
+
+
 def test_an_ensemble_is_scored_once_for_all_folds_and_runs(pan_model, pan_flags, student, tmp_path, monkeypatch):
     asked, tokenised = Counter(), Scorer.tokenised
 

@@ -44,6 +44,11 @@ class Labelled:
     def __len__(self) -> int:
         return len(self.texts)
 
+    @property
+    def sources(self) -> list[str]:
+        """One file, but for a student's rows, which may come from two."""
+        return list(dict.fromkeys(item.row.source for item in self.texts))
+
     def take(self, indices: Sequence[int] | np.ndarray) -> Self:
         rows = np.asarray(indices, dtype=int)
         gold = {name: gold.take(rows) for name, gold in self.gold.items()}
@@ -64,7 +69,7 @@ class Labelled:
     def describe(self, rows: np.ndarray) -> str:
         """Name the rows of a boolean mask, for a message."""
         places = [self.texts[row].row.place for row in np.flatnonzero(rows)[:10]] + ["..."] * int(rows.sum() > 10)
-        return f"{rows.sum()} of {len(self)} rows in {self.texts[0].row.source} ({', '.join(places)})"
+        return f"{rows.sum()} of {len(self)} rows in {' and '.join(self.sources)} ({', '.join(places)})"
 
 
 def known(gold: np.ndarray) -> np.ndarray:

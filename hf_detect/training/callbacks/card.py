@@ -37,9 +37,9 @@ class CardCallback(CheckpointCallback):
         setup, start, model_id = self.setup, self.setup.start, self.model_id or str(self.output)
         if setup.train is None or setup.dev is None:
             return
-        train, dev = (rows.texts[0].row.source for rows in (setup.train, setup.dev))
-        origin = "split off from the same" if dev == train else f"of {public_name(dev)}"
-        data = f"Trained on {len(setup.train):,} rows of {public_name(train)}."
+        train, dev = (" and ".join(map(public_name, rows.sources)) for rows in (setup.train, setup.dev))
+        origin = "split off from the same" if {*setup.dev.sources} <= {*setup.train.sources} else f"of {dev}"
+        data = f"Trained on {len(setup.train):,} rows of {train}."
         data += f" The {len(setup.dev):,} dev rows are {origin}."
         if start.earlier is not None:
             data += f" It went on from the detector {public_name(start.title)}, and so has learnt from its rows too."
