@@ -47,7 +47,7 @@ def main():
     parser.add_argument("dev_file")
     parser.add_argument("--ludwig", metavar="PYTHON")
     parser.add_argument("--setfit", metavar="PYTHON")
-    parser.add_argument("--setfit_steps", type=int, nargs="+", default=[3000], help="One run for each.")
+    parser.add_argument("--setfit_steps", type=int, nargs="+", default=[500, 3000], help="One run for each.")
     parser.add_argument("--epochs", type=int, nargs="*", default=[1, 2, 3], help="One run of ours for each.")
     options = parser.parse_args()
     tuned = {"learning_rate": 1e-4, "batch_size": 32}
