@@ -46,6 +46,7 @@ class CardCallback(CheckpointCallback):
         if (teaching := setup.teaching) is not None:
             data += f" It learnt the scores of its teacher, {' and '.join(map(public_name, teaching.names))}, on these"
             data += f" and on {len(setup.unlabelled):,} unlabelled texts." if setup.unlabelled else "."
+        caveats = (*map(setup.task.caveat, setup.train.sources), setup.is_agreement * AGREEMENT_ONLY, note)
         is_on_hub = start.name and not Path(start.name).expanduser().exists()
         metadata = ModelCardData(
             library_name="transformers",
@@ -63,7 +64,7 @@ class CardCallback(CheckpointCallback):
             settings=self._settings(),
             probe=self.args.linear_probe,
             data=data,
-            caveat=" ".join(filter(None, (setup.task.caveat(train), setup.is_agreement * AGREEMENT_ONLY, note))),
+            caveat=" ".join(filter(None, caveats)),
             summary=summary,
         )
         write_text(folder / "README.md", card)
