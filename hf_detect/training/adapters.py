@@ -63,4 +63,8 @@ def with_adapters(model: DetectorModel, config: Any) -> PeftModel:
     # peft looks for these on the outer model.
     model.is_loaded_in_8bit = getattr(model.backbone, "is_loaded_in_8bit", False)
     model.is_loaded_in_4bit = is_quantized(model) and not model.is_loaded_in_8bit
+    for layer in model.modules():
+        # Or an evaluation on a bf16 CPU repacks 4-bit weights for good, which rounds them and fails at some widths.
+        if hasattr(layer, "support_avx512bf16_for_cpu"):
+            layer.support_avx512bf16_for_cpu = False
     return get_peft_model(model, config)

@@ -90,6 +90,22 @@ def test_on_a_card_adapters_are_judged_without_a_second_model(in_4_bits, trainer
         assert next(errors) == pytest.approx(next(errors), abs=1e-5)
 
 
+def test_an_evaluation_leaves_the_gradients_of_a_4_bit_model_as_they_were(trainer_for, backbone, monkeypatch):
+    monkeypatch.setattr("bitsandbytes.nn.modules.has_avx512bf16", lambda: True)
+    trainer = trainer_for(model=backbone("roberta", hidden_size=64), use_peft=True, load_in_4bit=True)
+
+    def gradients():
+        torch.manual_seed(0)
+        trainer.model.train().zero_grad()
+        trainer.model(torch.tensor([[0, 9, 8, 2]])).logits.sum().backward()
+        return {name: own.grad for name, own in trainer.model.named_parameters() if own.grad is not None}
+
+    before = gradients()
+    assert any(own.any() for name, own in before.items() if "layer.0" in name)
+    trainer.evaluate()
+    torch.testing.assert_close(gradients(), before)
+
+
 def test_a_finished_model_that_does_not_fit_on_the_card_runs_on_the_cpu(topic_model, monkeypatch, caplog):
     load, loaded_on = ensemble.load_models, {}
 
