@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from hf_detect import Detector, evaluate
-from hf_detect.data.io.reader import read_texts
+from hf_detect.data.io.reader import read_as, read_texts
 from tests.support.commands import refused, run
 from tests.support.documents import write_docx, write_odt, write_pdf, write_zip
 from tests.support.reading import targets
@@ -73,6 +73,32 @@ def test_a_lone_txt_file_is_lines_and_names_the_flag_that_reads_it_whole(essays,
     done = run("predict", topic_model, essays / "a.txt")
     assert (len(done.out.splitlines()), "--as_document" in done.err) == (3, True)
     assert len(predictions(topic_model, essays / "a.txt", "--as_document")) == 1
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+@pytest.mark.parametrize(
+    ("content", "texts"),
+    [
+        ("Text, and its uses\n\nFirst, a line.\nThen more.", ["Text, and its uses\n\nFirst, a line.\nThen more."]),
+        ("id\ttext\n1\tone\n2\ttwo\n", ["one", "two"]),
+        ('{"text": "one"}\n{"text": "two"}\n', ["one", "two"]),
+        ("__label__a one\n__label__b two\n", ["one", "two"]),
+    ],
+)
+def test_a_lone_txt_file_as_a_document_is_whole_unless_it_holds_rows(content, texts, is_packed, tmp_path, caplog):
+    path = tmp_path / "essay.txt"
+    path.write_text(content)
+    if is_packed:
+        path = write_zip(tmp_path / "essay.zip", {"essay.txt": content})
+    assert [item.text for item in read_texts(read_as(path, None, None, as_document=True), ["text"])] == texts
+    assert "one text to a line" not in caplog.text
+
+
+def test_skipped_files_are_left_out_of_a_folder(tmp_path):
+    (tmp_path / "essay.txt").write_text(ESSAY)
+    (tmp_path / "report.html").write_text("<p>A report</p>")
+    folder = read_as(tmp_path, None, None, skip=lambda path: path == tmp_path / "report.html")
+    assert words_of(folder) == {"essay.txt": ESSAY}
 
 
 def test_what_cannot_be_read_gets_its_row_and_its_reason(topic_model, tmp_path):

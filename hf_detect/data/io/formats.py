@@ -8,7 +8,7 @@ from ...errors import InputError
 from .archives import is_archive, packing_of
 from .arrow_files import read_arrow, saved_dataset_files
 from .json_files import MAX_DOCUMENT_BYTES, read_json
-from .plain_text import is_table, read_lines
+from .plain_text import is_fast_text, is_table, read_lines
 from .rows import Row, Warner
 from .tables import read_delimited
 from .text_files import TextFile
@@ -57,12 +57,25 @@ class RowFile:
             return read_workbook(path, name, columns, fix, self.sheet, self.warn)
         if suffix in (".csv", ".tsv"):
             return read_delimited(self._text, columns, fix)
-        if suffix in (".json", ".jsonl", ".ndjson") or self._starts_as_json():
+        if suffix in (".json", ".jsonl", ".ndjson") or _starts_as_json(self._text):
             return read_json(self._text, columns)
         if is_table(self._text, columns, is_named_text=suffix == ".txt"):
             return read_delimited(self._text, columns, fix)
         return read_lines(self._text)
 
-    def _starts_as_json(self) -> bool:
-        opening = next((line.lstrip() for line in self._text.lines(MAX_DOCUMENT_BYTES) if line.strip()), "")
-        return "".join(opening[:40].split()).startswith(('{"', "[{")) or opening.strip() in ("{", "[")
+    def is_prose(self, columns: Sequence[str]) -> bool:
+        """Return whether a .txt file is running text: no table with one of `columns`, JSON or fastText's lines."""
+        with self.path.open("rb") as file:
+            is_unread = file.read(16).startswith(UNREAD_MAGIC)
+        if is_unread or arrow_kind(self.path) or packing_of(self.path):
+            return False
+        try:
+            text = TextFile(self.path, self.name, self.encoding, warn=lambda _message: None)
+            return not (_starts_as_json(text) or is_fast_text(text) or is_table(text, columns, is_named_text=True))
+        except InputError:
+            return True  # it gets a row that says why it cannot be read, as any document does
+
+
+def _starts_as_json(file: TextFile) -> bool:
+    opening = next((line.lstrip() for line in file.lines(MAX_DOCUMENT_BYTES) if line.strip()), "")
+    return "".join(opening[:40].split()).startswith(('{"', "[{")) or opening.strip() in ("{", "[")

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -31,11 +32,20 @@ Data = Any
 
 @dataclass(frozen=True)
 class File:
-    """A location, with what `--encoding` and `--sheet` say about it. Elsewhere it passes for a path."""
+    """A location, and how to read it. Elsewhere it passes for a path.
+
+    Attributes:
+        encoding, sheet: The values of `--encoding` and `--sheet`.
+        as_document: Read a lone .txt file, packed or not, as one document instead of a text per line. A .txt file
+            that holds a table, JSON or fastText's lines is still read as rows.
+        skip: Leave out of a folder of documents each file for whose path this returns true.
+    """
 
     location: str
     encoding: str | None = None
     sheet: str | None = None
+    as_document: bool = False
+    skip: Callable[[Path], bool] | None = None
 
     def __fspath__(self) -> str:
         return self.location
@@ -47,11 +57,21 @@ def are_paths(data: Data) -> bool:
     return isinstance(data, list | tuple) and bool(data) and all(isinstance(own, PathLike) for own in data)
 
 
-def read_as(data: Data, encoding: str | None, sheet: str | None) -> Data:
+def read_as(
+    data: Data,
+    encoding: str | None,
+    sheet: str | None,
+    *,
+    as_document: bool = False,
+    skip: Callable[[Path], bool] | None = None,
+) -> Data:
+    """Attach the options of `File` to a path, or to each of several. Any other data is returned as it is."""
     if are_paths(data):
-        return [read_as(own, encoding, sheet) for own in data]
-    is_stated = isinstance(data, str | PathLike) and (encoding, sheet) != (None, None)
-    return File(fspath(data), encoding, sheet if sheet is None else str(sheet)) if is_stated else data
+        return [read_as(path, encoding, sheet) for path in data]
+    has_options = as_document or (encoding, sheet, skip) != (None, None, None)
+    if not has_options or not isinstance(data, str | PathLike):
+        return data
+    return File(fspath(data), encoding, None if sheet is None else str(sheet), as_document, skip)
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,6 +129,18 @@ class DocumentSource(Source):
         return self._documents.rows(columns[0])
 
 
+class LoneTextSource(Source):
+    """A .txt file that is one document, unless it holds rows. Only the wanted columns can tell a header from prose."""
+
+    def __init__(self, file: RowFile, read_document: Callable[[], Documents]) -> None:
+        self.name, self._file, self._document = file.name, file, cache(read_document)
+
+    def rows(self, columns: Sequence[str], fix: str = NAME_TEXT_COLUMN) -> Iterator[Row]:
+        if self._file.is_prose(columns):
+            return self._document().rows(columns[0])
+        return self._file.rows(columns, fix)
+
+
 class MemorySource(Source):
     """A table in memory. An iterator of rows can be read only once."""
 
@@ -149,14 +181,17 @@ def _id_of(row: Row, column: str) -> Any:
     return value if value is None or isinstance(value, str | int | float) else str(value)
 
 
-def _files_of(path: Path, name: str, scratch: Callable[[], Path]) -> tuple[dict[str, Path], bool]:
+def _files_of(
+    path: Path, name: str, scratch: Callable[[], Path], skip: Callable[[Path], bool] | None
+) -> tuple[dict[str, Path], bool]:
     """Each by its name, and whether they are documents, where otherwise they hold rows."""
     if path.is_dir():
-        return (files, True) if are_documents(files := files_under(path)) else ({name: path}, False)
+        files = {member: file for member, file in files_under(path).items() if not (skip and skip(file))}
+        return (files, True) if are_documents(files) else ({name: path}, False)
     if is_document(path.name):
         return {str(path): path}, True
     if not is_archive(path):
-        return {name: path}, False
+        return {str(path): path}, False
     files = unpack_archive(path, name, scratch())
     if not are_documents(files) or any(map(is_document, files)):
         return files, are_documents(files)
@@ -203,15 +238,19 @@ def open_source(data: Data, name: str = "the data") -> Iterator[Source]:
                 shutil.copyfileobj(sys.stdin.buffer, copy)
         if not path.is_file() and not path.is_dir():
             raise InputError(f"{name} does not exist. Give the path of a file.")
-        paths, holds_documents = _files_of(path, name, scratch)
+        paths, holds_documents = _files_of(path, name, scratch, file.skip)
         if holds_documents:
             yield DocumentSource(Documents(name, paths, scratch() / "texts", file.encoding))
             return
         names = [name] if len(paths) == 1 else [f"{name}/{member}" for member in paths]
-        files = (
-            RowFile(own, shown, file.encoding, file.sheet) for own, shown in zip(paths.values(), names, strict=True)
-        )
-        yield FileSource(name, *files)
+        files = [
+            RowFile(member, shown, file.encoding, file.sheet)
+            for member, shown in zip(paths.values(), names, strict=True)
+        ]
+        if file.as_document and len(files) == 1 and files[0].path.suffix.lower() == ".txt":
+            yield LoneTextSource(files[0], partial(Documents, name, paths, scratch() / "texts", file.encoding))
+        else:
+            yield FileSource(name, *files)
 
 
 def read_texts(

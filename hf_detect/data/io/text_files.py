@@ -1,6 +1,6 @@
 """Bytes to lines of text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -22,7 +22,11 @@ class TextFile:
     """A text file, and the name by which messages call it."""
 
     def __init__(
-        self, path: Path, name: str, encoding: str | Sequence[str] | None = None, warn: Warner | None = None
+        self,
+        path: Path,
+        name: str,
+        encoding: str | Sequence[str] | None = None,
+        warn: Callable[[str], None] | None = None,
     ) -> None:
         """Several encodings are those to choose from."""
         self.path, self.name, self.warn = path, name, warn or Warner()

@@ -61,6 +61,7 @@ class Pan(Task):
 
     name = "pan"
     min_words = 20
+    reads_documents = True
     answers = ANSWERS[name]
     has_submission = True
 
