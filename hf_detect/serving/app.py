@@ -1,5 +1,6 @@
 """The API's routes."""
 
+from collections.abc import Collection
 from typing import Any
 
 from fastapi import Request, Response
@@ -61,7 +62,8 @@ async def _refuse(_request: Request, error: Exception) -> Response:
     return Json({"error": str(error), **columns}, 422)
 
 
-def create_app(detector: Detector, limits: Limits, api_key: str | None) -> ASGIApp:
+def create_app(detector: Detector, limits: Limits, api_key: str | None, local_names: Collection[str] | None) -> ASGIApp:
+    """Build the app. It answers a `Host` that is a loopback address or in `local_names`, or any if that is `None`."""
     batcher = Batcher(detector, monitor := Monitor())
     app = FastAPIOffline(
         title="hf-detect",
@@ -74,7 +76,7 @@ def create_app(detector: Detector, limits: Limits, api_key: str | None) -> ASGIA
             (HTTPException, RequestValidationError, InputError, ClientDisconnect), _refuse
         ),
     )
-    app.add_middleware(Gate, api_key=api_key, max_queue=limits.max_queue, monitor=monitor)
+    app.add_middleware(Gate, api_key=api_key, local_names=local_names, max_queue=limits.max_queue, monitor=monitor)
     add_page(app, detector, batcher, limits)
 
     async def predict(request: Request, query: Query, **extras: bool) -> list[Prediction]:

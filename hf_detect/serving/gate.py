@@ -1,21 +1,29 @@
-"""Who gets in. The key and the queue are checked before a request's body is read."""
+"""Who gets in. The host, the site, the key and the queue are checked before a request's body is read."""
 
 import asyncio
 from base64 import b64decode
+from collections.abc import Collection
 from contextlib import suppress
 from hmac import compare_digest
 
+from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from .monitor import Monitor
+from .origins import is_cross_site, is_local_host
 
 # A client that stalls would hold its place in the queue, and hold up a shutdown.
 BODY_SECONDS = 60
 TOO_LARGE = "The request is too large for this server. Split it into smaller parts."
 OPEN_PATHS = ("/health", "/metrics")
 FOR_A_BROWSER = "This page needs its API key. Load it again, and type the key as the password, with any name."
+FOREIGN_HOST = (
+    "This server has no API key, so it answers only at localhost. "
+    "To reach it by another name, its owner must set HF_DETECT_API_KEY."
+)
+CROSS_SITE = "This server takes no requests from the pages of other sites."
 
 
 def _offered_key(scope: Scope) -> bytes:
@@ -54,24 +62,43 @@ def with_size_error_as_json(app: ASGIApp) -> ASGIApp:
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, api_key: str | None, max_queue: int, monitor: Monitor) -> None:
+    def __init__(
+        self, app: ASGIApp, api_key: str | None, local_names: Collection[str] | None, max_queue: int, monitor: Monitor
+    ) -> None:
         self.app, self.api_key, self.max_queue, self.monitor = app, api_key, max_queue, monitor
+        self.local_names = local_names
         self.accepted = 0
         monitor.queue.set_function(lambda: self.accepted)
 
+    def _refusal(self, scope: Scope) -> Response | None:
+        """Return the answer for a client that may not come in, or `None`."""
+        headers = Headers(scope=scope)
+        if self.local_names is not None and not is_local_host(headers, self.local_names):
+            return JSONResponse({"error": FOREIGN_HOST}, 403)
+        if scope["path"] in OPEN_PATHS:
+            return None
+        # A browser adds a remembered password to another site's requests, but never a bearer token.
+        has_token = self.api_key is not None and headers.get("authorization", "").lower().startswith("bearer ")
+        if scope["method"] == "POST" and is_cross_site(headers) and not has_token:
+            return JSONResponse({"error": CROSS_SITE}, 403)
+        if self.api_key is not None and not compare_digest(_offered_key(scope), self.api_key.encode()):
+            return _asking_for_key(scope)
+        return None
+
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or scope["path"] in OPEN_PATHS:
+        if scope["type"] != "http":
             await self.app(scope, receive, send)
             return
-        scoring = scope["method"] == "POST"
+        scoring = scope["method"] == "POST" and scope["path"] not in OPEN_PATHS
 
         async def counting_send(message: Message) -> None:
             if scoring and message["type"] == "http.response.start":
                 self.monitor.requests.labels(message["status"]).inc()
             await send(message)
 
-        if self.api_key is not None and not compare_digest(_offered_key(scope), self.api_key.encode()):
-            await _asking_for_key(scope)(scope, receive, counting_send)
+        refusal = self._refusal(scope)
+        if refusal is not None:
+            await refusal(scope, receive, counting_send)
         elif not scoring:
             await self.app(scope, receive, send)
         elif self.accepted >= self.max_queue:

@@ -15,6 +15,14 @@ logger = logging.getLogger(__name__)
 API_KEY_VARIABLE = "HF_DETECT_API_KEY"
 
 
+def _address_of(host: str) -> str:
+    """Resolve `--host` once, so that the address that is checked is the one that is bound."""
+    try:
+        return str(ip_address(host)) if ":" in host else socket.gethostbyname(host)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot listen on {host}: {error}. Choose another --host.") from error
+
+
 def _listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
@@ -24,13 +32,23 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def serve(model: str, dtype: str, host: str, port: int, limits: Limits) -> None:
+def serve(
+    model: str, dtype: str, host: str, port: int, limits: Limits, device: str | None = None, open_access: bool = False
+) -> None:
+    """Serve a model until a signal ends it. Without an API key or `open_access`, only this machine is answered."""
     if not all(map(find_spec, ("fastapi", "fastapi_offline", "prometheus_client", "uvicorn"))):
         raise missing_extra("`hf-detect serve`", "serve")
     if min(limits.max_texts, limits.max_queue) < 1:
         raise InputError("--max_texts and --max_queue must be at least 1.")
     if (api_key := os.environ.get(API_KEY_VARIABLE)) is not None and not (api_key := api_key.strip()):
         raise InputError(f"{API_KEY_VARIABLE} is set but empty. Give it a key, or unset it to serve without one.")
+    address = _address_of(host)
+    is_local_only = api_key is None and not open_access
+    if is_local_only and not ip_address(address).is_loopback:
+        raise InputError(
+            f"With --host {host}, anyone who can reach this machine could use the model. "
+            f"Set {API_KEY_VARIABLE} to a key that clients must send, or give --open_access to serve without one."
+        )
 
     import uvicorn
 
@@ -39,14 +57,10 @@ def serve(model: str, dtype: str, host: str, port: int, limits: Limits) -> None:
     from .app import create_app
     from .batcher import MODEL_THREAD
 
-    scorer = MODEL_THREAD.submit(load_models, [model], dtype=dtype).result()
-    app = create_app(Detector(scorer), limits, api_key)
-    with _listen(host, port) as listener:
-        address, port = listener.getsockname()[:2]
-        if api_key is None and not ip_address(address).is_loopback:
-            logger.warning(
-                "Anyone who can reach this machine can use the model. To stop that, set %s.", API_KEY_VARIABLE
-            )
+    scorer = MODEL_THREAD.submit(load_models, [model], device, dtype).result()
+    app = create_app(Detector(scorer), limits, api_key, {"localhost", host.lower()} if is_local_only else None)
+    with _listen(address, port) as listener:
+        port = listener.getsockname()[1]
         server = uvicorn.Server(uvicorn.Config(app, access_log=False, log_level="warning", ws="none"))
         # Uvicorn finishes what it accepted, and then raises the signal again, which would end in a failure status.
         signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
