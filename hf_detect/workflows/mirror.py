@@ -152,6 +152,7 @@ def mirror(
     file: Data,
     *,
     output: str | Path | None = None,
+    overwrite: bool = False,
     task: str = "machine",
     text_column: str | None = None,
     seed: int = 42,
@@ -170,7 +171,7 @@ def mirror(
     if task not in LABELS:
         raise InputError(f"--task must be one of {listed(LABELS)}.")
     options = checked_options(MirrorOptions(**flags), task)
-    with table_output(None if dry_run else output, [file, options.prompts]) as write:
+    with table_output(None if dry_run else output, [file, options.prompts], overwrite) as write:
         humans = human_rows(human_texts(read_as(file, encoding, sheet), text_column), text_column)
         write((made := mirror_rows(humans, options, task, seed, dry_run)).rows)
     return made
