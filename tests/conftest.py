@@ -9,6 +9,7 @@ from hypothesis import settings
 # Set before any Hugging Face library is imported: no network, and nothing in the user's own cache.
 HOME = tempfile.TemporaryDirectory()
 os.environ.update(HF_HOME=HOME.name, HF_HUB_OFFLINE="1", HF_HUB_DISABLE_XET="1", CUDA_VISIBLE_DEVICES="")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["OMP_NUM_THREADS"] = "1"  # tiny models only lose by more
 
 from tests.support.backbones import save_backbone  # noqa: E402

@@ -71,6 +71,7 @@ def _forward(path: Path, threads: int) -> Forward:
         import onnxruntime
     except ImportError:
         raise missing_extra("An exported model", "onnx") from None
+    onnxruntime.disable_telemetry_events()  # the caller may have imported it before hf_detect could switch that off
 
     with path.open("rb") as file:
         is_quantised = QUANTISER in file.read(PRODUCER_WITHIN)
