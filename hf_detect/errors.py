@@ -1,15 +1,16 @@
 """The error for a user's mistake, and help in wording it."""
 
 import re
+import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from importlib.util import find_spec
 from itertools import islice
 
-# safetensors, tokenizers, torch, numpy and SQLite each raise a type of their own, and torch drops the cause.
+# safetensors, tokenizers, torch, numpy, lxml and SQLite each raise a type of their own, and torch drops the cause.
 NO_ROOM = re.compile(
     r"No space left|not enough space|Disk quota exceeded|File too large|disk is full|\d+ requested and \d+ written"
-    r"|PytorchStreamWriter failed writing|unexpected pos \d+ vs \d+|iostream error"
+    r"|PytorchStreamWriter failed writing|unexpected pos \d+ vs \d+|iostream error|IO_E(NOSPC|DQUOT|FBIG)"
 )
 
 
@@ -31,6 +32,11 @@ def naming_full_disk(output: object) -> Iterator[None]:
         raise FullDiskError(
             f"The disk has no room for {output}: {first_line(error)}\nFree some space, and run the same command again."
         ) from error
+
+
+def naming_full_temporary_disk() -> AbstractContextManager[None]:
+    """The same for a block that writes temporary files, which are often on another disk than the output."""
+    return naming_full_disk(f"temporary files in {tempfile.gettempdir()} (TMPDIR can name another folder)")
 
 
 def listed(items: Iterable[object], limit: int = 12) -> str:

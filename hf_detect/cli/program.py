@@ -4,6 +4,7 @@ import atexit
 import gc
 import logging
 import os
+import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,13 +16,15 @@ from ..progress import tell
 from ..training.task import TASKS
 from . import commands
 from .parser import build_parser
+from .signals import stopping_cleanly
 from .terminal import show_figures, show_trained
 
 if TYPE_CHECKING:
     from ..workflows.train import Run
 
 USER_MISTAKE = 2
-INTERRUPTED = 130
+# A shell gives this plus the signal's number for a program that the signal ended.
+SIGNAL_STATUS = 128
 # Large tensors in huge pages: on Linux, faulting in small ones took a fifth of a CPU training step.
 TORCH_ENVIRONMENT = {"THP_MEM_ALLOC_ENABLE": "1"}
 # Collecting garbage as often as Python likes, and once more at the exit, takes a quarter of a short `predict`.
@@ -43,8 +46,9 @@ def _as_program() -> Iterator[None]:
     level = logger.level
     logger.addHandler(handler)
     logger.setLevel(logging.INFO if is_main_process() else logging.ERROR)
+    received: list[int] = []
     try:
-        with leaving_no_trace(), naming_full_disk("the output"), naming_light_install():
+        with stopping_cleanly(received), leaving_no_trace(), naming_full_disk("the output"), naming_light_install():
             if "torch" not in sys.modules:  # torch reads it once, at its first allocation
                 os.environ.update(TORCH_ENVIRONMENT | os.environ)
             yield
@@ -54,7 +58,7 @@ def _as_program() -> Iterator[None]:
         tell(f"error: {error}")
         raise _Stopped(USER_MISTAKE) from None
     except KeyboardInterrupt:
-        raise _Stopped(INTERRUPTED) from None
+        raise _Stopped(SIGNAL_STATUS + (received[0] if received else signal.SIGINT)) from None
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)

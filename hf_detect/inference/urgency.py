@@ -8,6 +8,7 @@ from contextlib import closing
 from typing import Any
 
 from ..data.io.reader import Text
+from ..errors import InputError
 from ..model.answers import Prediction
 from ..model.heads import Head
 from ..model.sigmoids import TINY
@@ -48,6 +49,13 @@ def most_urgent_first(main: Head, answered: Iterable[Answered]) -> Iterator[Answ
     with closing(sqlite3.connect("")) as database:
         database.execute("CREATE TABLE queue (urgency, content)")
         rows = ((urgency(main, pair[1]), pickle.dumps(pair)) for pair in answered)
-        database.executemany("INSERT INTO queue VALUES (?, ?)", rows)
-        for (content,) in database.execute("SELECT content FROM queue ORDER BY urgency DESC, rowid"):
+        try:
+            database.executemany("INSERT INTO queue VALUES (?, ?)", rows)
+            in_order = database.execute("SELECT content FROM queue ORDER BY urgency DESC, rowid")
+        except sqlite3.OperationalError as error:
+            raise InputError(
+                f"The rows cannot be sorted in a temporary file: {error}. Free some space, or set TMPDIR to another "
+                "folder, and run the same command again."
+            ) from error
+        for (content,) in in_order:
             yield pickle.loads(content)

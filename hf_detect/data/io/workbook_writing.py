@@ -2,13 +2,20 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, time, timedelta
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from zipfile import ZIP_DEFLATED, ZipFile
 
+from ...errors import naming_full_temporary_disk
 from ...model.texts import encodable
 from .outputs import as_json, finite
+
+if TYPE_CHECKING:
+    from openpyxl.worksheet._write_only import WriteOnlyWorksheet
 
 MAX_ROWS, MAX_COLUMNS, MAX_CELL_LENGTH = 1_048_576, 16_384, 32_767
 # Excel keeps 15 digits of a number.
@@ -45,6 +52,7 @@ def write_workbook(
     from openpyxl.styles import Alignment, Font, PatternFill
     from openpyxl.utils import get_column_letter
     from openpyxl.worksheet.datavalidation import DataValidation
+    from openpyxl.writer.excel import ExcelWriter
 
     workbook, header_row = Workbook(write_only=True), len(titles) + 1
     sheet, wrapped = workbook.create_sheet("Queue"), Alignment(wrap_text=True, vertical="top")
@@ -69,10 +77,27 @@ def write_workbook(
             cells = f"{letter}{header_row + 1}:{letter}{MAX_ROWS}"
             sheet.data_validations.append(DataValidation(type="list", formula1=f'"{choices}"', sqref=cells))
     try:
-        for title in titles:
-            sheet.append(list(map(cell, title)))
-        sheet.append(header)
-        for row in rows:
-            sheet.append(list(map(cell, row)))
-    finally:
-        workbook.save(path)  # which also deletes openpyxl's temporary copy of the rows
+        title_cells, row_cells = ((list(map(cell, row)) for row in part) for part in (titles, rows))
+        for cells in chain(title_cells, [header], row_cells):
+            with naming_full_temporary_disk():
+                sheet.append(cells)
+        with naming_full_temporary_disk():
+            sheet.close()
+        # `workbook.save` would leave the archive open after a failure, to fail again with a traceback at the exit.
+        with ZipFile(path, "w", ZIP_DEFLATED) as archive:
+            ExcelWriter(workbook, archive).write_data()
+    except BaseException:
+        _discard(sheet)
+        raise
+
+
+def _discard(sheet: "WriteOnlyWorksheet") -> None:
+    """Close and delete openpyxl's temporary copy of the rows, for which it has no public method."""
+    if sheet._writer is None:
+        return
+    with suppress(Exception):
+        sheet._rows.close()
+    with suppress(Exception):
+        sheet._writer.close()
+    with suppress(FileNotFoundError):
+        sheet._writer.cleanup()
