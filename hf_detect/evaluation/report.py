@@ -73,6 +73,7 @@ def render_report(
     data: Labelled,
     logits: Tensor,
     samples: Sequence[Embedded],
+    quote_errors: bool,
 ) -> str:
     main, texts = heads[0], [item.text for item in data.texts]
     outcome = Outcome.of(main, data.gold[main.name], decide(heads, logits, texts)[main.name])
@@ -83,6 +84,6 @@ def render_report(
         summary=summary,
         heads=[head for head in heads if head.name in summary["heads"]],
         maps=_embedding_maps(samples),
-        errors=_confident_errors(main, data, outcome),
+        errors=_confident_errors(main, data, outcome) if quote_errors else None,
         curves=curves(main, outcome),
     )

@@ -49,9 +49,11 @@ def write_results(
     metrics: Metrics,
     slice_by: Sequence[str],
     more: dict[str, Any],
+    quote_errors: bool = False,
 ) -> dict[str, Any]:
+    """Write `metrics.json` and `report.html`. Neither holds a row's text or id, unless `quote_errors` asks for it."""
     summary = figures_of(heads, data, logits, metrics, slice_by, more)
-    report = render_report(title, summary, heads, data, logits, samples)
+    report = render_report(title, summary, heads, data, logits, samples, quote_errors)
     write_json(folder / "metrics.json", summary)  # first, since it is what shows the report to be ours
     write_text(folder / "report.html", report)
     return summary

@@ -29,7 +29,7 @@ OTHER_ARGS = (
     *("bf16", "fp16", "dataloader_drop_last"),
 )
 # Settings that do not change what a model learns.
-INCIDENTAL = ("slice_by", "augment_cache", "overwrite_output_dir", "encoding", "sheet")
+INCIDENTAL = ("slice_by", "quote_errors", "augment_cache", "overwrite_output_dir", "encoding", "sheet")
 
 # Its "run" must match for any resuming. Its "settings" must match too where nobody asked to resume.
 Job = dict[str, Any]

@@ -92,6 +92,7 @@ class Settings(AugmentationOptions):
     load_in_4bit: bool = setting(False, "QLoRA: hold the frozen backbone in 4 bits. Needs --use_peft.")
     fast_path: bool = setting(True, "False trains by Trainer's plain path, for comparison.")
     slice_by: list[str] = field(default_factory=list, metadata={"help": "Columns to break the report down by."})
+    quote_errors: bool = setting(False, "Quote the most confident errors, with their ids, in the model's report.")
     overwrite_output_dir: bool = setting(False, "Replace a finished model, or an interrupted run, in OUTPUT_DIR.")
 
     def conflicts(self, adapters: bool) -> list[str]:

@@ -50,7 +50,7 @@ def test_it_goes_on_after_an_interruption_and_repeats_only_what_changed(study, p
     other = write_jsonl(tmp_path / "other.jsonl", pan_rows(30, seed=5))
     table = run("ablate", study, **flags, evaluate_on=other).out
     assert len(steps) == 13
-    [found] = map(read_json, (tmp_path / "runs").glob("baseline-*/seed-2/results/other-*/metrics.json"))
+    [found] = map(read_json, (tmp_path / "runs").glob("evaluations/baseline-*/seed-2/other-*/metrics.json"))
     low, high = found["heads"]["authorship"]["intervals"]["accuracy"]
     assert f"| Baseline | {found['accuracy']:.3f} ({low:.3f} to {high:.3f}) |" in table
 

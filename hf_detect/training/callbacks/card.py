@@ -1,6 +1,7 @@
-"""The model card. It names files and classes, and never quotes a text."""
+"""The model card. It names the classes and what came from the Hub, and no text, file or folder of the user's."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,16 @@ from ..teaching import AGREEMENT_ONLY
 from .checkpoints import CheckpointCallback
 
 
-def public_name(location: str) -> str:
-    """A Hub name as it is, and a local path without its folders."""
-    path = Path(location.removeprefix(HUB_PREFIX)).expanduser()
-    return path.name if path.exists() or path.is_absolute() else location
+def hub_name(location: str) -> str | None:
+    """Return the name of a model or data set if it is from the Hub, and `None` if it is local."""
+    path = Path(location.removeprefix(HUB_PREFIX).split(":")[0]).expanduser()
+    return None if not location or path.exists() or path.is_absolute() else location
+
+
+def _rows_of(sources: Sequence[str]) -> str:
+    """Return the words that name the data sets from the Hub among `sources`, if there are any."""
+    names = [source for source in sources if source.startswith(HUB_PREFIX) and hub_name(source)]
+    return f" of {' and '.join(names)}" if names and len(names) == len(sources) else ""
 
 
 class CardCallback(CheckpointCallback):
@@ -34,25 +41,26 @@ class CardCallback(CheckpointCallback):
         self.write(checkpoint, None, None)
 
     def write(self, folder: Path, summary: dict[str, Any] | None, note: str | None) -> None:
-        setup, start, model_id = self.setup, self.setup.start, self.model_id or str(self.output)
+        setup, start, model_id = self.setup, self.setup.start, self.model_id or self.output.resolve().name
         if setup.train is None or setup.dev is None:
             return
-        train, dev = (" and ".join(map(public_name, rows.sources)) for rows in (setup.train, setup.dev))
-        origin = "split off from the same" if {*setup.dev.sources} <= {*setup.train.sources} else f"of {dev}"
-        data = f"Trained on {len(setup.train):,} rows of {train}."
-        data += f" The {len(setup.dev):,} dev rows are {origin}."
+        is_split_off = {*setup.dev.sources} <= {*setup.train.sources}
+        origin = " split off from the same" if is_split_off else _rows_of(setup.dev.sources) or " from another file"
+        data = f"Trained on {len(setup.train):,} rows{_rows_of(setup.train.sources)}."
+        data += f" The {len(setup.dev):,} dev rows are{origin}."
         if start.earlier is not None:
-            data += f" It went on from the detector {public_name(start.title)}, and so has learnt from its rows too."
+            earlier = f"the detector {start.name}" if hub_name(start.name) else "another detector"
+            data += f" It went on from {earlier}, and so has learnt from its rows too."
         if (teaching := setup.teaching) is not None:
-            data += f" It learnt the scores of its teacher, {' and '.join(map(public_name, teaching.names))}, on these"
+            teachers = dict.fromkeys(hub_name(name) or "a local model" for name in teaching.names)
+            data += f" It learnt the scores of its teacher, {' and '.join(teachers)}, on these"
             data += f" and on {len(setup.unlabelled):,} unlabelled texts." if setup.unlabelled else "."
         caveats = (*map(setup.task.caveat, setup.train.sources), setup.is_agreement * AGREEMENT_ONLY, note)
-        is_on_hub = start.name and not Path(start.name).expanduser().exists()
         metadata = ModelCardData(
             library_name="transformers",
             pipeline_tag="text-classification",
             tags=["hf_detect"],
-            base_model=start.name if is_on_hub else None,
+            base_model=hub_name(start.name),
         )
         card = render(
             "training/callbacks/card.md.jinja",
@@ -73,7 +81,7 @@ class CardCallback(CheckpointCallback):
         args, config = self.args, self.setup.config
         noise = f"with up to {args.typos:.0%} of words mistyped and {args.shuffled_words:.0%} shuffled"
         return {
-            "Backbone": public_name(self.setup.start.name) or config.text_config.model_type,
+            "Backbone": hub_name(self.setup.start.name) or config.text_config.model_type,
             "Tokens in a window": config.window_length,
             "Cleaning": config.cleaning + ", disguised letters undone" * config.undo_evasion,
             "Labels": args.labels,

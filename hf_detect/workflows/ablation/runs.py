@@ -45,10 +45,12 @@ def _folder_name(title: str, words: Sequence[str]) -> str:
     return "-".join([*re.findall(r"[a-z0-9]+", title.lower())[:8], digest.hexdigest()[:8]])
 
 
-def _figures(model: Path, location: Data) -> dict[str, Any]:
+def _figures(output: Path, model: Path, location: Data) -> dict[str, Any]:
     results = model / "results"
     if location is not None:
-        results /= _folder_name(Path(location).stem, [str(location)])
+        # Apart from the model, since this report quotes the file's texts.
+        name = _folder_name(Path(location).stem, [str(location)])
+        results = output / "evaluations" / model.relative_to(output) / name
         if not (results / "report.html").exists():
             evaluate(model, location, output=results)
     return json.loads((results / "metrics.json").read_bytes())
@@ -93,7 +95,7 @@ def _run_study(location: str, output: Path, evaluate_on: Sequence[str], flags: l
             options = parse_flags(study.task, study.variants[name]) | {"seed": seed}
             train_unless_finished(study.task, options, model, inputs)
             for file in files:
-                figures[file][name].append(_figures(model, read_as(file, settings.encoding, settings.sheet)))
+                figures[file][name].append(_figures(output, model, read_as(file, settings.encoding, settings.sheet)))
         check_metrics(study.metrics, [run for by_name in figures.values() for runs in by_name.values() for run in runs])
     return "\n\n".join(
         f"On {Path(file).name if file else 'the dev rows'}:\n\n{render_table(study.metrics, by_name)}"
