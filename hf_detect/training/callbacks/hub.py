@@ -1,4 +1,4 @@
-"""Publishing to the Hub. Only listed files go up: never results/, which quotes users' texts."""
+"""Publishing to the Hub. Only listed files go up: never results/, which may hold answers or quote texts."""
 
 import logging
 import re
@@ -60,7 +60,7 @@ class HubCallback(CheckpointCallback):
         options = {"delete_patterns": "model*.safetensors*", "run_as_future": not blocking}
         try:
             commit = self._upload(folder, model_files(folder), message, **options)
-        except (HTTPError, OSError) as error:
+        except Exception as error:  # as for a checkpoint
             raise InputError(f"The model is safe in {folder}, but the push failed: {first_line(error)}") from error
         logger.info("%s to %s.", "Pushed" if blocking else "Pushing", self.repo_id)
         return commit
@@ -78,5 +78,5 @@ class HubCallback(CheckpointCallback):
             if adapters or self.strategy != "every_save":
                 folder = checkpoint.name if self.strategy == "all_checkpoints" else "last-checkpoint"
                 self._upload(checkpoint, names + resuming, message, path_in_repo=folder)
-        except (HTTPError, OSError) as error:
+        except Exception as error:  # a proxy's page or a failed transfer can surface as any type
             logger.warning("Training goes on, but %s was not pushed: %s", checkpoint.name, first_line(error))
