@@ -2,10 +2,25 @@
 
 import json
 import os
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+SCRATCH_SUFFIX = ".hf_detect.writing"
+
+
+def keep_permissions(replaced: os.stat_result, path: Path) -> None:
+    """Give a new file the group and the mode of the one that it replaces, so that no one new can read it."""
+    mode = stat.S_IMODE(replaced.st_mode)
+    if path.stat().st_gid != replaced.st_gid:
+        try:
+            os.chown(path, -1, replaced.st_gid)
+        except OSError:
+            mode &= ~stat.S_IRWXG
+    with suppress(PermissionError):  # some file systems have no modes
+        path.chmod(mode)
 
 
 @contextmanager
@@ -18,6 +33,8 @@ def whole_file(path: Path) -> Iterator[Path]:
         yield scratch
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())
+        with suppress(FileNotFoundError):
+            keep_permissions(path.stat(), scratch)
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)

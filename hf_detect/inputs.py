@@ -26,7 +26,17 @@ def _statuses(location: object) -> list[os.stat_result]:
     return []
 
 
-def check_not_inputs(paths: Iterable[Path], inputs: Iterable[object]) -> None:
+def as_folder(location: object) -> Path | None:
+    """Return the folder that an input names, if it names one."""
+    with suppress(OSError, RuntimeError):
+        if isinstance(location, str | os.PathLike) and os.fspath(location) and Path(location).expanduser().is_dir():
+            return Path(location).expanduser().resolve()
+    return None
+
+
+def check_not_inputs(paths: Iterable[Path], inputs: Iterable[object], within_folders: bool = True) -> None:
+    """Raise an `InputError` if one of `paths` is an input or, with `within_folders`, a file in an input folder."""
+    inputs = [location for location in inputs if within_folders or not as_folder(location)]
     read = {(status.st_dev, status.st_ino): location for location in inputs for status in _statuses(location)}
     for path in filter(Path.exists, paths):
         if (location := read.get(((status := path.stat()).st_dev, status.st_ino))) is not None:

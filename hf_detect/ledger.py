@@ -13,14 +13,14 @@ from typing import Any
 from xxhash import xxh3_128
 
 from .errors import InputError, listed
-from .files import write_json
+from .files import SCRATCH_SUFFIX, keep_permissions, write_json
 from .inputs import check_not_inputs
 from .locks import LOCK_FILE, locked
 from .model_folder import MARKS_OF_WHOLE, is_finished
 from .unlisted import recognised_files
 
 FORMAT_VERSION = 1
-LEDGER_FILE, SCRATCH = ".hf_detect.json", ".hf_detect.writing"
+LEDGER_FILE, SCRATCH = ".hf_detect.json", SCRATCH_SUFFIX
 
 _held: dict[tuple[int, int, Path], "Ledger"] = {}
 
@@ -164,12 +164,15 @@ class Ledger:
         written = sorted(filter(Path.is_file, scratch.rglob("*")), key=lambda path: (path.name in MARKS_OF_WHOLE, path))
         new = {Path(into, path.relative_to(scratch)).as_posix(): path for path in written}
         self.check_may_go(going := [*stale, *new])
+        replaced = {name: (self.folder / name).stat() for name in new if (self.folder / name).exists()}
         if job is not None:
             self.set_unfinished(job)
         self.remove(name for name in going if name in self.files)
         self.files |= {name: _digest(path) for name, path in new.items()}
         self._save()
         self._give_mode(written)
+        for name, status in replaced.items():
+            keep_permissions(status, new[name])
         for name, path in new.items():
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             path.replace(self.folder / name)

@@ -132,7 +132,7 @@ def test_an_output_file_is_never_an_input_nor_part_of_a_model(model, tmp_path, m
     put(tmp_path, name := "exist2025_a/task1_1_hard_a_1")
     assert "input" in refused_at_once(tmp_path, "submit", "exist", model, tmp_path / name, team="a", output=tmp_path)
 
-    put(tmp_path, "out.csv", "out.csv.partial")
+    put(tmp_path, "out.csv.partial")
     assert "out.csv.partial" in refused_at_once(tmp_path, "predict", model, rows, output=tmp_path / "out.csv")
     (tmp_path / "out.csv.partial").unlink()
     run("predict", model, rows, output=tmp_path / "out.csv")

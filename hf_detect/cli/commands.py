@@ -68,12 +68,13 @@ def submit(options: Namespace) -> Figures:
         options.output.mkdir(parents=True, exist_ok=True)
     if options.task_name != "exist":
         task = task_named(options.task_name)()
-        submit_file(task, options.model, _file(options, options.file), options.output, options.dtype)
+        submit_file(task, options.model, _file(options, options.file), options.output, options.overwrite, options.dtype)
     else:
         submit_exist(
             options.model,
             _file(options, options.file),
             options.output,
+            options.overwrite,
             options.dtype,
             options.team,
             options.run,
@@ -110,7 +111,8 @@ def calibrate(options: Namespace) -> Figures:
 def compare(options: Namespace) -> Figures:
     from ..workflows.compare import comparison
 
-    given = {name: getattr(options, name) for name in ("output", "text_column", "negative_label", "group_column")}
+    names = ("output", "overwrite", "text_column", "negative_label", "group_column")
+    given = {name: getattr(options, name) for name in names}
     found = comparison(options.model, _file(options, options.file), **given, dtype=options.dtype)
     if options.json:
         return found.metrics
@@ -122,7 +124,9 @@ def audit(options: Namespace) -> Figures:
     from ..workflows.audit import audit
     from ..workflows.options import parse_flags
 
-    table = audit(options.file, output=options.output, **parse_flags("custom", options.flags))
+    table = audit(
+        options.file, output=options.output, overwrite=options.overwrite, **parse_flags("custom", options.flags)
+    )
     show_rows([row | {"doubt": f"{row['doubt']:.3f}"} for row in table if row["doubt"] is not None])
     differing = sum(row["label"] not in (None, row["suggested"]) for row in table)
     tell(
@@ -136,7 +140,9 @@ def augment(options: Namespace) -> Figures:
 
     settings = AugmentationOptions(**{own.name: getattr(options, own.name) for own in fields(AugmentationOptions)})
     columns = [options.text_column] if options.text_column else exist.Exist.text_columns
-    return augment_file(_file(options, options.file), columns, settings, options.seed, options.output)
+    return augment_file(
+        _file(options, options.file), columns, settings, options.seed, options.output, options.overwrite
+    )
 
 
 def _announce_dry_run(options: Namespace) -> None:
@@ -175,7 +181,8 @@ def ablate(options: Namespace) -> Figures:
 def serve(options: Namespace) -> Figures:
     from ..serving import server
 
-    server.serve(options.model, options.dtype, options.host, options.port, Limits(options.max_texts, options.max_queue))
+    limits = Limits(options.max_texts, options.max_queue)
+    server.serve(options.model, options.dtype, options.host, options.port, limits, options.device, options.open_access)
     return None
 
 

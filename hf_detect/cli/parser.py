@@ -15,6 +15,7 @@ from ..training.task import TASKS
 
 DTYPES = ("auto", "float32", "bfloat16")
 TARGET_FPR_HELP = "The highest share of innocent texts to accuse."
+DEVICE_HELP = "Where the model runs, such as cpu, cuda, cuda:1 or mps. By default a GPU, if there is one."
 BOUND_BY_HELP = "Make the bound hold within each of its values."
 
 
@@ -40,6 +41,11 @@ def _add_settings(parser: argparse.ArgumentParser, settings_type: type, given_on
 def _add_reading(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--encoding", help=ENCODING_HELP)
     parser.add_argument("--sheet", help=SHEET_HELP)
+
+
+def _add_overwrite(parser: argparse.ArgumentParser) -> None:
+    summary = "Replace an output even if hf_detect did not write it, or if it has been changed since."
+    parser.add_argument("--overwrite", action="store_true", help=summary)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -193,7 +199,12 @@ def build_parser() -> argparse.ArgumentParser:
     serve.add_argument("model")
     serve.add_argument("--host", default="127.0.0.1")
     serve.add_argument("--port", type=int, default=8000)
+    serve.add_argument("--open_access", action="store_true", help="Let other machines in without a key.")
+    serve.add_argument("--device", help=DEVICE_HELP)
     serve.add_argument("--dtype", choices=DTYPES, default="auto")
     serve.add_argument("--max_texts", type=int, default=Limits.max_texts, help="In one request or file.")
     serve.add_argument("--max_queue", type=int, default=Limits.max_queue, help="Requests accepted at a time.")
+
+    for writes_files in (predict, submit, evaluate, compare, audit, augment, mirror):
+        _add_overwrite(writes_files)
     return parser

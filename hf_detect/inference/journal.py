@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..data.io.outputs import as_json
 from ..errors import InputError
-from ..files import whole_file
+from ..files import keep_permissions, whole_file
 from ..inputs import check_not_inputs
 
 if TYPE_CHECKING:
@@ -29,7 +29,8 @@ def _path_beside(output: Path) -> Path:
 
 
 def check_journal(output: Path, inputs: Sequence[object]) -> None:
-    check_not_inputs([path := _path_beside(output)], inputs)
+    path = _path_beside(output)
+    check_not_inputs([path], inputs, within_folders=False)
     if path.is_file() and not path.is_symlink():
         with path.open("rb") as file:
             if OPENING.match(file.read(200)):
@@ -51,6 +52,8 @@ class Journal:
         if not (self.path.exists() and self._recover(header)):
             with whole_file(self.path) as scratch:
                 scratch.write_bytes(header)
+                if output.exists() and os.access(output, os.W_OK):  # it is as private as the answers are
+                    keep_permissions(output.stat(), scratch)
 
     def _recover(self, header: bytes) -> bool:
         with self.path.open("rb+") as file:

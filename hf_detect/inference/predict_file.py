@@ -2,7 +2,6 @@
 
 import json
 import logging
-import sqlite3
 import sys
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -21,6 +20,7 @@ from ..errors import InputError
 from ..model.answers import Prediction
 from ..model.context import context_of
 from ..model.texts import buffers
+from ..output_files import OutputFiles
 from ..progress import progress_bar
 from .answer_files import Stream, Wanted, flat_columns, write_answers
 from .finding import model_digest
@@ -140,8 +140,10 @@ class Job:
             output, answered(), flat_columns(self.scorer.config.heads, self._survey.id_type, self.wanted), kept
         )
 
-    def write(self, output: Path, write: Callable[[Path, Stream], None] | None = None) -> None:
-        """By default as JSON Lines, CSV or Parquet."""
+    def write(
+        self, output: Path, write: Callable[[Path, Stream], None] | None = None, claimed: OutputFiles | None = None
+    ) -> None:
+        """Write all answers, by default as JSON Lines, CSV or Parquet. `claimed` guards an output that a user named."""
         flags, survey, is_answered = Counter[str](), self._survey, False
 
         def finished() -> Iterator[Answered]:
@@ -159,8 +161,11 @@ class Job:
 
         try:
             journal = Journal(output, self._identity)
-            (write or self._write_table)(output, lambda: self._as_wanted(finished()))
-        except (OSError, sqlite3.OperationalError) as error:
+            with claimed.writing() if claimed else nullcontext(output.parent) as folder:
+                (write or self._write_table)(folder / output.name, lambda: self._as_wanted(finished()))
+        except InputError:
+            raise
+        except OSError as error:
             raise InputError(
                 f"Cannot write {output}: {error}. Mend that, and the same command goes on from here."
             ) from error

@@ -133,12 +133,14 @@ def _audit(file: Data, options: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 @leaving_no_trace()
-def audit(file: Data, *, output: str | Path | None = None, **options: Any) -> list[dict[str, Any]]:
+def audit(
+    file: Data, *, output: str | Path | None = None, overwrite: bool = False, **options: Any
+) -> list[dict[str, Any]]:
     """`hf-detect audit`, with the flags of `train custom` as keyword arguments.
 
     Returns:
         For each row, the most doubtful first: its `id`, `label`, the `suggested` one, the `doubt`, and its `text`.
     """
-    with table_output(output, [file, options.get("config")]) as write:
+    with table_output(output, [file, options.get("config")], overwrite) as write:
         write(table := _audit(file, options))
     return table

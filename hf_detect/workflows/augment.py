@@ -3,29 +3,31 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..claims import output_file
-from ..data.io.outputs import check_format, write_table
+from ..data.io.outputs import Rows
 from ..data.io.reader import read_texts
 from ..data.io.rows import is_blank
 from ..data.splits import GROUP_COLUMN
 from ..errors import InputError
 from ..generation.augmentation import augment_rows, chosen_methods, count_idle
 from ..generation.augmentation.options import METHODS, AugmentationOptions
+from .table_output import table_output
 
 METHOD_COLUMN = "augmentation"
 
 
 def augment_file(
-    location: str, text_columns: Sequence[str], options: AugmentationOptions, seed: int, output: Path
+    location: str, text_columns: Sequence[str], options: AugmentationOptions, seed: int, output: Path, overwrite: bool
 ) -> dict[str, str]:
-    check_format(output)
-    with output_file(output, [location]):
-        return _write_variants(location, text_columns, options, seed, output)
+    with table_output(output, [location], overwrite) as write:
+        rows, unchanged = _with_variants(location, text_columns, options, seed)
+        write(rows)
+    return unchanged
 
 
-def _write_variants(
-    location: str, text_columns: Sequence[str], options: AugmentationOptions, seed: int, output: Path
-) -> dict[str, str]:
+def _with_variants(
+    location: str, text_columns: Sequence[str], options: AugmentationOptions, seed: int
+) -> tuple[Rows, dict[str, str]]:
+    """Return the rows with their variants, and for each method how many texts it left unchanged."""
     if not chosen_methods(options):
         raise InputError(f"Give --augment one or more of: {' '.join(METHODS)}.")
     items = read_texts(location, text_columns)
@@ -46,5 +48,4 @@ def _write_variants(
         rows.append(values | {METHOD_COLUMN: "original"})
         column = str(item.row.column(*text_columns))
         rows += [values | {column: versions[index], METHOD_COLUMN: method} for method, versions in variants.items()]
-    write_table(output, rows)
-    return {method: count_idle(texts, versions) for method, versions in variants.items()}
+    return rows, {method: count_idle(texts, versions) for method, versions in variants.items()}

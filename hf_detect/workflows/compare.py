@@ -136,12 +136,13 @@ def comparison(
     models: Sequence[Model],
     file: Data,
     output: str | Path | None,
+    overwrite: bool,
     text_column: str | None,
     negative_label: str | None,
     group_column: str | None,
     dtype: str,
 ) -> Comparison:
-    with table_output(output, [file]) as write:
+    with table_output(output, [file], overwrite) as write:
         found = _compare(models, file, text_column, negative_label, group_column, dtype)
         write(found.parted, ("id", "label", "a", "b", "text"))
     return found
@@ -154,6 +155,7 @@ def compare(
     file: Data,
     *,
     output: str | Path | None = None,
+    overwrite: bool = False,
     text_column: str | None = None,
     negative_label: str | None = None,
     group_column: str | None = None,
@@ -166,6 +168,8 @@ def compare(
     Args:
         file: Labelled rows that neither model has seen: a file, a DataFrame, a Dataset or a list of dicts.
         output: A file for the rows on which the two part.
+        overwrite: Replace `output` even if it is not an unchanged output of ours.
     """
     file = read_as(file, encoding, sheet)
-    return comparison([model_a, model_b], file, output, text_column, negative_label, group_column, dtype).metrics
+    models = [model_a, model_b]
+    return comparison(models, file, output, overwrite, text_column, negative_label, group_column, dtype).metrics

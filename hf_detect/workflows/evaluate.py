@@ -4,13 +4,11 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..claims import evaluation_folder
 from ..data.io.reader import Data, read_as, read_texts
 from ..data.io.rows import fold
 from ..data.labels.gold import Labelled
@@ -23,6 +21,7 @@ from ..inference.detector import Detector, scorer_of
 from ..inference.scorer import Scorer
 from ..inference.seen import was_seen
 from ..model_folder import CALIBRATION_FILE
+from ..output_files import OutputFiles, claim_files
 from ..process_state import leaving_no_trace
 from ..training.labelled import metrics_on
 from ..training.reading import check_columns, check_judgeable, usable_rows
@@ -95,6 +94,7 @@ def evaluate(
     file: Data,
     *,
     output: str | Path | None = None,
+    overwrite: bool = False,
     text_column: str | None = None,
     negative_label: str | None = None,
     slice_by: Sequence[str] = (),
@@ -109,20 +109,23 @@ def evaluate(
         model: A `Detector`, or what `Detector.from_pretrained` takes.
         file: Labelled rows: a file, a DataFrame, a Dataset or a list of dicts.
         output: A folder for `metrics.json` and `report.html`. Without it, nothing is written.
+        overwrite: Replace those files even if they are not unchanged outputs of ours.
         negative_label: The main head's innocent class, for false-positive rates.
         slice_by: Columns to break the figures down by.
         attacks: Disguises to judge the model under: `look_alikes`, `zero_width`, `whitespace`, `case`, `typos`, `all`.
     """
     attacks, file = chosen_attacks(attacks), read_as(file, encoding, sheet)
-    folder = None if output is None else Path(output).expanduser()
-    with nullcontext() if folder is None else evaluation_folder(folder, [file]):
-        return _evaluate(model, file, folder, text_column, negative_label, slice_by, attacks, dtype)
+    if output is None:
+        return _evaluate(model, file, None, text_column, negative_label, slice_by, attacks, dtype)
+    paths = [Path(output, name).expanduser() for name in ("metrics.json", "report.html")]
+    with claim_files(paths, [file], overwrite) as claimed:
+        return _evaluate(model, file, claimed, text_column, negative_label, slice_by, attacks, dtype)
 
 
 def _evaluate(
     model: Model,
     file: Data,
-    output: Path | None,
+    output: OutputFiles | None,
     text_column: str | None,
     negative_label: str | None,
     slice_by: Sequence[str],
@@ -156,6 +159,9 @@ def _evaluate(
     else:
         names = scorer.folders if isinstance(model, Detector) else [model] if isinstance(model, str | Path) else model
         title = f"{' + '.join(Path(name).name for name in names)} on {source}"
-        summary = write_results(output, title, heads, rows, logits, [sample], metrics, slice_by, more)
+        with output.writing() as scratch:
+            summary = write_results(
+                scratch, title, heads, rows, logits, [sample], metrics, slice_by, more, quote_errors=True
+            )
     _warn_of_rates(summary)
     return json.loads(json.dumps(summary))

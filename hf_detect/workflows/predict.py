@@ -7,11 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..claims import output_file
+from ..data.io.archives import SUFFIXES as ARCHIVE_SUFFIXES
 from ..data.io.outputs import check_format
-from ..data.io.reader import open_source, read_as
+from ..data.io.reader import LoneTextSource, open_source, read_as
 from ..errors import InputError
 from ..inference.journal import check_journal
+from ..output_files import claim_files
+from ..output_record import is_our_file
 from ..process_state import is_main_process
 from ..training.task import TASKS, Task
 
@@ -28,12 +30,6 @@ NO_INNOCENT_CLASS = (
 )
 
 
-def _as_document_of(file: str | list[Path], output: Path) -> list[Path]:
-    """A report anywhere within a folder of documents would be read as one of them."""
-    is_within = isinstance(file, str) and Path(file).expanduser().resolve() in output.resolve().parents
-    return [output] if is_within and output.suffix.lower() == REPORT_SUFFIX else []
-
-
 def sheet_for(scorer: "Scorer", text_column: str | None, kept: Sequence[str] | None, is_sorted: bool) -> "Sheet":
     from ..inference.sheet import Sheet
 
@@ -48,6 +44,7 @@ def predict(
     model: Sequence[str],
     file: str | list[Path],
     output: Path | None,
+    overwrite: bool,
     text_column: str | None,
     id_column: str | None,
     windows: bool,
@@ -62,8 +59,9 @@ def predict(
     show: Callable[..., Any] | None,
 ) -> None:
     """Without `output`, predictions are printed: as JSON Lines, or by what `show` returns for the heads."""
-    if as_document and isinstance(file, str) and not Path(file).expanduser().is_dir():
-        file = [Path(file)]
+    if as_document and isinstance(file, str):
+        is_collection = Path(file).expanduser().is_dir() or file.lower().endswith(ARCHIVE_SUFFIXES)
+        file = file if is_collection else [Path(file)]
     if output is not None:
         check_format(output, SHEET_SUFFIX, REPORT_SUFFIX)
     suffix = output.suffix.lower() if output else None
@@ -72,12 +70,11 @@ def predict(
     if suffix == SHEET_SUFFIX and windows:
         raise InputError("A sheet has no place for --windows. Write a .jsonl file.")
     with ExitStack() as held:
+        claimed = None
         if output is not None and is_main_process():
-            held.enter_context(output_file(output, inputs := [file, *_as_document_of(file, output)]))
-            check_journal(output, inputs)
-        source = held.enter_context(open_source(read_as(file, encoding, sheet)))
-        if isinstance(file, str) and file.lower().endswith(".txt"):
-            logger.warning("%s is read line by line. If it is one document, give --as_document.", file)
+            claimed = held.enter_context(claim_files([output], [file], overwrite))
+            check_journal(output, [file])
+        source = held.enter_context(open_source(read_as(file, encoding, sheet, as_document=True, skip=is_our_file)))
         from ..inference.answer_files import Wanted
         from ..inference.ensemble import load_models
         from ..inference.predict_file import Job, print_json_lines
@@ -87,6 +84,12 @@ def predict(
         processes = Processes()
         scorer = load_models(model, processes.device, dtype)
         scorer.check_can_give(windows, spans)
+        if isinstance(source, LoneTextSource) and not as_document:
+            if TASKS.get(scorer.config.task, Task).reads_documents:
+                logger.info("Running text in %s is read as one document. For a text to a line, pipe it to `-`.", file)
+            else:
+                logger.warning("%s is read line by line. If it is one document, give --as_document.", file)
+                source = held.enter_context(open_source(read_as(file, encoding, sheet)))
         held.enter_context(scorer.runtime.sharing_cores())
         if sort and ranks_by_doubt(scorer.config.heads[0]):
             logger.warning(NO_INNOCENT_CLASS)
@@ -100,7 +103,6 @@ def predict(
         wanted = Wanted(windows, spans, explain, keep_columns, sort)
         if suffix == SHEET_SUFFIX:
             queue = sheet_for(scorer, text_column, keep_columns, sort)
-            queue.check_may_replace(Path(str(output)))
             for note in queue.renaming_note():
                 logger.warning("%s", note)
             write, notes = lambda path, answered: queue.write(path, answered(), list(wanted.extras)), [queue.note]
@@ -110,4 +112,4 @@ def predict(
         elif output is None:
             job.show(show(scorer.config.heads) if show else print_json_lines)
         else:
-            job.write(output, write)
+            job.write(output, write, claimed)

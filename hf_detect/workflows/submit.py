@@ -1,25 +1,38 @@
 """`hf-detect submit`: a shared task's official files."""
 
+import logging
 from collections.abc import Sequence
-from glob import escape
 from pathlib import Path
 
-from ..claims import check_replaceable_files, output_file
 from ..inference.ensemble import load_models
-from ..locks import LOCK_FILE, locked
+from ..inputs import check_not_inputs
+from ..output_files import claim_files
 from ..tasks.exist import task as exist
 from ..training.task import Task
 
+logger = logging.getLogger(__name__)
 
-def submit_file(task: Task, models: Sequence[str], file: str, output: Path, dtype: str) -> None:
-    with output_file(output := task.submission_file(output), [file]):
-        task.submit(load_models(models, dtype=dtype), file, output)
+
+def submit_file(task: Task, models: Sequence[str], file: str, output: Path, overwrite: bool, dtype: str) -> None:
+    output = task.submission_file(output)
+    with claim_files([output], [file], overwrite) as claimed, claimed.writing() as scratch:
+        task.submit(load_models(models, dtype=dtype), file, scratch / output.name)
 
 
 def submit_exist(
-    models: Sequence[str], file: str, output: Path, dtype: str, team: str, run: int, sexist_model: str | None
+    models: Sequence[str],
+    file: str,
+    output: Path,
+    overwrite: bool,
+    dtype: str,
+    team: str,
+    run: int,
+    sexist_model: str | None,
 ) -> None:
     folder = exist.submission_folder(output, team)
-    with locked(folder, folder / LOCK_FILE):
-        check_replaceable_files(list(folder.glob(f"task1_?_????_{escape(team)}_{run}")), [file])
-        exist.submit(load_models(models, dtype=dtype), file, output, team, run, sexist_model)
+    check_not_inputs(folder.glob("task1_*"), [file])
+    scorer = load_models(models, dtype=dtype)
+    paths = [folder / name for name in exist.submission_names(scorer, team, run)]
+    with claim_files(paths, [file], overwrite) as claimed, claimed.writing() as scratch:
+        exist.submit(scorer, file, scratch, team, run, sexist_model)
+    logger.info("The submission is in %s.", folder)

@@ -2,19 +2,26 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
-from ..claims import output_file
-from ..data.io.outputs import check_format, write_table
+from ..data.io.outputs import Rows, check_format, write_table
+from ..output_files import claim_files
 
 
 @contextmanager
-def table_output(output: str | Path | None, inputs: Sequence[object]) -> Iterator[Callable[..., None]]:
-    """Claims the file before the work. Yields `write_table` for it, or without a file, a function that does nothing."""
+def table_output(
+    output: str | Path | None, inputs: Sequence[object], overwrite: bool = False
+) -> Iterator[Callable[..., None]]:
+    """Claim the file before the work, and yield a function that writes rows to it. Without a file, it does nothing."""
     if output is None:
         yield lambda *_: None
         return
-    check_format(path := Path(output).expanduser())
-    with output_file(path, inputs):
-        yield partial(write_table, path)
+    path = Path(output).expanduser()
+    check_format(path)
+    with claim_files([path], inputs, overwrite) as claimed:
+
+        def write(rows: Rows, first_columns: Sequence[str] = ()) -> None:
+            with claimed.writing() as scratch:
+                write_table(scratch / path.name, rows, first_columns)
+
+        yield write

@@ -148,7 +148,7 @@ class Exist(Task):
             _sexist_model(self.task1_1_model, "auto")
 
     def answer_test_file(self, scorer: "Scorer", texts: list[Text], folder: Path) -> None:
-        submit(scorer, texts, folder, DEFAULT_TEAM, 1, self.task1_1_model)
+        submit(scorer, texts, submission_folder(folder, DEFAULT_TEAM), DEFAULT_TEAM, 1, self.task1_1_model)
 
 
 def _paper_gold(subtask: Subtask, rows: Sequence[Row]) -> Gold:
@@ -187,12 +187,22 @@ def submission_folder(output: Path, team: str) -> Path:
     return output if output.name == name else output / name
 
 
-def submit(scorer: "Scorer", data: Data, output: Path, team: str, run: int, sexist_model: str | None) -> None:
-    heads = scorer.config.heads
+def _file_name(head: str, kind: str, team: str, run: int) -> str:
+    return f"{head}_{kind}_{team}_{run}"
+
+
+def submission_names(scorer: "Scorer", team: str, run: int) -> list[str]:
+    """Return the names of the files that `submit` writes, after checking that the model and the names fit EXIST."""
     if scorer.config.task != Exist.name:
         raise InputError(f"This model was trained for {scorer.config.task!r}. Train one with `hf-detect train exist`.")
     if not re.fullmatch(r"(?:[^\W_]|[@.-])+", team) or run not in (1, 2, 3):
         raise InputError("--team may have letters, digits and hyphens, but no underscore; --run is 1, 2 or 3.")
+    return [_file_name(head.name, kind, team, run) for head in scorer.config.heads for kind in ("hard", "soft")]
+
+
+def submit(scorer: "Scorer", data: Data, folder: Path, team: str, run: int, sexist_model: str | None) -> None:
+    """Write a hard and a soft file into `folder` for each of the model's subtasks."""
+    heads = scorer.config.heads
     needs_gate = heads[0].labels == THREE_CLASS.labels
     if sexist_model is not None and not needs_gate:
         logger.warning("This model says NO for itself, so --task1_1_model is not used.")
@@ -204,7 +214,6 @@ def submit(scorer: "Scorer", data: Data, output: Path, team: str, run: int, sexi
         gate_decisions, gate_empty = decide_all(gate, texts, NO)
         decisions[SEXIST.head], empty = gate_decisions[SEXIST.head], empty | gate_empty
 
-    folder = submission_folder(output, team)
     for subtask in (SUBTASK_OF[head.name] for head in heads):
         only_no = np.array(subtask.labels) == NO
         scores, chosen = (np.where(empty[:, None], only_no, part) for part in _official_answers(subtask, decisions))
@@ -215,5 +224,4 @@ def submit(scorer: "Scorer", data: Data, output: Path, team: str, run: int, sexi
         }
         for kind, own in values.items():
             items = [{"test_case": TEST_CASE, "id": key, "value": value} for key, value in zip(ids, own, strict=True)]
-            write_json(folder / f"{subtask.head}_{kind}_{team}_{run}", items)
-    logger.info("The submission is in %s.", folder)
+            write_json(folder / _file_name(subtask.head, kind, team, run), items)
