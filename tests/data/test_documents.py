@@ -155,3 +155,28 @@ def test_several_files_have_the_classes_of_their_folders(topic_model, tmp_path):
 def test_a_missing_library_names_the_extra(essays, topic_model, monkeypatch):
     monkeypatch.setitem(sys.modules, "pypdfium2", None)
     assert 'pip install ".[documents]"' in refused("predict", topic_model, essays)
+
+
+@pytest.mark.parametrize(
+    "mention",
+    [
+        "A page may hold a <script> tag.",
+        "<script> starts a program.",
+        "<style> sets the look, up to </style>.",
+        "<!-- opens a comment.",
+        "A comment starts with <!-- and ends with --> in HTML.",
+        "A <textarea> takes input, as <title>, <template> and <plaintext> do not.",
+        "If a<b and c>d then a<c.",
+        "The <b> tag and <div hidden> differ.",
+        "<?php starts it, and <![CDATA[ does not.",
+    ],
+)
+def test_markdown_keeps_the_tags_that_it_talks_about(mention, tmp_path):
+    (tmp_path / "a.md").write_text(f"# Web\n\n{mention}\n\nThe *rest* follows, and </script> ends it.")
+    assert words_of(tmp_path) == {"a.md": f"Web {mention} The rest follows, and </script> ends it."}
+
+
+def test_markdown_loses_the_html_that_formats_it(tmp_path):
+    source = '<!-- a note -->\n\n<p align="center">One<br>H<sub>2</sub>O</p>\n\nUse `<i>` <img src="a.png"> well.'
+    (tmp_path / "a.md").write_text(source)
+    assert words_of(tmp_path) == {"a.md": "One H2O Use <i> well."}

@@ -7,6 +7,7 @@ from zipfile import ZipFile
 
 from ...errors import InputError, first_line, missing_extra
 from ...model.texts import MAX_TEXT_LENGTH
+from .archives import BROKEN_LINK_SUFFIX
 from .page_layout import running_text
 from .text_files import TextFile
 
@@ -64,9 +65,9 @@ def _html(path: Path, name: str, encoding: str | None) -> str:
 
 
 def _markdown(path: Path, name: str, encoding: str | None) -> str:
-    from markdown_it import MarkdownIt
+    from .markdown import markdown_to_html
 
-    return _shown(MarkdownIt().enable(["table", "strikethrough"]).render(_plain(path, name, encoding)))
+    return _shown(markdown_to_html(_plain(path, name, encoding)))
 
 
 def _check_package(archive: ZipFile) -> None:
@@ -137,6 +138,8 @@ READERS: dict[str, Callable[[Path, str, str | None], str]] = {
 
 
 def document_text(path: Path, name: str, encoding: str | None = None) -> str:
+    if path.suffix == BROKEN_LINK_SUFFIX:
+        raise UnreadableError("broken", "it is a link, and leads to no file in the archive")
     if (read := READERS.get(path.suffix.lower())) is None:
         raise UnreadableError("unsupported", "it is not a .txt, .md, .html, .docx, .odt or .pdf file")
     try:

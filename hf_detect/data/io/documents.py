@@ -2,12 +2,14 @@
 
 import json
 import logging
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
-from ...errors import listed
+from ...errors import InputError, listed
 from ...progress import progress_bar
 from .document_text import READERS, UnreadableError, document_text
+from .file_names import is_hidden
 from .formats import ARROW_SUFFIXES
 from .rows import Row
 
@@ -21,14 +23,30 @@ def _suffix(name: str) -> str:
     return PurePosixPath(name).suffix.lower()
 
 
-def is_hidden(name: str) -> bool:
-    """Word keeps a file that starts with ~$ beside each open one."""
-    return any(part.startswith((".", "~$")) or part == "Thumbs.db" for part in PurePosixPath(name).parts)
+def _refuse_folder(error: OSError) -> None:
+    raise InputError(f"The folder {error.filename} cannot be read ({error.strerror}). Mend that, or move it out.")
 
 
 def files_under(folder: Path) -> dict[str, Path]:
-    """A link that leads nowhere is kept, so that it gets its row."""
-    return {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if not path.is_dir()}
+    """Return all but the system's files, by their paths in the folder. A link that leads nowhere is among them."""
+    files = {}
+    walked = [folder.resolve()]
+
+    def should_walk(path: Path) -> bool:
+        """Follow a link to a folder, unless that would read files twice or go in a circle."""
+        if not path.is_symlink():
+            return True
+        target = path.resolve()
+        if any(target.is_relative_to(other) or other.is_relative_to(target) for other in walked):
+            return False
+        walked.append(target)
+        return True
+
+    for parent, folders, names in os.walk(folder, onerror=_refuse_folder, followlinks=True):
+        folders[:] = [name for name in sorted(folders) if not is_hidden(name) and should_walk(Path(parent, name))]
+        paths = (Path(parent, name) for name in names if not is_hidden(name))
+        files.update({path.relative_to(folder).as_posix(): path for path in paths})
+    return files
 
 
 def is_document(name: str) -> bool:
@@ -37,13 +55,13 @@ def is_document(name: str) -> bool:
 
 
 def are_documents(files: Mapping[str, Path]) -> bool:
-    suffixes = [_suffix(name) for name in files if not is_hidden(name)]
+    suffixes = [_suffix(name) for name in files]
     return sum(suffix in READERS for suffix in suffixes) > sum(suffix in TABLE_SUFFIXES for suffix in suffixes)
 
 
 def _labels(names: list[str]) -> list[str | None]:
     """The outermost folder names a document's class, unless it only wraps them all."""
-    folders = [PurePosixPath(name).parent.parts for name in names]
+    folders = [tuple(part for part in name.split("/")[:-1] if part not in ("", ".", "..")) for name in names]
     is_wrapped = len({own[:1] for own in folders}) == 1 and all(own[1:] for own in folders)
     return [own[is_wrapped] if own else None for own in folders]
 
@@ -51,13 +69,15 @@ def _labels(names: list[str]) -> list[str | None]:
 class Documents:
     """Each is read once, and its text then waits in `spool`, so that memory does not grow with their number."""
 
-    def __init__(self, source: str, files: Mapping[str, Path], spool: Path, encoding: str | None) -> None:
+    def __init__(
+        self, source: str, files: Mapping[str, Path], spool: Path, encoding: str | None, given_by_path: bool = False
+    ) -> None:
+        """Files that are `given_by_path` keep their order, and each has the class of the folder that it is in."""
         self.source, self._spool = source, spool
-        if tables := sorted(name for name in files if _suffix(name) in TABLE_SUFFIXES and not is_hidden(name)):
+        if tables := sorted(name for name in files if _suffix(name) in TABLE_SUFFIXES):
             logger.warning("%s is read as documents, so its tables are not read: %s.", source, listed(tables))
-        # A file that is given by its own path is wanted wherever it lies, and its class is the folder that it is in.
-        wanted = (name for name, path in files.items() if name == str(path) or not is_hidden(name))
-        names, unread = sorted(set(wanted) - set(tables)), []
+        names = list(files) if given_by_path else sorted(files.keys() - set(tables))
+        unread = []
         with spool.open("w") as file, progress_bar("Reading", len(names), "document") as progress:
             for name, label in zip(names, _labels(names), strict=True):
                 text, flag = "", None
@@ -66,7 +86,7 @@ class Documents:
                 except UnreadableError as error:
                     flag = error.flag
                     unread.append((name, flag, str(error)))
-                if name == str(files[name]):
+                if given_by_path:
                     label = files[name].absolute().parent.name
                 print(json.dumps([name, text, label, flag]), file=file)
                 progress.update()

@@ -154,6 +154,9 @@ def rows_of_annotators(source: str, by_file: Mapping[str, Iterable[Row]]) -> Ite
     """Doccano zips a file for each annotator. Each has every example, with an empty label where they gave none."""
     rows = {name: list(own) for name, own in by_file.items()}
     every = [row for own in rows.values() for row in own]
+    if sum(map(bool, rows.values())) == 1:  # an annotator who has confirmed no example gets an empty file
+        yield from every
+        return
     keys = {str([row.get("id"), row.get("text", "data")]) for row in every}
     is_doccano = all(row.export == DOCCANO or row.values.keys() >= {"id", "label"} for row in every)
     is_marked = all("Comments" in row.values or _has_doccanos_data(row) for row in every)

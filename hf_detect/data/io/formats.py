@@ -1,5 +1,6 @@
 """Which reader a file gets. Its extension decides, and only a file without a known one is guessed at."""
 
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -62,6 +63,10 @@ class RowFile:
         if is_table(self._text, columns, is_named_text=suffix == ".txt"):
             return read_delimited(self._text, columns, fix)
         return read_lines(self._text)
+
+    def is_empty(self) -> bool:
+        """Return whether the file has not even a header, which is how pandas writes a table with no rows."""
+        return self.path.stat().st_size < 16 and not self.path.read_bytes().removeprefix(BOM_UTF8).strip(b'"\r\n ')
 
     def is_prose(self, columns: Sequence[str]) -> bool:
         """Return whether a .txt file is running text: no table with one of `columns`, JSON or fastText's lines."""

@@ -17,6 +17,7 @@ from ...model.texts import MAX_TEXT_LENGTH
 from .archives import is_archive, unpack_archive
 from .documents import TABLE_SUFFIXES, Documents, are_documents, files_under, is_document
 from .exports import plain_rows, rows_of_annotators
+from .file_names import unique_names
 from .formats import RowFile
 from .memory import dataset_rows, memory_rows
 from .plain_text import is_fast_text
@@ -118,7 +119,8 @@ class FileSource(Source):
     def rows(self, columns: Sequence[str], fix: str = NAME_TEXT_COLUMN) -> Iterator[Row]:
         if len(self._files) == 1:
             return self._files[0].rows(columns, fix)
-        return rows_of_annotators(self.name, {file.name: file.rows(columns, fix) for file in self._files})
+        by_file = {file.name: () if file.is_empty() else file.rows(columns, fix) for file in self._files}
+        return rows_of_annotators(self.name, by_file)
 
 
 class DocumentSource(Source):
@@ -181,35 +183,53 @@ def _id_of(row: Row, column: str) -> Any:
     return value if value is None or isinstance(value, str | int | float) else str(value)
 
 
-def _files_of(
-    path: Path, name: str, scratch: Callable[[], Path], skip: Callable[[Path], bool] | None
-) -> tuple[dict[str, Path], bool]:
-    """Each by its name, and whether they are documents, where otherwise they hold rows."""
-    if path.is_dir():
-        files = {member: file for member, file in files_under(path).items() if not (skip and skip(file))}
-        return (files, True) if are_documents(files) else ({name: path}, False)
-    if is_document(path.name):
-        return {str(path): path}, True
-    if not is_archive(path):
-        return {str(path): path}, False
-    files = unpack_archive(path, name, scratch())
+def _archive_holds_documents(files: dict[str, Path], name: str) -> bool:
     if not are_documents(files) or any(map(is_document, files)):
-        return files, are_documents(files)
-    # One .txt file stays a file of lines, and doccano zips such a file for each annotator.
-    texts = (TextFile(own, name, "latin-1") for own in files.values() if own.suffix.lower() == ".txt")
-    return files, len(files) > 1 and not any(map(is_fast_text, texts))
+        return are_documents(files)
+    # One .txt file is read as it would be on its own, and doccano zips such a file for each annotator.
+    texts = (TextFile(path, name, "latin-1") for path in files.values() if path.suffix.lower() == ".txt")
+    return len(files) > 1 and not any(map(is_fast_text, texts))
+
+
+def _source_at(path: Path, name: str, file: File, scratch: Callable[[], Path]) -> Source:
+    """Choose how to read a folder, an archive or a single file. `scratch` makes a temporary folder."""
+
+    def documents(files: dict[str, Path], given_by_path: bool = False) -> Documents:
+        return Documents(name, files, scratch() / "texts", file.encoding, given_by_path)
+
+    def lone_file(member: str, member_path: Path, given_by_path: bool) -> Source:
+        rows = RowFile(member_path, name, file.encoding, file.sheet)
+        if file.as_document and member_path.suffix.lower() == ".txt":
+            return LoneTextSource(rows, partial(documents, {member: member_path}, given_by_path))
+        return FileSource(name, rows)
+
+    if path.is_dir():
+        files = {member: at for member, at in files_under(path).items() if not (file.skip and file.skip(at))}
+        return DocumentSource(documents(files)) if are_documents(files) else FileSource(name, RowFile(path, name))
+    if is_document(path.name):
+        return DocumentSource(documents({str(path): path}, given_by_path=True))
+    if not is_archive(path):
+        return lone_file(str(path), path, given_by_path=True)
+    files = unpack_archive(path, name, scratch())
+    if _archive_holds_documents(files, name):
+        return DocumentSource(documents(files))
+    if len(files) == 1:
+        return lone_file(*files.popitem(), given_by_path=False)
+    tables = (RowFile(at, f"{name}/{member}", file.encoding, file.sheet) for member, at in files.items())
+    return FileSource(name, *tables)
 
 
 @contextmanager
 def _open_documents(locations: Sequence[PathLike]) -> Iterator[Source]:
     """Files that are one document each, .txt files too."""
-    files = {str(path): path for path in (Path(location).expanduser() for location in locations)}
+    paths = [Path(location).expanduser() for location in locations]
     encoding = locations[0].encoding if isinstance(locations[0], File) else None
-    for name, path in files.items():
+    for path in paths:
         if not path.is_file() or path.suffix.lower() in TABLE_SUFFIXES:
-            raise InputError(f"{name} is not a document's file. Give a table, a folder or an archive on its own.")
+            raise InputError(f"{path} is not a document's file. Give a table, a folder or an archive on its own.")
+    files = dict(zip(unique_names(list(map(str, paths))), paths, strict=True))
     with tempfile.TemporaryDirectory() as folder:
-        yield DocumentSource(Documents(listed(files, 3), files, Path(folder, "texts"), encoding))
+        yield DocumentSource(Documents(listed(files, 3), files, Path(folder, "texts"), encoding, given_by_path=True))
 
 
 @contextmanager
@@ -238,19 +258,7 @@ def open_source(data: Data, name: str = "the data") -> Iterator[Source]:
                 shutil.copyfileobj(sys.stdin.buffer, copy)
         if not path.is_file() and not path.is_dir():
             raise InputError(f"{name} does not exist. Give the path of a file.")
-        paths, holds_documents = _files_of(path, name, scratch, file.skip)
-        if holds_documents:
-            yield DocumentSource(Documents(name, paths, scratch() / "texts", file.encoding))
-            return
-        names = [name] if len(paths) == 1 else [f"{name}/{member}" for member in paths]
-        files = [
-            RowFile(member, shown, file.encoding, file.sheet)
-            for member, shown in zip(paths.values(), names, strict=True)
-        ]
-        if file.as_document and len(files) == 1 and files[0].path.suffix.lower() == ".txt":
-            yield LoneTextSource(files[0], partial(Documents, name, paths, scratch() / "texts", file.encoding))
-        else:
-            yield FileSource(name, *files)
+        yield _source_at(path, name, file, scratch)
 
 
 def read_texts(
