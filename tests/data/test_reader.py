@@ -289,3 +289,16 @@ def test_an_archive_that_unpacks_past_the_limit_is_refused_in_little_memory(name
         assert tracemalloc.get_traced_memory()[1] < 8 << 20
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("stray", [b"caf\xe9 here", b"it\x92s"])
+@pytest.mark.parametrize(
+    "text", ["El niño comió más piña", "the café is nice", "It’s fine", "Привет", "花园", "nice 😀"]
+)
+@pytest.mark.parametrize("position", [0, 150, 200])
+def test_utf_8_with_a_stray_byte_is_refused_at_its_line(stray, text, position, tmp_path, caplog):
+    lines = [f"{text}, in the garden behind the shed at number {number}".encode() for number in range(200)]
+    lines.insert(position, stray)
+    with pytest.raises(InputError, match=f"rows.csv, line {position + 2}: some bytes are not utf-8"):
+        read(tmp_path / "rows.csv", b"\n".join([b"text", *lines, b""]))
+    assert "by a guess" not in caplog.text

@@ -18,6 +18,12 @@ ENCODINGS = [
 ]
 
 
+def _is_mostly_utf_8(sample: bytes) -> bool:
+    """One stray byte makes chardet rule out UTF-8, and its confidence is then no lower than for a short file."""
+    text = sample.decode("utf-8", errors="replace")
+    return 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", errors="ignore"))
+
+
 class TextFile:
     """A text file, and the name by which messages call it."""
 
@@ -47,9 +53,12 @@ class TextFile:
         # Short files often tie, and "año" is likelier than "ańo".
         detected = max(ranked, key=lambda own: (own["confidence"], own["encoding"] == "Windows-1252"))["encoding"]
         encoding = "utf-8" if detected in (None, "ascii") else str(detected).lower()
+        if encoding.startswith("utf"):
+            return encoding
+        if _is_mostly_utf_8(sample):
+            return "utf-8"  # so reading stops at the stray byte, where a code page would garble every other letter
         # A code page can only be guessed, and a few words are little to go on.
-        if not encoding.startswith("utf"):
-            self.warn(f"Reading {self.name} as {encoding}, by a guess. If that garbles its letters, give --encoding.")
+        self.warn(f"Reading {self.name} as {encoding}, by a guess. If that garbles its letters, give --encoding.")
         return encoding
 
     def lines(self, limit: int = MAX_LINE_LENGTH) -> Iterator[str]:
@@ -62,7 +71,10 @@ class TextFile:
                         raise InputError(f"{self.name}, line {number}: longer than {limit:,} characters. Split it.")
                     yield line.removeprefix("\ufeff") if number == 1 else line
             except UnicodeError as error:
+                # Bytes are decoded in blocks, so the fault may lie some lines ahead.
+                ahead = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
+                number += 1 + (ahead.count(b"\n") or ahead.count(b"\r"))
                 raise InputError(
-                    f"{self.name}: some bytes after line {number} are not {self.encoding}. "
-                    "Save the file as UTF-8, or give --encoding."
+                    f"{self.name}, line {number}: some bytes are not {self.encoding}. "
+                    "Save the file as UTF-8 with that line mended, or give --encoding if all of it is in another."
                 ) from error
