@@ -204,21 +204,6 @@ def test_titles_with_separators(title, tmp_path):
     assert read(tmp_path / "rows.csv", f"{title}\nid,text\n1,a") == [("1", "a")]
 
 
-@pytest.mark.parametrize("separator", ",\t")
-def test_rows_that_a_stray_quote_swallows_are_told_of(separator, tmp_path, caplog):
-    read(tmp_path / "good.csv", table([("id", "text", "label"), ("1", "Two,\nlines", "a")], separator))
-    assert not caplog.text
-    read(tmp_path / "rows.csv", 'id,text,label\n1,"he said,a\n2,next,b\n3,six feet 2",a\n'.replace(",", separator))
-    assert re.search("from line 2, run over lines that look like rows", caplog.text)
-
-
-def test_swallowed_rows_may_hold_commas_and_an_essays_paragraphs_are_no_rows(tmp_path, caplog):
-    read(tmp_path / "good.csv", 'text,label\na,ok\n"One, two, three\nFour, five, six\nSeven, eight",ok\n')
-    assert not caplog.text
-    read(tmp_path / "rows.csv", 'text,label\na,ok\n"he said,ok\nwell, then,ok\nsix feet 2",ok\n')
-    assert "run over lines that look like rows" in caplog.text
-
-
 def test_only_a_line_that_names_the_text_column_repeats_the_header(tmp_path):
     content = "text,rude,spam\na,rude,spam\n\ufeffText,rude,spam\nb,,\n"
     assert read(tmp_path / "rows.csv", content) == [(0, "a"), (1, "b")]

@@ -3,7 +3,6 @@
 import csv
 import json
 import math
-import re
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 from pathlib import Path
@@ -11,10 +10,9 @@ from typing import Any
 
 from ...errors import InputError
 from ...files import whole_file
+from .formula_guard import guard
 
 FORMATS = (".jsonl", ".csv", ".parquet")
-# A spreadsheet runs a cell that starts like this, unless it is a plain number.
-FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)(\s*[=+\-@＝＋－＠]|[\t\r])")
 
 Rows = Sequence[dict[str, Any]]
 
@@ -59,7 +57,7 @@ def flat_prediction(prediction: dict[str, Any]) -> dict[str, Any]:
 def _csv_cell(value: Any) -> Any:
     if isinstance(value, list | dict):
         return as_json(value)
-    return "'" + value if isinstance(value, str) and FORMULA.match(value) else value
+    return guard(value) if isinstance(value, str) else value
 
 
 def write_rows(output: Path, batches: Iterable[Rows], column_types: dict[str, type]) -> None:

@@ -49,7 +49,7 @@ def read_lines(file: TextFile) -> Iterator[Row]:
 
 def _read_fast_text(file: TextFile) -> Iterator[Row]:
     """Doccano quotes a line as CSV does, and puts its comments after the text."""
-    for place, cells, _ in delimited_records(file, {"delimiter": NO_SEPARATOR, "strict": True}):
+    for place, cells in delimited_records(file, {"delimiter": NO_SEPARATOR, "strict": True}):
         if cells and (parts := FAST_TEXT.fullmatch(cells[0])):
             labels = [word.removeprefix("__label__") for word in parts["labels"].split()]
             yield Row(file.name, place, {"text": parts["text"].strip(), "label": labels}, export="doccano")

@@ -2,32 +2,35 @@
 
 import csv
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice, zip_longest
 from typing import Any
 
 from ...errors import InputError, listed
 from .exports import header_names
-from .rows import MissingColumnError, Row, Warner, fold, fold_column, is_blank, missing_column
+from .formula_guard import is_our_table, unguard
+from .rows import MissingColumnError, Row, fold, fold_column, is_blank, missing_column
+from .stray_quotes import StrayQuotes
 from .text_files import MAX_LINE_LENGTH, TextFile
 
 HEADER_WITHIN = 50
-MAX_ENDINGS = 1000
 USUAL_COLUMNS = {"id", "text", "label", "labels"}
 # In a table of one column, a comma is part of the text.
 NO_SEPARATOR = "\uffff"
 SEPARATORS = NO_SEPARATOR + ",;\t|"
+# A whole cell in quotes, with doubled ones inside.
+QUOTED_BY_A_WRITER = re.compile(r'"[^"]*+(?:""[^"]*+)++"')
 
 Cells = Sequence[Any]
-# A row's place and cells; and if it spans several lines, the cells that each would have without the quotes.
-Record = tuple[str, Cells, Sequence[Cells]]
+# A row's place and its cells.
+Record = tuple[str, Cells]
 
 
 def holds_column(cells: Cells, columns: Sequence[str]) -> bool:
     wanted = set(map(fold_column, header_names(columns)))
-    return any(isinstance(cell, str) and len(cell) < 500 and fold_column(cell) in wanted for cell in cells)
+    return any(isinstance(cell, str) and len(cell) < 500 and fold_column(unguard(cell)) in wanted for cell in cells)
 
 
 def _filled(cells: Cells) -> list[int]:
@@ -71,30 +74,31 @@ def _repeats(header: list[str], cells: Cells) -> bool:
     return others <= (len(_filled(header)) > 2)
 
 
-def _look_like_rows(lines: Sequence[Cells], width: int, endings: set[str]) -> bool:
-    """They have a row's cells, or mostly end as earlier rows do, which is in a label."""
-    if width > 1 and min(map(len, lines)) >= width and all(len(line) == width for line in lines[1:-1]):
-        return True
-    return sum(len(line) > 1 and line[-1] != "" and line[-1] in endings for line in lines[:-1]) > len(lines[:-1]) / 2
+def _unguarded(records: Iterator[Record]) -> Iterator[Record]:
+    for place, cells in records:
+        yield place, [unguard(cell) if isinstance(cell, str) else cell for cell in cells]
 
 
-def named_rows(source: str, records: Iterator[Record], columns: Sequence[str], warn: Warner) -> Iterator[Row]:
+def named_rows(
+    source: str, records: Iterator[Record], columns: Sequence[str], warn: Callable[[str], None]
+) -> Iterator[Row]:
     """Find the header by the wanted column, and name the cells of the rows below it."""
     header, titles = list[str](), list[Cells]()
-    for place, cells, _ in records:
+    for place, cells in records:
         if holds_column(cells, columns):
             header = ["" if is_blank(cell) else str(cell).strip() for cell in cells]
             break
         titles.append(cells)
         if _filled(cells):
             warn(f"{source}, {place} is above the header, and is read as a title.")
+    if is_our_table(header):
+        header, records = list(map(unguard, header)), _unguarded(records)
     if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
         raise InputError(f"{source}: the header has {listed(repeated)} more than once. Rename the others.")
 
-    last_named, swallowing = max(_filled(header), default=0), []
-    endings, gap = set[str](), 0
+    last_named, gap = max(_filled(header), default=0), 0
     every_name = [name or f"(column {number})" for number, name in enumerate(header[: last_named + 1], 1)]
-    for place, cells, lines in records:
+    for place, cells in records:
         # A lone quoted empty cell is how a table of one column writes an empty text.
         if all(map(is_blank, cells)) and not (len(header) == 1 and list(cells) == [""]):
             gap += 1
@@ -109,20 +113,12 @@ def named_rows(source: str, records: Iterator[Record], columns: Sequence[str], w
             warn(f"{source}, {place} repeats the header, and is not read as a row.")
             gap += 1
             continue
-        if lines and _look_like_rows(lines, len(header), endings):
-            swallowing.append(place)
-        if len(endings) < MAX_ENDINGS and cells and isinstance(cells[-1], str) and len(cells[-1]) < 50:
-            endings.add(cells[-1])
         gap = 0
         yield row
-    if swallowing:
-        warn(
-            f"{source}: {len(swallowing)} quoted cell(s), from {', '.join(swallowing[:5])}, run over lines that look "
-            "like rows. If a stray quote has swallowed rows, double it and put its whole cell in quotes."
-        )
 
 
-def delimited_records(file: TextFile, dialect: dict[str, Any]) -> Iterator[Record]:
+def delimited_records(file: TextFile, dialect: dict[str, Any], header: Sequence[str] = ()) -> Iterator[Record]:
+    """Stream a file's records. After the last, refuse the table if stray quotes have swallowed rows."""
     csv.field_size_limit(MAX_LINE_LENGTH)
     spanned: list[str] = []
 
@@ -132,10 +128,11 @@ def delimited_records(file: TextFile, dialect: dict[str, Any]) -> Iterator[Recor
             yield text
 
     reader, line = csv.reader(noted_lines(), **dialect), 1
+    stray_quotes = StrayQuotes(header, dialect["delimiter"], dialect.get("skipinitialspace", False))
     try:
         for cells in reader:
-            lines = [own.split(dialect["delimiter"]) for text in spanned if spanned[1:] and (own := text.strip("\r\n"))]
-            yield f"line {line}", cells, lines if lines[1:] else ()
+            stray_quotes.note(line, cells, spanned)
+            yield f"line {line}", cells
             line = reader.line_num + 1
             spanned.clear()
     except csv.Error as error:
@@ -143,6 +140,7 @@ def delimited_records(file: TextFile, dialect: dict[str, Any]) -> Iterator[Recor
             f"{file.name}, line {line}: broken quotes ({error}). A cell that starts with a quote must end with one, "
             "and quotes inside it must be doubled."
         ) from error
+    stray_quotes.check(file.name)
 
 
 def _cells(line: str, dialect: dict[str, Any]) -> list[str]:
@@ -170,8 +168,29 @@ def find_header(
     return None
 
 
+def _is_unquoted_tsv(file: TextFile, dialect: dict[str, Any], header: Sequence[str]) -> bool:
+    """Return whether each line is a whole row, and the quotes make sense only as part of the texts."""
+    if dialect["delimiter"] != "\t":
+        return False
+    has_quotes = False
+    for line in filter(str.strip, file.lines()):
+        cells = line.rstrip("\r\n").split("\t")
+        if len(cells) != len(header) or ('"' in line and any(map(QUOTED_BY_A_WRITER.fullmatch, cells))):
+            return False
+        has_quotes |= '"' in line
+    try:
+        if has_quotes:
+            deque(delimited_records(file, dialect, header), maxlen=0)
+    except InputError:
+        return not next(file.lines()).startswith('"')
+    return False
+
+
 def read_delimited(file: TextFile, columns: Sequence[str], fix: str) -> Iterator[Row]:
     if (found := find_header(file, columns)) is None:
         top = [_cells(line, dialect) for line in islice(file.lines(), 5) for dialect in _dialects(line)]
         raise no_header(file.name, columns, [cells for cells in top if all(len(cell) < 40 for cell in cells)], fix)
-    return named_rows(file.name, delimited_records(file, found[0]), columns, file.warn)
+    dialect, header = found
+    if _is_unquoted_tsv(file, dialect, header):
+        dialect = dialect | {"quoting": csv.QUOTE_NONE}
+    return named_rows(file.name, delimited_records(file, dialect, header), columns, file.warn)

@@ -57,6 +57,6 @@ def read_workbook(
             if len(titles) > 1:
                 raise InputError(f"{source}: the sheets {listed(titles)} all hold rows. Name one with --sheet.")
             records = enumerate((list(map(_unescaped, cells)) for cells in workbook[titles[0]].values), 1)
-            yield from named_rows(source, ((f"row {number}", cells, ()) for number, cells in records), columns, warn)
+            yield from named_rows(source, ((f"row {number}", cells) for number, cells in records), columns, warn)
     except (BadZipFile, KeyError, SyntaxError) as error:
         raise InputError(f"{source} is not a readable .xlsx workbook ({first_line(error)}). Save it again.") from error

@@ -1,0 +1,115 @@
+"""Telling a quoted cell with line breaks from rows that lie between two stray quotes.
+
+In a file that was written without quoting, one text may open with a quote and a later one end with it. That is valid
+CSV, in which the rows between are one cell, so only the look of that cell's lines can give it away.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ...errors import InputError
+
+NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
+# The comma of "1,000", or one with a space after it, parts no cells.
+COMMA_OF_PROSE = re.compile(r"(?<=\d),(?=\d{3}\b(?!,))|,(?= )")
+ROWS_SAMPLED, MAX_LABEL_LENGTH, MAX_SUSPECTS = 10_000, 100, 1000
+
+
+@dataclass(frozen=True)
+class _Suspect:
+    """A record whose lines look like rows, with the values that they would have in each column outside the quotes."""
+
+    first_line: int
+    last_line: int
+    values: dict[int, list[str]]
+
+
+class StrayQuotes:
+    """`note` each record of a table, and then `check` them."""
+
+    def __init__(self, header: Sequence[str], separator: str, is_spaced: bool) -> None:
+        """`is_spaced` says that the file has a space after each separator."""
+        self._header, self._separator, self._is_spaced = header, separator, is_spaced
+        self._suspects: list[_Suspect] = []
+        self._has_real_quoting = False
+        self._sampled = 0
+        self._values: dict[int, Counter[str]] = defaultdict(Counter)
+
+    def note(self, first_line: int, cells: Sequence[str], lines: Sequence[str]) -> None:
+        """`lines` are the record as the file has it."""
+        values = self._values_if_rows(cells, lines) if len(lines) > 1 else None
+        if values is not None:
+            if len(self._suspects) < MAX_SUSPECTS:
+                self._suspects.append(_Suspect(first_line, first_line + len(lines) - 1, values))
+            return
+        if not self._has_real_quoting and '"' in lines[0]:
+            self._has_real_quoting = self._shows_quoting(cells, lines)
+        if self._sampled < ROWS_SAMPLED:
+            self._sampled += 1
+            for column, cell in enumerate(cells):
+                if 0 < len(cell) <= MAX_LABEL_LENGTH:
+                    self._values[column][cell] += 1
+
+    def check(self, source: str) -> None:
+        """Refuse a suspect, unless the file quotes other cells properly and its lines do not hold the file's labels."""
+        for suspect in self._suspects:
+            if not self._has_real_quoting or self._holds_labels(suspect):
+                raise InputError(
+                    f"{source}, line {suspect.first_line}: a quote opens here and closes on line {suspect.last_line}, "
+                    "around lines that look like rows. If they are, double each quote in those two texts and put the "
+                    "whole text in quotes. If they are one text, save the file as .xlsx or JSON Lines."
+                )
+
+    def _shows_quoting(self, cells: Sequence[str], lines: Sequence[str]) -> bool:
+        """Return whether a record's quotes are those of a CSV writer, which doubles every quote of a text."""
+        if len(lines) > 1 or list(cells) == list(self._header):
+            return True
+        return any(self._separator in cell or ('"' in cell and cell.replace('"', '""') in lines[0]) for cell in cells)
+
+    def _holds_labels(self, suspect: _Suspect) -> bool:
+        return any(
+            len(values) > 2 and all(self._values[column][value] > 1 for value in values)
+            for column, values in suspect.values.items()
+        )
+
+    def _values_if_rows(self, cells: Sequence[str], lines: Sequence[str]) -> dict[int, list[str]] | None:
+        """If most of the lines look like rows, return what those have in the columns around the quoted cell."""
+        broken = [column for column, cell in enumerate(cells) if "\n" in cell or "\r" in cell]
+        if not broken or len(self._header) < 2:
+            return None
+        # The columns after the cell count from the end, since a text may hold the separator.
+        outside = [*range(broken[0]), *range(broken[-1] + 1 - len(cells), 0)]
+        filled = [line.rstrip("\r\n") for line in lines if line.strip()]
+        rows = [row for row in map(self._split, filled) if self._is_row(row, cells, outside)]
+        if len(rows) <= len(filled) * 2 / 3:
+            return None
+        return {column % len(cells): [row[column] for row in rows] for column in outside}
+
+    def _split(self, line: str) -> list[str]:
+        if self._is_spaced:
+            return line.split(f"{self._separator} ")
+        if self._separator == ",":
+            return COMMA_OF_PROSE.sub(" ", line).split(",")
+        return line.replace("; ", " ").split(";") if self._separator == ";" else line.split(self._separator)
+
+    def _is_row(self, row: Sequence[str], cells: Sequence[str], outside: Sequence[int]) -> bool:
+        """Return whether a line has a row's cells, each like the record's own in that column."""
+        if len(row) < max(len(cells), len(self._header)):
+            return False
+        if self._separator != "\t" and not any(row[column] for column in outside):  # "Dear all,"
+            return False
+        return all(self._is_alike(row[column].strip(), cells[column].strip(), column) for column in outside)
+
+    def _is_alike(self, value: str, known: str, column: int) -> bool:
+        if not value:
+            return column != 0 or not known  # a line that starts with a tab is an indented paragraph
+        if NUMBER.fullmatch(known):
+            return bool(NUMBER.fullmatch(value))
+        is_id = column == 0 and self._header[0].strip().lower() == "id"
+        return _has_digit(value) or not (is_id and _has_digit(known))
+
+
+def _has_digit(text: str) -> bool:
+    return any(map(str.isdigit, text))
