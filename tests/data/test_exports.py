@@ -9,6 +9,7 @@ import pytest
 from hf_detect import Detector, evaluate, train
 from hf_detect.data.io.reader import read_texts
 from tests.support.commands import refused
+from tests.support.documents import write_zip
 from tests.support.reading import inspected, targets
 from tests.support.rows import topic_rows, write_csv, write_json, write_jsonl
 
@@ -289,3 +290,83 @@ def test_prodigys_question_may_be_spelled_in_two_ways(tmp_path):
     rows = notes("RUDE", " rude", "RUDE", "RUDE")
     rows = [row | {"answer": answer} for row, answer in zip(rows, ("accept", *["reject"] * 3), strict=True)]
     assert targets(write_jsonl(tmp_path / "rows.jsonl", rows)) == {"label": [{"RUDE": 1}, *[{"not RUDE": 1}] * 3]}
+
+
+def json_min(count, data, **answers):
+    """`data` has the names of a task's own columns, in their order. Each answer is a function of the task's number."""
+    cells = {
+        "id": lambda n: n,
+        "text": lambda n: f"note {n}",
+        "source": lambda n: ("web", "forum", "mail")[n % 3],
+        "writer": lambda n: f"w{n}",
+        "shelf": lambda n: "ab"[n % 2],
+    }
+    rows = []
+    for n in range(count):
+        given = {name: answer(n) for name, answer in answers.items() if answer(n) is not None}
+        who = {"annotator": 1, "annotation_id": n + 1, "lead_time": 2.5}
+        rows.append(
+            {name: cells[name](n) for name in data} | {"id": n} | given | (who if given else dict.fromkeys(who))
+        )
+    return rows
+
+
+def tone(n):
+    return ("ok", "rude")[n % 2]
+
+
+def heads_of(tmp_path, rows):
+    return [head["name"] for head in inspected(write_json(tmp_path / "min.json", rows))["heads"]]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        ["text", "source", "shelf"],
+        ["text", "id", "source", "writer"],
+        ["id", "text", "source", "writer"],
+        ["writer", "id", "source", "text"],
+    ],
+    ids=" ".join,
+)
+def test_json_mins_further_data_is_no_head(data, tmp_path):
+    assert heads_of(tmp_path, json_min(24, data, tone=tone)) == ["tone"]
+
+
+@pytest.mark.parametrize("data", [["text", "id", "shelf"], ["id", "text", "shelf"]], ids=" ".join)
+def test_what_an_unanswered_task_has_too_is_its_data(data, tmp_path):
+    rows = json_min(24, data, tone=lambda n: tone(n) if n else None, topic=lambda n: "xyz"[n % 3] if n else None)
+    assert heads_of(tmp_path, rows) == ["tone", "topic"]
+
+
+@pytest.mark.parametrize(
+    "free_text",
+    [
+        {"why": lambda n: f"the words of note {n} say so"},
+        {"why": lambda n: f"the words of note {n} say so" if n in (3, 7) else None},
+        {"why": lambda n: {"text": ["one", "two"]} if n == 5 else "fine"},
+        {"comment": lambda n: ("typo", "unclear")[n % 2]},
+    ],
+)
+def test_json_mins_free_text_is_no_head(free_text, tmp_path):
+    rows = json_min(24, ["text"], tone=tone, **free_text, topic=lambda n: "xyz"[n % 3])
+    assert heads_of(tmp_path, rows) == ["tone", "topic"]
+
+
+def test_json_min_is_refused_where_data_and_answers_look_alike(tmp_path):
+    path = write_json(tmp_path / "min.json", json_min(24, ["id", "text", "shelf"], tone=tone))
+    assert "any of 'shelf', 'tone' may hold labels" in refused("inspect", path)
+    assert head_of(path, label_columns="tone")[2] == ["ok", "rude"]
+
+
+@pytest.mark.parametrize("empty", ["", "\n", '""\n', "id,text,label\n"])
+@pytest.mark.parametrize("annotators", [1, 2])
+def test_doccanos_zip_may_have_an_annotator_with_no_rows(empty, annotators, tmp_path):
+    table = write_csv(tmp_path / "all.csv", notes("ok", "rude")).read_text()
+    members = {"admin.csv": empty} | {f"ann{number}.csv": table for number in range(annotators)}
+    assert targets(write_zip(tmp_path / "export.zip", members))["label"] == [{"ok": 1}, {"rude": 1}]
+
+
+def test_doccanos_spans_are_no_classes(tmp_path):
+    path = write_jsonl(tmp_path / "all.jsonl", notes([[0, 4, "machine"]], [], [[0, 4, "machine"]], Comments=[]))
+    assert "line 1: 'label' holds spans, where classes belong. `train machine`" in refused("inspect", path)

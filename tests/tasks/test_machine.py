@@ -4,8 +4,9 @@ import pytest
 import torch
 from transformers import AutoModel, AutoTokenizer
 
-from hf_detect import Detector, train
+from hf_detect import Detector, evaluate, train
 from tests.support.commands import metrics_of, refused, run
+from tests.support.documents import write_zip
 from tests.support.rows import machine_rows, read_json, read_jsonl, span_rows, write_csv, write_jsonl
 
 
@@ -98,6 +99,65 @@ def test_spans_are_read_from_a_sheet_and_as_pairs(span_model, tmp_path):
     first, second = (read_json(tmp_path / name / "metrics.json")["sentences"] for name in "ab")
     assert first == second
     assert first["texts_with_one_boundary"] == 4
+
+
+def evaluated(model, data):
+    metrics = evaluate(model, data)
+    return metrics["rows"], metrics["heads"], metrics["sentences"]
+
+
+def as_triples(row):
+    return [[span["start"], span["end"], "machine"] for span in row["spans"]]
+
+
+def as_entities(row):
+    return [{"label": "machine", "start_offset": start, "end_offset": end} for start, end, _ in as_triples(row)]
+
+
+@pytest.mark.parametrize(
+    "exported",
+    [
+        lambda row: {"label": as_triples(row), "Comments": []},
+        lambda row: {"labels": as_triples(row)},
+        lambda row: {"entities": as_entities(row), "relations": []},
+        lambda row: (
+            {"answer": "accept", "_view_id": "spans_manual"} | ({"spans": row["spans"]} if row["spans"] else {})
+        ),
+    ],
+    ids=["doccano", "doccano 1.0", "doccano with relations", "Prodigy"],
+)
+def test_spans_are_read_from_labelling_tools(exported, span_model):
+    rows = span_rows(8, seed=4)
+    export = [{"id": number, "text": row["text"], **exported(row)} for number, row in enumerate(rows)]
+    assert evaluated(span_model, export) == evaluated(span_model, rows)
+
+
+def test_spans_that_prodigys_annotator_did_not_accept_are_left_out(span_model):
+    rows = span_rows(8, seed=4)
+    refusal = {"start": 0, "end": 3, "answer": "reject"}
+    export = [row | {"answer": "accept", "spans": [*row["spans"], refusal]} for row in rows]
+    for answer in ("reject", "ignore"):
+        export += [row | {"answer": answer} for row in span_rows(4, seed=5)]
+        export.append(span_rows(2, seed=6)[1] | {"answer": answer, "label": "machine"})
+    assert evaluated(span_model, export) == evaluated(span_model, rows)
+
+
+def test_a_text_that_another_of_doccanos_annotators_marked_is_no_humans(span_model, tmp_path):
+    rows, members = span_rows(8, seed=4), {}
+    for name, numbers in {"ann.jsonl": range(4), "bo.jsonl": range(4, 8)}.items():
+        labels = [as_triples(row) if number in numbers else [] for number, row in enumerate(rows)]
+        export = [{"id": number, "text": row["text"], "label": labels[number]} for number, row in enumerate(rows)]
+        members[name] = write_jsonl(tmp_path / name, export).read_text()
+    metrics, expected = evaluate(span_model, write_zip(tmp_path / "export.zip", members)), evaluate(span_model, rows)
+    assert (metrics["rows"], metrics["accuracy"]) == (8, expected["accuracy"])
+    assert metrics["sentences"]["texts_with_one_boundary"] == 4
+
+
+def test_training_on_doccanos_spans_learns_sentences(backbone, tmp_path):
+    rows = [{"text": row["text"], "label": as_triples(row)} for row in span_rows(20)]
+    options = {"model_name_or_path": backbone("roberta"), "linear_probe": True, "mean_pooling": True}
+    detector = train("machine", train_file=rows, **options, output_dir=tmp_path)
+    assert len(detector.predict(rows[0]["text"], spans=True)[0]["spans"]) > 0
 
 
 @pytest.mark.parametrize(

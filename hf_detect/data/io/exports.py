@@ -16,6 +16,9 @@ DOCCANO, LABEL_STUDIO, PRODIGY, CROWD = "doccano", "Label Studio", "Prodigy", "a
 # What Label Studio's CSV and JSON-MIN add to a task's data and its answers.
 LABEL_STUDIO_OWN = ("id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement", "history")
 PRODIGY_ANSWERS = ("accept", "reject", "ignore")
+# A task of Prodigy's has one of these beside its `answer`.
+PRODIGY_FIELDS = ("accept", "label", "spans", "_view_id")
+PRODIGY_SPAN_VIEWS = ("ner_manual", "spans_manual")
 # Mechanical Turk's and Toloka's prefixes.
 CROWD_INPUTS, CROWD_ANSWERS = ("Input.", "INPUT:"), ("Answer.", "OUTPUT:")
 
@@ -31,7 +34,7 @@ def plain_rows(rows: Iterable[Row], text_columns: Sequence[str]) -> Iterator[Row
     for row in rows:
         answer = row.values.get("answer")
         may_be_prodigy &= answer is None or answer in PRODIGY_ANSWERS
-        is_prodigy = may_be_prodigy and answer is not None and ("accept" in row.values or "label" in row.values)
+        is_prodigy = may_be_prodigy and answer is not None and not row.values.keys().isdisjoint(PRODIGY_FIELDS)
         yield _prodigy_answer(row) if is_prodigy else _plain_row(row, text_columns)
 
 
@@ -93,27 +96,22 @@ def _label_studio_task(row: Row, text_columns: Sequence[str]) -> Row:
 
 
 def _label_studio_answer(row: Row, text_columns: Sequence[str]) -> Row:
-    """Nothing here tells an answer from the task's data, but that JSON-MIN puts the answers after the id."""
-    values, names = dict(row.values), list(row.values)
-    after_id = names[names.index("id") + 1 : names.index("annotator")] if "id" in names else []
-    others = [name for name in names if name not in LABEL_STUDIO_OWN and name != row.column(*text_columns)]
-    no_labels = []
-    for name in others:
+    """One row cannot tell an answer from the task's data. `labels/label_studio.py` does that for the whole file."""
+    values = dict(row.values)
+    for name in values.keys() - {*LABEL_STUDIO_OWN, row.column(*text_columns)}:
         results = cell if isinstance(cell := unpack(values[name]), list) else [cell]
         if results and None not in (chosen := list(map(_choices, results))):
             values[name] = [label for own in chosen for label in own or ()]
-        elif any(isinstance(result, dict) for result in results):  # spans
-            no_labels.append(name)
-    is_in_order = "id" in names and names.index("id") < names.index("annotator") and names[0] != "id"
-    others = [name for name in others if name not in no_labels]
-    questions = [name for name in others if (name in after_id if is_in_order else len(others) == 1)]
-    voters = int(not is_blank(values["annotation_id"]))
-    return replace(row, values=values, export=LABEL_STUDIO, questions=tuple(questions), voters=voters)
+    return replace(row, values=values, export=LABEL_STUDIO, voters=int(not is_blank(values["annotation_id"])))
 
 
 def _prodigy_answer(row: Row) -> Row:
     """A choice among options, or a yes or no to one label. A skipped task, or a rejected choice, has no label."""
     values, answer = row.values, row.values["answer"]
+    # Where nothing was marked, the task may have no `spans` at all.
+    if values.get("_view_id") in PRODIGY_SPAN_VIEWS and "spans" not in values:
+        values = values | {"spans": []}
+        row = replace(row, values=values)
     if isinstance(chosen := unpack(values.get("accept")), list):
         options = [option for option in unpack(values.get("options")) or () if isinstance(option, dict)]
         # An option's id is its name, unless it is only a number.

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ...errors import listed
 from ...model.context import context_of
-from ..io.exports import LABEL_STUDIO, LABEL_STUDIO_OWN, PRODIGY
+from ..io.exports import LABEL_STUDIO, PRODIGY
 from ..io.reader import Text
 from ..io.rows import Row, Votes, fold_column, is_blank
+from .label_studio import question_columns
 
 logger = logging.getLogger(__name__)
 
@@ -22,6 +22,8 @@ ITEMS = ("HITId", "_unit_id", "item_id", "task_id", "ASSIGNMENT:task_id")
 
 def label_columns_of(rows: Sequence[Row], text_column: str) -> list[str]:
     """Those that an export names itself, or else `label`."""
+    if rows[0].export == LABEL_STUDIO and not _is_task(rows[0]):
+        return question_columns(rows, text_column) or ["label"]
     spellings = Counter(name for row in rows for name in row.questions)
     alike = defaultdict(list)
     for name in spellings:
@@ -31,13 +33,6 @@ def label_columns_of(rows: Sequence[Row], text_column: str) -> list[str]:
         # Each question is a head of its own, unless there is one alone, or no answer was a no.
         has_no = any(row.values.get("answer") == "reject" and row.questions for row in rows)
         return questions if len(questions) > 1 and has_no else ["label"]
-    if rows[0].export == LABEL_STUDIO and not _is_task(rows[0]):
-        others = [name for name in rows[0].values if name not in (*LABEL_STUDIO_OWN, rows[0].column(text_column))]
-        if len(questions) > 1 or (not questions and len(others) > 1 and "label" in others):
-            message = (
-                "%s does not tell answers from a task's own data. Labels are taken from %s; else give --label_columns."
-            )
-            logger.warning(message, rows[0].source, listed(questions or ["label"]))
     return questions or ["label"]
 
 

@@ -11,6 +11,7 @@ from ...errors import listed
 from ..io.cells import unpack
 from ..io.rows import NamedNumber, Row, Votes, fold, is_blank
 from .shares import YES_NO, settled, stated_shares
+from .spans import is_labelled_span
 
 # The classes that one annotator chose. `None` where the annotator gave no usable answer.
 Vote = tuple[str, ...] | None
@@ -96,6 +97,8 @@ class LabelColumn:
         elif is_blank(entry):
             return None
         values = entry if isinstance(entry, list) else [entry]
+        if any(isinstance(value, list) and is_labelled_span(value) for value in (values, *values)):
+            raise row.error(f"{self.name!r} holds spans, where classes belong. `train machine` learns from spans.")
         if any(isinstance(value, list | dict) for value in values):
             raise row.error(
                 f"{self.name!r} holds {listed([entry])} where a class or a list of classes belongs. "

@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ...data.io.exports import DOCCANO
 from ...data.io.reader import Data, Text, read_texts
 from ...data.labels.gold import Gold, Labelled, gold_from_votes, known
-from ...data.labels.spans import SPANS_COLUMN, read_spans
+from ...data.labels.spans import SPANS_COLUMN, is_unaccepted, read_spans, spans_column
 from ...data.sentences import Range
 from ...errors import InputError
 from ...files import write_text
@@ -51,8 +52,9 @@ class Machine(Task):
 
     def plan(self, args: Any, texts: Sequence[Text], earlier: Plan | None = None) -> Plan:
         can_read_tokens = args.mean_pooling or not args.linear_probe
-        reads_tokens = earlier.heads[0].reads_tokens if earlier else _have_spans(texts) and can_read_tokens
-        if _have_spans(texts) and not reads_tokens:
+        has_spans = spans_column(texts) is not None
+        reads_tokens = earlier.heads[0].reads_tokens if earlier else has_spans and can_read_tokens
+        if has_spans and not reads_tokens:
             why = (
                 "This detector has no head for them" if earlier else "Without --mean_pooling a probe cannot learn them"
             )
@@ -63,6 +65,14 @@ class Machine(Task):
     def label_columns(self, heads: Sequence[Head], label_layout: dict[str, Any]) -> Sequence[str]:
         return LABEL_COLUMNS
 
+    def one_row_for_each_text(self, label_layout: dict[str, Any], texts: list[Text]) -> list[Text]:
+        """In doccano's zip, every annotator has every text. No spans mean a human's only if nobody marked any."""
+        if texts[0].row.export != DOCCANO or all(item.row.voters for item in texts) or spans_column(texts) is None:
+            return texts
+        marked = {(item.id, item.text) for item in texts if item.row.voters}
+        unmarked = {(item.id, item.text): item for item in texts if (item.id, item.text) not in marked}
+        return [item for item in texts if item.row.voters or unmarked.get((item.id, item.text)) is item]
+
     def gold(
         self,
         heads: Sequence[Head],
@@ -70,13 +80,14 @@ class Machine(Task):
         texts: Sequence[Text],
         unknown: Counter[str] | None = None,
     ) -> dict[str, Gold]:
-        if not any(item.row.column(*LABEL_COLUMNS) for item in texts):
+        column = spans_column(texts)
+        if column is None and not any(item.row.column("label") for item in texts):
             fix = "Give each row a `label`, 0 or 1, or put documents in two folders, `human` and `machine`."
             texts[0].row.require(*LABEL_COLUMNS, fix=fix)
-        spans = [_machine_ranges(item, heads[0]) for item in texts]
+        spans = [_machine_ranges(item, heads[0], column) for item in texts]
         votes: Any = [[] if own is None else [(CLASSES[bool(own)],)] for own in spans]
         gold = gold_from_votes(heads, texts, {HEAD: votes})[HEAD]
-        return {HEAD: replace(gold, spans=spans) if heads[0].reads_tokens or _have_spans(texts) else gold}
+        return {HEAD: replace(gold, spans=spans) if heads[0].reads_tokens or column else gold}
 
     def own_metrics(self, heads: Sequence[Head], data: Labelled) -> Callable[[dict[str, "Decision"]], dict[str, float]]:
         rows = known(gold := data.gold[HEAD].hard)
@@ -110,15 +121,16 @@ class Machine(Task):
         return score(gold, predicted)
 
 
-def _have_spans(texts: Sequence[Text]) -> bool:
-    return any(item.row.column(SPANS_COLUMN) for item in texts)
-
-
-def _machine_ranges(item: Text, head: Head) -> list[Range] | None:
-    """A label without spans is for the whole text."""
-    label, spans = label_of(item.row), read_spans(item, head)
+def _machine_ranges(item: Text, head: Head, column: str | None) -> list[Range] | None:
+    """A label without spans is for the whole text. `column` is that of the spans."""
+    if column and is_unaccepted(item):
+        return None
+    label = None if column == "label" else label_of(item.row)
+    spans = read_spans(item, head, column) if column else None
     if label is None or spans is None:
         return spans if label is None else [(0, len(item.text))] * (label == MACHINE)
     if label != CLASSES[bool(spans)]:
-        raise item.row.error(f"`label` means {label!r}, and `spans` has {len(spans)} by a machine. Mend one of them.")
+        raise item.row.error(
+            f"`label` means {label!r}, and `{column}` has {len(spans)} by a machine. Mend one of them."
+        )
     return spans
