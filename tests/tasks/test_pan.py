@@ -29,7 +29,18 @@ def files(folder, gold, predicted):
     return {"gold": write_jsonl(folder / "gold.jsonl", gold), "pred": write_jsonl(folder / "pred.jsonl", predicted)}
 
 
-@pytest.mark.parametrize(("gold", "predicted"), [(GOLD, ANSWERS[::-1]), (without_ids(GOLD), without_ids(ANSWERS))])
+def by_index(rows, first=0):
+    return [row | {"id": index} for index, row in enumerate(rows, first)]
+
+
+@pytest.mark.parametrize(
+    ("gold", "predicted"),
+    [
+        (GOLD, ANSWERS[::-1]),
+        (without_ids(GOLD), without_ids(ANSWERS)),
+        (without_ids(GOLD), by_index(ANSWERS)[::-1]),
+    ],
+)
 def test_score_matches_by_id_or_else_by_position(gold, predicted, tmp_path):
     printed = run("score", "pan", "--json", **files(tmp_path, gold, predicted)).out
     assert json.loads(printed) == pytest.approx(WORKED_OUT)
@@ -44,6 +55,7 @@ def test_score_matches_by_id_or_else_by_position(gold, predicted, tmp_path):
         (GOLD, without_ids(ANSWERS), "has none"),
         (GOLD, [*ANSWERS[:3], {"id": 1, "label": 6}], "unknown label '6'"),
         (without_ids(GOLD), without_ids(ANSWERS[1:]), "4 rows"),
+        (without_ids(GOLD), by_index(ANSWERS, 1), "'0'.*missing.*its index from 0"),
     ],
 )
 def test_score_refuses_files_that_do_not_match(gold, predicted, message, tmp_path):
@@ -71,6 +83,16 @@ def test_submission_keeps_ids_as_they_came_and_answers_a_null_text(pan_model, tm
     labels = [CLASSES.index(row["heads"]["authorship"]["label"]) for row in predictions] + [0]
     assert read_jsonl(tmp_path / "out.jsonl") == [{"id": i, "label": n} for i, n in zip(ids, labels, strict=True)]
     assert "1 empty" in log
+
+
+def test_submission_gives_rows_without_ids_their_index(pan_model, tmp_path):
+    rows = [{"text": row["text"], "label": row["label"]} for row in pan_rows(4, seed=3)]
+    dev, output = write_jsonl(tmp_path / "dev.jsonl", rows), tmp_path / "out.jsonl"
+    run("submit", "pan", pan_model, dev, output=output)
+    answers = read_jsonl(output)
+    assert [answer["id"] for answer in answers] == [0, 1, 2, 3]
+    correct = sum(answer["label"] == row["label"] for answer, row in zip(answers, rows, strict=True))
+    assert json.loads(run("score", "pan", "--json", gold=dev, pred=output).out)["accuracy"] == correct / 4
 
 
 def test_with_no_training_file_it_uses_the_sample_and_says_so(backbone, tmp_path):

@@ -102,7 +102,7 @@ class Pan(Task):
         return gold_from_votes(heads, texts, {MAIN.name: [[] if label is None else [(label,)] for label in labels]})
 
     def check_test_file(self, texts: Sequence[Text]) -> None:
-        _check_ids(texts)
+        _by_official_id([item.row for item in texts])
 
     def answer_test_file(self, scorer: "Scorer", texts: list[Text], folder: Path) -> None:
         submit(scorer, texts, folder / "submission.jsonl")
@@ -126,25 +126,20 @@ def _has_ids(rows: Sequence[Row]) -> bool:
     return any(row.column(*ID_COLUMNS) for row in rows)
 
 
-def _check_ids(texts: Sequence[Text]) -> bool:
-    """Returns whether the rows have ids."""
-    rows = [item.row for item in texts]
-    return _has_ids(rows) and bool(by_id(rows))
+def _by_official_id(rows: Sequence[Row]) -> dict[str, Row]:
+    """Rows without ids go by their index from 0, as in the organisers' baseline and scorer."""
+    return by_id(rows) if _has_ids(rows) else {str(index): row for index, row in enumerate(rows)}
 
 
 def submit(scorer: "Scorer", data: Data, output: Path) -> None:
     if scorer.config.task != Pan.name:
         raise InputError(f"This model was trained for {scorer.config.task!r}. Train one with `hf-detect train pan`.")
     texts = read_texts(data, scorer.text_columns)
-    has_ids = _check_ids(texts)
-    if not has_ids:
-        logger.warning(
-            "%s has no ids, so the submission has none. It can be scored by position only.", texts[0].row.source
-        )
+    _by_official_id([item.row for item in texts])  # refuses missing and repeated ids
     decisions, empty = decide_all(scorer, texts, CLASSES[0])
     labels = np.where(empty, 0, decisions[MAIN.name].chosen.numpy().argmax(-1)).tolist()
     rows = ({"id": item.id, "label": label} for item, label in zip(texts, labels, strict=True))
-    write_text(output, "".join(json.dumps(row if has_ids else {"label": row["label"]}) + "\n" for row in rows))
+    write_text(output, "".join(json.dumps(row) + "\n" for row in rows))
 
 
 def official_metrics(gold: Sequence[int], predicted: Sequence[int]) -> dict[str, float]:
@@ -167,16 +162,15 @@ def _numbers(rows: Sequence[Row]) -> list[int]:
 def score(gold_file: str, pred_file: str) -> dict[str, float]:
     fix = "Give each row a `label` from 0 to 5."
     gold, predicted = (labelled_rows(own, LABEL_COLUMNS, fix) for own in (gold_file, pred_file))
-    if _has_ids(gold) != _has_ids(predicted):
-        with_ids, without = (gold_file, pred_file) if _has_ids(gold) else (pred_file, gold_file)
-        raise InputError(f"{with_ids} has ids and {without} has none. Give ids to both files, or to neither.")
-    if _has_ids(gold):
-        gold_rows, predicted_rows = by_id(gold), by_id(predicted)
-        refuse_ids(pred_file, [key for key in gold_rows if key not in predicted_rows], "are missing. Answer every row.")
-        refuse_ids(pred_file, [key for key in predicted_rows if key not in gold_rows], f"are not in {gold_file}.")
-        predicted = [predicted_rows[key] for key in gold_rows]
-    elif len(gold) != len(predicted):
+    if _has_ids(gold) and not _has_ids(predicted):
+        raise InputError(f"{gold_file} has ids and {pred_file} has none. Give each prediction its row's id.")
+    if not _has_ids(predicted) and len(gold) != len(predicted):
         raise InputError(
             f"{gold_file} has {len(gold)} rows and {pred_file} {len(predicted)}. Without ids they must match."
         )
-    return official_metrics(_numbers(gold), _numbers(predicted))
+    gold_rows, predicted_rows = _by_official_id(gold), _by_official_id(predicted)
+    hint = "" if _has_ids(gold) else f" {gold_file} has no ids, so a row's id is its index from 0."
+    missing = [key for key in gold_rows if key not in predicted_rows]
+    refuse_ids(pred_file, missing, f"are missing. Answer every row.{hint}")
+    refuse_ids(pred_file, [key for key in predicted_rows if key not in gold_rows], f"are not in {gold_file}.{hint}")
+    return official_metrics(_numbers(gold), _numbers([predicted_rows[key] for key in gold_rows]))
