@@ -1,14 +1,17 @@
 """`hf-detect inspect`: what `train custom` would understand of a file. It imports neither torch nor transformers."""
 
+import argparse
+import ast
 import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
+from importlib.machinery import PathFinder
 from logging.handlers import BufferingHandler
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from ..data.io.contexts import with_contexts
 from ..data.io.reader import read_as, read_texts
@@ -22,7 +25,7 @@ from ..training.reading import context_columns, usable_rows
 from ..training.rows import FORGOTTEN, divide_rows
 from ..training.settings import LabelSettings, RunSettings, Settings, hints_of, validate
 from ..training.understood import learns_shares
-from .config_file import read_config
+from .config_file import as_flags, read_config
 
 
 @dataclass
@@ -39,16 +42,56 @@ class _Reading:
     context_columns: list[str] | None
 
 
+def _training_arguments() -> dict[str, str] | None:
+    """Return the annotation of each field of `TrainingArguments`, or `None` in the light install.
+
+    They are read from its source, because importing it imports torch, which takes seconds.
+    """
+    package = PathFinder.find_spec("transformers")
+    if package is None or package.origin is None:
+        return None
+    module = ast.parse(Path(package.origin).with_name("training_args.py").read_bytes())
+    [arguments] = (node for node in module.body if isinstance(node, ast.ClassDef) and node.name == "TrainingArguments")
+    annotated = (node for node in arguments.body if isinstance(node, ast.AnnAssign))
+    return {ast.unparse(node.target): ast.unparse(node.annotation) for node in annotated}
+
+
+def _check_unused_flags(flags: list[str], where: str) -> None:
+    """Refuse what `train` would, among the flags that are none of our settings."""
+    annotations = _training_arguments() if flags else {}
+    if annotations is None:
+        raise InputError(f"{where}: {flags[0]} cannot be checked without transformers. Leave it out, or install that.")
+    parser = argparse.ArgumentParser(allow_abbrev=False, add_help=False, exit_on_error=False)
+    for name, annotation in annotations.items():
+        names = [name, f"no_{name}"] if annotation == "bool" and f"no_{name}" not in annotations else [name]
+        spellings = dict.fromkeys(f"--{spelling}" for word in names for spelling in (word, word.replace("_", "-")))
+        number = {"int": int, "float": float}.get(annotation)
+        parser.add_argument(*spellings, type=number or str, nargs=None if number else "*")
+    try:
+        _, extra = parser.parse_known_args(flags)
+    except argparse.ArgumentError as error:
+        raise InputError(f"{where}: {error}") from None
+    if extra:
+        name = next((word.split("=")[0].lstrip("-") for word in extra if word.startswith("--")), extra[0])
+        close = get_close_matches(name, [*annotations, *(field.name for field in fields(_Options))], n=1)
+        raise InputError(f"{where}: unknown setting {name!r}" + (f" (meant {close[0]!r}?)." if close else "."))
+
+
 def _options(given: dict[str, Any], others: list[str]) -> _Options:
-    """Without transformers, its flags cannot be told from misspellings, other than those of ours."""
-    if (config := given.pop("config", None)) is not None:
-        given = {name: value for name, value in read_config(config).items() if value not in (None, [])} | given
-    names = [own.name for own in fields(_Options)]
-    for name in {*given, *(word.split("=")[0].lstrip("-").replace("-", "_") for word in others)} - set(names):
-        if name.removeprefix("no_") in names and name.startswith("no_"):
-            given[name.removeprefix("no_")] = False
-        elif close := get_close_matches(name, names, n=1, cutoff=0.88):
-            raise InputError(f"unknown setting {name!r} (meant {close[0]!r}?).")
+    names = [field.name for field in fields(_Options)]
+    negations = {f"no_{name}": name for name, hint in hints_of(_Options).items() if bool in (hint, *get_args(hint))}
+    unused = []
+    for word in others:
+        negated = negations.get(word.removeprefix("--").replace("-", "_"))
+        if negated:
+            given[negated] = False
+        else:
+            unused.append(word)
+    _check_unused_flags(unused, "flags")
+    if (location := given.pop("config", None)) is not None:
+        config = {name: value for name, value in read_config(location).items() if value not in (None, [])}
+        _check_unused_flags(as_flags({name: value for name, value in config.items() if name not in names}), location)
+        given = config | given
     options = _Options(**{name: given[name] for name in names if name in given})
     if problems := validate(options, hints_of(_Options)):
         raise InputError(" ".join(problems))

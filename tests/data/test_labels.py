@@ -2,8 +2,10 @@
 
 import json
 import re
+from dataclasses import fields
 
 import pytest
+from transformers import TrainingArguments
 
 from hf_detect import InputError
 from tests.support.commands import python, refused, run
@@ -166,6 +168,32 @@ def test_training_prints_what_inspect_does(backbone, tmp_path):
     assert all(line in log for line in (shown.out + shown.err).splitlines())
     assert inspected(path, **files)["warnings"] == shown.err.splitlines()
     assert "meant 'label_columns'" in refused("inspect", path, label_colums="a")
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--bogus", "3"],
+        ["--learning_rate", "1", "--learning-rat=2"],
+        ["--learning_rate", "fast"],
+        ["--no_label_columns"],
+        ["other.csv"],
+        ["--config", "run.yaml"],
+    ],
+    ids=" ".join,
+)
+def test_inspect_refuses_what_train_refuses(flags, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_csv(tmp_path / "rows.csv", topic_rows(30))
+    (tmp_path / "run.yaml").write_text("learning_rate: 3e-5\nbogus: 3")
+    expected = refused("train", "custom", *flags, train_file="rows.csv", output_dir="out")
+    assert refused("inspect", "rows.csv", *flags) == expected
+
+
+def test_inspect_takes_every_flag_of_training_arguments(tmp_path):
+    flags = [word for field in fields(TrainingArguments) if field.init for word in (f"--{field.name}", "1")]
+    others = ["--no_undo_evasion", "--no-dataloader-pin-memory", "--report-to", "a", "b"]
+    assert "30 labelled texts" in run("inspect", write_csv(tmp_path / "rows.csv", topic_rows(30)), *flags, *others).out
 
 
 def test_inspect_takes_a_config_and_needs_neither_torch_nor_transformers(tmp_path):
