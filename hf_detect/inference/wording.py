@@ -6,6 +6,7 @@ from typing import Any
 from ..model.heads import Head
 
 DOES_NOT_APPLY = "does not apply"
+UNCERTAIN, NOT_JUDGED, NO_TAG = "uncertain", "not judged", "no tag"
 WORDS_SHOWN = 3
 # A short name, and a sentence.
 FLAG_WORDS = {
@@ -34,9 +35,9 @@ FLAG_WORDS = {
 
 def answer_in_words(head: Head, answer: Mapping[str, Any], verdicts: Mapping[str, str]) -> str:
     if (label := answer["label"]) is None:
-        return "uncertain" if answer["scores"] else "not judged"
+        return UNCERTAIN if answer["scores"] else NOT_JUDGED
     labels = [label] if isinstance(label, str) else label
-    return ", ".join(DOES_NOT_APPLY if own == head.outside else verdicts.get(own, own) for own in labels) or "no tag"
+    return ", ".join(DOES_NOT_APPLY if own == head.outside else verdicts.get(own, own) for own in labels) or NO_TAG
 
 
 def strongest_words(text: str, prediction: Mapping[str, Any]) -> list[str]:

@@ -50,10 +50,39 @@ def test_the_queue_has_the_users_rows_most_suspect_first_and_is_a_training_file(
     done = run(
         "train", "custom", model_name_or_path=topic_model, train_file=output, output_dir=tmp_path / "m", max_steps=1
     )
-    assert "has decisions in 'label'" in refused("predict", topic_model, source, output=output)
-    run("predict", topic_model, output, "--keep_columns", output=tmp_path / "second.xlsx")
-    assert list(table_of(tmp_path / "second.xlsx")[0])[4::5] == ["label (model) before", "label (model)"]
     assert "20 labelled texts" in done.err and "10  road" in done.err and "no label: 10 of 30" in done.err
+
+
+def test_a_second_round_replaces_the_answers_and_adds_no_column(topic_model, tmp_path):
+    source, first = write_jsonl(tmp_path / "new.jsonl", ROWS), tmp_path / "first.xlsx"
+    run("predict", topic_model, source, "--keep_columns", "--explain", output=first)
+    expected = table_of(first)
+    workbook = load_workbook(first)
+    for column, cell in zip("EFI", ["not judged", 0.123, "road"], strict=True):  # another model's, and a decision
+        workbook.active[f"{column}2"] = cell
+    workbook.save(first)
+    expected[0]["label"] = "road"
+    run("predict", topic_model, first, "--keep_columns", "--explain", output=tmp_path / "second.xlsx")
+    assert [list(row.items()) for row in table_of(tmp_path / "second.xlsx")] == [list(row.items()) for row in expected]
+    run("predict", topic_model, first, "--keep_columns", output=tmp_path / "third.xlsx")
+    assert table_of(tmp_path / "third.xlsx") == [row | {"why (model)": None} for row in expected]
+
+
+@pytest.mark.parametrize(
+    ("cells", "kept"),
+    [
+        ({"label (score)": 0.5}, "label (score)"),
+        ({"label (model)": "road", "label (score)": 0.5, "notes (model)": "ask the author"}, "notes (model)"),
+        ({"label (model)": "wrong!", "label (score)": 0.5, "notes (model)": ""}, "label (model)"),
+    ],
+)
+def test_a_column_that_is_named_like_ours_but_holds_a_persons_work_is_kept(cells, kept, topic_model, tmp_path):
+    source = write_jsonl(tmp_path / "new.jsonl", [{"text": "apple"} | cells])
+    run("predict", topic_model, source, "--keep_columns", output=tmp_path / "first.xlsx")
+    run("predict", topic_model, tmp_path / "first.xlsx", "--keep_columns", output=tmp_path / "second.xlsx")
+    [row] = table_of(tmp_path / "second.xlsx")
+    assert set(row) == {"text", f"{kept} before", "label (model)", "label (score)", "notes (model)", "label"}
+    assert row[f"{kept} before"] == cells[kept]
 
 
 @pytest.mark.parametrize("own_column", [{}, {"tags": ""}])
