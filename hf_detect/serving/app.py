@@ -12,7 +12,6 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
 
-from ..data.io.rows import MissingColumnError
 from ..errors import InputError
 from ..inference.detector import Detector, scorer_of
 from ..model.answers import Prediction, ranked_classes
@@ -23,10 +22,10 @@ from .gate import Gate, with_size_error_as_json
 from .limits import MAX_BODY_BYTES, Limits
 from .monitor import Monitor
 from .page_routes import add_page
+from .tables import ChoiceNeededError
 
 NO_TELEMETRY = dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False)
 BODY_SHAPE = 'Send JSON such as {"inputs": "a text"} or {"inputs": ["a text", ...]}, as Content-Type: application/json.'
-MAX_COLUMNS = 200
 
 # An object is a text with its context.
 Input = str | dict[str, str | list[str] | None]
@@ -58,8 +57,9 @@ async def _refuse(_request: Request, error: Exception) -> Response:
         if place.removeprefix("body.") in Parameters.model_fields:
             fix = 'Put it inside "parameters".'
         return Json({"error": f"{place}: {first['msg']}. {fix}"}, 422)
-    columns = {"columns": error.found[:MAX_COLUMNS]} if isinstance(error, MissingColumnError) else {}
-    return Json({"error": str(error), **columns}, 422)
+    if isinstance(error, ChoiceNeededError):
+        return Json({"error": str(error), "form": error.form.model_dump(), "missing": error.missing}, 422)
+    return Json({"error": str(error)}, 422)
 
 
 def create_app(detector: Detector, limits: Limits, api_key: str | None, local_names: Collection[str] | None) -> ASGIApp:

@@ -1,15 +1,17 @@
 """The page, and the routes that only it uses. None of them keeps anything."""
 
 import asyncio
+import logging
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Query, Request, Response
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from pydantic import Base64Bytes, BaseModel
 
+from ..data.io.file_names import is_hidden
 from ..data.io.reader import Text
 from ..errors import InputError
 from ..inference import wording
@@ -17,6 +19,7 @@ from ..inference.detector import Detector, scorer_of
 from ..inference.passages import MARKED_ABOVE
 from ..inference.repeats import answer_of_row
 from ..inference.scorer import Scorer
+from ..inference.sheet import USE_CSV, Decision
 from ..inference.urgency import urgency
 from ..model.context import context_of
 from ..training.task import TASKS, Task
@@ -24,19 +27,48 @@ from ..workflows.printable import error_rate
 from .answering import naming_main_head, while_connected
 from .batcher import Batcher
 from .limits import MAX_BODY_BYTES, MAX_DOCUMENT_BYTES, Limits
-from .uploads import read_documents, read_upload, results_csv, reviewed_sheet, sheet_outlook, unread_document
+from .review import Review
+from .tables import Choices, Table, read_table
+from .uploads import read_documents, results_csv, unread_document
+
+logger = logging.getLogger(__name__)
 
 PAGE = Path(__file__).with_name("page")
 PAGE_POLICY = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:"
 XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 
 
-class Review(BaseModel):
+class Reviewed(BaseModel):
+    """The file comes again, along with its answers and the decisions that were made on the page."""
+
     file: Base64Bytes
-    suffix: str
-    column: str = ""
+    choices: Choices
     predictions: list[dict[str, Any]]
-    decisions: dict[int, str | list[str]]
+    decisions: dict[int, Decision]
+
+
+def _for_review(scorer: Scorer, table: Table) -> dict[str, Any]:
+    """Return what the page shows of a table beside the answers. Without a digest, the table takes no decisions."""
+    about_table = {"form": table.form.model_dump(), "warnings": table.warnings}
+    try:
+        review = Review(scorer, table)
+    except InputError as error:
+        warning = str(error).replace(USE_CSV, "So the download is a CSV file, and takes no decisions.")
+        return about_table | {"warnings": [*table.warnings, warning]}
+    return about_table | {"digest": review.digest(), "rows": review.rows()}
+
+
+def _download(scorer: Scorer, table: Table, reviewed: Reviewed) -> Response:
+    review = Review(scorer, table)
+    queue = review.rows_alone(reviewed.predictions, reviewed.decisions)
+    if table.form.sheet is None:
+        return Response(queue, media_type=XLSX)
+    try:
+        return Response(review.in_workbook(queue, reviewed.decisions), media_type=XLSX)
+    except Exception as error:
+        # openpyxl reads the cells of some workbooks whose other parts it cannot load. The decisions must still get out.
+        logger.warning("A workbook could not be edited (%s), so its download has its rows alone.", type(error).__name__)
+        return Response(queue, media_type=XLSX, headers={"X-Rows-Alone": "1"})
 
 
 def _about(scorer: Scorer) -> dict[str, Any]:
@@ -78,26 +110,23 @@ def add_page(app: FastAPI, detector: Detector, batcher: Batcher, limits: Limits)
         }
         return naming_main_head(content | more, predictions)
 
-    async def read_table(content: bytes, suffix: str, column: str) -> tuple[list[Text], list[str]]:
+    async def table_in(content: bytes, choices: Choices) -> Table:
         async with one_file_at_a_time:
-            return await asyncio.to_thread(read_upload, content, suffix, column, scorer_of(detector), limits.max_texts)
+            return await asyncio.to_thread(read_table, content, choices, scorer_of(detector), limits.max_texts)
 
     @app.post("/file", include_in_schema=False)
-    async def score_file(request: Request, suffix: str, column: str = "") -> Response:
-        items, warnings = await read_table(await request.body(), suffix, column)
-        fits_sheet, notes = await asyncio.to_thread(sheet_outlook, scorer := scorer_of(detector), column, items)
-        row, wanted = items[0].row, [column] if column.strip() else scorer.text_columns
-        columns = {"columns": list(row.values), "column": row.column(*wanted)}
-        return await answer_rows(request, items, warnings=warnings + notes, fitsSheet=fits_sheet, **columns)
+    async def score_file(request: Request, choices: Annotated[Choices, Query()]) -> Response:
+        table = await table_in(await request.body(), choices)
+        for_review = await asyncio.to_thread(_for_review, scorer_of(detector), table)
+        return await answer_rows(request, table.items, **for_review)
 
     @app.post("/sheet", include_in_schema=False, max_body_size=MAX_DOCUMENT_BYTES)
-    async def sheet(review: Review) -> Response:
-        """The file comes again, along with its answers and the reviewer's decisions."""
-        if len(review.file) > MAX_BODY_BYTES:
+    async def sheet(reviewed: Reviewed) -> Response:
+        if len(reviewed.file) > MAX_BODY_BYTES:
             raise InputError(f"The file is over {MAX_BODY_BYTES >> 20} MiB.")
-        items, _ = await read_table(review.file, review.suffix, review.column)
-        given = (scorer_of(detector), review.column, items, review.predictions, review.decisions)
-        return Response(await asyncio.to_thread(reviewed_sheet, *given), media_type=XLSX)
+        table = await table_in(reviewed.file, reviewed.choices)
+        async with one_file_at_a_time:  # a whole workbook is held in memory
+            return await asyncio.to_thread(_download, scorer_of(detector), table, reviewed)
 
     @app.post("/documents", include_in_schema=False, max_body_size=MAX_DOCUMENT_BYTES)
     async def score_documents(request: Request, name: str, too_large: bool = False) -> Response:
@@ -110,6 +139,11 @@ def add_page(app: FastAPI, detector: Detector, batcher: Batcher, limits: Limits)
             async with one_file_at_a_time:  # PDFium is not safe in several threads
                 items = await asyncio.to_thread(read_documents, content, name, limits.max_texts)
         return await answer_rows(request, items)
+
+    @app.post("/hidden", include_in_schema=False)
+    async def hidden(names: list[str]) -> list[bool]:
+        """Which entries of a dropped folder are the system's, by the rule that `predict` follows."""
+        return [is_hidden(name) for name in names]
 
     @app.get("/about", include_in_schema=False)
     async def about() -> dict[str, Any]:

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.browser import chromium
 from tests.support.commands import run
 from tests.support.rows import pan_rows, write_jsonl
 from tests.support.server import serving
@@ -24,3 +25,23 @@ def server(served_model):
 def guarded(topic_model):
     with serving(topic_model, api_key="sesame") as started:
         yield started
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """For a module that does not use `browser_page`, since only one Playwright can run at a time."""
+    with chromium() as started:
+        yield started
+
+
+@pytest.fixture
+def tab(browser, guarded):
+    """The page of `guarded`, with empty storage. No script on it may fail."""
+    options = {"http_credentials": {"username": "", "password": "sesame"}, "viewport": {"width": 1000, "height": 700}}
+    with browser.new_context(**options) as context:
+        errors = []
+        context.on("weberror", lambda error: errors.append(error.error))
+        page = context.new_page()
+        page.goto(guarded.url)
+        yield page
+        assert not errors

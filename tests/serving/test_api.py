@@ -177,6 +177,58 @@ def test_it_describes_itself_stays_on_loopback_and_logs_no_text(server):
     assert "Traceback" not in server.log()
 
 
+@pytest.mark.parametrize("route", ["/", "/about", "/health", "/metrics"])
+def test_without_a_key_only_this_machines_names_are_answered(route, server):
+    def status(host):
+        return requests.get(server.url + route, headers={"Host": host}).status_code
+
+    assert {status(host) for host in ("localhost:8000", "LOCALHOST", "127.0.0.1", "[::1]:8000")} == {200}
+    assert {status(host) for host in ("site.example", "localhost.site.example", "127.0.0.1.example", "[")} <= {400, 403}
+    assert status("site.example:8000") == 403
+
+
+@pytest.mark.parametrize("route", ["/", "/detect", "/file?suffix=.txt", "/documents?name=a.txt", "/sheet"])
+def test_another_sites_post_is_refused(route, server, guarded):
+    for headers in (
+        {"Origin": "http://site.example"},
+        {"Origin": "null"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Origin": "http://site.example", "Sec-Fetch-Site": "cross-site"},
+        {"Sec-Fetch-Site": "same-site"},
+    ):
+        options = {"data": b'{"inputs": "apple"}', "headers": headers | {"Content-Type": "text/plain"}}
+        assert requests.post(server.url + route, **options).status_code == 403
+        assert requests.post(guarded.url + route, auth=("", "sesame"), **options).status_code == 403
+
+
+def test_a_keyed_server_works_behind_a_proxy(guarded):
+    public = {"Host": "detect.example"}
+    assert requests.get(f"{guarded.url}/health", headers=public).status_code == 200
+    assert detect(guarded, "apple", headers=public).status_code == 401
+    for headers in (
+        public,
+        public | {"Origin": "http://detect.example"},
+        {"Origin": "https://detect.example", "Sec-Fetch-Site": "same-origin"},  # the proxy has rewritten `Host`
+        {"Origin": "http://detect.example", "X-Requested-With": "hf-detect"},
+    ):
+        assert detect(guarded, "apple", headers=headers, auth=("", "sesame")).status_code == 200
+    token = {"Origin": "https://app.example", "Authorization": "Bearer sesame"}
+    assert detect(guarded, "apple", headers=token).status_code == 200
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "0"])
+def test_an_open_port_without_a_key_is_refused_before_anything_listens(host, monkeypatch):
+    monkeypatch.delenv("HF_DETECT_API_KEY", raising=False)
+    monkeypatch.setattr(server_module, "_listen", lambda *_: pytest.fail("The server would listen."))
+    assert re.search("HF_DETECT_API_KEY.*--open_access", refused("serve", "no-model", f"--host={host}"))
+
+
+def test_open_access_takes_any_host_and_still_no_other_sites_post(topic_model):
+    with serving(topic_model, "--open_access") as server:
+        assert detect(server, "apple", headers={"Host": "detect.example"}).status_code == 200
+        assert detect(server, "apple", headers={"Origin": "http://site.example"}).status_code == 403
+
+
 def test_key_full_queue_and_sigterm_on_an_exported_model(pan_model, tmp_path):
     run("export", pan_model, output=tmp_path / "onnx")
     key, body = {"Authorization": "Bearer sesame"}, b'{"inputs": "apple"}'

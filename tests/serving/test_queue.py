@@ -7,7 +7,7 @@ from openpyxl import load_workbook
 from playwright.sync_api import expect
 
 from hf_detect import Detector, evaluate, train
-from tests.support.browser import DROP, browser_page
+from tests.support.browser import DROP, browser_page, download, drop, press
 from tests.support.rows import pan_rows, topic_rows
 from tests.support.server import serving
 
@@ -59,9 +59,9 @@ def test_a_dropped_sheet_is_reviewed_by_keyboard_alone(width, scheme, guarded, t
         page.get_by_label("Paste a text").press("x")
         page.locator(".row[tabindex='0']").focus()
         page.keyboard.press("Shift+Tab")
-        with page.expect_download() as download:
+        with page.expect_download() as started:
             page.keyboard.press("Enter")
-        download.value.save_as(path := tmp_path / download.value.suggested_filename)
+        started.value.save_as(path := tmp_path / started.value.suggested_filename)
 
     title, *rows = read_back(path)
     assert title[0] == "Comments of May" and [row[:3] for row in rows] == [row or [""] * 3 for row in TABLE]
@@ -81,9 +81,12 @@ def test_decisions_on_tags_are_one_vote_for_a_model_that_learnt_from_votes(backb
         expect(page.locator(".row")).to_have_count(6)
         for key in ("1", "2", "j", "1", "1"):
             page.keyboard.press(key)
-        with page.expect_download() as download:
-            page.get_by_text("Download the results").click()
-        download.value.save_as(tmp_path / "saved.xlsx")
+        drop(page, "saved.xlsx", download(page, tmp_path / "saved.xlsx").read_bytes())
+        expect(page.locator("#summary")).to_have_text("saved.xlsx: 6 rows")
+        expect(page.locator("#decided")).to_have_text("2 of 6 decided")
+        expect(page.locator(".row label:has(:checked)")).to_have_text(["a", "b", "no tag"])
+        press(page, "j", "j", "1", "Delete")
+        download(page, tmp_path / "saved.xlsx")
     found = evaluate(detector, tmp_path / "saved.xlsx")
     assert (found["rows"], [own["support"] for own in found["heads"]["label"]["classes"]]) == (2, [1, 1])
 

@@ -49,7 +49,7 @@ def test_the_page_marks_sentences_and_gives_each_document_a_row(span_server, tmp
     write_pdf(folder / "cy.pdf", None)
     with (folder / "di.pdf").open("wb") as file:
         file.truncate(65 << 20)
-    write_zip(folder / "late.zip", {"ed.md": MIXED["text"], "marks.csv": "a", ".hidden": ""})
+    write_zip(folder / "late.zip", {"ed.md": MIXED["text"], "marks.csv": "a", ".DS_Store": ""})
     with browser_page() as (page, _):
         page.goto(span_server.url)
         page.locator("#file").set_input_files(sorted(folder.iterdir()))
@@ -65,6 +65,18 @@ def test_the_page_marks_sentences_and_gives_each_document_a_row(span_server, tmp
 
         page.locator("#file").set_input_files(folder / "bo.txt")
         expect(page.locator("#summary")).to_have_text("bo.txt: 1 document")
+        page.locator("#file").set_input_files(write_zip(tmp_path / "one.zip", {"bo.txt": "a line\nanother line"}))
+        expect(page.locator("#summary")).to_have_text("one.zip: 1 document")
+
+        (dropped := tmp_path / "dropped" / ".git").mkdir(parents=True)
+        for name in (".git/a.txt", "Thumbs.db", ".NET essay.txt"):
+            (dropped.parent / name).write_text("an essay")
+        data = {"items": [], "files": [str(dropped.parent)], "dragOperationsMask": 1}
+        devtools = page.context.new_cdp_session(page)  # a script cannot make the drop of a folder
+        for step in ("dragEnter", "dragOver", "drop"):
+            devtools.send("Input.dispatchDragEvent", {"type": step, "x": 300, "y": 300, "data": data})
+        expect(page.locator(".row td:first-child")).to_have_text(["dropped/.NET essay.txt"])
+
         page.get_by_label("one text to a line").check()
         page.locator("#file").set_input_files(folder / "bo.txt")
         expect(page.get_by_role("status")).to_contain_text("over 4 rows")
@@ -73,5 +85,8 @@ def test_the_page_marks_sentences_and_gives_each_document_a_row(span_server, tmp
         page.get_by_role("button", name="Check", exact=True).click()
         expect(page.locator("#result .document")).to_have_text(text)
         [span] = MOSTLY_MACHINE["spans"]
-        assert " ".join(page.locator("mark").all_inner_texts()) == MOSTLY_MACHINE["text"][span["start"] : span["end"]]
+        assert (
+            " ".join(page.locator("#result mark").all_inner_texts())
+            == MOSTLY_MACHINE["text"][span["start"] : span["end"]]
+        )
     assert "cy.pdf" not in span_server.log()

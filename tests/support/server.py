@@ -14,10 +14,10 @@ from .commands import words
 
 
 @contextmanager
-def serving(model, api_key=None, **flags):
+def serving(model, *arguments, api_key=None, **flags):
     env = {name: value for name, value in os.environ.items() if name != "HF_DETECT_API_KEY"}
     env |= {"HF_DETECT_API_KEY": api_key} if api_key else {}
-    command = words(sys.executable, "-m", "hf_detect", "serve", model, port=0, **flags)
+    command = words(sys.executable, "-m", "hf_detect", "serve", model, *arguments, port=0, **flags)
     with tempfile.NamedTemporaryFile() as file, subprocess.Popen(command, stdout=file, stderr=file, env=env) as process:
         log = Path(file.name).read_text
         try:

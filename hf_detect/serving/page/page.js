@@ -1,16 +1,23 @@
+import { focusChoice, onChoice, showChoices } from "./choices.js";
+import { Decisions } from "./decisions.js";
 import { droppedFiles, isTable } from "./files.js";
 import { Queue, explain, isQuickToExplain } from "./queue.js";
 import { element, resultView } from "./render.js";
 import { about, detect, learnAboutModel, scoreFile, sheetOf } from "./server.js";
+import { clearAll, countStored, watchOtherTabs } from "./storage.js";
 
 const $ = (selector) => document.querySelector(selector);
 const CSV_HEADER = /^(?:"[^"]*"|[^"\n])*\n/;
 // One piece of work for the pasted text, and one for files. A new one stops the one before it.
 const running = {};
-let queue, download, lastTable;
+// `openTable` is the file of the queue, and `formTable` the one that the choices are for. They differ while one is asked for.
+let queue, download, openTable, formTable;
+
+const counted = (count, unit) => `${count} ${unit}${count === 1 ? "" : "s"}`;
 
 function say(message = "", failed = false) {
   Object.assign($("#status"), { textContent: message, className: failed ? "error" : "" });
+  if (failed) $("#status").scrollIntoView({ block: "nearest" });
 }
 
 function report(error) {
@@ -52,24 +59,62 @@ function save(blob, name) {
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }
 
-function showQueue(title, unit, answers, takesDecisions) {
-  const items = answers.flatMap(({ content: { texts, contexts, predictions, urgency } }) =>
+function showProgress() {
+  const decisions = queue?.decisions;
+  $("#decided").textContent = decisions ? `${decisions.decidedCount} of ${decisions.rows.length} decided` : "";
+  $("#clear").hidden = !decisions;
+  $("#clear").disabled = !decisions?.changedCount;
+  $("#unstored").hidden = !decisions || decisions.areStored;
+  const stored = countStored();
+  $("#stored").hidden = !stored.decisions;
+  $("#stored span").textContent =
+    `This browser keeps ${counted(stored.decisions, "decision")} on ${counted(stored.files, "file")}, without the texts. ` +
+    "They come back when you drop the same file.";
+}
+
+// Asked only when the next queue is ready, since the reviewer can go on deciding while it loads.
+function mayReplaceQueue(signal) {
+  signal.throwIfAborted();
+  const decisions = queue?.decisions;
+  if (!decisions || decisions.areDownloaded) return true;
+  const fate = decisions.areStored ? "They stay in this browser." : "This browser cannot keep them, so they will be lost.";
+  if (confirm(`Your decisions on ${openTable.file.name} have not been downloaded. ${fate} Close these rows?`)) return true;
+  offerChoices(openTable.file, openTable.form);
+  return false;
+}
+
+function showQueue(title, unit, answers) {
+  const rows = answers.flatMap(({ content: { texts, contexts, predictions, urgency } }) =>
     predictions.map((prediction, row) => ({ text: texts[row], context: contexts[row], urgency: urgency[row], prediction })),
   );
+  const items = rows.map((row, index) => ({ ...row, index }));
+  const [{ content, main }] = answers;
+  const decisions = content.digest ? new Decisions(content.digest, content.rows) : undefined;
   queue?.close();
-  queue = new Queue($("tbody"), items, answers[0].main, takesDecisions, report);
-  $("#summary").textContent = `${title ? `${title}: ` : ""}${items.length} ${unit}${items.length === 1 ? "" : "s"}`;
-  $("#warnings").replaceChildren(...(answers[0].content.warnings ?? []).map((warning) => element("p", "caution", warning)));
+  queue = new Queue($("tbody"), items, main, decisions, report);
+  if (decisions) {
+    decisions.onChange = (index) => {
+      queue.showDecision(index);
+      showProgress();
+    };
+  }
+  $("#summary").textContent = `${title ? `${title}: ` : ""}${counted(items.length, unit)}`;
+  $("#warnings").replaceChildren(...(content.warnings ?? []).map((warning) => element("p", "caution", warning)));
   $("#keys").replaceChildren(...queue.keys);
-  $("#decisions").hidden = !takesDecisions;
-  $("#rows").hidden = false;
+  $("#ids").textContent = content.form ? (content.form.id_column ?? "Place") : "Id";
+  $("#decisions").hidden = !decisions;
+  $("#rows").hidden = $(".heading").hidden = false;
+  showProgress();
+}
+
+function focusQueue() {
   queue.current.row.focus({ preventScroll: true });
   $("#drop").scrollIntoView();
 }
 
-function offerColumns(columns = [], chosen) {
-  $("#column").replaceChildren(...columns.map((name) => new Option(name, name, false, name === chosen)));
-  $("#columns").hidden = columns.length < (chosen ? 2 : 1);
+function offerChoices(file, form) {
+  formTable = file;
+  showChoices(file?.name, form);
 }
 
 const stem = (name) => name.replace(/\.[^.]*$/, "");
@@ -80,23 +125,34 @@ function offerCsv(title, answers) {
   download = async () => save(new Blob(["\ufeff", ...sheets], { type: "text/csv" }), `${stem(title) || "documents"}-results.csv`);
 }
 
-async function checkTable(chosen, column, signal) {
+function offerSheet(file, choices) {
+  const { items, decisions } = queue;
+  download = async () => {
+    const { changes } = decisions;
+    const { blob, hasRowsAlone } = await sheetOf(file, choices, items.map(({ prediction }) => prediction), changes);
+    save(blob, `${stem(file.name).replace(/-reviewed$/, "")}-reviewed.xlsx`);
+    decisions.markDownloaded(changes);
+    if (hasRowsAlone) throw new Error("This workbook could not be edited. The download has its rows and your decisions, but not its links or other sheets.");
+  };
+}
+
+async function checkTable(chosen, picked, takesFocus, signal) {
   // A copy, so that the download does not depend on a file that is changed meanwhile.
-  const file = (lastTable = new File([chosen.size > about.maxBytes ? chosen : await chosen.arrayBuffer()], chosen.name));
-  const query = { suffix: file.name.match(/\.[^.]*$/)?.[0] ?? ".txt", column };
-  const answer = await scoreFile("file", query, file, signal).catch((error) => {
-    offerColumns(error.columns);
-    if (error.columns?.length) $("#column").focus();
+  const file = new File([chosen.size > about.maxBytes ? chosen : await chosen.arrayBuffer()], chosen.name);
+  const choices = { suffix: file.name.match(/\.[^.]*$/)?.[0] ?? ".txt", ...picked };
+  const answer = await scoreFile("file", choices, file, signal).catch((error) => {
+    if (error.form) offerChoices(file, error.form);
+    if (error.missing && takesFocus) focusChoice(error.missing);
     throw error;
   });
-  offerColumns(answer.content.columns, answer.content.column);
-  showQueue(file.name, "row", [answer], answer.content.fitsSheet);
-  if (!answer.content.fitsSheet) return offerCsv(file.name, [answer]);
-  download = async () => {
-    const { items, decisions } = queue;
-    save(await sheetOf({ file, query }, items.map(({ prediction }) => prediction), decisions), `${stem(file.name)}-reviewed.xlsx`);
-    queue.isSaved = JSON.stringify(decisions) === JSON.stringify(queue.decisions);
-  };
+  if (!mayReplaceQueue(signal)) return;
+  const { form, digest } = answer.content;
+  openTable = { file, form };
+  offerChoices(file, form);
+  showQueue(form.sheets.length > 1 ? `${file.name}, ${form.sheet}` : file.name, "row", [answer]);
+  if (takesFocus) focusQueue();
+  if (digest) offerSheet(file, choices);
+  else offerCsv(file.name, [answer]);
 }
 
 async function checkDocuments(files, signal) {
@@ -108,33 +164,45 @@ async function checkDocuments(files, signal) {
     answers.push(await scoreFile("documents", { name, too_large: tooLarge }, tooLarge ? "" : file, signal));
   }
   const title = files.length > 1 ? "" : files[0][0];
-  offerColumns();
-  showQueue(title, "document", answers, false);
+  if (!mayReplaceQueue(signal)) return;
+  offerChoices();
+  showQueue(title, "document", answers);
+  focusQueue();
   if (queue.items.length === 1) queue.current.row.cells[1].click();
   offerCsv(title, answers);
 }
-
-const mayReplaceQueue = () => !queue || queue.isSaved || confirm("Your decisions have not been downloaded. Discard them?");
 
 function checkFiles(files) {
   if (!files.length) return say("There is no file in that.", true);
   const [[name, file]] = files;
   const isOneTable = files.length === 1 && (isTable(name) || (/(\.txt|^[^.]*)$/i.test(name) && $("#lines").checked));
   if (!isOneTable && files.every(([own]) => isTable(own))) return say("Drop one table at a time.", true);
-  if (mayReplaceQueue()) run("file", (signal) => (isOneTable ? checkTable(file, "", signal) : checkDocuments(files, signal)));
+  run("file", (signal) => (isOneTable ? checkTable(file, {}, true, signal) : checkDocuments(files, signal)));
 }
 
-function onSubmit(form, action) {
-  $(form).addEventListener("submit", (event) => {
-    event.preventDefault();
-    action();
-  });
-}
-
-onSubmit("#form", () => run("text", checkText));
-onSubmit("#columns", () => mayReplaceQueue() && run("file", (signal) => checkTable(lastTable, $("#column").value, signal)));
+$("#form").addEventListener("submit", (event) => {
+  event.preventDefault();
+  run("text", checkText);
+});
+onChoice((choices, takesFocus) => run("file", (signal) => checkTable(formTable, choices, takesFocus, signal)));
 $("#form").addEventListener("input", clearResult);
-$("#download").addEventListener("click", () => download().catch(report));
+$("#download").addEventListener("click", () => {
+  say();
+  download().catch(report);
+});
+$("#clear").addEventListener("click", () => {
+  if (confirm(`Clear the ${counted(queue.decisions.changedCount, "decision")} that you made on ${openTable.file.name}?`)) queue.decisions.clear();
+});
+$("#clear-all").addEventListener("click", () => {
+  if (!confirm("Clear the decisions that this browser keeps, on every file?")) return;
+  clearAll();
+  queue?.decisions?.clear();
+  showProgress();
+});
+watchOtherTabs((digest, index) => {
+  if (digest === queue?.decisions?.digest) queue.decisions.reload(index);
+  else showProgress();
+});
 $("#file").addEventListener("change", ({ target }) => {
   if (target.files.length) checkFiles([...target.files].map((file) => [file.name, file]));
   target.value = ""; // so that the same file can be chosen again
@@ -147,5 +215,7 @@ for (const type of ["dragover", "dragleave", "drop"]) {
     if (type === "drop") droppedFiles(event.dataTransfer).then(checkFiles, report);
   });
 }
-addEventListener("beforeunload", (event) => queue && !queue.isSaved && event.preventDefault());
+// Even stored decisions are asked about, since a private window drops its storage when it closes.
+addEventListener("beforeunload", (event) => queue?.decisions?.areDownloaded === false && event.preventDefault());
+showProgress();
 learnAboutModel().then(() => ($("#before").hidden = !about.context), report);

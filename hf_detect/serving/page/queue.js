@@ -16,9 +16,10 @@ export async function explain(items, signal) {
 export class Queue {
   #stop = new AbortController();
 
-  // Each item has a `text`, `context`, `prediction` and `urgency`, and is in the file's order.
-  constructor(body, items, main, takesDecisions, report) {
-    Object.assign(this, { items, main, takesDecisions, report, isSaved: true });
+  // Each item has a `text`, `context`, `prediction`, `urgency` and `index`, and is in the file's order.
+  // Without `decisions`, the queue takes none.
+  constructor(body, items, main, decisions, report) {
+    Object.assign(this, { items, main, decisions, report });
     this.sorted = items.toSorted((a, b) => b.urgency - a.urgency);
     for (const item of items) this.#addRow(item);
     body.replaceChildren(...this.sorted.map(({ row }) => row));
@@ -30,15 +31,10 @@ export class Queue {
     this.#stop.abort();
   }
 
-  get decisions() {
-    const decided = [...this.items.entries()].filter(([, { decision }]) => decision);
-    return Object.fromEntries(decided.map(([number, { decision }]) => [number, about.tags ? decision : decision[0]]));
-  }
-
   get keys() {
     const key = (name, meaning) => [element("kbd", "", name), ` ${meaning}. `];
     const classes = about.classes.slice(0, 9).flatMap((name, number) => key(number + 1, name));
-    const deciding = this.takesDecisions ? [...classes, ...key("a", "agree"), ...key("0", "undo")] : [];
+    const deciding = this.decisions ? [...classes, ...key("a", "agree"), ...key("0", "undo"), ...key("Delete", "no decision")] : [];
     return ["The most urgent come first. ", ...key("↓ ↑", "move"), ...key("Enter", "details"), ...deciding];
   }
 
@@ -50,7 +46,10 @@ export class Queue {
     const notes = notesOf(flags).map(([name]) => name).filter((name) => name !== "uncertain");
     const cells = [id, "", words, notes.join(", ")];
     item.row = element("tr", accuses(answer) ? "row accused" : "row", ...cells.map((cell) => element("td", "", cell)));
-    if (this.takesDecisions) item.row.append(element("td", "", ...this.#controls(item)));
+    if (this.decisions) {
+      item.row.append(element("td", "", ...this.#controls(item), element("div", "in-file")));
+      this.showDecision(item.index);
+    }
     item.row.cells[1].dir = "auto";
     item.row.cells[1].addEventListener("click", () => this.#toggleDetails(item));
     item.row.addEventListener("focusin", () => this.#makeCurrent(item));
@@ -63,7 +62,10 @@ export class Queue {
     if (!about.tags) {
       const select = element("select", "", new Option("", ""), ...about.classes.map((name) => new Option(name, name)));
       select.ariaLabel = `Your decision on ${item.prediction.id}`;
-      select.addEventListener("change", () => this.#decide(item, select.value ? [select.value] : undefined));
+      select.addEventListener("change", () => {
+        this.decisions.decide(item.index, select.value ? [select.value] : null);
+        item.row.focus(); // in the list, the next key would change the decision
+      });
       return [select];
     }
     // The last box says that none applies, which is a decision too.
@@ -73,33 +75,41 @@ export class Queue {
     });
   }
 
-  #choose(item, number) {
-    const [name, now] = [about.classes[number], item.decision];
-    if (!about.tags) this.#decide(item, [name]);
-    else if (name === undefined) this.#decide(item, now?.length === 0 ? undefined : []);
-    else this.#decide(item, about.classes.filter((own) => (own === name) !== !!now?.includes(own)));
+  #choose({ index }, number) {
+    const name = about.classes[number];
+    const now = this.decisions.get(index);
+    if (!about.tags) this.decisions.decide(index, [name]);
+    else if (name === undefined) this.decisions.decide(index, now?.length === 0 ? null : []);
+    else this.decisions.decide(index, about.classes.filter((tag) => (tag === name) !== !!now?.includes(tag)));
   }
 
-  #decide(item, decision) {
-    [item.decision, this.isSaved] = [decision, false];
-    for (const select of item.row.querySelectorAll("select")) select.value = decision?.[0] ?? "";
-    item.row.querySelectorAll("input").forEach((box, number) => {
+  showDecision(index) {
+    const { row } = this.items[index];
+    const decision = this.decisions.get(index);
+    for (const select of row.querySelectorAll("select")) select.value = decision?.[0] ?? "";
+    row.querySelectorAll("input").forEach((box, number) => {
       box.checked = number < about.classes.length ? !!decision?.includes(about.classes[number]) : decision?.length === 0;
     });
+    // Nothing in the file's cell is overwritten unseen.
+    const { label } = this.decisions.rows[index];
+    const differs = label && (this.decisions.isChanged(index) || !decision);
+    row.querySelector(".in-file").textContent = differs ? `In the file: ${label}` : "";
   }
 
+  // A key does the same whether the row or one of its controls has the focus.
   #onKey(item, event) {
-    if (event.target !== item.row || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (event.ctrlKey || event.metaKey || event.altKey) return;
     const answer = item.prediction.heads[this.main];
     const move = (step) => this.sorted[this.sorted.indexOf(item) + step]?.row.focus();
     const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
     if (["ArrowDown", "j"].includes(key)) move(1);
     else if (["ArrowUp", "k"].includes(key)) move(-1);
     else if (key === "Enter") this.#toggleDetails(item);
-    else if (!this.takesDecisions) return;
-    else if (key === "0") this.#decide(item, undefined);
+    else if (!this.decisions) return;
+    else if (key === "0") this.items[this.decisions.undo()]?.row.focus();
+    else if (["Delete", "Backspace"].includes(key)) this.decisions.decide(item.index, null);
     else if (key === "a" && answer.label !== null) {
-      this.#decide(item, labelsOf(answer));
+      this.decisions.decide(item.index, about.classes.filter((name) => labelsOf(answer).includes(name)));
       move(1);
     } else if (/^[1-9]$/.test(key) && key <= about.classes.length) {
       this.#choose(item, key - 1);
@@ -123,7 +133,10 @@ export class Queue {
     const explanation = accuses(prediction.heads[this.main]) ? prediction.explanation : undefined;
     const before = context ? [element("div", "before", "After: ", ...withWords(context, [], EXCERPT / 2))] : [];
     row.cells[1].replaceChildren(...before, ...(text.trim() ? withWords(text, explanation, EXCERPT) : ["(empty)"]));
-    details?.cells[0].replaceChildren(...resultView(item, this.main, () => this.#explain([item]).catch(this.report)));
+    if (!details) return;
+    const cells = this.decisions?.rows[item.index].cells ?? [];
+    const userColumns = element("dl", "", ...cells.flatMap(([name, cell]) => [element("dt", "", name), element("dd", "", cell)]));
+    details.cells[0].replaceChildren(userColumns, ...resultView(item, this.main, () => this.#explain([item]).catch(this.report)));
   }
 
   #toggleDetails(item) {

@@ -1,0 +1,53 @@
+// Decisions, kept in the browser. An entry has a file's digest, a row's index and class names: no text, id or name.
+// Each row has an entry of its own, so that two tabs never overwrite each other's rows.
+
+const ANY_VERSION = "hf-detect/decisions/";
+const PREFIX = `${ANY_VERSION}v1/`;
+const keyOf = (digest, index) => `${PREFIX}${digest}/${index}`;
+
+function keysUnder(prefix) {
+  try {
+    return Object.keys(localStorage).filter((key) => key.startsWith(prefix));
+  } catch {
+    return []; // the browser blocks storage
+  }
+}
+
+// Returns a list of classes, null for a decision of the file's that was removed, or undefined if nothing is kept.
+export function load(digest, index) {
+  try {
+    const stored = localStorage.getItem(keyOf(digest, index));
+    return stored === null ? undefined : JSON.parse(stored);
+  } catch {
+    return undefined;
+  }
+}
+
+// Returns whether the browser took it. Its storage may be full or blocked.
+export function store(digest, index, decision) {
+  try {
+    if (decision === undefined) localStorage.removeItem(keyOf(digest, index));
+    else localStorage.setItem(keyOf(digest, index), JSON.stringify(decision));
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+export function clearAll() {
+  for (const key of keysUnder(ANY_VERSION)) localStorage.removeItem(key);
+}
+
+export function countStored() {
+  const digests = keysUnder(PREFIX).map((key) => key.split("/").at(-2));
+  return { decisions: digests.length, files: new Set(digests).size };
+}
+
+// Calls `listener` with the digest and index of each entry that another tab changes.
+export function watchOtherTabs(listener) {
+  addEventListener("storage", ({ key }) => {
+    if (!key?.startsWith(PREFIX)) return;
+    const [digest, index] = key.slice(PREFIX.length).split("/");
+    listener(digest, Number(index));
+  });
+}
