@@ -29,6 +29,12 @@ class DetectorConfig(DetectorSettings, PreTrainedConfig):
         if self.head_list:
             self.set_heads(self.heads)
 
+    def to_diff_dict(self) -> dict[str, Any]:
+        """Return what `config.json` holds. The name that the backbone was loaded by is left out: it may be a path."""
+        stored = super().to_diff_dict()
+        (stored.get("text_config") or {}).pop("_name_or_path", None)
+        return stored
+
     def set_heads(self, heads: Sequence[Head]) -> None:
         super().set_heads(heads)
         self.id2label = dict(enumerate(heads[0].labels))

@@ -10,16 +10,19 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 from transformers import AutoModel, PreTrainedModel, TokenizersBackend
-from transformers.utils import ModelOutput, can_return_tuple
+from transformers.utils import ModelOutput, cached_file, can_return_tuple
+from transformers.utils.hub import ModelCard
 
 from .backbones import TOKEN_INPUTS, backbone_options, inputs_of, prepare_backbone
 from .configuration import DetectorConfig
 from .decisions import main_logits
 from .losses import classifier_loss
 from .pooling import pool, token_states
-from .remote_code import entry_points, save_code
+from .remote_code import CARD_WITHOUT_METRICS, entry_points, renamed_card, save_code
 
 LOCATION_OPTIONS = ("cache_dir", "local_files_only", "revision", "subfolder")
+PUSH_OPTIONS = ("commit_message", "commit_description", "create_pr", "max_shard_size", "private", "revision", "token")
+CARD_FILE = "README.md"
 SAMPLED_WEIGHTS = 64
 
 
@@ -60,6 +63,14 @@ def _give_umask_mode(path: Path) -> None:
         path.chmod(0o666 & ~umask)
 
 
+def _read_card(name: str, **location: Any) -> str | None:
+    """Return the card in a model's folder or repository, if it has one."""
+    try:
+        return Path(cached_file(name, CARD_FILE, **location)).read_text(encoding="utf-8")
+    except (OSError, ValueError):
+        return None
+
+
 class DetectorModel(PreTrainedModel):
     config_class = DetectorConfig
     base_model_prefix = "backbone"
@@ -72,6 +83,7 @@ class DetectorModel(PreTrainedModel):
         super().__init__(config)
         self.tokenizer: Any = None
         self._location: dict[str, Any] = {}
+        self._card: str | None = None
         self._weights_when_fitted: dict[str, Tensor] = {}
         text_config = config.text_config
         self._attach(AutoModel.from_config(text_config, attn_implementation=text_config._attn_implementation))
@@ -165,10 +177,11 @@ class DetectorModel(PreTrainedModel):
         return DetectorOutput(loss, logits, head_logits, embeddings, states, attentions, token_logits)
 
     def forget_fitted(self) -> None:
-        """Drop temperatures and thresholds, for weights that change."""
+        """Drop temperatures, thresholds and the card with its metrics, for weights that change."""
         if self._weights_when_fitted:  # as loaded, so nobody records the rows that it now learns from
             self.config.has_unrecorded_rows = True
         self._weights_when_fitted = {}
+        self._card = None
         if self.config.forget_fitted():
             warnings.warn("The weights change, so the calibration is dropped. Calibrate the model again.", stacklevel=1)
 
@@ -178,10 +191,14 @@ class DetectorModel(PreTrainedModel):
 
     @classmethod
     def from_pretrained(cls, *args: Any, **options: Any) -> Any:
+        # On a GPU, transformers would by default download native code from the Hub and run it.
+        options.setdefault("use_kernels", options.get("kernel_config") is not None)
         loaded = super().from_pretrained(*args, **options)
         model = loaded[0] if isinstance(loaded, tuple) else loaded
         model._location = {name: options[name] for name in LOCATION_OPTIONS if name in options}
         model._weights_when_fitted = model._sample_weights()
+        # Read at once, since the folder or repository may hold another model by the time of a push.
+        model._card = _read_card(model.name_or_path, token=options.get("token"), **model._location)
         return loaded
 
     def own_tokenizer(self) -> Any:
@@ -203,6 +220,8 @@ class DetectorModel(PreTrainedModel):
             if not all(name in before and own.equal(before[name].to(own.dtype)) for name, own in now.items()):
                 self.forget_fitted()
         self.config.update(entry_points())
+        # transformers would upload before our files are written, and put a blank card in the folder.
+        should_push = options.pop("push_to_hub", False)
         earlier = _weight_files(save_directory)
         super().save_pretrained(save_directory, is_main_process=is_main_process, **options)
         if self.should_save_on_this_rank(is_main_process):
@@ -211,3 +230,15 @@ class DetectorModel(PreTrainedModel):
             save_code(DetectorModel, Path(save_directory))
             if (tokenizer := self.own_tokenizer()) is not None:
                 tokenizer.save_pretrained(save_directory)
+            if should_push:
+                repo_id = options.get("repo_id") or Path(save_directory).resolve().name
+                self.push_to_hub(repo_id, **{name: options[name] for name in PUSH_OPTIONS if name in options})
+
+    def _upload_modified_files(self, working_dir: str | os.PathLike, repo_id: str, *args: Any, **options: Any) -> Any:
+        """Upload with this model's card. `push_to_hub` calls this once it has saved the model and a card of its own."""
+        path = Path(working_dir, CARD_FILE)
+        card = ModelCard(renamed_card(self._card or CARD_WITHOUT_METRICS, repo_id))
+        tags = [*(card.data.tags or []), *(ModelCard.load(path).data.tags or [])]
+        card.data.tags = list(dict.fromkeys(tags))
+        card.save(path)
+        return super()._upload_modified_files(working_dir, repo_id, *args, **options)
