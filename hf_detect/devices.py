@@ -1,20 +1,13 @@
 """What the machine at hand is good at."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import torch
 
-from .errors import InputError
 from .process_state import is_launched
 
 # Below this width the casts to bfloat16 cost more than its faster products save.
 MIN_BF16_WIDTH = 256
-OUT_OF_MEMORY = (
-    "Out of memory. Lower --per_device_train_batch_size and raise --gradient_accumulation_steps to match, add "
-    "--activation_checkpointing, lower --max_length, or train adapters with --use_peft (and --load_in_4bit)."
-)
 
 
 def prefers_bf16(device_type: str, hidden_size: int) -> bool:
@@ -40,14 +33,11 @@ def emulates_bf16() -> bool:
     return torch.cuda.is_available() and not torch.cuda.is_bf16_supported(including_emulation=False)
 
 
-@contextmanager
-def naming_lack_of_memory() -> Iterator[None]:
-    try:
-        yield
-    except (RuntimeError, MemoryError) as error:
-        if isinstance(error, torch.OutOfMemoryError | MemoryError) or "allocate memory" in str(error):
-            raise InputError(OUT_OF_MEMORY) from error
-        raise
+def free_memory() -> None:
+    """Free the models that are no longer used. `del` alone does not, since a trainer and its model hold cycles."""
+    from accelerate.utils.memory import clear_device_cache
+
+    clear_device_cache(garbage_collection=True)
 
 
 def share_cores() -> None:
@@ -61,3 +51,11 @@ def share_cores() -> None:
 
 def best_device() -> torch.device:
     return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+
+
+def accelerator_names() -> list[str]:
+    """Return the names of this machine's GPUs, such as `cuda`, `cuda:0` and `cuda:1`."""
+    kind = best_device().type
+    if kind == "cpu":
+        return []
+    return [kind, *(f"{kind}:{index}" for index in range(torch.accelerator.device_count()))]

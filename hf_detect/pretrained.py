@@ -7,6 +7,8 @@ from safetensors import SafetensorError
 from transformers.utils import logging
 
 from .errors import InputError, first_line
+from .out_of_memory import is_out_of_memory
+from .unasked_requests import fetching_only_the_model
 
 LOG_IN = "Check the name or folder. For a gated or private model, accept its terms on the Hub and run `hf auth login`."
 
@@ -23,15 +25,20 @@ def without_bars() -> Iterator[None]:
 
 @contextmanager
 def loading(name: str, role: str, advice: str = LOG_IN) -> Iterator[None]:
-    """Also hides the library's table of unused weights, which is expected when a pretraining head is left behind."""
+    """Wrap the loading of a model, so that nothing else is fetched and a failure is an `InputError`.
+
+    Also hides the library's table of unused weights, which is expected when a pretraining head is left behind.
+    """
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()
     try:
-        with without_bars():
+        with without_bars(), fetching_only_the_model():
             yield
     except InputError:
         raise
-    except (OSError, ValueError, SafetensorError) as error:
+    except (OSError, ValueError, ImportError, SafetensorError) as error:
+        if is_out_of_memory(error):  # the caller knows what would help
+            raise
         raise InputError(f"The {role} {name!r} cannot be loaded: {first_line(error)}\n{advice}") from error
     finally:
         logging.set_verbosity(verbosity)

@@ -4,9 +4,17 @@ import csv
 import os
 import random
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
+
+from .unasked_requests import switch_off_telemetry
+
+LONGEST_PAUSE_SECONDS = 0.1
+
+# Every command imports this module before it runs, so `leaving_no_trace` never undoes this.
+switch_off_telemetry()
 
 
 def is_one_of_several() -> bool:
@@ -20,6 +28,23 @@ def is_launched() -> bool:
 
 def is_main_process() -> bool:
     return not is_one_of_several() or os.environ.get("RANK", "0") == "0"
+
+
+def wait_for_main_process() -> None:
+    """Wait, without a time limit, until the main process has made this call as often as this process has.
+
+    A collective operation would fail after the process group's timeout, so this polls the group's key-value store.
+    If the main process dies, the store or the launcher ends the wait.
+    """
+    from torch import distributed
+
+    store = distributed.group.WORLD.get_group_store()  # type: ignore[union-attr]
+    prefix = f"hf_detect/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}/calls"  # a store outlives a restart
+    calls = store.add(f"{prefix}/{distributed.get_rank()}", 1)
+    pause = 0.001
+    while store.add(f"{prefix}/0", 0) < calls:
+        time.sleep(pause)
+        pause = min(1.2 * pause, LONGEST_PAUSE_SECONDS)
 
 
 def _restore_environment(before: dict[str, str]) -> None:

@@ -8,7 +8,7 @@ import pytest
 
 from hf_detect import train
 from tests.support.commands import ROOT, assert_same_weights, logged, metrics_of, python, run, words
-from tests.support.rows import pan_rows, write_jsonl
+from tests.support.rows import pan_rows, read_json, write_jsonl
 
 
 def launch(machines, *command):
@@ -20,7 +20,7 @@ def launch(machines, *command):
 
     def machine(rank):
         own = words("-m", "accelerate.commands.launch", *options, num_machines=machines, machine_rank=rank)
-        return python(*own, *command, env={"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"})
+        return python(*own, *command, env={"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}, cwd=ROOT)
 
     with ThreadPoolExecutor() as pool:
         return list(pool.map(machine, range(machines)))
@@ -51,12 +51,21 @@ def test_two_processes_train_probes_other_backbones_and_shards(backbone, pan_fla
         "fsdp with adapters": plain["roberta"] | {"use_peft": True, "save_strategy": "no"},
     }
     runs = {name: pan_flags | exact | own | {"output_dir": tmp_path / name} for name, own in runs.items()}
-    launch(1, ROOT / "tests/support/train_each.py", json.dumps(runs, default=str))
+    launch(1, "-m", "tests.support.train_each", json.dumps(runs, default=str))
     for name, options in runs.items():
         train("pan", **options | {"output_dir": (alone := tmp_path / f"{name} alone")})
         assert metrics_of(tmp_path / name)["world_size"] == 2
         # LoRA has a dropout of its own, and the probe's solver stops near its optimum.
         assert_same_weights(alone, tmp_path / name, {"probe": 5e-3, "fsdp with adapters": 2e-3}.get(name, 1e-5))
+
+
+def test_the_others_wait_however_long_the_main_process_works_and_learn_of_its_failure(pan_flags, pan_model, tmp_path):
+    options = pan_flags | {"teacher": pan_model, "augment": ["aeda"], "augment_cache": tmp_path, "max_steps": 2}
+    options |= {"save_steps": 1, "probe_penalty": 10}
+    launch(1, "-m", "tests.support.slow_main", tmp_path, json.dumps(options, default=str))
+    expected = {"has_student": True, "has_answers": True, "error": "No translator."}
+    assert read_json(tmp_path / "0.json") == expected | {"slowed": 7}
+    assert read_json(tmp_path / "1.json") == expected | {"slowed": 0}
 
 
 def test_two_processes_predict_the_file_of_one(pan_model, tmp_path):

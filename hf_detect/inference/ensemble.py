@@ -3,7 +3,6 @@
 import json
 import logging
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,9 +14,10 @@ from ..errors import InputError
 from ..files import write_json
 from ..model.heads import Head, logit_columns
 from ..model.scoring import Scored
-from ..model_folder import ENSEMBLE_FILE
+from ..model_folder import ENSEMBLE_FILE, ONNX_FILE
+from ..out_of_memory import is_out_of_memory, naming_lack_of_memory
 from .passages import Sentences
-from .runtime import Device
+from .runtime import CPU_MEMORY_ADVICE, Device, check_device
 from .scorer import Scorer
 
 logger = logging.getLogger(__name__)
@@ -44,11 +44,22 @@ def _members(name: str | Path) -> list[str | Path]:
     return list(members)
 
 
+def _load_member(name: str | Path, device: Device, dtype: str) -> Scorer:
+    scorer = Scorer.load(name, device, dtype)
+    if not (scorer.folder / ONNX_FILE).exists():
+        return scorer
+    if device is not None and not str(device).startswith("cpu"):
+        logger.warning("%s is an ONNX export, which runs on the CPU, and not on %s.", name, device)
+    forward = naming_lack_of_memory(CPU_MEMORY_ADVICE)(scorer.runtime.forward)
+    return replace(scorer, runtime=replace(scorer.runtime, forward=forward))
+
+
 def load_models(names: Sequence[str | Path], device: Device = None, dtype: str = "auto") -> Scorer:
     """One model, or the average of several. The output of `--folds` stands for its folds."""
     if not (expanded := [member for name in names for member in _members(name)]):
         raise InputError("Name at least one model.")
-    first, *others = members = [Scorer.load(name, device, dtype) for name in expanded]
+    check_device(device)
+    first, *others = members = [_load_member(name, device, dtype) for name in expanded]
     if not others:
         return first
     for name, member in zip(expanded, members, strict=True):
@@ -71,12 +82,21 @@ def load_models(names: Sequence[str | Path], device: Device = None, dtype: str =
 def where_it_fits(
     folders: Sequence[str | Path], device: Device, dtype: str, work: Callable[[Scorer], Result]
 ) -> Result:
-    """Use a model that has just been trained. In training it may have been quantised, or spread over several cards."""
-    import torch
+    """Do `work` with a model on `device`, or on the CPU if it does not fit there.
 
-    with suppress(torch.OutOfMemoryError):
-        return work(load_models(folders, device, dtype))
-    logger.warning("The finished model does not fit on %s, so it runs on the CPU.", device)
+    In training it may have been quantised, or spread over several GPUs.
+    """
+    from ..devices import free_memory
+
+    free_memory()
+    if str(device) != "cpu":
+        try:
+            return work(load_models(folders, device, dtype))
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+        logger.warning("The finished model does not fit on %s, so it runs on the CPU.", device)
+        free_memory()
     return work(load_models(folders, "cpu", dtype))
 
 

@@ -2,21 +2,29 @@
 
 from typing import TypeVar
 
-from ..process_state import is_launched, is_one_of_several
+from ..errors import InputError
+from ..process_state import is_launched, is_one_of_several, wait_for_main_process
+from .runtime import Device, check_device
 
 Item = TypeVar("Item")
 
 
 class Processes:
-    def __init__(self, alone: bool = False) -> None:
-        self.count, self.index, self.device = 1, 0, None
+    """`device` is the one that the user named, if any. Each of several processes gets its own of that type."""
+
+    def __init__(self, device: str | None = None, *, alone: bool = False) -> None:
+        check_device(device)
+        self.count, self.index = 1, 0
+        self.device: Device = device
         if alone:
             return
         if is_one_of_several():
             import torch
             from accelerate import PartialState
 
-            self._state = state = PartialState(cpu=not torch.accelerator.is_available())
+            if device is not None and ":" in device:
+                raise InputError(f"Several processes cannot share the device {device!r}. Leave out its number.")
+            self._state = state = PartialState(cpu=device == "cpu" or not torch.accelerator.is_available())
             self.count, self.index, self.device = state.num_processes, state.process_index, state.device
         if is_launched():
             from ..devices import share_cores
@@ -33,6 +41,7 @@ class Processes:
             return [own]
         from accelerate.utils import gather_object
 
+        wait_for_main_process()  # which also writes the answers, and replays those of an interrupted run
         return gather_object([own])
 
     def part(self) -> None:

@@ -1,10 +1,11 @@
 """Loading and running a model that has not been exported."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers import TokenizersBackend
@@ -14,11 +15,12 @@ from ..errors import InputError, listed
 from ..model.arrays import on_arrays
 from ..model.configuration import DetectorConfig
 from ..model.modeling import DetectorModel
-from ..model.scoring import padded_batching
+from ..model.scoring import Forward, padded_batching
+from ..out_of_memory import is_out_of_memory, naming_lack_of_memory
 from ..pretrained import loading
 from .finding import check_cleaning, tokenizer_file
 from .packing import can_pack, packed, packed_batching
-from .runtime import MIN_THREADED_WIDTH, Runtime
+from .runtime import CPU_MEMORY_ADVICE, GPU_MEMORY_ADVICE, MIN_THREADED_WIDTH, Runtime
 
 
 def load_tokenizer(folder: Path) -> TokenizersBackend:
@@ -36,6 +38,7 @@ def load_weights(folder: Path, config: Any, **options: Any) -> DetectorModel:
     return model
 
 
+@naming_lack_of_memory(CPU_MEMORY_ADVICE)
 def load_model(folder: Path, name: str) -> tuple[DetectorModel, TokenizersBackend]:
     with loading(name, "model"):
         config, tokenizer = DetectorConfig.from_pretrained(folder), load_tokenizer(folder)
@@ -50,6 +53,22 @@ def _one_thread() -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+def _in_halves_if_needed(forward: Forward) -> Forward:
+    """Return a forward pass that splits a batch that does not fit in memory, down to single windows."""
+
+    def run(ids: np.ndarray, mask: np.ndarray) -> Sequence[np.ndarray]:
+        try:
+            return forward(ids, mask)
+        except Exception as error:
+            if len(ids) == 1 or not is_out_of_memory(error):
+                raise
+        # Only here has the error let go of the failed pass's tensors.
+        halves = map(run, np.array_split(ids, 2), np.array_split(mask, 2))
+        return [np.concatenate(outputs) for outputs in zip(*halves, strict=True)]
+
+    return run
 
 
 def torch_runtime(model: DetectorModel, device: str | torch.device | None, dtype: str) -> Runtime:
@@ -67,7 +86,9 @@ def torch_runtime(model: DetectorModel, device: str | torch.device | None, dtype
         for layer in model.backbone.modules():
             if isinstance(layer, nn.Linear):
                 layer.to(torch.bfloat16)
-    model.to(kind).eval()
+    advice = CPU_MEMORY_ADVICE if kind.type == "cpu" else GPU_MEMORY_ADVICE
+    with naming_lack_of_memory(advice):
+        model.to(kind).eval()
 
     def encode(input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, ...]:
         with torch.autocast(kind.type, torch.bfloat16, enabled=in_bf16):
@@ -75,4 +96,5 @@ def torch_runtime(model: DetectorModel, device: str | torch.device | None, dtype
 
     sharing_cores = _one_thread if width < MIN_THREADED_WIDTH else nullcontext
     # The model's device has an index, which holds in any thread.
-    return Runtime(on_arrays(encode, model.device), batching, dtype, sharing_cores)
+    forward = _in_halves_if_needed(on_arrays(encode, model.device))
+    return Runtime(naming_lack_of_memory(advice)(forward), batching, dtype, sharing_cores)

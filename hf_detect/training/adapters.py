@@ -11,6 +11,7 @@ from transformers import BitsAndBytesConfig
 
 from ..errors import InputError, missing_extra
 from ..model.modeling import DetectorModel
+from ..unasked_requests import without_hub_kernels
 from .arguments import DetectorArguments
 from .start import Start
 
@@ -46,13 +47,18 @@ def loading_options(args: DetectorArguments, start: Start, adapters: bool) -> di
         raise missing_extra("--load_in_4bit", "qlora")
     if start.loaded is not None:
         raise InputError("load_in_4bit needs the model's name, since weights are quantised as they are loaded.")
+    return options | four_bit_options(args.device, options["dtype"])
+
+
+def four_bit_options(device: torch.device, compute_dtype: torch.dtype) -> dict[str, Any]:
+    """Return the options of `from_pretrained` that load a backbone for QLoRA."""
     quantization = BitsAndBytesConfig(
         load_in_4bit=True,
         bnb_4bit_quant_type="nf4",
         bnb_4bit_use_double_quant=True,
-        bnb_4bit_compute_dtype=options["dtype"],
+        bnb_4bit_compute_dtype=compute_dtype,
     )
-    return options | {"device_map": {"": args.device}, "quantization_config": quantization}
+    return {"device_map": {"": device}, "quantization_config": quantization}
 
 
 def is_quantized(model: Any) -> bool:
@@ -67,4 +73,5 @@ def with_adapters(model: DetectorModel, config: Any) -> PeftModel:
         # Or an evaluation on a bf16 CPU repacks 4-bit weights for good, which rounds them and fails at some widths.
         if hasattr(layer, "support_avx512bf16_for_cpu"):
             layer.support_avx512bf16_for_cpu = False
-    return get_peft_model(model, config)
+    with without_hub_kernels():  # peft imports bitsandbytes
+        return get_peft_model(model, config)

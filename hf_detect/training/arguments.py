@@ -16,6 +16,7 @@ from ..errors import InputError, first_line
 from ..generation.augmentation import chosen_methods
 from ..generation.augmentation.options import setting
 from .settings import Count, LabelSettings, Settings, hints_of, validate
+from .sharding import refuse_zero3
 
 logger = logging.getLogger(__name__)
 
@@ -79,6 +80,7 @@ class DetectorArguments(LabelSettings, Settings, TrainingArguments):
             self.greater_is_better = False
         self._settle_schedule()
         self._avoid_emulated_bf16()
+        refuse_zero3(self.deepspeed)
         try:
             super().__post_init__()
         except (ValueError, ImportError) as error:
@@ -117,6 +119,16 @@ class DetectorArguments(LabelSettings, Settings, TrainingArguments):
             raise InputError("A detector's metrics need all dev rows at once. Leave out --batch_eval_metrics.")
         if self.prediction_loss_only and self.load_best_model_at_end and self.selection_metric != "loss":
             raise InputError("--prediction_loss_only leaves no other metric. Add --metric_for_best_model loss.")
+
+    @property
+    def n_gpu(self) -> int:
+        """One GPU for each process. With more, `nn.DataParallel` would multiply the batch and run it in float32."""
+        return min(super().n_gpu, 1)
+
+    @property
+    def idle_gpus(self) -> int:
+        """The other GPUs that a process sees when no launcher has started one for each."""
+        return super().n_gpu - self.n_gpu
 
     @property
     def selection_metric(self) -> str:

@@ -26,6 +26,7 @@ from .arguments import DetectorArguments
 from .batches import FILLER, TOKEN_LABELS
 from .contrastive import KINDS, check_contrasts, row_kinds
 from .crops import Passage, draw_crops
+from .main_process import on_main_process
 from .teaching import Teaching
 
 logger = logging.getLogger(__name__)
@@ -75,8 +76,9 @@ class Encoder:
     def _with_variants(self, rows: Labelled, texts: list[str]) -> tuple[list[int], dict[str, Any]]:
         """Each example's row, and its columns that differ from the row's."""
         args = self.args
-        with args.main_process_first(desc="augmentation"):
-            variants = augment_rows(texts, [item.row for item in rows.texts], args, args.seed)
+        variants = on_main_process(
+            args, lambda: augment_rows(texts, [item.row for item in rows.texts], args, args.seed)
+        )
         added = [(row, text) for versions in variants.values() for row, text in enumerate(versions) if text.strip()]
         origins, texts = [*range(len(texts)), *(row for row, _ in added)], texts + [text for _, text in added]
         contexts = [context_of(texts[row]) for row in origins]

@@ -125,8 +125,18 @@ class Finisher:
         self.model.config.set_heads(heads)
         metrics, samples = metrics_on(self.setup.task, heads, self.dev), [train_sample, dev_sample]
         title = f"{name} against its teacher's answers" if self.setup.is_agreement else f"{name} on its dev rows"
+        results, figures = folder / "results", run_figures | sentences
         summary = write_results(
-            folder / "results", title, heads, self.dev, logits, samples, metrics, args.slice_by, run_figures | sentences
+            results,
+            title,
+            heads,
+            self.dev,
+            logits,
+            samples,
+            metrics,
+            args.slice_by,
+            figures,
+            quote_errors=args.quote_errors,
         )
         if note := IN_4_BITS if self.in_place and is_quantized(self.model) else None:
             logger.warning(note)

@@ -1,12 +1,11 @@
 """The output folder of training: what may be replaced in it, and which checkpoint a run goes on from."""
 
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from accelerate.utils import broadcast_object_list
 from transformers.trainer import TRAINER_STATE_NAME
 
 from ..errors import InputError
@@ -24,23 +23,6 @@ from ..model_folder import (
 from .identity import Job, check_same_job, check_same_run, recorded
 
 logger = logging.getLogger(__name__)
-
-Result = TypeVar("Result")
-
-
-def decided_by_main(args: Any, decide: Callable[[], Result]) -> Result:
-    """Only the main process looks at the folder. The others get its answer, or its refusal."""
-    if args.world_size == 1:
-        return decide()
-    outcome: list[Any] = [None]
-    if args.process_index == 0:
-        try:
-            outcome = [decide()]
-        except (InputError, OSError) as error:
-            outcome = [error]
-    if isinstance(result := broadcast_object_list(outcome)[0], Exception):
-        raise result
-    return result
 
 
 def _is_whole(checkpoint: Path) -> bool:

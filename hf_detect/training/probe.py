@@ -21,6 +21,7 @@ from ..model.modeling import DetectorOutput
 from ..model.pooling import token_states
 from ..progress import progress_bar
 from .batches import TOKEN_LABELS, Batch, as_column
+from .main_process import on_main_process
 
 MAX_ITERATIONS = 500
 # Keeps the rounding noise of a constant feature from being scaled up into a signal.
@@ -64,11 +65,15 @@ def fit_probe(trainer: Any, is_new: bool) -> TrainOutput:
     start, classifier = time.time(), trainer.model.classifier
     if is_new:
         nn.init.zeros_(classifier.weight)
-    (embeddings, runs), loss = _embed(trainer), 0.0
-    if trainer.args.process_index == 0:
+    embeddings, runs = _embed(trainer)
+
+    def fit() -> float:
         loss = _fit_heads(trainer, _Probe(trainer.model.config, classifier, embeddings).eval(), is_new)
         if runs:
             _fit_tokens(trainer, torch.cat(runs), is_new)
+        return loss
+
+    loss = on_main_process(trainer.args, fit)
     if trainer.args.world_size > 1:
         for parameter in classifier.parameters():
             torch.distributed.broadcast(parameter.data, src=0)

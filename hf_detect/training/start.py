@@ -47,6 +47,12 @@ def start_from(model: Any, tokenizer: Any = None) -> "Start":
         raise InputError("This model holds adapters. Load it anew, and give their config as peft_config.")
     if not isinstance(model, PreTrainedModel):
         raise InputError(f"model must be a name, a folder or a transformers model, not {type(model).__name__}.")
+    if len(set(getattr(model, "hf_device_map", {}).values())) > 1:
+        raise InputError("This model is spread over several devices. Load it without device_map, or give its name.")
+    for module in model.modules():
+        # transformers loads with this on, and then fetches kernels from the Hub at each train() and eval() on a GPU.
+        if getattr(module, "use_kernels", False):
+            module.reset_kernels()
     is_detector = model.config.model_type == DetectorConfig.model_type
     return (DetectorStart if is_detector else Start)(model.name_or_path, model, tokenizer)
 
@@ -104,9 +110,9 @@ class Start:
             config = (
                 self.loaded.config if self.loaded else AutoConfig.from_pretrained(self.name, trust_remote_code=False)
             )
-        check_backbone(self.name, config, self.tokenizer)
-        length = window_length(self.name, config, self.tokenizer.model_max_length, settings.max_length)
-        return {"text_config": config, "window_length": length, **reading_of(settings, config)}
+            check_backbone(self.name, config, self.tokenizer)
+            length = window_length(self.name, config, self.tokenizer.model_max_length, settings.max_length)
+            return {"text_config": config, "window_length": length, **reading_of(settings, config)}
 
     def model(self, config: DetectorConfig, /, **options: Any) -> DetectorModel:
         """A model that was given loaded is trained in place. Any other is loaded anew, with these options."""
@@ -159,7 +165,9 @@ class DetectorStart(Start):
 
     def describe(self, settings: Settings) -> dict[str, Any]:
         earlier = deepcopy(self.earlier)
-        length = window_length(self.name, earlier.text_config, math.inf, settings.max_length or earlier.window_length)
+        wanted_length = settings.max_length or earlier.window_length
+        with loading(self.name, "detector"):
+            length = window_length(self.name, earlier.text_config, math.inf, wanted_length)
         if settings.probe_layers and sorted(set(settings.probe_layers)) != earlier.pooled_layers:
             raise InputError("A finished detector keeps the layers that it reads. Leave out --probe_layers.")
         kept = ("text_config", "pooling", "pooled_layers", "global_attention")

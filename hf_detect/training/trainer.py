@@ -22,15 +22,17 @@ from transformers.trainer_utils import TrainOutput, denumpify_detensorize
 from ..data.io.contexts import with_contexts
 from ..data.io.reader import Data, read_texts
 from ..data.labels.gold import Labelled, known
-from ..devices import naming_lack_of_memory
+from ..devices import free_memory
 from ..errors import InputError, listed
 from ..evaluation.metrics import fit_on_dev, has_dev_fit
 from ..ledger import Ledger, owning
 from ..model.backbones import BERT_FAMILY
 from ..model.losses import DetectorLoss
 from ..model_folder import RESULT_FILES
+from ..out_of_memory import naming_lack_of_memory
 from ..pretrained import without_bars
 from ..progress import tell
+from ..unasked_requests import without_hub_kernels
 from .adapters import adapter_config, is_quantized, loading_options, with_adapters
 from .arguments import DetectorArguments, check_reporting, own_copy, settle_precision
 from .batches import Collator
@@ -44,11 +46,11 @@ from .finishing import Finisher
 from .identity import Job, check_same_job, code_digest, has_ended, job_of, run_identity, weights_digest
 from .judging import HeadsOutput, by_head, check_selection_metric, joined_logits, measure
 from .loop import StepTrainer
+from .main_process import WaitForMainCallback, on_main_process
 from .output_dir import (
     check_checkpoints_may_go,
     check_is_folder,
     check_replaceable,
-    decided_by_main,
     remove_checkpoints,
     starting_point,
     wants_last,
@@ -63,6 +65,13 @@ from .start import Start, start_from
 from .task import Task, task_named
 
 logger = logging.getLogger(__name__)
+
+LOADING_MEMORY_ADVICE = "Close other programs, use a smaller backbone, or add --use_peft (and --load_in_4bit)."
+TRAINING_MEMORY_ADVICE = (
+    "Lower --per_device_train_batch_size and raise --gradient_accumulation_steps to match, add "
+    "--activation_checkpointing, lower --max_length, or train adapters with --use_peft (and --load_in_4bit)."
+)
+EVALUATION_MEMORY_ADVICE = "Lower --per_device_eval_batch_size or --max_length."
 
 
 class DetectorTrainer(StepTrainer):
@@ -143,23 +152,25 @@ class DetectorTrainer(StepTrainer):
         dev_set = setup.dev and encoder.for_scoring(setup.dev.texts, encoder.targets(setup.dev), "dev")
         patience = args.early_stopping_patience if args.load_best_model_at_end else 0
         ours = [self._terminal, self._card, self._record, self._hub, patience > 0 and EarlyStoppingCallback(patience)]
+        waiting = [WaitForMainCallback()] if args.world_size > 1 else []
         set_seed(args.seed)
-        super().__init__(
-            model=self._build_model(start),
-            args=args,
-            data_collator=Collator(data_collator or DataCollatorWithPadding(encoder.tokenizer)),
-            train_dataset=train_set,
-            eval_dataset=dev_set,
-            processing_class=encoder.tokenizer,
-            compute_metrics=compute_metrics,
-            callbacks=[*filter(None, ours), *(callbacks or [])],
-            optimizers=optimizers,
-            optimizer_cls_and_kwargs=optimizer_cls_and_kwargs,
-        )
+        with naming_lack_of_memory(LOADING_MEMORY_ADVICE):
+            super().__init__(
+                model=self._build_model(start),
+                args=args,
+                data_collator=Collator(data_collator or DataCollatorWithPadding(encoder.tokenizer)),
+                train_dataset=train_set,
+                eval_dataset=dev_set,
+                processing_class=encoder.tokenizer,
+                compute_metrics=compute_metrics,
+                callbacks=[*filter(None, ours), *(callbacks or []), *waiting],
+                optimizers=optimizers,
+                optimizer_cls_and_kwargs=optimizer_cls_and_kwargs,
+            )
         self.model_init = model_init
         self.remove_callback(PrinterCallback if args.disable_tqdm else DEFAULT_PROGRESS_CALLBACK)
         self._is_sharded = self.is_fsdp_enabled or self.is_deepspeed_enabled
-        is_plain = self._is_sharded or args.n_gpu > 1 or data_collator is not None
+        is_plain = self._is_sharded or data_collator is not None
         self.fast_path = FastPath(args, enabled=args.fast_path and not is_plain)
         self._spent, self._our_optimizer = spent_settings(args, builds_anew=False), None
         prepare_sharding(self.accelerator, self.model)
@@ -176,6 +187,7 @@ class DetectorTrainer(StepTrainer):
 
     def _build_model(self, start: Start) -> Any:
         args, setup = self.args, self._setup
+        free_memory()  # of an earlier trainer, a teacher or an augmenter
         self._config = config = deepcopy(setup.config)
         config.head_dropout = args.head_dropout
         adapters = adapter_config(args, self._peft_config, config.text_config.model_type)
@@ -223,7 +235,7 @@ class DetectorTrainer(StepTrainer):
         asked = args.resume_from_checkpoint if resume_from_checkpoint is None else resume_from_checkpoint
         self._record.job = self._job()
         with ExitStack() as held:
-            resume, self._has_ended = decided_by_main(args, lambda: self._claim_output(held, asked))
+            resume, self._has_ended = on_main_process(args, lambda: self._claim_output(held, asked))
             return self._run_training(resume, None, options)
 
     def _check_nothing_was_replaced(self) -> None:
@@ -254,7 +266,9 @@ class DetectorTrainer(StepTrainer):
         args = self.args
         self._saved_in, goes_on = None, self._setup.start.earlier is not None
         self._announce()
-        with naming_lack_of_memory(), without_bars(), self._while_training as cleanup:
+        advice = EVALUATION_MEMORY_ADVICE if args.linear_probe else TRAINING_MEMORY_ADVICE
+        # Some optimisers import bitsandbytes.
+        with naming_lack_of_memory(advice), without_hub_kernels(), without_bars(), self._while_training as cleanup:
             cleanup.callback(self._terminal.close)
             if self.model_init is None:
                 self._build_loss()
@@ -321,6 +335,12 @@ class DetectorTrainer(StepTrainer):
             precision = "fp32" if args.mixed_precision == "no" else args.mixed_precision
             ignored = " Epochs, steps and the learning rate do not apply." * args.linear_probe
             tell(f"Training {what} on {rows:,} rows: {where}, in {precision}.{ignored}")
+            if args.idle_gpus:
+                count = args.idle_gpus + 1
+                tell(
+                    f"One of {count} GPUs is used. To use all, start the same command with `accelerate launch "
+                    f"--multi_gpu --num_processes {count}`, followed by your script or by `-m hf_detect train ...`."
+                )
 
     def _fit_probe(self, trial: Any, is_new: bool) -> TrainOutput:
         if self.model_init is not None:
@@ -395,7 +415,8 @@ class DetectorTrainer(StepTrainer):
         fits = setup.train is not None and has_dev_fit(self._config.heads)
         if fits and rows is not setup.dev:
             self.evaluation_loop(self.get_eval_dataloader(), "Fitting thresholds")
-        output = super().evaluation_loop(dataloader, *args, metric_key_prefix=metric_key_prefix, **options)
+        with naming_lack_of_memory(EVALUATION_MEMORY_ADVICE):
+            output = super().evaluation_loop(dataloader, *args, metric_key_prefix=metric_key_prefix, **options)
         self.check_finite(logits := joined_logits(output.predictions))
         if fits and setup.dev and rows is setup.dev:
             self._config.set_heads(fit_on_dev(self._config.heads, setup.dev.gold, logits))
@@ -416,31 +437,38 @@ class DetectorTrainer(StepTrainer):
     # Saving
 
     def save_model(self, output_dir: str | Path | None = None, _internal_call: bool = False) -> None:
-        """Write a finished model, with its card, metrics and report. With `args.push_to_hub`, push it too."""
+        """Write a finished model, with its card, metrics and report. With `args.push_to_hub`, push it too.
+
+        Every process must call this. The others return once the main one is done.
+        """
         folder = Path(output_dir or self.args.output_dir).expanduser()
         if _internal_call:  # a checkpoint
-            decided_by_main(self.args, lambda: self._record.before_save(folder))
+            on_main_process(self.args, lambda: self._record.before_save(folder))
             super().save_model(str(folder), _internal_call)
             # A pickle that can hold the Hub token, and that resuming never reads.
             (folder / TRAINING_ARGS_NAME).unlink(missing_ok=True)
             return
-        with self._finishing(folder):
-            if self._hub is not None:
-                self._hub.push_model(folder)
+        self._finish(folder, lambda: self._hub and self._hub.push_model(folder))
 
-    @contextmanager
-    def _finishing(self, folder: Path) -> Iterator[None]:
-        """Write the model. The run counts as finished once the block has ended too."""
+    def _finish(self, folder: Path, push: Callable[[], Any] = lambda: None) -> Any:
+        """Write the model, and call `push`, whose result the main process returns. The run is finished after both."""
         self._check_has_model()
         if self._setup.train and not self._run_figures and not self.state.global_step:
             logger.warning("train() has not run, so the model is saved untrained.")
         # Every process takes part in gathering sharded weights.
         weights = self.accelerator.get_state_dict(self.model_wrapped) if self._is_sharded else self.model.state_dict()
-        with ExitStack() as held:
-            if self.args.process_index == 0:
-                self._write_model(*held.enter_context(self._owning(folder)), weights)
-            self._saved_in = folder
-            yield
+        commit = None
+
+        def write_and_push() -> None:
+            nonlocal commit  # it may be a future, which cannot be sent to the other processes
+            with self._owning(folder) as (ledger, is_own):
+                self._write_model(ledger, is_own, weights)
+                self._saved_in = folder  # even if the push fails
+                commit = push()
+
+        on_main_process(self.args, write_and_push)
+        self._saved_in = folder
+        return commit
 
     def _write_model(self, ledger: Ledger, is_own: bool, weights: dict[str, torch.Tensor]) -> None:
         model = self.accelerator.unwrap_model(self.model, keep_torch_compile=False)
@@ -463,8 +491,7 @@ class DetectorTrainer(StepTrainer):
     def create_model_card(self, *_args: Any, **_options: Any) -> None:
         """`save_model` writes the card, along with the figures that are in it."""
         if self._saved_in is None:
-            with self._finishing(Path(self.args.output_dir)):
-                pass
+            self._finish(Path(self.args.output_dir))
 
     def push_to_hub(
         self,
@@ -479,5 +506,5 @@ class DetectorTrainer(StepTrainer):
         hub = HubCallback(self.args, token, revision, private) if self.args.process_index == 0 else None
         if hub is not None:
             self.hub_model_id = self._card.model_id = hub.repo_id
-        with self._finishing(folder := self._saved_in or Path(self.args.output_dir)):
-            return hub and hub.push_model(folder, commit_message, blocking)
+        folder = self._saved_in or Path(self.args.output_dir)
+        return self._finish(folder, lambda: hub and hub.push_model(folder, commit_message, blocking))

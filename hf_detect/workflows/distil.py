@@ -25,6 +25,7 @@ from ..model_folder import SEEN_RECORD
 from ..progress import progress_bar, tell
 from ..training.arguments import DetectorArguments
 from ..training.going_on import check_same_task
+from ..training.main_process import on_main_process
 from ..training.plan import Plan
 from ..training.start import Start
 from ..training.task import Task
@@ -108,8 +109,8 @@ def taught_plan(
 
     teacher.check_folder_is_as_loaded()  # or its scores would be kept under another model's digest
     digest = sha256(json.dumps(list(map(model_digest, teacher.folders))).encode()).hexdigest()
-    with args.main_process_first(desc="the teacher's scores"):
-        found = _logits(teacher, digest, [item.text for item in rows.texts], args.augment_cache)
+    texts = [item.text for item in rows.texts]
+    found = on_main_process(args, lambda: _logits(teacher, digest, texts, args.augment_cache))
     logits = np.array([own or [0.0] * sum(head.width for head in heads) for own in found])
     # Each head's own opinion, before any override, and supposing that it applies.
     columns = logit_columns(heads)

@@ -33,11 +33,11 @@ from ..training.identity import (
     rows_digest,
 )
 from ..training.labelled import metrics_on
+from ..training.main_process import on_main_process
 from ..training.output_dir import (
     check_checkpoints_may_go,
     check_folds_may_go,
     check_model_may_go,
-    decided_by_main,
     folds_in,
     last_checkpoint,
     remove_folds,
@@ -165,7 +165,7 @@ class Folds:
         """Each fold that is still to be trained."""
         is_main, args_of = self.args.process_index == 0, {fold: self._args_of(fold) for fold in self.held_out}
         hubs = {fold: HubCallback(own) for fold, own in args_of.items() if own.push_to_hub and is_main}
-        finished, begun = decided_by_main(self.args, self._begin)
+        finished, begun = on_main_process(self.args, self._begin)
         for fold, held in self.held_out.items():
             if fold not in finished:
                 if is_main:
@@ -177,16 +177,15 @@ class Folds:
                 hubs[fold].push_model(fold)  # its push may be what interrupted the run
 
     def join(self) -> None:
-        """Judge the folds together, and make the output folder stand for their average."""
-        if self.args.process_index == 0:
-            with owning(self.output) as ledger, ledger.scratch() as folder:
-                write = partial(self._write_results, folder / "results")
-                where_it_fits(list(self.held_out), self.args.device, self.args.judging_dtype, write)
-                write_ensemble(folder, list(self.held_out))
-                ledger.place(folder, stale=ledger.files.keys() - {RUN_RECORD}, job=self._job())
+        """Judge the folds together, and make the output folder stand for their average. For the main process."""
+        with owning(self.output) as ledger, ledger.scratch() as folder:
+            write = partial(self._write_results, folder / "results")
+            where_it_fits(list(self.held_out), self.args.device, self.args.judging_dtype, write)
+            write_ensemble(folder, list(self.held_out))
+            ledger.place(folder, stale=ledger.files.keys() - {RUN_RECORD}, job=self._job())
 
     def _write_results(self, folder: Path, ensemble: Any) -> None:
-        heads, rows = ensemble.config.heads, self.dev or self.rows
+        args, heads, rows = self.args, ensemble.config.heads, self.dev or self.rows
         if self.dev is not None:
             title, (logits, sample) = "on its dev rows", score_labelled(ensemble, rows, "Dev")
         else:
@@ -195,4 +194,6 @@ class Folds:
             for member, (fold, held) in zip(ensemble.members, self.held_out.items(), strict=True):
                 logits[held], sample = score_labelled(member, rows.take(np.flatnonzero(held)), fold.name)
         title, metrics = f"{self.output.resolve().name} {title}", metrics_on(self.task, heads, rows)
-        write_results(folder, title, heads, rows, logits, [sample], metrics, self.args.slice_by, {})
+        write_results(
+            folder, title, heads, rows, logits, [sample], metrics, args.slice_by, {}, quote_errors=args.quote_errors
+        )

@@ -12,18 +12,19 @@ from transformers import PreTrainedModel
 
 from ..data.io.contexts import with_contexts
 from ..data.io.reader import Text, read_as, read_texts
-from ..devices import share_cores
+from ..devices import free_memory, share_cores
 from ..errors import InputError
 from ..inference.detector import Detector, scorer_of
 from ..inference.ensemble import where_it_fits
 from ..inference.scorer import Scorer
 from ..ledger import owning
 from ..model_folder import RUN_RECORD, is_evaluated
+from ..out_of_memory import naming_lack_of_memory
 from ..process_state import leaving_no_trace
+from ..training.main_process import on_main_process
 from ..training.output_dir import (
     check_is_folder,
     check_output_dir,
-    decided_by_main,
     folds_in,
     last_checkpoint,
     remove_checkpoints,
@@ -37,6 +38,8 @@ from .folds import Fold, Folds, check_folds_dir
 from .options import resolve_options
 
 Rows = list[Text]
+# For the steps around training, such as reading the rows and merging adapters. The trainer has its own.
+MEMORY_ADVICE = "Close other programs and run the same command again, or use a smaller backbone or fewer rows."
 
 
 class Run:
@@ -64,7 +67,8 @@ class Run:
 
     def __enter__(self) -> Self:
         with ExitStack() as held:
-            decided_by_main(self.args, lambda: self._claim_output(held))
+            held.enter_context(naming_lack_of_memory(MEMORY_ADVICE))
+            on_main_process(self.args, lambda: self._claim_output(held))
             self._start = start_from(self.model)
             self._held = held.pop_all()
         return self
@@ -126,26 +130,35 @@ class Run:
         return where_it_fits(self._teachers, self.args.device, self.args.judging_dtype, lambda scorer: scorer)
 
     def folds(self, plan: Plan, train: Rows, dev: Rows | None) -> Iterator[Fold]:
-        """What the trainer needs for each model that is to be trained: one, unless `--folds` asks for more."""
+        """What the trainer needs for each model that is to be trained: one, unless `--folds` asks for more.
+
+        After each turn of the caller's loop, the memory of a trainer that it has deleted is freed.
+        """
         if self._settings.folds == 1:
             yield Fold(self.args, plan, train, dev)
+            free_memory()
             return
         folds = Folds(self.task, self._start, self._settings.folds, self.args, plan, train, dev)
-        yield from folds.unfinished()
-        folds.join()
+        for fold in folds.unfinished():
+            yield fold
+            free_memory()
+        on_main_process(self.args, folds.join)
 
     def submit(self) -> None:
         """Answer the test file, if there is one, into `results` in the output folder."""
-        if (rows := self._test_rows) is not None and self.args.process_index == 0:
-            with owning(self.output) as ledger:
-                ledger.start_writing(self._answers)
-                where_it_fits(
-                    [self.output],
-                    self.args.device,
-                    self.args.judging_dtype,
-                    lambda scorer: self.task.answer_test_file(scorer, rows, self.output / "results"),
-                )
-                ledger.end_writing()
+        if (rows := self._test_rows) is not None:
+            on_main_process(self.args, lambda: self._answer_test_file(rows))
+
+    def _answer_test_file(self, rows: Rows) -> None:
+        with owning(self.output) as ledger:
+            ledger.start_writing(self._answers)
+            where_it_fits(
+                [self.output],
+                self.args.device,
+                self.args.judging_dtype,
+                lambda scorer: self.task.answer_test_file(scorer, rows, self.output / "results"),
+            )
+            ledger.end_writing()
 
     def take_every_step(self, callbacks: Sequence[Any] = ()) -> None:
         train, dev = self.load()

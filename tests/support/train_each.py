@@ -9,6 +9,7 @@ from torch.distributed.fsdp import FSDPModule
 from transformers import TrainerCallback
 
 from hf_detect import train
+from tests.support.quick import skip_slow_steps
 
 set_up = AcceleratorState.__init__
 
@@ -27,6 +28,7 @@ class CheckSharded(TrainerCallback):
 
 
 AcceleratorState.__init__ = allowing_fsdp
+skip_slow_steps()
 for name, options in json.loads(sys.argv[1]).items():
     train(
         "pan", **options, fsdp=name.startswith("fsdp") or None, per_device_train_batch_size=8, callbacks=[CheckSharded]

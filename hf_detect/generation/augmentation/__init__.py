@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from ...data.io.rows import Row, fold, is_blank
 from ...errors import InputError, listed
+from ...out_of_memory import naming_lack_of_memory
 from ...progress import progress_bar
 from ..cache import open_cache
 from .aeda import Aeda
@@ -66,7 +67,9 @@ def augment(
             "code_switch": CodeSwitch(translate),
             "back_translation": BackTranslation(translate),
         }[method]
-        variants[method] = _apply(method, augmenter, rows, seed, cache_dir)
+        flag = "--mlm_model" if method == "mlm" else "--translation_model"
+        with naming_lack_of_memory(f"Close other programs, give a smaller {flag}, or leave out the method {method}."):
+            variants[method] = _apply(method, augmenter, rows, seed, cache_dir)
         logger.info("%s: %s.", method, count_idle(texts, variants[method]))
     return variants
 

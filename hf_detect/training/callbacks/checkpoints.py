@@ -9,6 +9,7 @@ from transformers import TrainerCallback
 
 from ...ledger import Ledger
 from ...model_folder import CHECKPOINT_FILES, RUN_RECORD, checkpoints
+from ...process_state import wait_for_main_process
 from ..identity import Job, record_run
 from ..output_dir import remove_checkpoints
 
@@ -61,6 +62,7 @@ class RecordCallback(TrainerCallback):
         if state.is_hyper_param_search:
             return
         if args.world_size > 1:
+            wait_for_main_process()  # which writes the most
             args.distributed_state.wait_for_everyone()  # each process writes a part
         name, is_last = f"checkpoint-{state.global_step}", control.should_training_stop
         # The last step is saved twice, and only the second time with its epoch's evaluation.
