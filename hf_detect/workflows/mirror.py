@@ -14,8 +14,10 @@ from ..data.labels.votes import class_name
 from ..data.splits import GROUP_COLUMN
 from ..errors import InputError, listed
 from ..generation.cache import open_cache
-from ..generation.mirroring.asking import Request, Writer, hold_talks
-from ..generation.mirroring.endpoint import EndpointWriter
+from ..generation.clients.base import Client, Request
+from ..generation.clients.body import parse_extra_body
+from ..generation.clients.conversations import run_conversations
+from ..generation.clients.endpoint import EndpointClient
 from ..generation.mirroring.kinds import MAX_WORDS, Mirror, Original, mirror_of, parts_of
 from ..generation.mirroring.options import LOCAL, MirrorOptions
 from ..generation.mirroring.prompts import BYTES_PER_TOKEN, PROMPTS, read_prompts
@@ -43,15 +45,25 @@ def checked_options(options: MirrorOptions, task: str = "machine") -> MirrorOpti
     kinds: Any = list(dict.fromkeys(options.kinds or (["anew"] if task == "machine" else LABELS[task])))
     if unknown := [kind for kind in kinds if kind not in LABELS[task]]:
         raise InputError(f"The task {task!r} has no class for {listed(unknown)}. It takes {listed(LABELS[task])}.")
-    return replace(options, kinds=kinds, generator=list(dict.fromkeys(options.generator)))
+    extra_body = parse_extra_body(options.extra_body)
+    if extra_body and not options.endpoint:
+        raise InputError("--extra_body is for requests to an --endpoint. Give one, or leave it out.")
+    return replace(options, kinds=kinds, generator=list(dict.fromkeys(options.generator)), extra_body=extra_body)
 
 
-def _writer(name: str, options: MirrorOptions) -> Writer:
+def _client(name: str, options: MirrorOptions) -> Client:
     if options.endpoint and not name.startswith(LOCAL):
-        return EndpointWriter(name, options.endpoint, options.concurrency, options.timeout)
-    from ..generation.mirroring.local import LocalWriter
+        return EndpointClient(
+            name,
+            options.endpoint,
+            concurrency=options.concurrency,
+            timeout=options.timeout,
+            extra_body=parse_extra_body(options.extra_body),
+            skip_failed=options.skip_failed,
+        )
+    from ..generation.clients.local import LocalClient
 
-    return LocalWriter(name.removeprefix(LOCAL), options.concurrency)
+    return LocalClient(name.removeprefix(LOCAL), options.concurrency)
 
 
 def human_texts(data: Data, text_column: str | None) -> list[Text]:
@@ -113,16 +125,20 @@ def mirror_rows(
 
     mirrors: list[list[tuple[str, str, Mirror]]] = [[] for _ in humans]
     dropped, asked = Counter[str](), list[Request]()
-    writers = [_writer(name, options) for name in options.generator]
+    retries = 0
+    clients = [_client(name, options) for name in options.generator]
     with open_cache(options.cache, "mirrors.sqlite", "--cache") as cache:
-        while writers:  # a model leaves memory before the next comes
-            writer = writers.pop(0)
-            talks = [mirror_of(original(*humans[index]), kind, prompts, seed, dropped) for index, kind in jobs]
-            results, requests = hold_talks(talks, writer, cache, dry_run)
-            asked += requests
+        while clients:  # a model leaves memory before the next comes
+            client = clients.pop(0)
+            conversations = [mirror_of(original(*humans[index]), kind, prompts, seed, dropped) for index, kind in jobs]
+            outcome = run_conversations(conversations, client, cache, dry_run=dry_run, skip_failed=options.skip_failed)
+            asked += outcome.requests
+            retries += client.retried.total()
+            dropped.update(client.retried)
+            dropped.update(failure.reason for failure in outcome.failures)
             for number, (index, kind) in enumerate(jobs):
-                if (made := results.get(number)) is not None:
-                    mirrors[index].append((writer.name, kind, made))
+                if (made := outcome.results.get(number)) is not None:
+                    mirrors[index].append((client.name, kind, made))
     count = sum(map(len, mirrors))
     if dry_run:
         return Mirrored([], {"human_texts": len(humans), "cached_mirrors": count, **_cost(asked)})
@@ -131,7 +147,8 @@ def mirror_rows(
         causes = ", ".join(f"{reason} ({times})" for reason, times in dropped.most_common()) or "every text is empty"
         raise InputError(f"No mirror could be used: {causes}. Try another --generator, or your own --prompts.")
     missing = len(jobs) * len(options.generator) - count
-    figures = {"human_texts": len(humans), "mirrors": count, "given_up": missing, "requests": len(asked), **reasons}
+    requests = len(asked) + retries
+    figures = {"human_texts": len(humans), "mirrors": count, "given_up": missing, "requests": requests, **reasons}
     has_spans = bool({"continued", "mixed"} & set(options.kinds))
     families = zip(humans, mirrors, strict=True)
     return Mirrored([row for (human, _), own in families for row in _family(human, own, task, has_spans)], figures)

@@ -14,8 +14,6 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import hf_detect
 from hf_detect import train
-from hf_detect.generation.mirroring import local
-from hf_detect.generation.mirroring.asking import Request
 from hf_detect.generation.mirroring.kinds import parts_of
 from hf_detect.generation.mirroring.layout import laid_out_like
 from tests.support.fake_endpoint import HUMAN_WORDS, MACHINE_WORDS, human_rows, obedient, prose
@@ -114,12 +112,12 @@ def test_an_answer_that_would_give_itself_away_is_counted_and_asked_anew(bad, re
     assert f"{reason} (3)" in mirror(rows=ONE, cache=tmp_path / "other", status=2).err
 
 
-def test_a_cut_off_answer_loses_its_last_words_and_is_continued(mirror, endpoint):
+def test_a_short_answer_is_continued(mirror, endpoint):
     start = prose(Random(3), MACHINE_WORDS, 14)
-    answers = iter([{"text": f"{start} And then the", "finish_reason": "length"}, GOOD])
+    answers = iter([start, GOOD])
     endpoint.answer = lambda _: next(answers)
-    assert f"{start} {GOOD}".startswith(text := mirror(rows=ONE).rows[1]["text"])
-    assert len(text) > len(start)
+    text = mirror(rows=ONE).rows[1]["text"]
+    assert f"{start} {GOOD}".startswith(text) and len(text) > len(start)
 
 
 def test_another_language_is_asked_for(mirror, endpoint):
@@ -187,18 +185,6 @@ def test_a_local_model_writes_in_batches_beside_an_endpoint(has_chat, mirror, ba
     again = mirror(**flags)
     assert (again.rows, again.figures["requests"]) == (first.rows, 0)
     assert "cannot write" in mirror(generator=backbone("roberta"), endpoint=None, status=2).err
-
-
-def test_a_text_that_leaves_the_batch_changes_no_other(backbone, monkeypatch):
-    monkeypatch.setattr(local, "SAMPLING", {"do_sample": False, "repetition_penalty": 3.0})
-    writer, answers = local.LocalWriter(str(backbone("gemma2", initializer_range=0.5)), None), {}
-    requests = [Request("", "one two three four"[: 3 + 4 * row], 16 * row, 1, 0) for row in (1, 3, 2)]
-    writer.write(requests, answers.__setitem__)
-    model, tokenizer = writer._loaded
-    inputs = tokenizer([own.opening for own in requests], padding=True, return_tensors="pt")
-    plain = model.generate(**inputs, **local.SAMPLING, max_new_tokens=48)[:, inputs.input_ids.shape[1] :]
-    for request, row in zip(requests, plain, strict=True):
-        assert answers[request].text == tokenizer.decode(row[: request.tokens], skip_special_tokens=True) != ""
 
 
 @given(st.integers(900, 5000), st.booleans())

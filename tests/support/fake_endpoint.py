@@ -37,10 +37,14 @@ def obedient(prompt):
     return prose(random, MACHINE_WORDS, int(re.search(r"(\d+) words", prompt)[1]))
 
 
+def error(status, message="no", **more):
+    return {"status": status, "body": json.dumps({"error": {"message": message, **more}})}
+
+
 @contextmanager
 def fake_endpoint(answer=obedient):
     """`answer` gets the prompt. It returns the text, or a dict with any of `text`, `status`, `headers`, `body`,
-    `finish_reason`, `sleep`, and `missing_bytes`."""
+    `finish_reason`, `message` (its other fields), `usage`, `sleep`, and `missing_bytes`."""
     seen = SimpleNamespace(requests=[], answered=[], open=0, most_open=0, answer=answer)
     lock = threading.Lock()
 
@@ -56,11 +60,12 @@ def fake_endpoint(answer=obedient):
                 reply = seen.answer(request["messages"][0]["content"])
             reply = reply if isinstance(reply, dict) else {"text": reply}
             time.sleep(reply.get("sleep", 0))
-            choice = {"message": {"content": reply.get("text")}, "finish_reason": reply.get("finish_reason", "stop")}
-            body = reply.get("body", json.dumps({"choices": [choice]})).encode()
+            message = {"content": reply.get("text"), **reply.get("message", {})}
+            choice = {"message": message, "finish_reason": reply.get("finish_reason", "stop")}
+            body = reply.get("body", json.dumps({"choices": [choice], "usage": reply.get("usage")})).encode()
             with lock:
                 seen.open -= 1
-                seen.answered += [json.dumps(request)] * (reply.keys() <= {"text", "finish_reason"})
+                seen.answered += [json.dumps(request)] * (reply.keys() == {"text"} and bool(reply["text"]))
             with suppress(OSError):
                 self.send_response(reply.get("status", 200))
                 length = len(body) + reply.get("missing_bytes", 0)

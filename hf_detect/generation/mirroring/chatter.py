@@ -2,7 +2,6 @@
 
 import re
 
-THOUGHTS = re.compile(r"<think(ing)?>.*?(</think(ing)?>|\Z)|\A.*?</think>", re.S)
 CHAT_MARKUP = re.compile(
     r"<\|im_start\|>\w*|<\|[\w-]{1,40}\|>|</?s>|\[/?INST\]|<(start|end)_of_turn>"
     r"|^```.*$|\A\s*assistant:",
@@ -58,11 +57,11 @@ def has_placeholder(sentence: str, original: str) -> bool:
 
 
 def is_refusal(answer: str) -> bool:
-    return bool(REFUSAL.search(THOUGHTS.sub("", answer)[:REFUSAL_CHARACTERS].replace("’", "'")))
+    return bool(REFUSAL.search(answer[:REFUSAL_CHARACTERS].replace("’", "'")))
 
 
 def bare_text(answer: str, original: str) -> str:
-    text = CHAT_MARKUP.sub("", THOUGHTS.sub("", answer)).strip()
+    text = CHAT_MARKUP.sub("", answer).strip()
     while found := PREAMBLE.match(text.replace("’", "'")):
         text = text[found.end() :]
     lines = (

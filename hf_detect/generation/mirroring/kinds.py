@@ -10,7 +10,8 @@ from random import Random
 from ...data.io.rows import Row
 from ...data.sentences import Range, sentence_ranges
 from ...model.texts import WORD, count_words
-from .asking import Request, Talk
+from ..clients.base import Request
+from ..clients.conversations import Conversation
 from .layout import laid_out_like
 from .passage import Wanted, language_of
 from .prompts import Prompts, request_for
@@ -68,7 +69,9 @@ def _replaced_ranges(kind: str, text: str, language: str, random: Random) -> lis
     return [(len(text) - len(text.lstrip()), len(text.rstrip()))]
 
 
-def mirror_of(original: Original, kind: str, prompts: Prompts, seed: int, dropped: Counter[str]) -> Talk[Mirror | None]:
+def mirror_of(
+    original: Original, kind: str, prompts: Prompts, seed: int, dropped: Counter[str]
+) -> Conversation[Mirror | None]:
     """Its requests depend on this text alone, so the cache holds whatever else is in the file."""
     text, language = original.text, language_of(original.text)
     random = Random(json.dumps([seed, kind, text]))

@@ -12,7 +12,8 @@ from typing import Any
 
 from ...data.sentences import sentence_ranges
 from ...model.texts import WORD, count_words, encodable
-from .asking import Answer, Request, Talk
+from ..clients.base import EMPTY, REFUSAL, Failure, Reply, Request
+from ..clients.conversations import Conversation
 from .chatter import bare_text, has_placeholder, is_refusal
 
 ATTEMPTS, CONTINUATIONS = 3, 4
@@ -70,15 +71,17 @@ class Wanted:
     ask: Ask
     dropped: Counter[str]
 
-    def _sentences(self, answer: Answer) -> list[str]:
-        if answer.failure or is_refusal(answer.text):
-            raise UnusableError(answer.failure or "refusal")
+    def _sentences(self, answer: Reply) -> list[str]:
+        if isinstance(answer, Failure):
+            raise UnusableError(answer.reason)
+        if answer.is_refusal or is_refusal(answer.text):
+            raise UnusableError(REFUSAL)
         lines = bare_text(encodable(answer.text), self.original).splitlines()
         sentences = [line[start:end] for line in lines for start, end in sentence_ranges(line, self.language or "en")]
         if answer.is_cut_off and sentences[1:] and not SENTENCE_END.search(sentences[-1]):
             sentences.pop()
         if not (sentences := [own for own in sentences if not has_placeholder(own, self.original)]):
-            raise UnusableError("empty")
+            raise UnusableError(EMPTY)
         if self.language and language_of(" ".join(sentences)) not in (None, self.language):
             raise UnusableError("other language")
         return sentences
@@ -109,7 +112,7 @@ class Wanted:
         text = " ".join(kept := sentences[: misses.index(min(misses)) + 1])
         return kept, 1 if abs(count_words(text) - count_words(self.replaced)) <= SLACK_WORDS else _size(text) / wanted
 
-    def _attempts(self, attempt: Callable[[], Talk[list[str]]]) -> Talk[list[str] | None]:
+    def _attempts(self, attempt: Callable[[], Conversation[list[str]]]) -> Conversation[list[str] | None]:
         for _ in range(ATTEMPTS):
             try:
                 sentences, share = self._fitted((yield from attempt()))
@@ -120,10 +123,10 @@ class Wanted:
                 self.dropped[str(error)] += 1
         return None
 
-    def written(self, before: str) -> Talk[list[str] | None]:
+    def written(self, before: str) -> Conversation[list[str] | None]:
         """Sentences that go on from `before`; or with nothing before, that start a text on the original's topic."""
 
-        def attempt() -> Talk[list[str]]:
+        def attempt() -> Conversation[list[str]]:
             answer = yield self.ask("continued" if before else "anew", before or self.original, self.replaced)
             sentences = self._without_repeats(self._sentences(answer), self.original)
             for _ in range(CONTINUATIONS):
@@ -140,8 +143,8 @@ class Wanted:
 
         return self._attempts(attempt)
 
-    def rewritten(self, kind: str, source: str) -> Talk[list[str] | None]:
-        def attempt() -> Talk[list[str]]:
+    def rewritten(self, kind: str, source: str) -> Conversation[list[str] | None]:
+        def attempt() -> Conversation[list[str]]:
             sentences = self._without_repeats(self._sentences((yield self.ask(kind, source, self.replaced))), "")
             old, new = _words(source), _words(" ".join(sentences))
             if SequenceMatcher(None, old[: len(new)], new, autojunk=False).ratio() > MAX_LIKENESS:

@@ -8,7 +8,7 @@ from ...data.io.reader import Data, read_texts
 from ...data.io.rows import Row, fold, is_blank
 from ...errors import InputError, listed
 from ...model.texts import WORD, count_words
-from .asking import Request
+from ..clients.base import Request
 
 Prompts = Mapping[str, list[str]]
 

@@ -1,0 +1,75 @@
+"""The JSON body of a request to an endpoint: our fields, less those that the model rejects, and then the user's."""
+
+import json
+import re
+from collections.abc import Mapping
+
+from ...errors import InputError
+from .base import Request
+
+# Ollama ignores the second without an error, so it is sent only to a model that rejects the first.
+LIMIT_FIELDS = ("max_tokens", "max_completion_tokens")
+ABOUT_SIZE = re.compile(r"too (large|high|long)|less than|greater than|at most|exceed|range|context|<=", re.IGNORECASE)
+
+
+def parse_extra_body(given: Mapping[str, object] | str | None) -> dict[str, object]:
+    """Check `--extra_body`, which is a JSON object or a dict, and return it as plain JSON values."""
+    if given is None:
+        return {}
+    example = """such as '{"reasoning_effort": "low", "temperature": null}'"""
+    try:
+        fields = json.loads(given) if isinstance(given, str) else given
+        fields = json.loads(json.dumps(fields, sort_keys=True, allow_nan=False))
+    except (ValueError, TypeError) as error:
+        raise InputError(f"--extra_body must be a JSON object, {example}: {error}.") from None
+    if not isinstance(fields, dict):
+        raise InputError(f"--extra_body must be a JSON object, {example}.")
+    if "messages" in fields:
+        raise InputError("--extra_body cannot set 'messages', which holds each text's prompt. Leave it out.")
+    return fields
+
+
+class BodyBuilder:
+    def __init__(self, model: str, extra_body: Mapping[str, object]) -> None:
+        self.model = model
+        self.extra_body = extra_body
+        self._rejected: set[str] = set()
+        self._accepted: set[str] = set()
+
+    def _limit_field(self) -> str | None:
+        """Return the field that carries our token limit, or `None` if the user has set a limit or dropped both."""
+        if any(self.extra_body.get(name) is not None for name in LIMIT_FIELDS):
+            return None
+        names = [name for name in LIMIT_FIELDS if name not in self.extra_body]
+        if len(names) == 2 and names[0] in self._rejected:
+            return names[1]
+        return names[0] if names else None
+
+    @property
+    def sets_limit(self) -> bool:
+        return self._limit_field() is not None
+
+    def build(self, request: Request, max_tokens: int) -> dict[str, object]:
+        body: dict[str, object] = {"model": self.model, "messages": [{"role": "user", "content": request.prompt}]}
+        if "temperature" not in self._rejected:
+            body["temperature"] = request.temperature
+        if (limit_field := self._limit_field()) is not None:
+            body[limit_field] = max_tokens
+        body.update(self.extra_body)
+        return {name: value for name, value in body.items() if value is not None}
+
+    def note_accepted(self, body: Mapping[str, object]) -> None:
+        self._accepted.update(body)
+
+    def adapt(self, body: Mapping[str, object], error: str) -> bool:
+        """Stop sending a field of ours that the endpoint's error names. Return whether that changes this body.
+
+        The token limit is only ever renamed, so that the cost of a request stays capped.
+        """
+        ours = [name for name in ("temperature", "max_tokens") if name in body and name not in self.extra_body]
+        is_known_field = "max_tokens" in self._accepted or ABOUT_SIZE.search(error)
+        if "max_tokens" in ours and (is_known_field or "max_completion_tokens" in self.extra_body):
+            ours.remove("max_tokens")
+        named = [name for name in ours if name in error.lower()]
+        self._rejected.update(named)
+        return bool(named)

@@ -1,0 +1,167 @@
+"""A transformers model in this process."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+from transformers import (
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    LogitsProcessorList,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+)
+
+from ...devices import best_device, prefers_bf16, share_cores
+from ...errors import InputError
+from ...out_of_memory import naming_lack_of_memory
+from ...pretrained import loading
+from .base import CUT_OFF, EMPTY, TOO_LONG, Answer, Failure, OnReply, Reply, Request
+from .thoughts import ends_in_thoughts, without_thoughts
+
+BATCH_TEXTS = 32
+# `generate` computes finished texts along with the others, so they leave the batch after each stint.
+STINT_TOKENS = 16
+# What a reasoning model may spend before its answer begins.
+MAX_THOUGHT_TOKENS = 4096
+# Small models loop without the penalty. A cut by rank is far cheaper on a CPU than one by probability.
+SAMPLING = {"do_sample": True, "temperature": 1.0, "top_k": 50, "top_p": 1.0, "repetition_penalty": 1.05}
+
+
+class LocalClient:
+    """A client that generates in batches. Its failures are permanent, as no service could recover before a rerun."""
+
+    def __init__(self, name: str, batch_texts: int | None) -> None:
+        self.name = name
+        self.retried = Counter[str]()
+        self._batch_texts = batch_texts or BATCH_TEXTS
+
+    @property
+    def fingerprint(self) -> object:
+        if not (folder := Path(self.name).expanduser()).is_dir():
+            return self.name
+        return sorted((path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in folder.glob("*.*"))
+
+    @cached_property
+    def tokenizer(self) -> PreTrainedTokenizerBase:
+        with loading(self.name, "generator"):
+            tokenizer = AutoTokenizer.from_pretrained(self.name, padding_side="left", trust_remote_code=False)
+        tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+        return tokenizer
+
+    @cached_property
+    def model(self) -> PreTrainedModel:
+        share_cores()
+        device = best_device()
+        with loading(self.name, "generator"):
+            model = AutoModelForCausalLM.from_pretrained(
+                self.name, dtype="auto", device_map=device, trust_remote_code=False
+            )
+        if not getattr(model.config, "is_decoder", True):
+            raise InputError(f"The generator {self.name!r} is an encoder, which cannot write. Name a language model.")
+        model.generation_config.cache_implementation = None  # a static cache cannot let texts go
+        # A CPU is several times slower in a type that it has no instructions for. Quantised weights cannot be cast.
+        if device.type == "cpu" and not getattr(model, "is_quantized", False):
+            in_bf16 = prefers_bf16(device.type, model.config.get_text_config().hidden_size)
+            model.to(torch.bfloat16 if in_bf16 else torch.float32)
+        return model
+
+    def _chat_ids(self, prompt: str) -> list[int]:
+        chat = [{"role": "user", "content": prompt}]
+        encoded = self.tokenizer.apply_chat_template(chat, add_generation_prompt=True, enable_thinking=False)
+        return encoded["input_ids"]
+
+    def _prompt_ids(self, request: Request) -> list[int]:
+        if self.tokenizer.chat_template:
+            return self._chat_ids(request.prompt)
+        return self.tokenizer(request.opening, verbose=False).input_ids
+
+    @cached_property
+    def _template_opens_thoughts(self) -> bool:
+        """Whether the chat template writes the opening mark, so that the model's own text begins in mid-thought."""
+        if not self.tokenizer.chat_template:
+            return False
+        after_prompt = self.tokenizer.decode(self._chat_ids("PROMPT")).rpartition("PROMPT")[2]
+        return ends_in_thoughts(after_prompt)
+
+    def answer_from_raw(self, text: str, is_cut_off: bool) -> Answer | None:
+        answer = without_thoughts(text)
+        if not answer:
+            return None
+        if answer == text.strip():
+            # The text has no mark, but it was stored without special tokens, and some models' marks are such tokens.
+            tokens = self.tokenizer.added_tokens_decoder.values()
+            has_special_marks = any(token.special and ends_in_thoughts(token.content) for token in tokens)
+            if has_special_marks or self._template_opens_thoughts:
+                return None
+        return Answer(answer, is_cut_off)
+
+    @naming_lack_of_memory("Lower --concurrency, or name a smaller or quantised --generator.")
+    def generate(self, requests: Sequence[Request], on_reply: OnReply) -> None:
+        """The longest come first, so that a lack of memory shows at once."""
+        context = getattr(self.model.config.get_text_config(), "max_position_embeddings", None) or 1 << 20
+        fitting = []
+        for request in sorted(requests, key=lambda request: -request.tokens):
+            if len(ids := self._prompt_ids(request)) < context:
+                fitting.append((request, ids))
+            else:
+                on_reply(request, Failure(TOO_LONG, is_permanent=True))
+        for start in range(0, len(fitting), self._batch_texts):
+            batch, prompts = zip(*fitting[start : start + self._batch_texts], strict=True)
+            for request, reply in self._generate_batch(batch, prompts, context):
+                on_reply(request, reply)
+
+    def _with_marks(self, written: list[int]) -> str:
+        """Decode with the special tokens, since the marks around thoughts may be among them."""
+        text = self.tokenizer.decode(written)
+        return f"<think>{text}" if self._template_opens_thoughts else text
+
+    def _reply(self, written: list[int], is_cut_off: bool) -> Reply:
+        text = self._with_marks(written)
+        answer = without_thoughts(text)
+        if answer != text.strip():
+            written = self.tokenizer.encode(answer, add_special_tokens=False, verbose=False)
+        answer = self.tokenizer.decode(written, skip_special_tokens=True)
+        if answer.strip():
+            return Answer(answer, is_cut_off)
+        return Failure(CUT_OFF if is_cut_off else EMPTY, is_permanent=True)
+
+    def _generate_batch(
+        self, batch: Sequence[Request], prompts: Sequence[list[int]], context: int
+    ) -> Iterator[tuple[Request, Reply]]:
+        model, tokenizer = self.model, self.tokenizer
+        inputs = tokenizer.pad({"input_ids": list(prompts)}, return_tensors="pt").to(model.device)
+        ids, mask, width, cache = inputs.input_ids, inputs.attention_mask, inputs.input_ids.shape[1], None
+        ends = {tokenizer.pad_token_id, *torch.tensor(model.generation_config.eos_token_id or []).view(-1).tolist()}
+
+        def tempered(_ids: Tensor, scores: Tensor) -> Tensor:
+            return scores / scores.new_tensor([[request.temperature] for request in batch])
+
+        thought_tokens = Counter[Request]()
+        torch.manual_seed(batch[0].draw)
+        while batch:
+            output = model.generate(
+                ids,
+                attention_mask=nn.functional.pad(mask, (0, ids.shape[1] - width), value=1),
+                cache=cache,
+                **SAMPLING,
+                max_new_tokens=min(STINT_TOKENS, context - ids.shape[1]),
+                logits_processor=LogitsProcessorList([tempered]),
+                pad_token_id=tokenizer.pad_token_id,
+                return_dict_in_generate=True,
+            )
+            ids, cache, going = output.sequences, output.cache, []
+            for row, (request, written) in enumerate(zip(batch, ids[:, width:].tolist(), strict=True)):
+                if ends_in_thoughts(self._with_marks(written)):
+                    thought_tokens[request] = len(written)
+                limit = min(thought_tokens[request], MAX_THOUGHT_TOKENS) + request.tokens
+                if written[-1] in ends or len(written) >= min(limit, context - width):
+                    yield request, self._reply(written, is_cut_off=written[-1] not in ends)
+                else:
+                    going.append(row)
+            if cache is not None and 0 < len(going) < len(batch):
+                cache.reorder_cache(ids.new_tensor(going))
+            batch, ids, mask = [batch[row] for row in going], ids[going], mask[going]

@@ -1,0 +1,37 @@
+"""Separating a reasoning model's answer from the thoughts that come before it."""
+
+import re
+
+TAG_NAME = r"(?:\w+:)?(?:think|thinking|thoughts?|reasoning|scratchpad)"
+# Each form's opening and closing mark.
+MARKS = {
+    rf"<{TAG_NAME}>": rf"</{TAG_NAME}>",
+    r"\[THINK\]": r"\[/THINK\]",
+    r"◁think▷": r"◁/think▷",
+    r"<\|START_THINKING\|>": r"<\|END_THINKING\|>",
+    r"<\|begin_of_thought\|>": r"<\|end_of_thought\|>",
+    r"<\|channel>": r"<channel\|>",
+    r"\AHere is my thought process:": r"Here is my response:",
+    # gpt-oss names a channel before each message.
+    r"<\|channel\|>(?:analysis|commentary)": r"<\|channel\|>final[^\n]{0,40}?<\|message\|>",
+    # A server that drops special tokens leaves those names glued to the text: "analysisWe need ...assistantfinalHi".
+    r"\A(?-i:(?:assistant)?analysis(?=\s*[^\sa-z.,:]))": r"(?-i:assistant ?final|\Afinal(?=[A-Z]))",
+}
+OPENING, CLOSING = "|".join(MARKS), "|".join(MARKS.values())
+# `<|end|>` closes thoughts that are open. On its own it only ends a turn.
+THOUGHTS = re.compile(rf"(?:{OPENING}).*?(?:(?P<closing>{CLOSING}|<\|end\|>)|\Z)", re.DOTALL | re.IGNORECASE)
+CLOSING_MARK = re.compile(CLOSING, re.IGNORECASE)
+ANSWER_TAG = re.compile(r"\A\s*<(?:answer|response)>|</(?:answer|response)>\s*\Z")
+
+
+def without_thoughts(text: str) -> str:
+    """Return the answer alone, which is empty if the model never finished thinking."""
+    text = THOUGHTS.sub("", text.strip())
+    # Where the chat template opens the thoughts, the reply has only their closing mark.
+    text = CLOSING_MARK.split(text)[-1]
+    return ANSWER_TAG.sub("", text).strip()
+
+
+def ends_in_thoughts(text: str) -> bool:
+    """Return whether the text opens thoughts that it does not close."""
+    return any(match["closing"] is None for match in THOUGHTS.finditer(text.strip()))
