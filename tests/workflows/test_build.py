@@ -1,4 +1,5 @@
 import json
+import shutil
 from collections import Counter
 
 import pytest
@@ -7,7 +8,7 @@ import hf_detect
 from hf_detect.workflows import train
 from hf_detect.workflows.building import steps
 from tests.support.commands import run
-from tests.support.fake_endpoint import fake_endpoint, human_rows
+from tests.support.fake_endpoint import error, fake_endpoint, human_rows, obedient
 from tests.support.rows import read_jsonl, write_jsonl
 
 PARTS = ("train", "calibration", "test")
@@ -35,8 +36,9 @@ def test_it_ends_in_a_calibrated_detector_that_is_tested_on_strangers(build, tmp
     rows = [row | {"writer": "ab"[n % 4 == 0], "group": n // 2} for n, row in enumerate(human_rows(160))]
     done = build(rows=[*rows, {"id": "blank", "text": " "}], generator=["first", "second"], bound_by="writer")
     parts = parts_in(tmp_path / "out")
-    humans = [row["id"] for own in parts.values() for row in own if row["model"] == "human"]
-    assert sorted(humans) == sorted(row["id"] for row in rows) and "Left out for an empty text: 1 of 161" in done.err
+    humans = {row["id"]: row["text"] for own in parts.values() for row in own if row["model"] == "human"}
+    assert humans == {str(number): row["text"] for number, row in enumerate(rows, 1)}
+    assert "Left out for an empty text: 1 of 161" in done.err
     assert max(Counter(group for own in parts.values() for group in {row["group"] for row in own}).values()) == 1
     writers = [{row["model"] for row in parts[name]} for name in PARTS]
     assert writers == [{"human", "first"}, {"human"}, {"human", "first", "second"}]
@@ -106,3 +108,117 @@ def test_a_folder_of_the_users_own_is_left_alone(build, tmp_path):
     (tmp_path / "out/rows").mkdir(parents=True)
     (own := tmp_path / "out/rows/train.jsonl").write_text("mine")
     assert "holds 'rows'" in build(status=2).err and own.read_text() == "mine"
+
+
+@pytest.fixture
+def rows_only(build, monkeypatch):
+    """`build`, interrupted once its rows are written."""
+
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(steps, "train_unless_finished", interrupt)
+    return lambda **flags: build(**{"status": 130} | flags)
+
+
+@pytest.mark.parametrize("answered", [8, 24, 30])
+def test_a_failed_request_leaves_the_step_open(answered, build, rows_only, tmp_path):
+    endpoint, no_credit = build.endpoint, error(400, "Your credit balance is too low")
+    endpoint.answer = lambda prompt: obedient(prompt) if len(endpoint.requests) <= answered else no_credit
+    for _ in range(2):
+        assert "credit balance is too low" in rows_only(status=2).err
+        assert not (tmp_path / "out").exists()
+    endpoint.answer = obedient
+    rows_only()
+    assert sum(row["label"] for rows in parts_in(tmp_path / "out").values() for row in rows) == 32
+    assert len(endpoint.answered) == 32
+
+
+@pytest.mark.parametrize(("refusing", "counts"), [("first", "4 of 26"), ("second", "2 of 6")])
+def test_too_few_mirrors_stop_it_and_leave_the_folder_free(refusing, counts, build, rows_only):
+    endpoint, left = build.endpoint, list(range(int(counts[0])))
+
+    def mostly_refuse(prompt):
+        if endpoint.requests[-1].json["model"] != refusing:
+            return obedient(prompt)
+        if left:
+            left.pop()
+            return obedient(prompt)
+        return "I cannot help with that."
+
+    endpoint.answer = mostly_refuse
+    assert f"'{refusing}' mirrored only {counts} texts" in rows_only(generator=["first", "second"], status=2).err
+    rows_only(generator="third")
+
+
+def test_a_filtered_text_does_not_block_it(build, rows_only, tmp_path):
+    filtered = error(400, "Stopped.", code="content_filter")
+    build.endpoint.answer = lambda prompt: filtered if "Forbidden" in prompt else obedient(prompt)
+    rows = [row | {"text": "Forbidden. " * (n % 8 == 0) + row["text"]} for n, row in enumerate(human_rows(80))]
+    assert "dropped: refusal" in rows_only(rows=rows).err
+    train_rows = parts_in(tmp_path / "out")["train"]
+    allowed = [row["id"] for row in train_rows if not row["label"] and "Forbidden" not in row["text"]]
+    assert [row["id"].split("/")[0] for row in train_rows if row["label"]] == allowed and len(allowed) < 26
+
+
+def test_its_folder_keeps_no_id_group_name_or_other_column(build, tmp_path):
+    private = {"label": "SECRET", "email": "SECRET@example.org", "lang": "SECRET"}
+    rows = [
+        row | private | {"id": f"SECRET {n}", "group": f"SECRET {n // 2}", "about": {"writer": "a", "name": "SECRET"}}
+        for n, row in enumerate(human_rows(160))
+    ]
+    build(rows=rows, bound_by="about.writer")
+    files = [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
+    assert [path for path in files if b"SECRET" in path.read_bytes()] == []
+    parts = parts_in(tmp_path / "out")
+    ours = {"id", "text", "label", "model", "group", "kind"}
+    assert [set(parts[name][0]) for name in PARTS] == [ours, ours | {"about.writer"}, ours | {"about.writer"}]
+    for row in (row for part in parts.values() for row in part):
+        number = int(row["id"].split("/")[0])
+        assert row["group"] == (number if number % 2 else number - 1)
+
+
+def test_a_column_that_training_is_told_to_read_is_kept(rows_only, tmp_path):
+    rows = [row | {"Pupil": f"SECRET {n % 3}", "lang": "en"} for n, row in enumerate(human_rows(80))]
+    config = tmp_path / "config.yaml"
+    config.write_text("{contrastive_column: pupil, contrastive_weight: 0.1, augment: [aeda]}")
+    rows_only(rows=rows, config=config, probe_layers=None)
+    kept = parts_in(tmp_path / "out")["train"]
+    pairs = {(row["pupil"], rows[int(row["id"].split("/")[0]) - 1]["Pupil"]) for row in kept}
+    assert len(pairs) == len(dict(pairs)) == 3 and "SECRET" not in json.dumps(kept)
+    assert {row["lang"] for row in kept} == {"en"}
+
+
+def test_it_replaces_no_file_that_a_person_changed_or_added(build, rows_only, tmp_path, monkeypatch):
+    out = tmp_path / "out"
+    rows_only()
+    monkeypatch.undo()
+    (out / "rows/test.jsonl").unlink()
+    with (out / "build.json").open("a") as record:
+        record.write("\n\n")
+    record = (out / "build.json").read_text()
+    for name in ("uncalibrated/README.md", "model/README.md", "report/report.html", "report/metrics.json"):
+        mine = out / name
+        mine.parent.mkdir(exist_ok=True)
+        mine.write_text("mine")
+        assert mine.name in build(status=2).err and mine.read_text() == "mine"
+        mine.unlink()
+    assert (out / "build.json").read_text() == record
+
+
+def test_it_goes_on_from_the_rows_of_the_first_release(build, backbone, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(backbone("roberta"), "backbone")
+    rows = [row | {"email": "a@example.org"} for row in human_rows(80)]
+    # That release recorded this digest, kept every column, and could stop after the first file.
+    digest = "af2ccda17ff9b2dab6feaead4e1b1f2aaa46f228f746b41bc41c06299256d5ab"
+    write_jsonl(tmp_path / "build.json", [{"format_version": 1, "job": digest}])
+    made = hf_detect.mirror(rows[:26], generator="writer", endpoint=build.endpoint.url, cache=tmp_path).rows
+    (tmp_path / "rows").mkdir()
+    flags = {"rows": rows, "model_name_or_path": "backbone", "output": tmp_path}
+
+    write_jsonl(tmp_path / "rows/train.jsonl", made[:14] + made[14::2])
+    assert "mirrored only 7 of 26 texts" in build(status=2, **flags).err
+    write_jsonl(tmp_path / "rows/train.jsonl", made)
+    assert "roc_auc" in build(**flags).out
+    assert parts_in(tmp_path)["train"] == made

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from hashlib import sha256
@@ -11,22 +12,24 @@ from typing import Any
 import numpy as np
 
 from ...data.io.outputs import write_table
-from ...data.io.reader import Data, Text, read_as
+from ...data.io.reader import Data, Text, read_as, read_texts
 from ...data.io.rows import fold
 from ...data.labels.gold import Labelled
 from ...data.splits import GROUP_COLUMN
 from ...errors import InputError, listed
 from ...files import write_json
-from ...generation.mirroring.options import MirrorOptions
+from ...generation.augmentation import chosen_methods
+from ...generation.mirroring.options import LOCAL, MirrorOptions
 from ...generation.mirroring.prompts import read_prompts
 from ...inputs import check_not_inputs
 from ...ledger import Ledger
 from ...locks import LOCK_FILE, locked
+from ...output_record import is_unchanged_output
 from ...training.going_on import check_same_task
 from ...training.reading import check_columns
 from ...training.run_setup import settle_reading
 from ...training.start import start_from
-from ...unlisted import stored
+from ...unlisted import is_our_metrics, stored
 from ..calibrate import calibrate, check_target_fpr
 from ..config_file import read_config
 from ..evaluate import evaluate
@@ -34,6 +37,7 @@ from ..mirror import OWN_COLUMNS, checked_options, human_row, human_rows, human_
 from ..options import parse_flags, resolve_options
 from ..train import train_unless_finished
 from .parts import CALIBRATION, TEST, TRAIN, divide
+from .rows import NeededColumns, shortage_of_mirrors, without_personal_data
 
 logger = logging.getLogger(__name__)
 
@@ -49,8 +53,8 @@ NEW_PROBE |= {"max_length": 128, "cleaning": "lowercase"}
 GOING_ON = {"probe_penalty": 5}
 
 
-def _training_options(flags: Sequence[str], seed: int) -> dict[str, Any]:
-    """Checked here, before any mirror is paid for."""
+def _training_options(flags: Sequence[str], seed: int) -> tuple[dict[str, Any], NeededColumns]:
+    """Check the training flags before any mirror is paid for. Return them, and the columns that they make it read."""
     given = parse_flags(TASK, flags) | {"seed": seed}
     if taken := [f"--{name}" for name in OWN_SETTINGS if name in given]:
         raise InputError(f"`build` sets {listed(taken)} itself. Leave that out.")
@@ -62,7 +66,11 @@ def _training_options(flags: Sequence[str], seed: int) -> dict[str, Any]:
     check_same_task(start, task)
     settle_reading(task, start, args)
     start.describe(args)
-    return given | {"folds": 1, "group_column": GROUP_COLUMN}
+    needed = NeededColumns(
+        as_they_are=["lang", "language"] if chosen_methods(args) else [],
+        numbered=[args.contrastive_column] if args.contrastive_column else [],
+    )
+    return given | {"folds": 1, "group_column": GROUP_COLUMN}, needed
 
 
 def _digest(parts: dict[str, list[Text]], options: MirrorOptions, training: dict[str, Any], *others: Any) -> str:
@@ -70,6 +78,8 @@ def _digest(parts: dict[str, list[Text]], options: MirrorOptions, training: dict
     prompts = options.prompts and read_prompts(options.prompts, parts[TRAIN][0].row)
     config = "config" in training and read_config(training["config"])
     job = [rows, options.generator, options.kinds, options.genre, prompts, sorted(training.items()), config, others]
+    if options.extra_body:  # without it, the digest is that of folders from before the option
+        job.append(options.extra_body)
     return sha256(json.dumps(job, default=str).encode()).hexdigest()
 
 
@@ -86,6 +96,47 @@ def _check_output(output: Path, digest: str) -> None:
 def _generators(options: MirrorOptions) -> dict[str, MirrorOptions]:
     """The last of several writes for the test alone, which then shows how the detector does on a stranger."""
     return {TRAIN: replace(options, generator=options.generator[:-1] or options.generator), TEST: options}
+
+
+def _generator_names(options: MirrorOptions) -> list[str]:
+    return [name.removeprefix(LOCAL) for name in options.generator]
+
+
+def _mirrored_rows(
+    part: str, humans: Sequence[tuple[dict[str, Any], Text]], options: MirrorOptions, seed: int
+) -> list[dict[str, Any]]:
+    """Return the human rows with their mirrors, unless those are too few."""
+    made = mirror_rows(humans, options, TASK, seed)
+    logger.info("For %s: %s.", part, ", ".join(f"{key} {count}" for key, count in made.figures.items()))
+    if shortage := shortage_of_mirrors(made.rows, _generator_names(options)):
+        raise InputError(f"Too few mirrors for {part}: {shortage}. Try another --generator, or your own --prompts.")
+    return made.rows
+
+
+def _check_stored_rows(path: Path, options: MirrorOptions, text_column: str | None) -> None:
+    """Refuse to go on from rows with too few mirrors, which version 0.1.0 stored like any others."""
+    rows = [item.row.values for item in read_texts(path, [text_column or "text"])]
+    if shortage := shortage_of_mirrors(rows, _generator_names(options)):
+        raise InputError(
+            f"Too few mirrors in {path}: {shortage}. Choose another --output; cached mirrors are not asked for again."
+        )
+
+
+def _in_the_way(path: Path) -> InputError:
+    return InputError(f"{path} is not as this build wrote it. Move it away, and run the same command again.")
+
+
+def _write_rows(output: Path, digest: str, tables: dict[Path, list[dict[str, Any]]], text_column: str | None) -> None:
+    """Write the files of rows, and before them the record that makes the folder this build's. Replace nothing."""
+    for path in tables:
+        if os.path.lexists(path):
+            raise _in_the_way(path)
+    if not (output / RECORD).exists():
+        write_json(output / RECORD, {"format_version": FORMAT_VERSION, "job": digest})
+    # The model then looks for texts in the column where the archive has them.
+    renamed = {"text": text_column or "text"}
+    for path, rows in tables.items():
+        write_table(path, [{renamed.get(name, name): cell for name, cell in row.items()} for row in rows])
 
 
 def build(
@@ -112,18 +163,31 @@ def build(
     archive = Labelled(human_texts(read_as(file, encoding, sheet), text_column), {})
     check_columns(archive, [bound_by] if bound_by else [], "--bound_by")
     is_empty = np.array([not item.text.strip() for item in archive.texts])
-    parts = divide(archive.without(is_empty, "for an empty text").texts, target_fpr, bound_by, max_texts, seed)
+    texts = archive.without(is_empty, "for an empty text").texts
+    # An id may be a person's name, so each text goes by its place in the archive.
+    numbers = (np.flatnonzero(~is_empty) + 1).tolist()
+    texts = [replace(item, id=number) for item, number in zip(texts, numbers, strict=True)]
+    parts = divide(texts, target_fpr, bound_by, max_texts, seed)
     logger.info("Human texts: %s.", ", ".join(f"{len(texts)} for {name}" for name, texts in parts.items()))
     if options.generator[1:]:
         logger.info("%s writes for the test alone.", options.generator[-1])
 
-    def mirrored(name: str) -> Any:
-        return mirror_rows(human_rows(parts[name], text_column), _generators(options)[name], TASK, seed, dry_run)
-
     if dry_run:
-        costs = [mirrored(name).figures for name in (TRAIN, TEST)]
+        costs = [
+            mirror_rows(human_rows(parts[name], text_column), generators, TASK, seed, dry_run=True).figures
+            for name, generators in _generators(options).items()
+        ]
         return {name: sum(cost[name] for cost in costs) for name in costs[0]}
-    training = _training_options(flags, seed)
+    training, needed_by_training = _training_options(flags, seed)
+
+    def rows_of(name: str) -> list[dict[str, Any]]:
+        needed = needed_by_training if name == TRAIN else NeededColumns([bound_by] if bound_by else [])
+        if name == CALIBRATION:
+            whole_texts = [(human_row(item, text_column), item) for item in parts[name]]
+            return [row for row, _ in without_personal_data(whole_texts, needed)]
+        humans = without_personal_data(human_rows(parts[name], text_column), needed)
+        return _mirrored_rows(name, humans, _generators(options)[name], seed)
+
     digest = _digest(parts, options, training, target_fpr, bound_by, text_column)
     if output.is_file():
         raise InputError(f"--output {output} is a file. Name a folder.")
@@ -131,16 +195,14 @@ def build(
         _check_output(output, digest)
         files = {name: output / ROWS / f"{name}.jsonl" for name in parts}
         check_not_inputs(files.values(), [file])
-        for name in (name for name in parts if not files[name].exists()):
-            if name == CALIBRATION:
-                rows = [human_row(item, text_column) for item in parts[name]]
-            else:
-                rows = (made := mirrored(name)).rows
-                logger.info("For %s: %s.", name, ", ".join(f"{key} {count}" for key, count in made.figures.items()))
-            write_json(output / RECORD, {"format_version": FORMAT_VERSION, "job": digest})
-            # The model then looks for texts in the column where the archive has them.
-            own_name = {"text": text_column or "text"}
-            write_table(files[name], [{own_name.get(key, key): cell for key, cell in row.items()} for row in rows])
+        missing = [name for name, path in files.items() if not path.exists()]
+        for name in (TRAIN, TEST):
+            if name not in missing:
+                _check_stored_rows(files[name], _generators(options)[name], text_column)
+        # Nothing is written until every part has its mirrors, so the folder stays free for another generator.
+        rows = {name: rows_of(name) for name in missing}
+        _check_output(output, digest)  # mirroring can take hours
+        _write_rows(output, digest, {files[name]: rows[name] for name in missing}, text_column)
         train_unless_finished(
             TASK, training | {"train_file": files[TRAIN], "text_column": text_column}, output / UNCALIBRATED
         )
@@ -153,6 +215,10 @@ def build(
                 "group_column": GROUP_COLUMN,
             }
             calibrate(output / UNCALIBRATED, files[CALIBRATION], output=output / MODEL, **bound)
-        if not (output / REPORT / "report.html").exists():
+        metrics, report = output / REPORT / "metrics.json", output / REPORT / "report.html"
+        if not (is_our_metrics(metrics) and report.exists()):
+            for path in (metrics, report):
+                if path.exists() and not is_unchanged_output(path):
+                    raise _in_the_way(path)
             evaluate(output / MODEL, files[TEST], output=output / REPORT, slice_by="model")
-        return stored(output / REPORT / "metrics.json")
+        return stored(metrics)
