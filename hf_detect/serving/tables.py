@@ -23,7 +23,7 @@ from .uploads import NAME, check_unpacked, within_limits
 SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".txt", ".xlsx")
 MAX_WARNINGS, MAX_COLUMNS, EXAMPLE_LENGTH = 10, 200, 30
 PICK_COLUMN = "Pick one under “Column of the texts”."
-UNTICK_HEADER = "If those are no names of columns, untick “It has a header row”."
+UNTICK_HEADER = "If those are not the names of columns, untick “It has a header row”."
 PICK_ENCODING = "pick its “Encoding” above"
 FLAG = re.compile(r"(?<![\w'\"-])--[a-z_]+")
 
@@ -175,7 +175,8 @@ class _Reader:
         self.form.columns = [(name, _with_example(name, index, top)) for index, name in enumerate(names[:MAX_COLUMNS])]
         column = names[0] if len(names) == 1 else self.choices.column
         if column not in names:
-            raise ChoiceNeededError(f"{NAME}'s columns have no names. {PICK_COLUMN}", self.form, "column")
+            message = f"{NAME} is read without a header, so its columns go by letters. {PICK_COLUMN}"
+            raise ChoiceNeededError(message, self.form, "column")
         self.form.column = column
         # Under the model's own name for its texts, the download can be trained on as it is.
         self.table.text_column = names[names.index(column)] = self.scorer.config.text_column

@@ -6,7 +6,7 @@ from openpyxl import load_workbook
 from playwright.sync_api import expect
 
 from hf_detect import Detector
-from tests.support.browser import DROP, browser_page
+from tests.support.browser import DROP, browser_page, download, drop, shown_decisions
 from tests.support.rows import pan_rows, topic_rows
 from tests.support.server import serving
 
@@ -94,7 +94,7 @@ def test_the_openapi_page_needs_no_other_host(page, server):
     expect(page.get_by_text("/detect", exact=True)).to_be_visible()
 
 
-def test_the_key_is_the_pages_password_and_a_multi_label_head_shows(exist_model):
+def test_the_key_is_the_pages_password_and_a_multi_label_head_shows(exist_model, tmp_path):
     with (
         serving(exist_model, api_key="sesame") as server,
         browser_page(http_credentials={"username": "", "password": "sesame"}) as (page, _),
@@ -105,3 +105,9 @@ def test_the_key_is_the_pages_password_and_a_multi_label_head_shows(exist_model)
         chosen = page.locator(".head").last.locator(".chosen > :first-child").all_inner_texts()
         expect(page.locator(".head").last).to_contain_text("does not apply")
         assert sorted(chosen) == sorted(heads["task1_3"]["label"])
+
+        drop(page, "new.csv", "text\napple\n")
+        page.get_by_label("Your decision on line 2").select_option("YES")
+        drop(page, "saved.xlsx", download(page, tmp_path / "saved.xlsx").read_bytes())
+        expect(page.locator("#summary")).to_contain_text("saved.xlsx")
+        assert shown_decisions(page) == {"row 2": "YES"}

@@ -69,7 +69,7 @@ function showProgress() {
   $("#stored").hidden = !stored.decisions;
   $("#stored span").textContent =
     `This browser keeps ${counted(stored.decisions, "decision")} on ${counted(stored.files, "file")}, without the texts. ` +
-    "They come back when you drop the same file.";
+    "Drop the same file to get them back.";
 }
 
 // Asked only when the next queue is ready, since the reviewer can go on deciding while it loads.
@@ -189,9 +189,11 @@ $("#form").addEventListener("input", clearResult);
 $("#download").addEventListener("click", () => {
   say();
   download().catch(report);
+  queue.current.row.focus({ preventScroll: true }); // so that the keys go on working
 });
 $("#clear").addEventListener("click", () => {
   if (confirm(`Clear the ${counted(queue.decisions.changedCount, "decision")} that you made on ${openTable.file.name}?`)) queue.decisions.clear();
+  queue.current.row.focus({ preventScroll: true });
 });
 $("#clear-all").addEventListener("click", () => {
   if (!confirm("Clear the decisions that this browser keeps, on every file?")) return;
