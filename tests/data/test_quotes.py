@@ -53,7 +53,7 @@ def test_a_valid_table_with_line_breaks_is_read_without_a_warning(columns, separ
         ("Dear all,\nthe roof leaks,\nregards", ","),
         ("I paid\n1,000 dollars", ","),
         ("Wait; what\nso; fine", ";"),
-        ("First\n\tSecond\n\tThird", "\t"),
+        ("First\n\tSecond\n\tThird\n\tFourth", "\t"),
     ],
 )
 def test_a_tables_only_quoted_cell_may_have_the_separator_on_each_line(columns, text, separator, tmp_path, caplog):
@@ -80,8 +80,16 @@ def test_rows_between_stray_quotes_are_refused(columns, between, separator, tmp_
         texts_of(write_unquoted(tmp_path / "rows.csv", texts, columns, separator))
 
 
-def test_a_tsv_with_a_title_and_stray_quotes_is_refused(tmp_path):
-    (tmp_path / "rows.tsv").write_text('Export\nid\ttext\n1\t"he said\n2\tsix feet 2"\n')
+@pytest.mark.parametrize(
+    "content",
+    [
+        'Export\nid\ttext\n1\t"he said\n2\tsix feet 2"\n',
+        'id\ttext\tlabel\tremark\n0\tplain\tok\n1\t"he said\tok\n2\tnext\trude\n3\tsix feet 2"\tok\tsure\n',
+    ],
+    ids=["a title", "short rows"],
+)
+def test_a_tsv_with_uneven_lines_and_stray_quotes_is_refused(content, tmp_path):
+    (tmp_path / "rows.tsv").write_text(content)
     with pytest.raises(InputError, match="line 3: a quote opens here"):
         texts_of(tmp_path / "rows.tsv")
 

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from ...errors import InputError
 
 NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
-# The comma of "1,000", or one with a space after it, parts no cells.
-COMMA_OF_PROSE = re.compile(r"(?<=\d),(?=\d{3}\b(?!,))|,(?= )")
+# The comma of "1,000" parts no cells, and nor does a mark with a space after it.
+SEPARATOR_IN_PROSE = re.compile(r"(?<=\d),(?=\d{3}\b(?!,))|[,;](?= )")
 ROWS_SAMPLED, MAX_LABEL_LENGTH, MAX_SUSPECTS = 10_000, 100, 1000
 
 
@@ -88,24 +88,26 @@ class StrayQuotes:
         return {column % len(cells): [row[column] for row in rows] for column in outside}
 
     def _split(self, line: str) -> list[str]:
+        if self._separator == "\t":
+            # Texts hardly hold tabs, so a line with one is a row, though it may stop at its last filled cell.
+            row = line.split("\t")
+            return row + [""] * (len(self._header) - len(row)) if len(row) > 1 else row
         if self._is_spaced:
             return line.split(f"{self._separator} ")
-        if self._separator == ",":
-            return COMMA_OF_PROSE.sub(" ", line).split(",")
-        return line.replace("; ", " ").split(";") if self._separator == ";" else line.split(self._separator)
+        return SEPARATOR_IN_PROSE.sub(" ", line).split(self._separator)
 
     def _is_row(self, row: Sequence[str], cells: Sequence[str], outside: Sequence[int]) -> bool:
         """Return whether a line has a row's cells, each like the record's own in that column."""
         if len(row) < max(len(cells), len(self._header)):
+            return False
+        if cells[0] and not row[0]:  # an indented paragraph
             return False
         if self._separator != "\t" and not any(row[column] for column in outside):  # "Dear all,"
             return False
         return all(self._is_alike(row[column].strip(), cells[column].strip(), column) for column in outside)
 
     def _is_alike(self, value: str, known: str, column: int) -> bool:
-        if not value:
-            return column != 0 or not known  # a line that starts with a tab is an indented paragraph
-        if NUMBER.fullmatch(known):
+        if value and NUMBER.fullmatch(known):
             return bool(NUMBER.fullmatch(value))
         is_id = column == 0 and self._header[0].strip().lower() == "id"
         return _has_digit(value) or not (is_id and _has_digit(known))
