@@ -190,6 +190,13 @@ def test_inspect_refuses_what_train_refuses(flags, tmp_path, monkeypatch):
     assert refused("inspect", "rows.csv", *flags) == expected
 
 
+def test_a_class_is_one_however_its_accent_is_encoded():
+    assert targets(rows_of(["caf\u00e9", "caf\u00e9", "cafe\u0301", "tea"]))["label"] == [
+        *[{"café": 1}] * 3,
+        {"tea": 1},
+    ]
+
+
 def test_inspect_takes_every_flag_of_training_arguments(tmp_path):
     flags = [word for field in fields(TrainingArguments) if field.init for word in (f"--{field.name}", "1")]
     others = ["--no_undo_evasion", "--no-dataloader-pin-memory", "--report-to", "a", "b"]
@@ -216,7 +223,7 @@ def test_inspect_takes_a_config_and_needs_neither_torch_nor_transformers(tmp_pat
     )
 
 
-@pytest.mark.parametrize("other", ["café.", "cafe\u0301", "\uff43afé"])
+@pytest.mark.parametrize("other", ["café.", "\uff43afé"])
 def test_classes_that_look_alike_are_told_of(other, tmp_path):
     [warning] = inspected(write_csv(tmp_path / "rows.csv", rows_of(["café", other, "bar"] * 4)))["warnings"]
     assert "If they are one, spell them alike" in warning

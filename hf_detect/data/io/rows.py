@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -18,8 +19,8 @@ ABSENT = object()
 
 @lru_cache(maxsize=4096)
 def fold(name: str) -> str:
-    """The form in which names of columns and classes are compared: letter case and stray spaces aside."""
-    return " ".join(name.replace("\ufeff", "").split()).casefold()
+    """The form in which names of columns and classes are compared: case, spaces and accents' encoding aside."""
+    return unicodedata.normalize("NFC", " ".join(name.replace("\ufeff", "").split()).casefold())
 
 
 @lru_cache(maxsize=4096)
