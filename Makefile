@@ -2,10 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: help install demo test quality style bench
+.PHONY: help install demo test quality style bench gpu-check
 
 help:  ## List the targets
-	@grep -E '^[a-z]+:.*##' Makefile | sed -E 's/:.*## /\t/'
+	@grep -E '^[a-z-]+:.*##' Makefile | sed -E 's/:.*## /\t/'
 
 install: $(READY)  ## Set up .venv from the pinned constraints
 
@@ -32,3 +32,6 @@ style: $(READY)  ## Rewrite the code in the project's style
 
 bench: $(READY)  ## Compare speeds: make bench DOCUMENTS=train.jsonl TWEETS=train.csv
 	$(BIN)/python -m tests.benchmarks --documents "$(DOCUMENTS)" --tweets "$(TWEETS)" $(BENCH_FLAGS)
+
+gpu-check: $(READY)  ## Train, save and predict at real size on a GPU, and check against the CPU; tiny without one
+	$(BIN)/python -m tests.benchmarks.gpu_check $(GPU_CHECK_FLAGS)

@@ -33,12 +33,15 @@ class ProductsInFloat32(TorchDispatchMode):
         return function(*arguments, **options or {})
 
 
-def save_random_gemma(folder):
-    """The config's defaults are the 2B model's."""
+def save_random_gemma(folder, device="cpu", **sizes):
+    """The config's defaults are the 2B model's. Drawing its weights takes far less time on a GPU."""
     tokenizer = decoder_tokenizer()
     # The padding id's embedding is zero, which would blow up the gradients if it began each text.
-    config = Gemma2Config(pad_token_id=tokenizer.convert_tokens_to_ids("<pad>"))
-    model = AutoModel.from_config(config, dtype=torch.bfloat16)
+    tokenizer.pad_token = "<pad>"
+    special_ids = {name: getattr(tokenizer, name) for name in ("pad_token_id", "bos_token_id", "eos_token_id")}
+    config = Gemma2Config(**special_ids, **sizes)
+    with torch.device(device):
+        model = AutoModel.from_config(config, dtype=torch.bfloat16)
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     print(f"Backbone: {model.num_parameters():,} parameters")
@@ -68,10 +71,11 @@ def train(folder, flags):
     return status
 
 
-if sys.argv[1:2] == ["--train_in"]:
-    sys.exit(train(Path(sys.argv[2]), sys.argv[3:]))
-with tempfile.TemporaryDirectory() as scratch:
-    save_random_gemma(scratch)
-    # A process of its own, so that its peak memory is its own.
-    command = [sys.executable, "-m", "tests.benchmarks.gemma", "--train_in", scratch, *sys.argv[1:]]
-    sys.exit(subprocess.run(command, env=TORCH_ENVIRONMENT | os.environ).returncode)
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--train_in"]:
+        sys.exit(train(Path(sys.argv[2]), sys.argv[3:]))
+    with tempfile.TemporaryDirectory() as scratch:
+        save_random_gemma(scratch)
+        # A process of its own, so that its peak memory is its own.
+        command = [sys.executable, "-m", "tests.benchmarks.gemma", "--train_in", scratch, *sys.argv[1:]]
+        sys.exit(subprocess.run(command, env=TORCH_ENVIRONMENT | os.environ).returncode)

@@ -6,11 +6,14 @@ import resource
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 import transformers
 from datasets import Dataset
+from peft import LoraConfig, get_peft_model
 
 import hf_detect
 from hf_detect.data.io.reader import read_texts
@@ -18,6 +21,8 @@ from hf_detect.devices import best_device, prefers_bf16
 from hf_detect.generation.augmentation.masked_lm import MaskedLm
 from hf_detect.generation.augmentation.words import pick_words, replace_spans
 from hf_detect.inference.packing import can_pack
+from hf_detect.pretrained import loading
+from hf_detect.training.adapters import LORA_DROPOUT, four_bit_options
 from hf_detect.training.trainer import DetectorTrainer
 from tests.benchmarks.profiling import shares
 from tests.support.commands import words
@@ -39,6 +44,14 @@ def peak_memory():
     if DEVICE.type == "cuda":
         return torch.cuda.max_memory_allocated()
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def reset_peak_memory():
+    if DEVICE.type == "cuda":
+        torch.cuda.reset_peak_memory_stats()
+    else:
+        with suppress(OSError):  # only Linux can
+            Path("/proc/self/clear_refs").write_text("5")
 
 
 def sample(data, rows):
@@ -63,8 +76,12 @@ def device():
     return found
 
 
+class Timed(Exception):
+    """Ends a run before it saves anything. Its argument is the measurement."""
+
+
 class Stopwatch(transformers.TrainerCallback):
-    """Times the steps after the warm-up, counts their real tokens, and ends the process before any saving."""
+    """Times the steps after the warm-up, counts their real tokens, and raises `Timed`."""
 
     def __init__(self, trainer, steps, profiled=False):
         self.steps, self.lengths, self.start = steps, [], None
@@ -89,44 +106,75 @@ class Stopwatch(transformers.TrainerCallback):
             seconds, config = now() - self.start, model.config.get_text_config()
             if self.profiler:
                 self.profiler.stop()
-                report(shares(self.profiler, seconds))
+                raise Timed(shares(self.profiler, seconds))
             # Forward and backward through every layer, for the real tokens alone.
             width, inner = config.hidden_size, config.intermediate_size
             per_layer = sum(6 * n * (4 * width**2 + 2 * width * inner) + 12 * n * n * width for n in self.lengths)
             last_layer = 18 * sum(self.lengths) * width**2 if self.skips_last_layer else per_layer
             flops = (config.num_hidden_layers - 1) * per_layer + last_layer
             found = {"rate": sum(self.lengths) / seconds, "flops": flops / seconds}
-            report(found | {"precision": "bf16" if args.bf16 else "fp32"})
+            raise Timed(found | {"precision": "bf16" if args.bf16 else "fp32"})
 
 
-def train(contender, data, backbone, steps, batch_size, profiled=False):
-    """The whole file is the training set, so that grouping by length and the used vocabulary are as in a real run."""
+def train(contender, data, backbone, steps, batch_size, profiled=False, settings=None):
+    """The whole file is the training set, so that grouping by length and the used vocabulary are as in a real run.
+
+    `settings` are further flags of ours. The other contenders get the same adapters, quantisation and checkpointing.
+    """
     texts = [item.text for item in read_texts(data, ["text"]) if item.text.strip()]
-    folder = tempfile.TemporaryDirectory()
-    if contender == "ours":
-        original = DetectorTrainer.train
+    settings = {"max_length": MAX_LENGTH, "per_device_train_batch_size": batch_size} | (settings or {})
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            if contender == "ours":
+                train_ours(texts, backbone, steps, settings, folder, profiled)
+            else:
+                train_stock(texts, backbone, steps, settings, folder, is_tuned=contender == "tuned stock")
+        except Timed as timed:
+            return timed.args[0]
+    raise RuntimeError(f"{data} has too few rows for {steps} steps.")
 
-        def timed(trainer, **options):
-            trainer.add_callback(Stopwatch(trainer, steps, profiled))
-            return original(trainer, **options)
 
-        DetectorTrainer.train = timed
-        files = {"train_file": labelled_file(folder.name, texts), "dev_file": labelled_file(folder.name, texts[:2])}
-        flags = {"model_name_or_path": backbone, "max_length": MAX_LENGTH, "per_device_train_batch_size": batch_size}
-        sys.exit(hf_detect.main(words("train", "custom", **files, **flags, output_dir=Path(folder.name, "out"))))
+def train_ours(texts, backbone, steps, settings, folder, profiled):
+    original = DetectorTrainer.train
 
+    def timed(trainer, **options):
+        trainer.add_callback(Stopwatch(trainer, steps, profiled))
+        return original(trainer, **options)
+
+    files = {"train_file": labelled_file(folder, texts), "dev_file": labelled_file(folder, texts[:2])}
+    with patch.object(DetectorTrainer, "train", timed):
+        hf_detect.train("custom", model_name_or_path=backbone, **files, **settings, output_dir=Path(folder, "out"))
+
+
+def stock_model(backbone, args):
+    """`AutoModelForSequenceClassification`, with the adapters that our `args` ask for. It fetches no kernels."""
+    options = four_bit_options(args.device, torch.bfloat16 if HAS_BF16 else torch.float32) if args.load_in_4bit else {}
+    with loading(str(backbone), "backbone"):
+        model = transformers.AutoModelForSequenceClassification.from_pretrained(backbone, **options)
+        if not args.use_peft:
+            return model
+        lora = {"r": args.lora_r, "lora_alpha": args.lora_alpha, "lora_dropout": LORA_DROPOUT}
+        return get_peft_model(model, LoraConfig(task_type="SEQ_CLS", target_modules="all-linear", **lora))
+
+
+def train_stock(texts, backbone, steps, settings, folder, is_tuned):
+    ours = hf_detect.DetectorArguments(folder, **settings)
+    model, batch_size = stock_model(backbone, ours), ours.per_device_train_batch_size
     tokenizer = transformers.AutoTokenizer.from_pretrained(backbone)
-    encoded = tokenizer(texts, truncation=True, max_length=MAX_LENGTH)
-    tuned = {"train_sampling_strategy": "group_by_length", "bf16": HAS_BF16} if contender == "tuned stock" else {}
+    encoded = tokenizer(texts, truncation=True, max_length=ours.max_length)
+    tuned = {"train_sampling_strategy": "group_by_length", "bf16": HAS_BF16} if is_tuned else {}
+    args = transformers.TrainingArguments(
+        folder,
+        per_device_train_batch_size=batch_size,
+        activation_checkpointing=ours.activation_checkpointing,
+        optim="adamw_torch_fused",
+        use_cpu=DEVICE.type == "cpu",
+        **tuned,
+    )
+    args._n_gpu = ours.n_gpu  # or it would take every GPU, and a batch for each
     trainer = transformers.Trainer(
-        transformers.AutoModelForSequenceClassification.from_pretrained(backbone),
-        transformers.TrainingArguments(
-            folder.name,
-            per_device_train_batch_size=batch_size,
-            optim="adamw_torch_fused",
-            use_cpu=DEVICE.type == "cpu",
-            **tuned,
-        ),
+        model,
+        args,
         train_dataset=Dataset.from_dict({**encoded, "labels": [row % 2 for row in range(len(texts))]}),
         processing_class=tokenizer,
     )
@@ -187,11 +235,7 @@ def augment(contender, data, backbone, rows):
     return timed_on(sample(data, rows), backbone, one_call_for_each_mask)
 
 
-def report(found):
-    print("\n" + json.dumps(found | {"memory": peak_memory()}), file=sys.__stdout__, flush=True)
-    sys.exit()
-
-
 if __name__ == "__main__":
     jobs = {job.__name__: job for job in (device, train, prepare, predict, augment)}
-    report(jobs[sys.argv[1]](**json.loads(sys.argv[2])))
+    measurement = jobs[sys.argv[1]](**json.loads(sys.argv[2]))
+    print("\n" + json.dumps(measurement | {"memory": peak_memory()}))

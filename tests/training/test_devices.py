@@ -4,16 +4,20 @@ import errno
 import gc
 import json
 import weakref
+from contextlib import nullcontext
 
 import pytest
 import torch
 from transformers import AutoModel, TrainerCallback, TrainingArguments
+from transformers.modeling_outputs import BaseModelOutput
 
 import hf_detect
 from hf_detect import Detector, DetectorModel, DetectorTrainer, InputError
 from hf_detect.generation.augmentation.masked_lm import MaskedLm
 from hf_detect.inference import runtime
 from hf_detect.inference.processes import Processes
+from hf_detect.model.heads import HeadLoss
+from hf_detect.model.losses import DetectorLoss
 from hf_detect.out_of_memory import is_out_of_memory
 from hf_detect.training import finishing
 from hf_detect.workflows import folds
@@ -50,6 +54,21 @@ def test_two_gpus_without_a_launcher_train_as_one(trainer_for, monkeypatch, caps
     assert "in bf16" in printed
     assert "One of 2 GPUs is used" in printed
     assert "accelerate launch --multi_gpu --num_processes 2" in printed
+
+
+@pytest.mark.parametrize("fixture", ["pan_model", "topic_model", "span_model", "exist_model"])
+def test_a_pass_and_its_losses_make_no_tensor_on_another_device(fixture, request, monkeypatch):
+    """The meta device refuses tensors of the CPU, as a GPU does. The backbone's own code is not ours to test."""
+    model = DetectorModel.from_pretrained(request.getfixturevalue(fixture)).to("meta")
+    monkeypatch.setattr(torch, "autocast", lambda *_args, **_options: nullcontext())  # which it lacks
+    heads, ids = model.config.heads, torch.ones(3, 5, dtype=torch.long, device="meta")
+    states = torch.zeros(3, 5, model.config.text_config.hidden_size, device="meta")
+    model.backbone.forward = lambda **_inputs: BaseModelOutput(states)
+    output = model(ids, ids, labels=ids[:, 0].float()[:, None].expand(-1, len(model.config.id2label)))
+    targets = torch.rand(8, sum(head.width for head in heads))
+    loss = DetectorLoss(heads, {head.name: HeadLoss(balanced=True, smoothing=0.1) for head in heads}, targets)
+    total = loss.total(loss(output.head_logits, targets[:3].to("meta")))
+    assert all(tensor.is_meta for tensor in (output.logits, output.loss, total))
 
 
 def test_a_loaded_model_that_is_spread_over_gpus_is_refused(trainer_for, backbone):
