@@ -81,10 +81,23 @@ def test_a_401_says_where_the_key_comes_from(address, unset, advice, mirror, tra
     assert advice in mirror(endpoint=address, status=2).err
 
 
-def test_openais_key_does_not_go_to_a_local_server(mirror, endpoint, monkeypatch):
+@pytest.mark.parametrize(
+    ("address", "key", "is_sent"),
+    [
+        ("http://127.0.0.1:8080/v1", "a-local-servers-key", True),
+        ("http://127.0.0.1:8080/v1", "sk-proj-made-up", False),
+        ("http://127.0.0.1:8080/v1", "sk-" + "a1" * 24, False),
+        ("https://llm.example/v1", "a-local-servers-key", False),
+    ],
+)
+def test_openais_variable_serves_a_local_server_unless_the_key_is_openais(
+    address, key, is_sent, mirror, transport, monkeypatch
+):
     monkeypatch.delenv("HF_DETECT_ENDPOINT_KEY")
-    mirror()
-    assert {name.lower() for request in endpoint.requests for name in request.headers} == PLAIN_HEADERS
+    monkeypatch.setenv("OPENAI_API_KEY", key)
+    mirror(endpoint=address)
+    sent = {request.headers.get("Authorization") for request in transport.requests}
+    assert sent == {f"Bearer {key}" if is_sent else None}
 
 
 def test_the_key_is_neither_printed_nor_stored(mirror, endpoint, tmp_path):

@@ -1,6 +1,7 @@
 """An endpoint's address, and the credentials that may be sent to it."""
 
 import os
+import re
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 from urllib.parse import urlsplit
@@ -10,6 +11,8 @@ from ...errors import InputError
 KEY_VARIABLE = "HF_DETECT_ENDPOINT_KEY"
 OPENAI_KEY_VARIABLE = "OPENAI_API_KEY"
 OPENAI_HOST = "api.openai.com"
+# The forms of the keys that OpenAI issues: for a project, a service account or an admin, and the older plain one.
+ISSUED_BY_OPENAI = re.compile(r"sk-((proj|svcacct|admin|None)-|[A-Za-z0-9]{32})")
 # They choose the account that OpenAI bills.
 OPENAI_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 
@@ -77,8 +80,13 @@ def credentials_for(url: str) -> Credentials:
         headers = {header: value for header, name in OPENAI_HEADERS.items() if (value := _header_value(name))}
         if _header_value(OPENAI_KEY_VARIABLE):
             variable = OPENAI_KEY_VARIABLE
+    elif _is_loopback(host) and not _header_value(KEY_VARIABLE):
+        # Local servers tell their users to put a key of their own choice in OpenAI's variable.
+        local_key = _header_value(OPENAI_KEY_VARIABLE)
+        if local_key and not ISSUED_BY_OPENAI.match(local_key):
+            variable = OPENAI_KEY_VARIABLE
     key = _header_value(variable)
     if not key:
-        return Credentials(f"It wants a key. Put it in {KEY_VARIABLE}; {OPENAI_KEY_VARIABLE} goes to OpenAI alone")
+        return Credentials(f"It wants a key. Put it in {KEY_VARIABLE}; OpenAI's key goes to OpenAI alone")
     advice = f"It does not accept the key in {variable}"
     return Credentials(advice, key, headers | {"Authorization": f"Bearer {key}"})
