@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from .copied_card import adopt_card
 from .errors import InputError
 from .ledger import owning
 from .model_folder import FINISHED_FILES, RESULT_FILES
@@ -20,4 +21,5 @@ def new_model(folder: Path, inputs: Sequence[object]) -> Iterator[Path]:
         ledger.check_may_go([*ledger.present(FINISHED_FILES), *RESULT_FILES, *ledger.files])
         with ledger.scratch() as scratch:
             yield scratch
+            adopt_card(scratch, folder.resolve().name)
             ledger.place(scratch, stale=list(ledger.files), job=DERIVING)

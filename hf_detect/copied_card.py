@@ -1,0 +1,36 @@
+"""The card that a calibrated or exported model takes over from its original."""
+
+import json
+import re
+from pathlib import Path
+
+from .files import write_text
+from .model.remote_code import renamed_card
+from .model_folder import ONNX_FILE
+
+USE_SECTION = re.compile(r"^```python\nfrom transformers import pipeline\n.*?^```\n", re.MULTILINE | re.DOTALL)
+PIPELINE_NOTE = re.compile(r"The pipeline gives the first head\.\sFor every head, use \S+\n")
+EXPORT_SNIPPET = """\
+```python
+from hf_detect import Detector
+
+detector = Detector.from_pretrained({name})
+print(detector.predict(["Put the text that you want to check here."]))
+```
+"""
+# Stored cards can name the training and dev files. A data set from the Hub keeps its name.
+TRAINING_FILE = re.compile(r"^(Trained on [\d,]+ rows) of (?!hub:).*?(?=\. The [\d,]+ dev rows are)", re.MULTILINE)
+DEV_FILE = re.compile(r"(The [\d,]+ dev rows are) of (?!hub:).*?(?=\.(?: It went on| It learnt|$))", re.MULTILINE)
+
+
+def adopt_card(folder: Path, name: str) -> None:
+    """Rewrite the card that was copied into `folder`, if any, so that it names and loads the model `name`."""
+    card = folder / "README.md"
+    if not card.exists():
+        return
+    text = renamed_card(card.read_text(encoding="utf-8"), name)
+    text = DEV_FILE.sub(r"\1 from another file", TRAINING_FILE.sub(r"\1", text))
+    if (folder / ONNX_FILE).exists():
+        text = USE_SECTION.sub(lambda _: EXPORT_SNIPPET.format(name=json.dumps(name)), text)
+        text = PIPELINE_NOTE.sub("It is an ONNX export, which plain transformers does not load.\n", text)
+    write_text(card, text)
