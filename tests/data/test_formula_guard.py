@@ -98,10 +98,16 @@ def test_any_text_comes_back_from_a_queue_that_was_reviewed_and_saved_again(save
 @pytest.mark.filterwarnings("ignore:Workbook contains no default style")
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
 def test_texts_come_back_from_a_real_spreadsheet(suffix, tmp_path):
-    rows = with_starts(topic_rows(9))
+    # Gnumeric takes the first apostrophe of any cell for its own, in anyone's file.
+    rows = [row for row in with_starts(topic_rows(9)) if not row["text"].startswith(("'tis", "''so"))]
     write_table(tmp_path / "queue.csv", [row | PREDICTION for row in rows])
     subprocess.run(["ssconvert", "queue.csv", f"saved{suffix}"], cwd=tmp_path, check=True, capture_output=True)
     assert texts_by_id(tmp_path / f"saved{suffix}") == {row["id"]: row["text"] for row in rows}
+
+
+def test_only_a_formula_is_changed(tmp_path):
+    write_table(tmp_path / "queue.csv", [{"text": text} for text in ("'tis", "-3", "@user", "'@user")])
+    assert cells_of(tmp_path / "queue.csv")[1:] == [["'tis"], ["-3"], ["'@user"], ["'''@user"]]
 
 
 def test_a_users_own_csv_keeps_its_apostrophes(tmp_path):

@@ -1,6 +1,5 @@
 """The apostrophe that keeps a spreadsheet from running a cell of our CSV files, and its removal when one comes back."""
 
-import math
 import re
 from collections.abc import Sequence
 
@@ -18,12 +17,11 @@ COLUMNS_OF_OUR_TABLES = {
 
 
 def guard(text: str) -> str:
-    """Put an apostrophe before a formula, and double those that the text starts with, so that `unguard` is exact."""
+    """Put an apostrophe before a formula. Any that the text has before it are doubled, so that `unguard` is exact."""
     rest = text.lstrip("'")
-    apostrophes = 2 * (len(text) - len(rest))
-    if FORMULA.match(rest):
-        apostrophes += 1
-    return "'" * apostrophes + rest
+    if not FORMULA.match(rest):
+        return text
+    return "'" * (2 * (len(text) - len(rest)) + 1) + rest
 
 
 def unguard(text: str) -> str:
@@ -31,10 +29,9 @@ def unguard(text: str) -> str:
     if not text.startswith("'"):
         return text
     rest = text.lstrip("'")
-    apostrophes = len(text) - len(rest)
-    if FORMULA.match(rest):
-        apostrophes -= 1
-    return "'" * math.ceil(apostrophes / 2) + rest
+    if not FORMULA.match(rest):
+        return text
+    return "'" * ((len(text) - len(rest)) // 2) + rest
 
 
 def is_our_table(header: Sequence[str]) -> bool:
