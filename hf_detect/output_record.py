@@ -6,9 +6,6 @@ They are kept with the caches and not beside the outputs, whose folders are ofte
 from hashlib import file_digest
 from pathlib import Path
 
-from .files import SCRATCH_SUFFIX
-from .locks import LOCK_FILE
-
 FORMAT_VERSION = 1
 OUTPUT_SUFFIXES = (".html", ".csv", ".json", ".jsonl", ".parquet", ".xlsx")
 
@@ -37,9 +34,7 @@ def is_unchanged_output(path: Path) -> bool:
 
 
 def is_our_file(path: Path) -> bool:
-    """Return whether a file among documents is a report of ours, or one that we keep while we write an output."""
-    if path.name.endswith(LOCK_FILE) or path.parent.name.endswith(SCRATCH_SUFFIX):
-        return True
+    """Return whether a file among documents is an unchanged output of ours, or an unfinished prediction."""
     if Path(path.name.removesuffix(".partial")).suffix.lower() not in OUTPUT_SUFFIXES:
         return False
-    return path.suffix == ".partial" or is_unchanged_output(path)
+    return path.suffix == ".partial" or (path.is_file() and is_unchanged_output(path))

@@ -93,9 +93,10 @@ def build_parser() -> argparse.ArgumentParser:
         help="A .jsonl, .csv or .parquet file, an .xlsx sheet to review in, or an .html report. By default a table, "
         "or JSON Lines to a pipe.",
     )
+    predict.add_argument("--device", help=DEVICE_HELP)
     predict.add_argument("--text_column")
     predict.add_argument("--id_column")
-    predict.add_argument("--as_document", action="store_true", help="Read a .txt file whole, and not line by line.")
+    predict.add_argument("--as_document", action="store_true", help="Read a .txt file whole, as authorship models do.")
     predict.add_argument("--windows", action="store_true", help="Add each window's character range and scores.")
     predict.add_argument("--spans", action="store_true", help="Add each sentence's score, and the marked share.")
     predict.add_argument("--explain", action="store_true", help="Add the words that drove each answer.")

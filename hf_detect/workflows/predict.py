@@ -13,7 +13,6 @@ from ..data.io.reader import LoneTextSource, open_source, read_as
 from ..errors import InputError
 from ..inference.journal import check_journal
 from ..output_files import claim_files
-from ..output_record import is_our_file
 from ..process_state import is_main_process
 from ..training.task import TASKS, Task
 
@@ -54,6 +53,7 @@ def predict(
     sort: bool,
     as_document: bool,
     dtype: str,
+    device: str | None,
     encoding: str | None,
     sheet: str | None,
     show: Callable[..., Any] | None,
@@ -74,14 +74,14 @@ def predict(
         if output is not None and is_main_process():
             claimed = held.enter_context(claim_files([output], [file], overwrite))
             check_journal(output, [file])
-        source = held.enter_context(open_source(read_as(file, encoding, sheet, as_document=True, skip=is_our_file)))
+        source = held.enter_context(open_source(read_as(file, encoding, sheet, as_document=True)))
         from ..inference.answer_files import Wanted
         from ..inference.ensemble import load_models
         from ..inference.predict_file import Job, print_json_lines
         from ..inference.processes import Processes
         from ..inference.urgency import ranks_by_doubt
 
-        processes = Processes()
+        processes = Processes(device)
         scorer = load_models(model, processes.device, dtype)
         scorer.check_can_give(windows, spans)
         if isinstance(source, LoneTextSource) and not as_document:

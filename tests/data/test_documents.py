@@ -94,13 +94,6 @@ def test_a_lone_txt_file_as_a_document_is_whole_unless_it_holds_rows(content, te
     assert "one text to a line" not in caplog.text
 
 
-def test_skipped_files_are_left_out_of_a_folder(tmp_path):
-    (tmp_path / "essay.txt").write_text(ESSAY)
-    (tmp_path / "report.html").write_text("<p>A report</p>")
-    folder = read_as(tmp_path, None, None, skip=lambda path: path == tmp_path / "report.html")
-    assert words_of(folder) == {"essay.txt": ESSAY}
-
-
 def test_what_cannot_be_read_gets_its_row_and_its_reason(topic_model, tmp_path):
     (tmp_path / "good.txt").write_text(ESSAY)
     (tmp_path / "broken.docx").write_text("no zip")

@@ -99,3 +99,24 @@ def test_the_whole_install_never_imports_torch_for_an_export(exported, rows):
     assert re.search(r"\| +onnxruntime$", imported, re.M) and not re.search(
         r"\| +(torch|transformers)$", imported, re.M
     )
+
+
+# It ends the process before ONNX Runtime starts, so that not even a failing test sends anything.
+AT_THE_IMPORT = """
+import os, sys
+
+def report(event, arguments):
+    if event == "import" and arguments[0] == "onnxruntime":
+        print(os.environ.get("ORT_DISABLE_TELEMETRY"), flush=True)
+        os._exit(0)
+
+sys.addaudithook(report)
+import hf_detect
+hf_detect.Detector.from_pretrained(sys.argv[1])
+"""
+
+
+def test_onnx_runtime_starts_with_its_telemetry_off(exported, monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    assert python("-c", AT_THE_IMPORT, exported).stdout == "1\n"
+    assert "ENV ORT_DISABLE_TELEMETRY=1" in (ROOT / "Dockerfile").read_text()

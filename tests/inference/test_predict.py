@@ -14,6 +14,7 @@ from transformers import pipeline
 from hf_detect import Detector, InputError
 from hf_detect.inference.journal import Journal
 from tests.support.commands import main_scores, refused, run, words
+from tests.support.documents import write_zip
 from tests.support.rows import pan_rows, read_json, read_jsonl, write_csv, write_json, write_jsonl
 
 LONG_ENOUGH = "apple river stone " * 8
@@ -81,7 +82,7 @@ def test_csv_is_safe_to_open_and_the_other_formats_keep_ids_exactly(pan_model, t
 def test_a_fault_late_in_the_input_leaves_an_earlier_output_alone(pan_model, many, tmp_path):
     (output := tmp_path / "out.jsonl").write_text("good")
     many.write_text(many.read_text() + "{broken\n")
-    assert "line 1301" in refused("predict", pan_model, many, output=output)
+    assert "line 1301" in refused("predict", pan_model, many, "--overwrite", output=output)
     assert output.read_text() == "good"
     assert "is the input file" in refused("predict", pan_model, many, output=many)
 
@@ -121,3 +122,15 @@ def test_after_a_full_disk_it_goes_on_unless_something_changed(change, pan_model
         write_json(model / "config.json", read_json(model / "config.json") | {"min_words": 1})
     assert ("Starting again" if change else "Resuming after 512") in run("predict", model, many, output=output).err
     assert read_jsonl(output) == Detector.from_pretrained(model).predict(row["text"] for row in read_jsonl(many))
+
+
+def test_a_lone_essay_is_one_document_to_an_authorship_model(pan_model, topic_model, tmp_path):
+    lines = [row["text"] for row in pan_rows(3)]
+    (essay := tmp_path / "essay.txt").write_text("\n".join(lines))
+    [whole] = Detector.from_pretrained(pan_model).predict([" ".join(lines)])
+    for file in (essay, write_zip(tmp_path / "essay.zip", {"essay.txt": essay.read_text()})):
+        [answer] = map(json.loads, run("predict", pan_model, file).out.splitlines())
+        assert answer["id"].endswith("essay.txt") and answer["heads"] == whole["heads"]
+        by_line = run("predict", topic_model, file)
+        assert len(by_line.out.splitlines()) == 3 and "--as_document" in by_line.err
+        assert len(run("predict", topic_model, file, "--as_document").out.splitlines()) == 1

@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 from zipfile import BadZipFile, ZipFile
 
-from ...errors import InputError, first_line
+from ...errors import InputError, first_line, naming_full_temporary_disk
 from .file_names import is_hidden, unique_names
 
 logger = logging.getLogger(__name__)
@@ -188,9 +188,12 @@ def unpack_archive(path: Path, name: str, folder: Path) -> dict[str, Path]:
     """
     unpacker = _Unpacker(path, name, folder)
     try:
-        for member in _members(path, name):
-            if not is_hidden(member.name):
-                unpacker.add(member)
-        return unpacker.finish()
+        with naming_full_temporary_disk():
+            for member in _members(path, name):
+                if not is_hidden(member.name):
+                    unpacker.add(member)
+            return unpacker.finish()
+    except InputError:
+        raise
     except DAMAGED as error:
         raise InputError(f"{name} cannot be unpacked ({first_line(error)}). Unpack it, or copy it again.") from error

@@ -12,8 +12,9 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from ...errors import InputError, first_line, listed
+from ...errors import InputError, first_line, listed, naming_full_temporary_disk
 from ...model.texts import MAX_TEXT_LENGTH
+from ...output_record import is_our_file
 from .archives import is_archive, unpack_archive
 from .documents import TABLE_SUFFIXES, Documents, are_documents, files_under, is_document
 from .exports import plain_rows, rows_of_annotators
@@ -39,14 +40,12 @@ class File:
         encoding, sheet: The values of `--encoding` and `--sheet`.
         as_document: Read a lone .txt file, packed or not, as one document instead of a text per line. A .txt file
             that holds a table, JSON or fastText's lines is still read as rows.
-        skip: Leave out of a folder of documents each file for whose path this returns true.
     """
 
     location: str
     encoding: str | None = None
     sheet: str | None = None
     as_document: bool = False
-    skip: Callable[[Path], bool] | None = None
 
     def __fspath__(self) -> str:
         return self.location
@@ -58,21 +57,14 @@ def are_paths(data: Data) -> bool:
     return isinstance(data, list | tuple) and bool(data) and all(isinstance(own, PathLike) for own in data)
 
 
-def read_as(
-    data: Data,
-    encoding: str | None,
-    sheet: str | None,
-    *,
-    as_document: bool = False,
-    skip: Callable[[Path], bool] | None = None,
-) -> Data:
+def read_as(data: Data, encoding: str | None, sheet: str | None, *, as_document: bool = False) -> Data:
     """Attach the options of `File` to a path, or to each of several. Any other data is returned as it is."""
     if are_paths(data):
         return [read_as(path, encoding, sheet) for path in data]
-    has_options = as_document or (encoding, sheet, skip) != (None, None, None)
+    has_options = as_document or (encoding, sheet) != (None, None)
     if not has_options or not isinstance(data, str | PathLike):
         return data
-    return File(fspath(data), encoding, None if sheet is None else str(sheet), as_document, skip)
+    return File(fspath(data), encoding, None if sheet is None else str(sheet), as_document)
 
 
 @dataclass(frozen=True, slots=True)
@@ -183,6 +175,11 @@ def _id_of(row: Row, column: str) -> Any:
     return value if value is None or isinstance(value, str | int | float) else str(value)
 
 
+def _without_our_outputs(files: dict[str, Path]) -> dict[str, Path]:
+    """Leave out the reports and sheets that we wrote among the documents."""
+    return {name: path for name, path in files.items() if not is_our_file(path)}
+
+
 def _archive_holds_documents(files: dict[str, Path], name: str) -> bool:
     if not are_documents(files) or any(map(is_document, files)):
         return are_documents(files)
@@ -204,13 +201,15 @@ def _source_at(path: Path, name: str, file: File, scratch: Callable[[], Path]) -
         return FileSource(name, rows)
 
     if path.is_dir():
-        files = {member: at for member, at in files_under(path).items() if not (file.skip and file.skip(at))}
+        files = _without_our_outputs(files_under(path))
         return DocumentSource(documents(files)) if are_documents(files) else FileSource(name, RowFile(path, name))
     if is_document(path.name):
         return DocumentSource(documents({str(path): path}, given_by_path=True))
     if not is_archive(path):
         return lone_file(str(path), path, given_by_path=True)
     files = unpack_archive(path, name, scratch())
+    if are_documents(others := _without_our_outputs(files)):  # a zipped queue of ours, in turn, is read as rows
+        files = others
     if _archive_holds_documents(files, name):
         return DocumentSource(documents(files))
     if len(files) == 1:
@@ -254,11 +253,13 @@ def open_source(data: Data, name: str = "the data") -> Iterator[Source]:
         path = Path(name).expanduser()
         if name == "-":
             name, path = "standard input", scratch() / "input"
-            with path.open("wb") as copy:
+            with naming_full_temporary_disk(), path.open("wb") as copy:
                 shutil.copyfileobj(sys.stdin.buffer, copy)
         if not path.is_file() and not path.is_dir():
             raise InputError(f"{name} does not exist. Give the path of a file.")
-        yield _source_at(path, name, file, scratch)
+        with naming_full_temporary_disk():
+            source = _source_at(path, name, file, scratch)
+        yield source
 
 
 def read_texts(

@@ -78,9 +78,9 @@ def write_workbook(
             sheet.data_validations.append(DataValidation(type="list", formula1=f'"{choices}"', sqref=cells))
     try:
         title_cells, row_cells = ((list(map(cell, row)) for row in part) for part in (titles, rows))
-        for cells in chain(title_cells, [header], row_cells):
+        for row_of_cells in chain(title_cells, [header], row_cells):
             with naming_full_temporary_disk():
-                sheet.append(cells)
+                sheet.append(row_of_cells)
         with naming_full_temporary_disk():
             sheet.close()
         # `workbook.save` would leave the archive open after a failure, to fail again with a traceback at the exit.
