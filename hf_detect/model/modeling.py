@@ -197,8 +197,9 @@ class DetectorModel(PreTrainedModel):
         model = loaded[0] if isinstance(loaded, tuple) else loaded
         model._location = {name: options[name] for name in LOCATION_OPTIONS if name in options}
         model._weights_when_fitted = model._sample_weights()
-        # Read at once, since the folder or repository may hold another model by the time of a push.
-        model._card = _read_card(model.name_or_path, token=options.get("token"), **model._location)
+        if options.get("state_dict") is None:
+            # Read at once, since the folder or repository may hold another model by the time of a push.
+            model._card = _read_card(model.name_or_path, token=options.get("token"), **model._location)
         return loaded
 
     def own_tokenizer(self) -> Any:

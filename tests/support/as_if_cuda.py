@@ -39,7 +39,7 @@ skip_slow_steps()
 given = [auto.from_pretrained(backbone) for auto in (transformers.AutoModel, transformers.AutoModelForMaskedLM)]
 assert all(model.use_kernels for model in given)
 hub_kernels.get_device_type = lambda *_: "cuda"
-torch.cuda.get_device_capability = lambda *_: (9, 0)
+torch.cuda.get_device_capability = lambda device=None: (9, 0)
 
 train("lora", backbone, use_peft=True)
 assert sys.modules["bitsandbytes.backends.cpu.ops"].gemm_4bit_forward_kernel is None

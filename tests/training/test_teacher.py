@@ -73,7 +73,7 @@ def test_each_file_is_told_of_all_its_empty_and_repeated_rows(topic_model, stude
     counts = "30 labelled texts and 2" if has_labels else "0 labelled texts and 32"
     assert f"scored {counts} others. Rows that repeat a text add nothing: 1." in said
     card = (student["output_dir"] / "README.md").read_text()
-    assert has_labels or (f"texts in {train} and {posts}." in said and "rows of train.csv and posts.jsonl." in card)
+    assert has_labels or (f"texts in {train} and {posts}." in said and "train.csv" not in card)
 
 
 def test_an_ensemble_is_scored_once_for_all_folds_and_runs(pan_model, pan_flags, student, tmp_path, monkeypatch):
