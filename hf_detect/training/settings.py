@@ -26,7 +26,9 @@ class RunSettings:
     )
     train_file: str | None = setting(None, "Labelled rows: a file, or hub:NAME:SPLIT.")
     dev_file: str | None = setting(None, "Labelled rows that choose the checkpoint. Without it, some are split off.")
-    test_file: str | None = setting(None, "Rows to answer after training, into OUTPUT_DIR/results.")
+    test_file: str | None = setting(
+        None, "Rows to answer after training, into OUTPUT_DIR/results; with your own ids, OUTPUT_DIR-answers."
+    )
     teacher: list[str] = field(
         default_factory=list, metadata={"help": "A finished detector whose scores are learnt. Several are averaged."}
     )

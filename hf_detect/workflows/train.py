@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from copy import deepcopy
 from dataclasses import astuple
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -33,6 +34,7 @@ from ..training.plan import Plan
 from ..training.run_setup import plan_heads, text_columns
 from ..training.start import start_from
 from ..training.trainer import DetectorTrainer
+from .answers import TestAnswers
 from .distil import read_like, taught_plan
 from .folds import Fold, Folds, check_folds_dir
 from .options import resolve_options
@@ -60,8 +62,7 @@ class Run:
         self._teachers = list(own) if isinstance(own := settings.teacher, list | tuple) else [own]
         named += [*self._teachers, settings.unlabelled_file, args.mlm_model, *astuple(self.task)]
         self._inputs = [own for own in named if isinstance(own, str | PathLike)]
-        self._answers = tuple(self.task.answers) if settings.test_file is not None else ()
-        self._test_rows: Rows | None = None
+        self._answers: TestAnswers | None = None
         self._unlabelled: Rows = []
         self._teacher: Scorer | None = None
 
@@ -84,7 +85,6 @@ class Run:
             check_output_dir(ledger, resume, overwrite)
         else:
             check_folds_dir(ledger, self._settings.folds, resume, overwrite)
-        ledger.check_may_go([*self._answers, *ledger.present(self._answers)])
 
     def load(self) -> tuple[Rows, Rows | None]:
         """The training rows and any dev rows. The test file is read too, so that its faults show before training."""
@@ -108,9 +108,11 @@ class Run:
             self._unlabelled = read(settings.unlabelled_file, "unlabelled", *self.task.text_columns)
         dev = None if settings.dev_file is None else read(settings.dev_file, "dev")
         if settings.test_file is not None:
-            self._test_rows = read(settings.test_file, "test")
+            test = read(settings.test_file, "test")
             earlier = self._start.earlier and self._start.earlier.context_columns
-            self.task.check_test_file(list(with_contexts(self._test_rows, self.args.context_column or earlier)))
+            self.task.check_test_file(list(with_contexts(test, self.args.context_column or earlier)))
+            self._answers = TestAnswers(self.task, test, self.output)
+            on_main_process(self.args, partial(self._answers.check, self._inputs))
         return train, dev
 
     def build_heads(self, train: Rows) -> Plan:
@@ -145,20 +147,10 @@ class Run:
         on_main_process(self.args, folds.join)
 
     def submit(self) -> None:
-        """Answer the test file, if there is one, into `results` in the output folder."""
-        if (rows := self._test_rows) is not None:
-            on_main_process(self.args, lambda: self._answer_test_file(rows))
-
-    def _answer_test_file(self, rows: Rows) -> None:
-        with owning(self.output) as ledger:
-            ledger.start_writing(self._answers)
-            where_it_fits(
-                [self.output],
-                self.args.device,
-                self.args.judging_dtype,
-                lambda scorer: self.task.answer_test_file(scorer, rows, self.output / "results"),
-            )
-            ledger.end_writing()
+        """Answer the test file, if there is one, into `results` or, if it has the user's ids, `OUTPUT_DIR-answers`."""
+        if self._answers is not None:
+            args, write = self.args, self._answers.write
+            on_main_process(args, partial(where_it_fits, [self.output], args.device, args.judging_dtype, write))
 
     def take_every_step(self, callbacks: Sequence[Any] = ()) -> None:
         train, dev = self.load()

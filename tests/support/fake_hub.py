@@ -32,7 +32,10 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body, hub = self.rfile.read(int(self.headers["Content-Length"])), self.server
         url = f"{hub.endpoint}/{REPO}"
-        if "validate-yaml" in self.path:
+        if hub.fails_once and hub.fails_once in self.path:
+            hub.fails_once = None
+            self.reply(b"<html><h1>502 Bad Gateway</h1></html>", 502, {"Content-Type": "text/html"})
+        elif "validate-yaml" in self.path:
             self.reply({})
         elif self.headers["Authorization"] != f"Bearer {hub.token}":
             self.reply({"error": "Invalid credentials"}, 401)
@@ -71,6 +74,7 @@ class Handler(BaseHTTPRequestHandler):
 def fake_hub(token):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as hub:
         hub.token, hub.files, hub.commits = token, {}, []
+        hub.fails_once = None  # a part of the path of the request that a proxy answers instead
         hub.endpoint = f"http://127.0.0.1:{hub.server_port}"
         threading.Thread(target=hub.serve_forever, daemon=True).start()
         try:

@@ -1,15 +1,17 @@
 import json
 import re
+import tarfile
 from functools import partial
 
 import pytest
 import torch
 from huggingface_hub import HfApi, constants
 
-from hf_detect import Detector, InputError
-from tests.support.commands import main_scores, metrics_of, python, refused, run
+from hf_detect import Detector, DetectorModel, InputError
+from tests.support.commands import ROOT, main_scores, metrics_of, python, refused, run
 from tests.support.fake_hub import REPO, fake_hub
-from tests.support.rows import read_jsonl
+from tests.support.kills import contents
+from tests.support.rows import machine_rows, pan_rows, read_jsonl, write_jsonl
 
 TOKEN = "hf_a_token_that_must_stay_here"
 
@@ -73,3 +75,77 @@ def test_a_public_repository_is_refused_when_a_private_one_is_asked_for(hub, tra
     with pytest.raises(InputError, match="exists and is public"):
         trainer_for(**options).push_to_hub()
     assert not hub.commits
+
+
+def test_training_goes_on_after_a_proxys_error_page(hub, pan_flags, tmp_path):
+    flags = pan_flags | {"hub_model_id": REPO, "hub_token": TOKEN, "output_dir": tmp_path}
+    hub.fails_once = "validate-yaml"
+    assert "checkpoint-3 was not pushed" in run("train", "pan", "--push_to_hub", **flags).err
+    assert hub.files["model.safetensors"] == (tmp_path / "model.safetensors").read_bytes()
+
+    hub.fails_once = "validate-yaml"
+    message = refused("train", "pan", "--push_to_hub", "--overwrite_output_dir", **flags, hub_strategy="end")
+    assert f"The model is safe in {tmp_path}" in message
+
+
+MARKER = "Quirinus"
+
+
+def marked_documents(folder, count, seed):
+    """Documents with the marker in every name and text. Their labels are random, so that the model errs."""
+    for number, row in enumerate(machine_rows(count, seed)):
+        file = folder / ("human", "machine")[number // 2 % 2] / f"{MARKER} {number}.txt"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(f"{MARKER} {row['text']}")
+    return folder
+
+
+def marked(files):
+    return [name for name, content in files.items() if MARKER.lower().encode() in (name.encode() + content).lower()]
+
+
+def test_no_folder_and_no_push_holds_a_name_or_text_of_the_users(hub, backbone, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    counts = {"train": 24, "dev": 12, "test": 4, "known": 80}
+    train, dev, test, known = (
+        marked_documents(tmp_path / f"{MARKER} {name}", count, seed)
+        for seed, (name, count) in enumerate(counts.items())
+    )
+    flags = {"model_name_or_path": backbone("roberta"), "train_file": train, "dev_file": dev, "num_train_epochs": 1}
+    pushing = {"push_to_hub": True, "hub_model_id": REPO, "hub_token": TOKEN, "hub_strategy": "checkpoint"}
+    run("train", "machine", **flags, **pushing, test_file=test, output_dir="out/trained")
+    run("train", "machine", **flags, folds=2, output_dir="out/folds")
+    run("calibrate", "out/trained", known, target_fpr=0.2, output="out/calibrated")
+    run("export", "out/calibrated", check_file=test, output="out/exported")
+    monkeypatch.setattr("transformers.utils.hub.hf_api", partial(HfApi, endpoint=hub.endpoint))
+    DetectorModel.from_pretrained("out/calibrated").push_to_hub(REPO, token=TOKEN)
+
+    for name in ("trained", "folds", "calibrated", "exported"):
+        assert marked(contents(tmp_path / "out" / name)) == []
+    assert "Calibration" in hub.files["README.md"].decode()
+    assert [marked(commit) for commit in hub.commits] == [[]] * len(hub.commits)
+    assert "most confident errors" in (tmp_path / "out/trained/results/report.html").read_text()
+    assert marked(contents(tmp_path / "out/trained-answers")) == ["submission.jsonl"]
+
+    run("train", "machine", **flags, quote_errors=True, output_dir="out/quoting")
+    assert marked(contents(tmp_path / "out/quoting")) == ["results/report.html"]
+    run("evaluate", "out/trained", dev, output="out/report")
+    assert marked(contents(tmp_path / "out/report")) == ["report.html"]
+
+    monkeypatch.chdir("out")
+    for name in ("calibrated", "exported"):
+        card = (tmp_path / "out" / name / "README.md").read_text()
+        assert f"\n# {name}\n" in card and REPO not in card and "out/" not in card
+        snippet = re.search("```python\n(.*?)```", card, re.DOTALL)[1]
+        assert f'"{name}"' in snippet
+        exec(snippet)
+
+
+def test_a_released_models_file_names_do_not_reach_its_calibrated_copy(tmp_path):
+    with tarfile.open(ROOT / "tests/released/v1.tar.xz") as archive:
+        archive.extractall(tmp_path, [member for member in archive if member.name.startswith("pan/")], filter="data")
+    assert ".jsonl" in (tmp_path / "pan/README.md").read_text()
+    run("calibrate", tmp_path / "pan", write_jsonl(tmp_path / "rows.jsonl", pan_rows(120, 9)), output=tmp_path / "new")
+    card = (tmp_path / "new/README.md").read_text()
+    assert re.search(r"^Trained on \d+ rows\. The \d+ dev rows are from another file\.$", card, re.MULTILINE)
+    assert 'model="new"' in card and ".jsonl" not in card

@@ -1,0 +1,49 @@
+"""Where the answers to `--test_file` go."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..data.io.reader import Text
+from ..inference.scorer import Scorer
+from ..ledger import owning
+from ..training.task import Task
+
+logger = logging.getLogger(__name__)
+
+RESULTS = "results"
+OFFICIAL_SUFFIXES = {".json", ".jsonl"}
+
+
+def _has_users_ids(task: Task, rows: Sequence[Text]) -> bool:
+    """Return whether the ids are neither row numbers nor those of a shared task's official file."""
+    if all(row.id == number for number, row in enumerate(rows)):
+        return False
+    suffixes = Path(rows[0].row.source.lower()).suffixes
+    return task.takes_label_columns or OFFICIAL_SUFFIXES.isdisjoint(suffixes)
+
+
+class TestAnswers:
+    """Answers go into the model's `results`, unless they carry the user's ids: people share that folder as it is."""
+
+    def __init__(self, task: Task, rows: list[Text], output: Path) -> None:
+        self._task, self._rows = task, rows
+        if _has_users_ids(task, rows):
+            model = output.resolve()
+            self._owned = self._folder = model.with_name(f"{model.name}-answers")
+            self._patterns = [pattern.removeprefix(f"{RESULTS}/") for pattern in task.answers]
+        else:
+            self._owned, self._folder = output, output / RESULTS
+            self._patterns = list(task.answers)
+
+    def check(self, inputs: Sequence[object]) -> None:
+        """Refuse before training if an input, or a file that is not ours, has the name of an answer."""
+        with owning(self._owned, inputs) as ledger:
+            ledger.check_may_go([*self._patterns, *ledger.present(self._patterns)])
+
+    def write(self, scorer: Scorer) -> None:
+        with owning(self._owned) as ledger:
+            ledger.start_writing(self._patterns)
+            self._task.answer_test_file(scorer, self._rows, self._folder)
+            ledger.end_writing()
+        logger.info("The answers to --test_file are in %s.", self._folder)
