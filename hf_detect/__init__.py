@@ -3,14 +3,13 @@
 The names in `__all__` and the `hf-detect` command are the public interface. Everything else may change.
 """
 
-import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from . import tasks as _tasks  # noqa: F401  # enters each task under the name by which a saved model finds it
+from .unasked_requests import switch_off_telemetry as _switch_off_telemetry
 
-# ONNX Runtime reads this once, whichever library imports it. Without it, it stores a device id and sends telemetry.
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+_switch_off_telemetry()
 
 if TYPE_CHECKING:
     from .cli.program import main, recipe

@@ -9,12 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from .unasked_requests import switch_off_telemetry
-
 LONGEST_PAUSE_SECONDS = 0.1
-
-# Every command imports this module before it runs, so `leaving_no_trace` never undoes this.
-switch_off_telemetry()
 
 
 def is_one_of_several() -> bool:

@@ -1,4 +1,4 @@
-"""Switches for what the Hugging Face libraries would fetch or send although the user did not name it.
+"""Switches for what our dependencies would fetch or send although the user did not name it.
 
 An environment variable that the user has set wins in each case.
 """
@@ -25,6 +25,8 @@ LOADING_ENVIRONMENT = {
 
 def switch_off_telemetry() -> None:
     """Switch telemetry off for the whole process, whether or not the libraries have been imported yet."""
+    # ONNX Runtime reads this once, as it starts. Without it, it stores a device id and sends events.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     for name, module, value in TELEMETRY_SWITCHES:
         if name not in os.environ:
             os.environ[name] = str(int(value))

@@ -16,6 +16,7 @@ from ..errors import InputError
 from ..inference.detector import Detector, scorer_of
 from ..model.answers import Prediction, ranked_classes
 from ..model.context import text_from_object
+from ..out_of_memory import is_out_of_memory
 from .answering import Json, naming_main_head, while_connected
 from .batcher import Batcher
 from .gate import Gate, with_size_error_as_json
@@ -59,7 +60,7 @@ async def _refuse(_request: Request, error: Exception) -> Response:
         return Json({"error": f"{place}: {first['msg']}. {fix}"}, 422)
     if isinstance(error, ChoiceNeededError):
         return Json({"error": str(error), "form": error.form.model_dump(), "missing": error.missing}, 422)
-    return Json({"error": str(error)}, 422)
+    return Json({"error": str(error)}, 503 if is_out_of_memory(error) else 422)
 
 
 def create_app(detector: Detector, limits: Limits, api_key: str | None, local_names: Collection[str] | None) -> ASGIApp:

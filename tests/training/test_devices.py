@@ -8,6 +8,7 @@ from contextlib import nullcontext
 
 import pytest
 import torch
+from fastapi.testclient import TestClient
 from transformers import AutoModel, TrainerCallback, TrainingArguments
 from transformers.modeling_outputs import BaseModelOutput
 
@@ -19,6 +20,8 @@ from hf_detect.inference.processes import Processes
 from hf_detect.model.heads import HeadLoss
 from hf_detect.model.losses import DetectorLoss
 from hf_detect.out_of_memory import is_out_of_memory
+from hf_detect.serving.app import create_app
+from hf_detect.serving.limits import Limits
 from hf_detect.training import finishing
 from hf_detect.workflows import folds
 from hf_detect.workflows.train import Run
@@ -142,6 +145,13 @@ def test_prediction_has_its_own_advice(step, pan_model, pan_flags, monkeypatch):
     assert (
         refused("predict", pan_model, pan_flags["dev_file"]).strip() == f"Out of memory.\n{runtime.CPU_MEMORY_ADVICE}"
     )
+
+
+def test_the_server_answers_503_when_memory_runs_out(pan_model, monkeypatch):
+    monkeypatch.setattr(DetectorModel, "encode", raising(WINDOWS))
+    app = create_app(Detector.from_pretrained(pan_model), Limits(), api_key=None, local_names=None)
+    response = TestClient(app).post("/detect", json={"inputs": "apple"})
+    assert (response.status_code, response.json()["error"]) == (503, f"Out of memory.\n{runtime.CPU_MEMORY_ADVICE}")
 
 
 def test_a_model_that_does_not_fit_on_the_gpu_is_sent_to_the_cpu(pan_model, monkeypatch):

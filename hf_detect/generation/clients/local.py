@@ -19,6 +19,7 @@ from ...devices import best_device, prefers_bf16, share_cores
 from ...errors import InputError
 from ...out_of_memory import naming_lack_of_memory
 from ...pretrained import loading
+from ...unasked_requests import fetching_only_the_model
 from .base import CUT_OFF, EMPTY, TOO_LONG, Answer, Failure, OnReply, Reply, Request
 from .thoughts import ends_in_thoughts, without_thoughts
 
@@ -99,6 +100,7 @@ class LocalClient:
                 return None
         return Answer(answer, is_cut_off)
 
+    @fetching_only_the_model()  # some quantised formats ask for their kernels only at the first pass
     @naming_lack_of_memory("Lower --concurrency, or name a smaller or quantised --generator.")
     def generate(self, requests: Sequence[Request], on_reply: OnReply) -> None:
         """The longest come first, so that a lack of memory shows at once."""
