@@ -18,9 +18,6 @@ detector = Detector.from_pretrained({name})
 print(detector.predict(["Put the text that you want to check here."]))
 ```
 """
-# Stored cards can name the training and dev files. A data set from the Hub keeps its name.
-TRAINING_FILE = re.compile(r"^(Trained on [\d,]+ rows) of (?!hub:).*?(?=\. The [\d,]+ dev rows are)", re.MULTILINE)
-DEV_FILE = re.compile(r"(The [\d,]+ dev rows are) of (?!hub:).*?(?=\.(?: It went on| It learnt|$))", re.MULTILINE)
 
 
 def adopt_card(folder: Path, name: str) -> None:
@@ -29,7 +26,6 @@ def adopt_card(folder: Path, name: str) -> None:
     if not card.exists():
         return
     text = renamed_card(card.read_text(encoding="utf-8"), name)
-    text = DEV_FILE.sub(r"\1 from another file", TRAINING_FILE.sub(r"\1", text))
     if (folder / ONNX_FILE).exists():
         text = USE_SECTION.sub(lambda _: EXPORT_SNIPPET.format(name=json.dumps(name)), text)
         text = PIPELINE_NOTE.sub("It is an ONNX export, which plain transformers does not load.\n", text)

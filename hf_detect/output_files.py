@@ -66,7 +66,10 @@ class OutputFiles:
             return
         for folder in map(as_folder, self._inputs):
             if folder in path.parent.resolve().joinpath(path.name).parents:
-                raise InputError(f"{path} is a file of the input folder {folder}. Choose another --output.")
+                raise InputError(
+                    f"{path} is a file of the input folder, and not even --overwrite replaces one. "
+                    "Choose another --output or, if it is an earlier output, delete it."
+                )
         if not self._overwrite:
             raise InputError(
                 f"{path} exists, and is not known to be an unchanged output of hf_detect. "

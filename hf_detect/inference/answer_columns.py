@@ -21,8 +21,9 @@ class AnswerColumns:
         # For each column that has a fixed vocabulary, all that it can hold between commas.
         self._vocabulary = {NOTES: {words for words, _ in FLAG_WORDS.values()}}
         for head in labelled_heads(heads):
-            answers = [answer_in_words(head, {"label": label}, verdicts) for label in head.labels]
-            phrases = ", ".join([*answers, *head.labels, UNCERTAIN, NOT_JUDGED, NO_TAG])
+            wording = verdicts if head.name == self._main.name else {}
+            answers = [answer_in_words(head, {"label": label}, wording) for label in head.labels]
+            phrases = ", ".join([*answers, UNCERTAIN, NOT_JUDGED, NO_TAG])
             self._vocabulary[f"{head.name} (model)"] = set(phrases.split(", "))
 
     def names(self, extras: Collection[str]) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..data.io.memory import is_row_of_frame, is_table, plain_cell
-from ..data.io.reader import Data, Text, are_paths, open_source
+from ..data.io.reader import Data, Text, are_paths, open_source, read_as
 from ..data.io.rows import Row, is_blank
 from ..errors import InputError
 from ..model.answers import Prediction
@@ -104,6 +104,8 @@ class Detector:
                     raise InputError("These are texts, which have no columns. To read a file, give it as a Path.")
                 yield from (Text(number, _as_text(text), NO_ROW) for number, text in enumerate(data))
                 return
+        if self._scorer.reads_documents and isinstance(data, Path):
+            data = read_as(data, None, None, as_document=True)
         with open_source(data) as source:
             yield from self._scorer.texts_of(source, text_column, id_column)
 

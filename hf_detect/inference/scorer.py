@@ -96,6 +96,11 @@ class Scorer:
     def text_columns(self) -> list[str]:
         return [self.config.text_column, "text"]
 
+    @property
+    def reads_documents(self) -> bool:
+        """Whether it judges authorship, so that a lone .txt file is one essay and not a text to a line."""
+        return self.config.task in ("pan", "machine")
+
     def texts_of(self, source: Source, text_column: str | None = None, id_column: str | None = None) -> Iterator[Text]:
         """Read as the training rows were."""
         texts = source.texts([text_column] if text_column else self.text_columns, id_column)

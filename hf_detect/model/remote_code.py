@@ -11,6 +11,9 @@ PIPELINE = {"impl": "pipeline.DetectorPipeline", "pt": ["AutoModel"], "type": "t
 FRONT_MATTER = re.compile(r"---\n.*?\n---\n", re.DOTALL)
 TITLE = re.compile(r"^# .*", re.MULTILINE)
 NAME_IN_SNIPPET = re.compile(r'(?<=pipeline\("text-classification", model=)"(?:[^"\\\n]|\\.)*"')
+# Stored cards can name the training and dev files. A data set from the Hub keeps its name.
+TRAINING_FILE = re.compile(r"^(Trained on [\d,]+ rows) of (?!hub:).*?(?=\. The [\d,]+ dev rows are)", re.MULTILINE)
+DEV_FILE = re.compile(r"(The [\d,]+ dev rows are) of (?!hub:).*?(?=\.(?: It went on| It learnt|$))", re.MULTILINE)
 CARD_WITHOUT_METRICS = """\
 ---
 library_name: transformers
@@ -58,7 +61,8 @@ def save_code(model_class: type, folder: Path) -> None:
 
 
 def renamed_card(text: str, name: str) -> str:
-    """Return a model card whose snippet loads `name`, and whose title is the last part of `name`."""
+    """Return a model card that loads `name` in its snippet, has its last part as the title, and names no file."""
+    text = DEV_FILE.sub(r"\1 from another file", TRAINING_FILE.sub(r"\1", text))
     front_matter = FRONT_MATTER.match(text)
     body_start = front_matter.end() if front_matter else 0
     title = re.sub(r"[^\w .-]|_", r"\\\g<0>", " ".join(Path(name).name.split()))  # escaped for Markdown

@@ -17,6 +17,7 @@ from ..errors import InputError
 from ..inference.answer_files import Wanted, flat_columns
 from ..model.answers import Prediction
 from ..model.settings import DetectorSettings
+from ..output_record import is_our_file
 from .limits import MAX_BODY_BYTES
 
 MAX_UNPACKED_BYTES = 16 * MAX_BODY_BYTES
@@ -71,6 +72,7 @@ def read_documents(content: IO[bytes], name: str, max_texts: int) -> list[Text]:
             return [unread_document(name, "broken")]
         check_unpacked([path])
         files = unpack_archive(path, NAME, Path(folder))
+        files = {member: file for member, file in files.items() if not is_our_file(file)}
         check_unpacked(files.values())
         return within_limits((_document(f"{name}/{own}", files[own]) for own in sorted(files)), max_texts)
 

@@ -31,8 +31,6 @@ class Task(ABC):
     # Texts with fewer words are flagged `short`. By default the training rows' lengths decide.
     min_words: ClassVar[int | None] = None
     takes_label_columns: ClassVar[bool] = False
-    # Its texts are whole documents, so `predict` reads a lone .txt file as one text, not as a text per line.
-    reads_documents: ClassVar[bool] = False
     # The files that `answer_test_file` writes, as patterns within the model's folder.
     answers: ClassVar[Sequence[str]] = ()
     # It has `submit` and `score`.

@@ -1,6 +1,7 @@
 """Where the answers to `--test_file` go."""
 
 import logging
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,7 +13,9 @@ from ..training.task import Task
 logger = logging.getLogger(__name__)
 
 RESULTS = "results"
+# The shared tasks publish JSON or JSON Lines, and their ids are numbers or UUIDs.
 OFFICIAL_SUFFIXES = {".json", ".jsonl"}
+OFFICIAL_ID = re.compile(r"\d+|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def _has_users_ids(task: Task, rows: Sequence[Text]) -> bool:
@@ -20,7 +23,9 @@ def _has_users_ids(task: Task, rows: Sequence[Text]) -> bool:
     if all(row.id == number for number, row in enumerate(rows)):
         return False
     suffixes = Path(rows[0].row.source.lower()).suffixes
-    return task.takes_label_columns or OFFICIAL_SUFFIXES.isdisjoint(suffixes)
+    if task.takes_label_columns or OFFICIAL_SUFFIXES.isdisjoint(suffixes):
+        return True
+    return not all(OFFICIAL_ID.fullmatch(str(row.id)) for row in rows)
 
 
 class TestAnswers:

@@ -85,7 +85,7 @@ def predict(
         scorer = load_models(model, processes.device, dtype)
         scorer.check_can_give(windows, spans)
         if isinstance(source, LoneTextSource) and not as_document:
-            if TASKS.get(scorer.config.task, Task).reads_documents:
+            if scorer.reads_documents:
                 logger.info("Running text in %s is read as one document. For a text to a line, pipe it to `-`.", file)
             else:
                 logger.warning("%s is read line by line. If it is one document, give --as_document.", file)

@@ -104,3 +104,28 @@ def test_a_quoted_tsv_that_is_cut_short_is_refused(tmp_path):
     (tmp_path / "rows.tsv").write_text('id\ttext\n1\t"a ""good"" roof"\n2\t"a ""bad')
     with pytest.raises(InputError, match="line 3: broken quotes"):
         texts_of(tmp_path / "rows.tsv")
+
+
+@pytest.mark.parametrize("columns", LAYOUTS, ids=" ".join)
+@pytest.mark.parametrize("between", [0, 3])
+def test_one_properly_quoted_cell_does_not_hide_swallowed_rows(columns, between, tmp_path):
+    texts = ['"Hello, world"', "plain", '"I am done', *["next"] * between, 'six feet 2"', "last"]
+    with pytest.raises(InputError, match="line 4: a quote opens here"):
+        texts_of(write_unquoted(tmp_path / "rows.csv", texts, columns, ","))
+
+
+@pytest.mark.parametrize(
+    ("text", "columns", "separator"),
+    [
+        ("I like school,it is fun.\nMy teacher is nice,and kind.", ("text", "label"), ","),
+        ("My points:\n1.\tFirst point\n2.\tSecond point", ("label", "text"), "\t"),
+    ],
+)
+def test_prose_with_a_separator_on_each_line_is_one_text(text, columns, separator, tmp_path):
+    assert texts_of(write_quoted(tmp_path / "rows.csv", [text, "plain"], columns, separator)) == [text, "plain"]
+
+
+def test_a_tsv_that_may_be_quoted_or_not_is_refused(tmp_path):
+    (tmp_path / "rows.tsv").write_text('name\ttext\nann\t"scores\nbo\tnine"\ncy\tplain\n')
+    with pytest.raises(InputError, match="line 2: a quote opens here"):
+        texts_of(tmp_path / "rows.tsv")

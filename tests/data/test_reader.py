@@ -287,3 +287,9 @@ def test_utf_8_with_a_stray_byte_is_refused_at_its_line(stray, text, position, t
     with pytest.raises(InputError, match=f"rows.csv, line {position + 2}: some bytes are not utf-8"):
         read(tmp_path / "rows.csv", b"\n".join([b"text", *lines, b""]))
     assert "by a guess" not in caplog.text
+
+
+def test_a_few_rows_of_utf_8_outweigh_one_row_with_many_stray_bytes(tmp_path):
+    content = "text\n" + "a plain row\n" * 200 + "a naïve row\n" * 3
+    with pytest.raises(InputError, match="line 205: some bytes are not utf-8"):
+        read(tmp_path / "rows.csv", content.encode() + "“hi” it’s café\n".encode("cp1252"))

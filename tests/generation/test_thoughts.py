@@ -138,3 +138,11 @@ def test_only_answers_are_taken_from_a_cache_of_the_first_release(entry, is_usab
     flags = {"generator": "writer", "endpoint": "https://llm.example/v1", "cache": tmp_path}
     figures = hf_detect.mirror(ONE, dry_run=True, **flags).figures
     assert (figures["cached_mirrors"], figures["requests"]) == ((1, 0) if is_usable else (0, 1))
+
+
+@pytest.mark.parametrize("words", ["The shop assistant finally came.", "Here is my response: never."])
+def test_an_answer_in_the_words_of_a_mark_stays_whole(words, mirror, endpoint, tmp_path):
+    answer = f"We waited. {words} {ANSWER}"
+    endpoint.answer = lambda _: answer
+    mirror(rows=ONE)
+    assert cached(tmp_path) == [answer]

@@ -15,7 +15,7 @@ from hf_detect import Detector
 from hf_detect.data.io.reader import read_texts
 from hf_detect.data.io.workbook_writing import Column, write_workbook
 from tests.support.commands import refused, run
-from tests.support.rows import read_jsonl, topic_rows, write_csv, write_jsonl
+from tests.support.rows import read_jsonl, span_rows, topic_rows, write_csv, write_jsonl
 
 ROWS = [
     {"id": f"{n:03}", "text": row["text"], "flags": f"=A{n}", "likes": n}
@@ -166,3 +166,14 @@ def test_short_comes_from_the_lengths_in_training(backbone, tmp_path):
         "custom", train_file=rows, model_name_or_path=backbone("roberta"), linear_probe=True, output_dir=tmp_path
     )
     assert [own["flags"] for own in detector.predict(["apple " * 2, "apple " * 3])] == [["short"], []]
+
+
+def test_a_class_that_was_typed_over_a_verdict_is_kept(span_model, tmp_path):
+    run("predict", span_model, write_jsonl(tmp_path / "rows.jsonl", span_rows(2)), output=tmp_path / "first.xlsx")
+    workbook = load_workbook(tmp_path / "first.xlsx")
+    names = [cell.value for cell in workbook.active[1]]
+    workbook.active.cell(2, names.index("machine (model)") + 1, "human")
+    workbook.save(tmp_path / "first.xlsx")
+    run("predict", span_model, tmp_path / "first.xlsx", "--keep_columns", output=tmp_path / "second.xlsx")
+    names, first, _ = load_workbook(tmp_path / "second.xlsx").active.values
+    assert first[names.index("machine (model) before")] == "human"

@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from hf_detect import Detector
 from tests.support.browser import browser_page
+from tests.support.commands import run
 from tests.support.documents import write_docx, write_pdf, write_zip
 from tests.support.rows import span_row
 from tests.support.server import serving
@@ -39,6 +40,15 @@ def test_an_archive_past_a_limit_is_refused(span_server, tmp_path):
     ):
         content = write_zip(tmp_path / "all.zip", members).read_bytes()
         assert cause in requests.post(f"{span_server.url}/documents?name=all.zip", data=content).json()["error"]
+
+
+def test_our_report_in_a_zip_is_not_judged(span_server, span_model, tmp_path):
+    (essays := tmp_path / "essays").mkdir()
+    (essays / "ann.txt").write_text(HUMAN["text"])
+    run("predict", span_model, essays, output=essays / "report.html")
+    content = write_zip(tmp_path / "all.zip", {path.name: path.read_bytes() for path in essays.iterdir()}).read_bytes()
+    answer = requests.post(f"{span_server.url}/documents?name=all.zip", data=content).text
+    assert "all.zip/ann.txt" in answer and "report.html" not in answer
 
 
 def test_the_page_marks_sentences_and_gives_each_document_a_row(span_server, tmp_path):

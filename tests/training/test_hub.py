@@ -11,7 +11,7 @@ from hf_detect import Detector, DetectorModel, InputError
 from tests.support.commands import ROOT, main_scores, metrics_of, python, refused, run
 from tests.support.fake_hub import REPO, fake_hub
 from tests.support.kills import contents
-from tests.support.rows import machine_rows, pan_rows, read_jsonl, write_jsonl
+from tests.support.rows import machine_rows, pan_rows, read_jsonl, write_csv, write_jsonl
 
 TOKEN = "hf_a_token_that_must_stay_here"
 
@@ -141,7 +141,7 @@ def test_no_folder_and_no_push_holds_a_name_or_text_of_the_users(hub, backbone, 
         exec(snippet)
 
 
-def test_a_released_models_file_names_do_not_reach_its_calibrated_copy(tmp_path):
+def test_a_released_models_file_names_reach_neither_its_calibrated_copy_nor_the_hub(hub, tmp_path, monkeypatch):
     with tarfile.open(ROOT / "tests/released/v1.tar.xz") as archive:
         archive.extractall(tmp_path, [member for member in archive if member.name.startswith("pan/")], filter="data")
     assert ".jsonl" in (tmp_path / "pan/README.md").read_text()
@@ -149,3 +149,24 @@ def test_a_released_models_file_names_do_not_reach_its_calibrated_copy(tmp_path)
     card = (tmp_path / "new/README.md").read_text()
     assert re.search(r"^Trained on \d+ rows\. The \d+ dev rows are from another file\.$", card, re.MULTILINE)
     assert 'model="new"' in card and ".jsonl" not in card
+    monkeypatch.setattr("transformers.utils.hub.hf_api", partial(HfApi, endpoint=hub.endpoint))
+    DetectorModel.from_pretrained(tmp_path / "pan").push_to_hub(REPO, token=TOKEN)
+    assert b"Trained on" in hub.files["README.md"] and b".jsonl" not in hub.files["README.md"]
+
+
+@pytest.mark.parametrize(
+    ("task", "name", "key", "place"),
+    [
+        ("pan", "test.jsonl", 17, "model/results/submission.jsonl"),
+        ("pan", "test.jsonl", "ann@example.org", "model-answers/submission.jsonl"),
+        ("pan", "test.csv", 17, "model-answers/submission.jsonl"),
+        ("custom", "test.jsonl", 17, "model-answers/predictions.jsonl"),
+        ("custom", "test.jsonl", 0, "model/results/predictions.jsonl"),
+    ],
+)
+def test_answers_with_the_users_ids_lie_beside_the_model(task, name, key, place, pan_flags, tmp_path):
+    write = write_csv if name.endswith(".csv") else write_jsonl
+    test = write(tmp_path / name, [{"id": key, "text": "apple"}])
+    run("train", task, **pan_flags, max_steps=1, save_strategy="no", test_file=test, output_dir=tmp_path / "model")
+    assert list(tmp_path.glob("model*/**/*.jsonl")) == [tmp_path / place]
+    assert [str(row["id"]) for row in read_jsonl(tmp_path / place)] == [str(key)]

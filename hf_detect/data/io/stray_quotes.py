@@ -14,7 +14,13 @@ from ...errors import InputError
 NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
 # The comma of "1,000" parts no cells, and nor does a mark with a space after it.
 SEPARATOR_IN_PROSE = re.compile(r"(?<=\d),(?=\d{3}\b(?!,))|[,;](?= )")
+DIGITS = re.compile(r"\d+")
+SENTENCE_ENDS = (".", "!", "?", ":")
 ROWS_SAMPLED, MAX_LABEL_LENGTH, MAX_SUSPECTS = 10_000, 100, 1000
+
+
+class AmbiguousQuotesError(InputError):
+    """The lines between two quotes may be rows or one text, and neither their ids nor their labels say which."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +49,7 @@ class StrayQuotes:
         if values is not None:
             if len(self._suspects) < MAX_SUSPECTS:
                 self._suspects.append(_Suspect(first_line, first_line + len(lines) - 1, values))
-            return
-        if not self._has_real_quoting and '"' in lines[0]:
+        elif not self._has_real_quoting and '"' in lines[0]:
             self._has_real_quoting = self._shows_quoting(cells, lines)
         if self._sampled < ROWS_SAMPLED:
             self._sampled += 1
@@ -53,10 +58,12 @@ class StrayQuotes:
                     self._values[column][cell] += 1
 
     def check(self, source: str) -> None:
-        """Refuse a suspect, unless the file quotes other cells properly and its lines do not hold the file's labels."""
+        """Refuse a suspect that holds ids or labels, and any other unless it reads as prose or the file has quoting."""
         for suspect in self._suspects:
-            if not self._has_real_quoting or self._holds_labels(suspect):
-                raise InputError(
+            is_proven = any(self._are_ids_or_labels(*column) for column in suspect.values.items())
+            is_prose = any(self._are_prose(*column) for column in suspect.values.items())
+            if is_proven or not (is_prose or self._has_real_quoting):
+                raise (InputError if is_proven else AmbiguousQuotesError)(
                     f"{source}, line {suspect.first_line}: a quote opens here and closes on line {suspect.last_line}, "
                     "around lines that look like rows. If they are, double each quote in those two texts and put the "
                     "whole text in quotes. If they are one text, save the file as .xlsx or JSON Lines."
@@ -68,11 +75,27 @@ class StrayQuotes:
             return True
         return any(self._separator in cell or ('"' in cell and cell.replace('"', '""') in lines[0]) for cell in cells)
 
-    def _holds_labels(self, suspect: _Suspect) -> bool:
-        return any(
-            len(values) > 2 and all(self._values[column][value] > 1 for value in values)
-            for column, values in suspect.values.items()
+    def _are_ids_or_labels(self, column: int, values: Sequence[str]) -> bool:
+        """Return whether a suspect's values in a column are labels that other rows have, or ids that none has."""
+        seen = self._values[column]
+        known = sum(value in seen for value in values)
+        if known == len(values) and any(seen[value] > 1 for value in values):
+            return True
+        # Only the suspect's own id is known, and the others differ from it in their digits alone.
+        shapes = {DIGITS.sub("0", value) for value in values}
+        is_id = column < len(self._header) and self._header[column].strip().lower().endswith("id")
+        return is_id and known <= 1 and len(set(values)) == len(values) and len(shapes) == 1
+
+    def _are_prose(self, column: int, values: Sequence[str]) -> bool:
+        """Return whether a suspect's values in a column are mostly longer than the other rows', or end sentences."""
+        seen = self._values[column]
+        most_words = max((len(value.split()) for value in seen), default=0)
+        has_sentences = any(value.endswith(SENTENCE_ENDS) for value in seen)
+        unlike = sum(
+            len(value.split()) > most_words + 1 or (value.endswith(SENTENCE_ENDS) and not has_sentences)
+            for value in values
         )
+        return 2 * unlike >= len(values)
 
     def _values_if_rows(self, cells: Sequence[str], lines: Sequence[str]) -> dict[int, list[str]] | None:
         """If most of the lines look like rows, return what those have in the columns around the quoted cell."""

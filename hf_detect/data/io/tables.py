@@ -12,7 +12,7 @@ from ...errors import InputError, listed
 from .exports import header_names
 from .formula_guard import is_our_table, unguard
 from .rows import MissingColumnError, Row, fold, fold_column, is_blank, missing_column
-from .stray_quotes import StrayQuotes
+from .stray_quotes import AmbiguousQuotesError, StrayQuotes
 from .text_files import MAX_LINE_LENGTH, TextFile
 
 HEADER_WITHIN = 50
@@ -181,6 +181,8 @@ def _is_unquoted_tsv(file: TextFile, dialect: dict[str, Any], header: Sequence[s
     try:
         if has_quotes:
             deque(delimited_records(file, dialect, header), maxlen=0)
+    except AmbiguousQuotesError:
+        raise
     except InputError:
         return not next(file.lines()).startswith('"')
     return False

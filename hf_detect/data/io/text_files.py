@@ -21,7 +21,10 @@ ENCODINGS = [
 def _is_mostly_utf_8(sample: bytes) -> bool:
     """One stray byte makes chardet rule out UTF-8, and its confidence is then no lower than for a short file."""
     text = sample.decode("utf-8", errors="replace")
-    return 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", errors="ignore"))
+    lines = [line for line in text.split("\n") if not line.isascii()]
+    # A line in a code page is hardly ever valid UTF-8 too.
+    is_in_many_lines = 4 * sum("\ufffd" not in line for line in lines) >= len(lines)
+    return is_in_many_lines or 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", errors="ignore"))
 
 
 class TextFile:

@@ -11,16 +11,22 @@ MARKS = {
     r"<\|START_THINKING\|>": r"<\|END_THINKING\|>",
     r"<\|begin_of_thought\|>": r"<\|end_of_thought\|>",
     r"<\|channel>": r"<channel\|>",
-    r"\AHere is my thought process:": r"Here is my response:",
     # gpt-oss names a channel before each message.
     r"<\|channel\|>(?:analysis|commentary)": r"<\|channel\|>final[^\n]{0,40}?<\|message\|>",
-    # A server that drops special tokens leaves those names glued to the text: "analysisWe need ...assistantfinalHi".
-    r"\A(?-i:(?:assistant)?analysis(?=\s*[^\sa-z.,:]))": r"(?-i:assistant ?final|\Afinal(?=[A-Z]))",
 }
-OPENING, CLOSING = "|".join(MARKS), "|".join(MARKS.values())
+# Marks in plain words, which an answer may hold too. They close only the thoughts that their own opening began.
+WORDED_MARKS = {
+    r"\AHere is my thought process:": r"Here is my response:",
+    # A server that drops special tokens leaves those names glued to the text: "analysisWe need ...assistantfinalHi".
+    r"\A(?-i:(?:assistant)?analysis(?=\s*[^\sa-z.,:]))": r"(?-i:assistantfinal|assistant final(?![a-z]))",
+}
+CLOSING = "|".join(MARKS.values())
 # `<|end|>` closes thoughts that are open. On its own it only ends a turn.
-THOUGHTS = re.compile(rf"(?:{OPENING}).*?(?:(?P<closing>{CLOSING}|<\|end\|>)|\Z)", re.DOTALL | re.IGNORECASE)
-CLOSING_MARK = re.compile(CLOSING, re.IGNORECASE)
+FORMS = {"|".join(MARKS): rf"{CLOSING}|<\|end\|>", **WORDED_MARKS}
+THOUGHTS = re.compile(
+    "|".join(rf"(?:{opening}).*?(?:({closing})|\Z)" for opening, closing in FORMS.items()), re.DOTALL | re.IGNORECASE
+)
+CLOSING_MARK = re.compile(rf"{CLOSING}|(?-i:assistantfinal|\Afinal(?=[A-Z]))", re.IGNORECASE)
 ANSWER_TAG = re.compile(r"\A\s*<(?:answer|response)>|</(?:answer|response)>\s*\Z")
 
 
@@ -34,4 +40,4 @@ def without_thoughts(text: str) -> str:
 
 def ends_in_thoughts(text: str) -> bool:
     """Return whether the text opens thoughts that it does not close."""
-    return any(match["closing"] is None for match in THOUGHTS.finditer(text.strip()))
+    return any(not any(match.groups()) for match in THOUGHTS.finditer(text.strip()))

@@ -42,7 +42,6 @@ class Machine(Task):
 
     name = "machine"
     min_words = 25
-    reads_documents = True
     answers = (f"results/{SUBMISSION}",)
     has_submission = True
     verdicts = {HUMAN: "No clear sign of machine writing", MACHINE: "Likely written by a machine, wholly or in part"}

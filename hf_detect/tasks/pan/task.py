@@ -61,7 +61,6 @@ class Pan(Task):
 
     name = "pan"
     min_words = 20
-    reads_documents = True
     answers = ANSWERS[name]
     has_submission = True
 
