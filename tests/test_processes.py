@@ -1,20 +1,27 @@
 """Under `accelerate launch`, with the shipped configs, on loopback."""
 
 import json
+import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 
 from hf_detect import train
 from tests.support.commands import ROOT, assert_same_weights, logged, metrics_of, python, run, words
+from tests.support.forking import forked
 from tests.support.rows import pan_rows, read_json, write_jsonl
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
 
 
 def launch(machines, *command):
     """Two processes in all."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     config = ROOT / "recipes/accelerate" / ("multi_gpu.yaml" if machines == 1 else "multi_node.yaml")
     options = words(config_file=config, num_processes=2, main_process_ip="127.0.0.1", main_process_port=port)
 
@@ -24,6 +31,18 @@ def launch(machines, *command):
 
     with ThreadPoolExecutor() as pool:
         return list(pool.map(machine, range(machines)))
+
+
+def fork_two(module, *arguments):
+    """Run a module in two processes, with the variables that the launcher would set, and none of its imports."""
+    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}
+    shared = os.environ | shared | {"GLOO_SOCKET_IFNAME": "lo"}
+    with ExitStack() as running:
+        environments = (shared | {"RANK": rank, "LOCAL_RANK": rank} for rank in "01")
+        ranks = [running.enter_context(forked(module, *arguments, env=env)) for env in environments]
+        for process, log in ranks:
+            process.join(300)
+            assert process.exitcode == 0, log()[-4000:]
 
 
 def test_two_machines_train_the_model_and_give_the_metrics_of_one(exact_flags, tmp_path):
@@ -39,7 +58,6 @@ def test_two_machines_train_the_model_and_give_the_metrics_of_one(exact_flags, t
 
 
 def test_two_processes_train_probes_other_backbones_and_shards(backbone, pan_flags, tmp_path):
-    """In one launch, since starting takes longer than these runs do."""
     exact = {"head_dropout": 0, "optim": "sgd", "learning_rate": 0.05, "max_grad_norm": 0, "warmup_steps": 0}
     exact |= {"weight_decay": 0}
     plain = {kind: {"model_name_or_path": backbone(kind, dropout=0.0)} for kind in ("longformer", "xlnet", "roberta")}
@@ -51,7 +69,7 @@ def test_two_processes_train_probes_other_backbones_and_shards(backbone, pan_fla
         "fsdp with adapters": plain["roberta"] | {"use_peft": True, "save_strategy": "no"},
     }
     runs = {name: pan_flags | exact | own | {"output_dir": tmp_path / name} for name, own in runs.items()}
-    launch(1, "-m", "tests.support.train_each", json.dumps(runs, default=str))
+    fork_two("tests.support.train_each", json.dumps(runs, default=str))
     for name, options in runs.items():
         train("pan", **options | {"output_dir": (alone := tmp_path / f"{name} alone")})
         assert metrics_of(tmp_path / name)["world_size"] == 2
@@ -62,7 +80,7 @@ def test_two_processes_train_probes_other_backbones_and_shards(backbone, pan_fla
 def test_the_others_wait_however_long_the_main_process_works_and_learn_of_its_failure(pan_flags, pan_model, tmp_path):
     options = pan_flags | {"teacher": pan_model, "augment": ["aeda"], "augment_cache": tmp_path, "max_steps": 2}
     options |= {"save_steps": 1, "probe_penalty": 10}
-    launch(1, "-m", "tests.support.slow_main", tmp_path, json.dumps(options, default=str))
+    fork_two("tests.support.slow_main", tmp_path, json.dumps(options, default=str))
     expected = {"has_student": True, "has_answers": True, "error": "No translator."}
     assert read_json(tmp_path / "0.json") == expected | {"slowed": 7}
     assert read_json(tmp_path / "1.json") == expected | {"slowed": 0}

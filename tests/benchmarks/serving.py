@@ -14,7 +14,7 @@ from hf_detect import Detector
 from hf_detect.inference.detector import scorer_of
 from hf_detect.serving.limits import Limits
 from tests.benchmarks.jobs import sample
-from tests.support.server import serving
+from tests.support.server import serving_in_a_new_interpreter
 
 ROWS = 512
 ROUNDS = 5
@@ -53,7 +53,7 @@ def model_seconds(detector, text):
 def main(model, data):
     texts, detector = sample(data, ROWS), Detector.from_pretrained(model)
     alone, served, statuses, waits = [], [], Counter(), []
-    with serving(model) as server:
+    with serving_in_a_new_interpreter(model) as server:
         detector.predict(texts[:64])
         asyncio.run(load(server.url, [iter(texts[:64])] * CLIENTS))
         # They take turns, so that a drift in the machine's speed reaches both.

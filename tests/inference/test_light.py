@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 from hf_detect import Detector
 from tests.support.commands import ROOT, main_scores, python, run, words
 from tests.support.rows import pan_rows, span_rows, write_jsonl
-from tests.support.server import serving
+from tests.support.server import serving_in_a_new_interpreter
 
 TEXTS = [row["text"] for row in span_rows(4, seed=3) + pan_rows(4)] + ["", "ａｐｐｌｅ <s> riv\u200ber " * 40]
 HIDING = """
@@ -82,7 +82,7 @@ def test_it_writes_files(light, exported, rows, name, tmp_path):
 
 def test_it_serves(light, exported, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", light["PYTHONPATH"])
-    with serving(exported) as server:
+    with serving_in_a_new_interpreter(exported) as server:
         answers = requests.post(f"{server.url}/detect", json={"inputs": TEXTS[:4]}, timeout=30).json()
     torch.testing.assert_close(main_scores(answers), main_scores(Detector.from_pretrained(exported).predict(TEXTS[:4])))
 

@@ -2,8 +2,6 @@ import csv
 import errno
 import json
 import shutil
-import subprocess
-import sys
 import time
 
 import pytest
@@ -15,6 +13,7 @@ from hf_detect import Detector, InputError
 from hf_detect.inference.journal import Journal
 from tests.support.commands import main_scores, refused, run, words
 from tests.support.documents import write_zip
+from tests.support.forking import forked
 from tests.support.rows import pan_rows, read_json, read_jsonl, write_csv, write_json, write_jsonl
 
 LONG_ENOUGH = "apple river stone " * 8
@@ -89,12 +88,10 @@ def test_a_fault_late_in_the_input_leaves_an_earlier_output_alone(pan_model, man
 
 def test_a_killed_run_goes_on_to_the_file_of_an_unbroken_one(pan_model, tmp_path):
     source, output = write_jsonl(tmp_path / "rows.jsonl", pan_rows(8000)), tmp_path / "out.csv"
-    command = [sys.executable, "-m", "hf_detect", *words("predict", pan_model, source, output=output)]
     partial = tmp_path / "out.csv.partial"
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
-        while process.poll() is None and not (partial.exists() and partial.read_bytes().count(b"\n") > 1):
+    with forked("hf_detect", *words("predict", pan_model, source, output=output)) as (process, _):
+        while process.is_alive() and not (partial.exists() and partial.read_bytes().count(b"\n") > 1):
             time.sleep(0.01)
-        process.kill()
     assert not output.exists()
     assert "Resuming after" in run("predict", pan_model, source, output=output).err
     run("predict", pan_model, source, output=tmp_path / "unbroken.csv")
@@ -131,6 +128,7 @@ def test_a_lone_essay_is_one_document_to_an_authorship_model(pan_model, topic_mo
     for file in (essay, write_zip(tmp_path / "essay.zip", {"essay.txt": essay.read_text()})):
         [answer] = map(json.loads, run("predict", pan_model, file).out.splitlines())
         assert answer["id"].endswith("essay.txt") and answer["heads"] == whole["heads"]
+        assert Detector.from_pretrained(pan_model).predict(file) == [answer]
         by_line = run("predict", topic_model, file)
         assert len(by_line.out.splitlines()) == 3 and "--as_document" in by_line.err
         assert len(run("predict", topic_model, file, "--as_document").out.splitlines()) == 1

@@ -20,7 +20,7 @@ from hf_detect import Detector
 from hf_detect.serving import server as server_module
 from tests.support.commands import main_scores, refused, run
 from tests.support.rows import pan_rows, write_jsonl
-from tests.support.server import serving
+from tests.support.server import serving, serving_in_a_new_interpreter
 
 TEXTS = [row["text"] for row in pan_rows(40, seed=9)] + ["engine  green\nniño " * 90, "half \ud83d emoji"]
 JSON = {"Content-Type": "application/json"}
@@ -232,7 +232,7 @@ def test_open_access_takes_any_host_and_still_no_other_sites_post(topic_model):
 def test_key_full_queue_and_sigterm_on_an_exported_model(pan_model, tmp_path):
     run("export", pan_model, output=tmp_path / "onnx")
     key, body = {"Authorization": "Bearer sesame"}, b'{"inputs": "apple"}'
-    with serving(tmp_path / "onnx", api_key="sesame", max_queue=2) as server, ExitStack() as stack:
+    with serving_in_a_new_interpreter(tmp_path / "onnx", api_key="sesame", max_queue=2) as server, ExitStack() as stack:
         for method, route in (("POST", "/"), ("POST", "/detect"), ("POST", "/file?suffix=.txt"), ("GET", "/")):
             for wrong in ("", "Bearer sesam", "Basic !", "Bearer \xe9"):
                 assert requests.request(method, server.url + route, headers={"Authorization": wrong}).status_code == 401

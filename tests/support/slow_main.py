@@ -1,4 +1,4 @@
-"""For `accelerate launch`: train while each job of the main process outlasts the process group's timeout.
+"""For two processes: train while each job of the main process outlasts the process group's timeout.
 
 The arguments are a folder and the options of `train` as JSON. Each process writes down what it saw.
 """
@@ -15,7 +15,7 @@ from hf_detect import InputError, train
 from hf_detect.training import examples, finishing, probe
 from hf_detect.training.callbacks.checkpoints import CheckpointCallback
 from hf_detect.workflows import distil, folds
-from hf_detect.workflows.train import Run
+from hf_detect.workflows.answers import TestAnswers
 from tests.support.quick import skip_slow_steps
 
 TIMEOUT_SECONDS = 3
@@ -35,7 +35,7 @@ JOBS = [
     (Upload, "on_checkpoint"),
     (finishing.Finisher, "finish"),
     (folds.Folds, "join"),
-    (Run, "_answer_test_file"),
+    (TestAnswers, "write"),
 ]
 
 

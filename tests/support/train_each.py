@@ -1,4 +1,4 @@
-"""For `accelerate launch`: train a PAN model for each set of options in a JSON object. Those named fsdp are sharded."""
+"""For two processes: train a PAN model for each set of options in a JSON object. Those named fsdp are sharded."""
 
 import json
 import sys
