@@ -13,19 +13,22 @@ from ..training.task import Task
 logger = logging.getLogger(__name__)
 
 RESULTS = "results"
-# The shared tasks publish JSON or JSON Lines, and their ids are numbers or UUIDs.
+PACKAGE = Path(__file__).parents[1]
+# The shared tasks publish JSON or JSON Lines, whose ids are UUIDs or serial numbers, such as 17 or "test-17".
 OFFICIAL_SUFFIXES = {".json", ".jsonl"}
-OFFICIAL_ID = re.compile(r"\d+|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+OFFICIAL_ID = re.compile(r"(?P<prefix>[a-z]{0,5}[-_]?)\d+|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def _has_users_ids(task: Task, rows: Sequence[Text]) -> bool:
-    """Return whether the ids are neither row numbers nor those of a shared task's official file."""
-    if all(row.id == number for number, row in enumerate(rows)):
+    """Return whether the ids are not row numbers, the packaged sample's, or those of a shared task's official file."""
+    source = Path(rows[0].row.source)
+    if source.is_relative_to(PACKAGE) or all(row.id == number for number, row in enumerate(rows)):
         return False
-    suffixes = Path(rows[0].row.source.lower()).suffixes
-    if task.takes_label_columns or OFFICIAL_SUFFIXES.isdisjoint(suffixes):
+    suffixes = set(map(str.lower, source.suffixes))  # rows in memory have none
+    if task.takes_label_columns or (suffixes and not suffixes & OFFICIAL_SUFFIXES):
         return True
-    return not all(OFFICIAL_ID.fullmatch(str(row.id)) for row in rows)
+    matches = [OFFICIAL_ID.fullmatch(str(row.id)) for row in rows]
+    return not all(matches) or len({match["prefix"] for match in matches if match}) > 1
 
 
 class TestAnswers:

@@ -155,18 +155,18 @@ def test_a_released_models_file_names_reach_neither_its_calibrated_copy_nor_the_
 
 
 @pytest.mark.parametrize(
-    ("task", "name", "key", "place"),
+    ("task", "name", "ids", "place"),
     [
-        ("pan", "test.jsonl", 17, "model/results/submission.jsonl"),
-        ("pan", "test.jsonl", "ann@example.org", "model-answers/submission.jsonl"),
-        ("pan", "test.csv", 17, "model-answers/submission.jsonl"),
-        ("custom", "test.jsonl", 17, "model-answers/predictions.jsonl"),
-        ("custom", "test.jsonl", 0, "model/results/predictions.jsonl"),
+        ("pan", "test.jsonl", [17, 4], "model/results/submission.jsonl"),
+        ("pan", "test.jsonl", ["ann1", "bo2"], "model-answers/submission.jsonl"),
+        ("pan", "test.csv", ["17", "4"], "model-answers/submission.jsonl"),
+        ("custom", "test.jsonl", [17, 4], "model-answers/predictions.jsonl"),
+        ("custom", "test.jsonl", [0, 1], "model/results/predictions.jsonl"),
     ],
 )
-def test_answers_with_the_users_ids_lie_beside_the_model(task, name, key, place, pan_flags, tmp_path):
+def test_answers_with_the_users_ids_lie_beside_the_model(task, name, ids, place, pan_flags, tmp_path):
     write = write_csv if name.endswith(".csv") else write_jsonl
-    test = write(tmp_path / name, [{"id": key, "text": "apple"}])
+    test = write(tmp_path / name, [{"id": key, "text": "apple"} for key in ids])
     run("train", task, **pan_flags, max_steps=1, save_strategy="no", test_file=test, output_dir=tmp_path / "model")
     assert list(tmp_path.glob("model*/**/*.jsonl")) == [tmp_path / place]
-    assert [str(row["id"]) for row in read_jsonl(tmp_path / place)] == [str(key)]
+    assert [str(row["id"]) for row in read_jsonl(tmp_path / place)] == list(map(str, ids))
