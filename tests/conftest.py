@@ -4,17 +4,22 @@ import tempfile
 from functools import cache
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 # Set before any Hugging Face library is imported: no network, and nothing in the user's own cache.
 HOME = tempfile.TemporaryDirectory()
 os.environ.update(HF_HOME=HOME.name, HF_HUB_OFFLINE="1", HF_HUB_DISABLE_XET="1", CUDA_VISIBLE_DEVICES="")
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-os.environ["OMP_NUM_THREADS"] = "1"  # tiny models only lose by more
+# Tiny models only lose by more threads, in computing, tokenising and loading alike.
+os.environ.update(OMP_NUM_THREADS="1", RAYON_NUM_THREADS="1", HF_DEACTIVATE_ASYNC_LOAD="1")
 
 from tests.support.backbones import save_backbone  # noqa: E402
 from tests.support.commands import ROOT, run  # noqa: E402
 from tests.support.rows import exist_items, pan_rows, span_rows, topic_rows, write_json, write_jsonl  # noqa: E402
+
+# By default a quarter of an import, or of an export's tracing, goes on collecting garbage.
+gc.set_threshold(100_000)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -23,6 +28,24 @@ settings.load_profile("seeded")
 def pytest_collection_finish():
     """Trainer collects garbage in each run, and going through the libraries' objects takes longer than training."""
     gc.freeze()
+
+
+@pytest.fixture(scope="session")
+def made_once(tmp_path_factory):
+    """Return a folder that `make` has filled, in this process or in another of pytest-xdist's."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+    def folder_of(name, make):
+        folder = shared / f"shared-{name}"
+        with FileLock(shared / f"{name}.lock"):
+            if not (folder / "made").exists():
+                folder.mkdir(exist_ok=True)
+                make(folder)
+                (folder / "made").touch()
+        return folder
+
+    return folder_of
 
 
 @pytest.fixture(scope="session")
@@ -83,14 +106,22 @@ def topic_model(tmp_path_factory, backbone):
 
 
 @pytest.fixture(scope="session")
-def span_model(tmp_path_factory, backbone):
+def span_model(made_once, backbone):
     from hf_detect import train
 
     rows = {"train_file": span_rows(240), "dev_file": span_rows(24, seed=1)}
-    folder = tmp_path_factory.mktemp("spans") / "model"
     options = {"learning_rate": 5e-3, "crops": 2, "num_train_epochs": 3, "mean_pooling": True}
-    train("machine", model_name_or_path=backbone("roberta"), **rows, **options, output_dir=folder)
-    return folder
+
+    def make(folder):
+        train("machine", model_name_or_path=backbone("roberta"), **rows, **options, output_dir=folder / "model")
+
+    return made_once("spans", make) / "model"
+
+
+@pytest.fixture(scope="session")
+def exported(made_once, span_model):
+    """The ONNX export of `span_model`."""
+    return made_once("exported", lambda folder: run("export", span_model, output=folder / "model")) / "model"
 
 
 @pytest.fixture(autouse=True)
@@ -132,10 +163,9 @@ def exist_flags(tmp_path_factory, backbone):
 
 
 @pytest.fixture(scope="session")
-def exist_model(tmp_path_factory, exist_flags):
-    folder = tmp_path_factory.mktemp("joint") / "model"
-    run("train", "exist", **exist_flags | {"num_train_epochs": 8}, output_dir=folder)
-    return folder
+def exist_model(made_once, exist_flags):
+    flags = exist_flags | {"num_train_epochs": 8}
+    return made_once("joint", lambda folder: run("train", "exist", **flags, output_dir=folder / "model")) / "model"
 
 
 @pytest.fixture(scope="session")

@@ -37,6 +37,8 @@ MEASUREMENTS = ("results.md", "performance.md")
 # Its models must really learn, or no precision can be proved.
 LOOP = "moderation.md"
 TINY = ["--max_steps", "2", "--max_length", "32"]
+PROBES = {"recipes/configs/machine-best.yaml", "recipes/configs/spans-best.yaml"}
+TINY_PROBE = ["--probe_layers", "0", "2"]
 DEFAULT_URL = "http://127.0.0.1:8000"
 BACKBONES = {
     "FacebookAI/roberta-base": "roberta",
@@ -92,8 +94,7 @@ def workplace(tmp_path, backbone, monkeypatch):
     """The files that the manual names. A folder with the name of a Hub model stands in for it."""
     monkeypatch.chdir(shutil.copytree(ROOT / "recipes", tmp_path / "recipes").parent)
     for name, kind in BACKBONES.items():
-        deep_enough = {"num_hidden_layers": 6} if name == "FacebookAI/roberta-base" else {}
-        shutil.copytree(backbone(kind, **deep_enough), tmp_path / name)
+        shutil.copytree(backbone(kind), tmp_path / name)
     for pair in ("en-es", "es-en"):
         save_marian(tmp_path / f"Helsinki-NLP/opus-mt-{pair}", "river")
     for seed, (name, count) in enumerate({"train": 42, "dev": 14, "held-out": 500}.items()):
@@ -144,13 +145,14 @@ def test_the_manual_runs(workplace, monkeypatch):
                     elif arguments is None or "--push_to_hub" in arguments:
                         parse(command)
                     elif arguments[0] in ("mirror", "build"):
-                        tiny = TINY[2:] * (arguments[0] == "build")
+                        tiny = [*TINY[2:], *TINY_PROBE] if arguments[0] == "build" else []
                         run(*arguments, *tiny, endpoint=servers.enter_context(fake_endpoint()).url)
                     elif arguments[0] == "serve":
                         url = servers.enter_context(serving(*arguments[1:])).url
                         patch.setattr(constants, "HF_HUB_OFFLINE", False)
                     else:
-                        run(*arguments, *TINY * (arguments[0] in ("train", "ablate")))
+                        probe = TINY_PROBE if PROBES & set(arguments) else []
+                        run(*arguments, *TINY * (arguments[0] in ("train", "ablate")), *probe)
     assert (workplace / "out/together/report.html").exists()
 
 

@@ -41,9 +41,7 @@ def test_int8_says_how_far_it_strays_and_ignores_the_batch(pan_model, tmp_path):
     torch.testing.assert_close(main_scores(detector.predict(TEXTS)), main_scores(alone), atol=1e-7, rtol=0)
 
 
-@pytest.mark.parametrize(
-    ("kind", "pooling"), [("gemma2", "last"), ("roberta", "mean"), ("mpnet", "mean"), ("roberta", "start_and_rest")]
-)
+@pytest.mark.parametrize(("kind", "pooling"), [("gemma2", "last"), ("mpnet", "mean"), ("roberta", "start_and_rest")])
 def test_other_poolings_export(kind, pooling, backbone, pan_flags, tmp_path):
     flags = pan_flags | {"model_name_or_path": backbone(kind), "mean_pooling": pooling == "mean"}
     run("train", "pan", **flags, linear_probe=pooling == "start_and_rest", output_dir=tmp_path / "model")

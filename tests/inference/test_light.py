@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from hf_detect import Detector
-from tests.support.commands import ROOT, main_scores, python, run, words
+from tests.support.commands import ROOT, main_scores, python, words
 from tests.support.rows import pan_rows, span_rows, write_jsonl
 from tests.support.server import serving_in_a_new_interpreter
 
@@ -46,13 +46,6 @@ def light(tmp_path_factory):
     folder = tmp_path_factory.mktemp("light")
     (folder / "sitecustomize.py").write_text(HIDING.format(names=sorted(set(others) - sys.stdlib_module_names)))
     return {"PYTHONPATH": str(folder)}
-
-
-@pytest.fixture(scope="module")
-def exported(span_model, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("exported") / "model"
-    run("export", span_model, output=folder)
-    return folder
 
 
 @pytest.fixture

@@ -104,11 +104,10 @@ def test_no_sentence_accuses_where_the_text_may_not(span_model, detector, tmp_pa
     assert {(own["machine_share"], "m" in authors_of(own)) for own in spared} == {(0, False)}
 
 
-def test_every_route_gives_the_same_sentences(span_model, detector, tmp_path):
+def test_every_route_gives_the_same_sentences(span_model, exported, detector, tmp_path):
     rows = [span_row(Random(2), authors) for authors in ("hm", "", "mmh" * 9)]
     file, expected = write_jsonl(tmp_path / "rows.jsonl", rows), detector.predict(rows, spans=True)
-    run("export", span_model, output=tmp_path / "onnx", check_file=file)
-    for model in (tmp_path / "onnx", [span_model, tmp_path / "onnx"]):
+    for model in (exported, [span_model, exported]):
         found = Detector.from_pretrained(model).predict(rows, spans=True)
         assert scores_of(found) == pytest.approx(scores_of(expected), abs=1e-4)
     for read, name in ((pandas.read_csv, "out.csv"), (pandas.read_parquet, "out.parquet")):

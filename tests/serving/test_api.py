@@ -229,10 +229,9 @@ def test_open_access_takes_any_host_and_still_no_other_sites_post(topic_model):
         assert detect(server, "apple", headers={"Origin": "http://site.example"}).status_code == 403
 
 
-def test_key_full_queue_and_sigterm_on_an_exported_model(pan_model, tmp_path):
-    run("export", pan_model, output=tmp_path / "onnx")
+def test_key_full_queue_and_sigterm_on_an_exported_model(exported):
     key, body = {"Authorization": "Bearer sesame"}, b'{"inputs": "apple"}'
-    with serving_in_a_new_interpreter(tmp_path / "onnx", api_key="sesame", max_queue=2) as server, ExitStack() as stack:
+    with serving_in_a_new_interpreter(exported, api_key="sesame", max_queue=2) as server, ExitStack() as stack:
         for method, route in (("POST", "/"), ("POST", "/detect"), ("POST", "/file?suffix=.txt"), ("GET", "/")):
             for wrong in ("", "Bearer sesam", "Basic !", "Bearer \xe9"):
                 assert requests.request(method, server.url + route, headers={"Authorization": wrong}).status_code == 401
