@@ -87,7 +87,7 @@ def test_the_flag_leaves_nothing_stale_and_all_of_the_users(finished, model, pan
 
 @pytest.mark.parametrize("name", ["pan", "ensemble", "stopped-lora"])
 def test_the_flag_replaces_folders_that_have_no_ledger(name, finished, pan_flags, tmp_path):
-    with tarfile.open(ROOT / "tests/released/v1.tar.xz") as archive:
+    with tarfile.open(ROOT / "tests/released/9133b8e.tar.xz") as archive:
         archive.extractall(tmp_path, [own for own in archive if own.name.startswith(f"{name}/")], filter="data")
     flags = pan_flags | {"test_file": pan_flags["dev_file"], "output_dir": (out := tmp_path / name)}
     put(out, "losses.py")

@@ -1,22 +1,19 @@
 import shutil
-import tarfile
 from pathlib import Path
 
 import pytest
 
+from tests.released.packing import unpack
 from tests.support.rows import read_json
 
 
-@pytest.fixture(scope="session")
-def released(tmp_path_factory):
-    """What 9133b8e wrote. Tests only read it."""
-    folder = tmp_path_factory.mktemp("released")
-    with tarfile.open(Path(__file__).with_name("v1.tar.xz")) as archive:
-        archive.extractall(folder, filter="data")
-    return folder
+@pytest.fixture(scope="module")
+def released(request, tmp_path_factory):
+    """What the module's `COMMIT` wrote. Tests only read it."""
+    return unpack(request.module.COMMIT, tmp_path_factory.mktemp("released"))
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def expected(released):
     return read_json(released / "expected.json")
 

@@ -142,7 +142,7 @@ def test_no_folder_and_no_push_holds_a_name_or_text_of_the_users(hub, backbone, 
 
 
 def test_a_released_models_file_names_reach_neither_its_calibrated_copy_nor_the_hub(hub, tmp_path, monkeypatch):
-    with tarfile.open(ROOT / "tests/released/v1.tar.xz") as archive:
+    with tarfile.open(ROOT / "tests/released/9133b8e.tar.xz") as archive:
         archive.extractall(tmp_path, [member for member in archive if member.name.startswith("pan/")], filter="data")
     assert ".jsonl" in (tmp_path / "pan/README.md").read_text()
     run("calibrate", tmp_path / "pan", write_jsonl(tmp_path / "rows.jsonl", pan_rows(120, 9)), output=tmp_path / "new")

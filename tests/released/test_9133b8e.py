@@ -1,6 +1,7 @@
 """Every stored format as 9133b8e wrote it, opened through the public interface alone."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -8,26 +9,14 @@ import torch
 from transformers import AutoModel, AutoTokenizer, pipeline
 
 from hf_detect import Detector, InputError, augment
+from tests.released.comparing import assert_holds
 from tests.released.observe import watched_training
 from tests.support.commands import assert_same_weights, main_scores, metrics_of, refused, run
 from tests.support.rows import read_jsonl, write_jsonl
 
+COMMIT = "9133b8e"
 PLAIN_MODELS = ("pan", "custom", "probe", "longformer", "full", "lora")
 MODELS = (*PLAIN_MODELS, "ensemble", "onnx")
-
-
-def assert_holds(actual, frozen, tolerance=1e-6, where="value"):
-    """All that was frozen is still there. Mappings may have gained keys."""
-    if isinstance(frozen, dict):
-        assert frozen.keys() <= actual.keys(), where
-        for key, value in frozen.items():
-            assert_holds(actual[key], value, tolerance, f"{where}[{key!r}]")
-    elif isinstance(frozen, list):
-        assert len(actual) == len(frozen), where
-        for index, value in enumerate(frozen):
-            assert_holds(actual[index], value, tolerance, f"{where}[{index}]")
-    else:
-        assert actual == (pytest.approx(frozen, abs=tolerance) if isinstance(frozen, float) else frozen), where
 
 
 def predictions_of(model, texts, **options):
@@ -140,3 +129,24 @@ def test_a_finished_study_trains_nothing_and_prints_the_same_table(workplace, ex
         table = run("ablate", "study.yaml", output="study").out
     assert watched.steps == []
     assert table == expected["table"]
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "backbone"),
+    [
+        ("pan", "pan --train_file pan-train.jsonl", "FacebookAI/roberta-base"),
+        ("pan-demo", "pan", "sentence-transformers/all-MiniLM-L6-v2"),
+        ("pan-lora", "pan --train_file pan-train.jsonl --use_peft", "FacebookAI/roberta-base"),
+        ("custom", "custom --train_file pan-train.jsonl", "FacebookAI/roberta-base"),
+        ("exist", "exist --train_file exist.json", "FacebookAI/xlm-roberta-large"),
+        ("exist-hard", "exist --train_file exist.json --labels hard", "FacebookAI/xlm-roberta-large"),
+        ("exist-1.1", "exist --train_file exist.json --task 1.1", "FacebookAI/xlm-roberta-large"),
+        ("exist-1.2", "exist --train_file exist.json --task 1.2", "FacebookAI/xlm-roberta-large"),
+        ("exist-1.3", "exist --train_file exist.json --task 1.3", "FacebookAI/xlm-roberta-large"),
+    ],
+)
+def test_folds_that_were_begun_with_the_defaults_go_on(name, flags, backbone, workplace):
+    """They go on only if every setting is the same, and these runs left theirs to the defaults."""
+    shutil.copytree("backbones/xlm-roberta", backbone)
+    with watched_training(interrupt_at=["fold-1", 0]):
+        run("train", *flags.split(), folds=2, output_dir=f"defaults/{name}", resume_from_checkpoint="last", status=130)

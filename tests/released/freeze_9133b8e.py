@@ -1,21 +1,14 @@
-"""Makes v1.tar.xz and interface.json. Run it in a checkout of the commit being frozen, which for these was 9133b8e:
+"""Makes 9133b8e.tar.xz. Copy this folder into a checkout of that commit, and run there:
 
-    python -m tests.released.freeze
+    python -m tests.released.freeze_9133b8e
 
 It uses that commit's internals. Never run it to make a test pass: users hold files like these.
 """
 
-import json
 import os
-import re
 import shutil
-import sys
-import tarfile
 import tempfile
 from contextlib import chdir
-from dataclasses import asdict, fields
-from inspect import isclass
-from operator import attrgetter
 from pathlib import Path
 from unittest.mock import patch
 
@@ -24,19 +17,16 @@ os.environ.update(HF_HUB_OFFLINE="1", CUDA_VISIBLE_DEVICES="", OMP_NUM_THREADS="
 import torch
 import transformers
 
-import hf_detect
 from hf_detect import Detector, augment
 from hf_detect.inference.journal import Journal
-from hf_detect.serving.app import create_app
-from hf_detect.serving.limits import Limits
 from hf_detect.tasks import TASKS
 from hf_detect.training import arguments
-from tests.released.observe import describe_action, describe_command, describe_parameters, watched_training
+from tests.released.observe import watched_training
+from tests.released.packing import pack, write_expected
 from tests.support.backbones import roberta_tokenizer, save_backbone
-from tests.support.commands import ROOT, metrics_of, run
+from tests.support.commands import metrics_of, run
 from tests.support.rows import exist_items, pan_rows, write_json, write_jsonl
 
-HERE = Path(__file__).parent
 TINY = {"hidden_size": 8, "intermediate_size": 16, "initializer_range": 0.3}
 TEXTS = [row["text"] for row in pan_rows(21, seed=9, noise=0.3)] + [
     "",
@@ -87,7 +77,6 @@ variants:
     labels: hard
     augment: [aeda]
 """
-COMMANDS = ("predict", "submit", "score", "evaluate", "calibrate", "augment", "ablate", "export", "serve")
 RECIPES = {
     "pan": "pan --train_file pan-train.jsonl",
     "pan-demo": "pan",
@@ -219,81 +208,22 @@ def freeze_partial():
 def freeze_defaults(name, line):
     """Leaves the record of a `--folds` run that stopped at its first step. It holds every setting's value."""
     task, *flags = line.split()
-    settings, args, _ = arguments.parse_arguments(
+    settings, _, _ = arguments.parse_arguments(
         [*flags, "--output_dir=."], TASKS[task].settings_type, TASKS[task].defaults
     )
     shutil.copytree("backbones/xlm-roberta", settings.model_name_or_path)
     with watched_training(interrupt_at=["fold-1", 0]):
         command(f"train {line} --folds 2 --output_dir defaults/{name}", status=130)
     shutil.rmtree(Path(settings.model_name_or_path).parts[0])
-    plain = asdict(TASKS[task].settings_type())
-    differing = {key: value for key, value in asdict(settings).items() if value != plain[key] and key != "train_file"}
-    chosen = (*arguments.DEFAULTS, "metric_for_best_model", "eval_strategy", "save_strategy", "load_best_model_at_end")
-    return {
-        "command": f"train {line}",
-        "settings": {"model_name_or_path": settings.model_name_or_path} | differing,
-        "training_arguments": {key: getattr(args, key) for key in chosen},
-    }
 
 
-def training_flags(task):
-    defaults = asdict(task.settings_type()) | {"config": None}
-    library = {field.name for field in fields(transformers.TrainingArguments)} - {"output_dir"}
-    return {
-        action.option_strings[0]: describe_action(action)
-        | {"default": None if action.nargs == 0 else defaults.get(action.dest), "aliases": action.option_strings[1:]}
-        for action in arguments._Parser(task.settings_type)._actions
-        if action.dest not in library
-    }
-
-
-def describe_interface(recipes):
-    routes = create_app(None, [], Limits(), None).routes
-    classes = {name: own for name in hf_detect.__all__ if isclass(own := getattr(hf_detect, name))}
-    # A Detector is made only by `from_pretrained`, and PanMetric's signature is the library's.
-    callables = ("Detector.from_pretrained", "Detector.predict", "ExistMetric", "augment", "main")
-    return {
-        "commands": {name: describe_command(name) for name in COMMANDS},
-        "train": {name: training_flags(task) for name, task in TASKS.items()},
-        "recipes": recipes,
-        "routes": sorted(
-            f"{method} {route.path}"
-            for route in routes
-            for method in getattr(route, "methods", ())
-            if method != "HEAD" and "oauth2" not in route.path
-        ),
-        "__all__": hf_detect.__all__,
-        "bases": {name: own.__base__.__name__ for name, own in classes.items() if own.__base__ is not object},
-        "signatures": {name: describe_parameters(attrgetter(name)(hf_detect)) for name in callables},
-    }
-
-
-def readable(content):
-    """JSON with one line for each flag or parameter."""
-
-    def one_line(match):
-        return line if len(line := json.dumps(json.loads(match[0]))) < 130 else match[0]
-
-    return re.sub(
-        r'\{\n *"(nargs|type|choices|required|default|kind)"[^{}]*\}', one_line, json.dumps(content, indent=2)
-    )
-
-
-def pack(archive):
+def files_to_keep():
     for folder in Path().glob("*"):
         for checkpoint in () if folder.name.startswith("stopped-") else list(folder.rglob("checkpoint-*")):
             shutil.rmtree(checkpoint)
     for name in ("roberta", "bert", "longformer"):  # no run goes on with them
         shutil.rmtree(f"backbones/{name}")
-    files = [path for path in Path().rglob("*") if path.is_file() and path.name != "report.html"]
-    with tarfile.open(archive, "w:xz", preset=9) as tar:
-        for path in sorted(files, key=lambda path: (path.name, path)):  # like files side by side pack best
-            for private in (Path.cwd(), ROOT, sys.prefix, Path.home()):
-                assert f"{private}/".encode() not in path.read_bytes(), (path, private)
-            member = tarfile.TarInfo(path.as_posix())
-            member.size = path.stat().st_size
-            with path.open("rb") as file:
-                tar.addfile(member, file)
+    return [path for path in Path().rglob("*") if path.is_file() and path.name != "report.html"]
 
 
 def freeze():
@@ -313,11 +243,10 @@ def freeze():
         flag for row in expected["models"]["pan"]["predictions"] for flag in row["flags"]
     }
     assert "decoded_mean_icm_soft_norm" in expected["models"]["custom"]["metrics"]
-    path = write_json(Path("expected.json"), expected)
-    write_json(path, json.loads(path.read_text(), parse_float=lambda digits: round(float(digits), 8)))
-    recipes = {name: freeze_defaults(name, line) for name, line in RECIPES.items()}
-    (HERE / "interface.json").write_text(readable(describe_interface(recipes)) + "\n")
-    pack(HERE / "v1.tar.xz")
+    write_expected(expected)
+    for name, line in RECIPES.items():
+        freeze_defaults(name, line)
+    pack(files_to_keep(), "9133b8e")
 
 
 if __name__ == "__main__":
