@@ -31,7 +31,7 @@ class ExportedConfig(DetectorSettings):
 
     def __init__(self, stored: dict[str, Any], embedding_size: int) -> None:
         super().__init__(**{own.name: stored[own.name] for own in fields(self) if own.name in stored})
-        self.check_version()
+        self.upgrade()
         self._stored, self._embedding_size = stored, embedding_size
 
     @property

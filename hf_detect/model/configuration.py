@@ -22,7 +22,7 @@ class DetectorConfig(DetectorSettings, PreTrainedConfig):
         def __init__(self, **options: Any) -> None: ...
 
     def __post_init__(self, **kwargs: Any) -> None:
-        self.check_version()
+        self.upgrade()
         if isinstance(self.text_config, dict):
             self.text_config = AutoConfig.for_model(**self.text_config)
         super().__post_init__(**kwargs)

@@ -33,7 +33,7 @@ class DetectorSettings:
         familiar: Where the embeddings of the texts lie that it was set on.
     """
 
-    format_version: int = 1
+    format_version: int = FORMAT_VERSION
     text_config: Any = None
     head_list: list[dict[str, Any]] | None = None
     head_losses: dict[str, dict[str, Any]] | None = None
@@ -55,12 +55,14 @@ class DetectorSettings:
     target_precision: float | None = None
     familiar: dict[str, Any] | None = None
 
-    def check_version(self) -> None:
+    def upgrade(self) -> None:
+        """Bring a stored config to the present version. Version 2 only added fields, whose defaults suit version 1."""
         if self.format_version > FORMAT_VERSION:
             raise ValueError(
                 f"The model has format version {self.format_version}, and this hf_detect reads up to "
                 f"{FORMAT_VERSION}. Upgrade hf_detect."
             )
+        self.format_version = FORMAT_VERSION
 
     @property
     def heads(self) -> list[Head]:
@@ -81,11 +83,6 @@ class DetectorSettings:
 
     def set_heads(self, heads: Sequence[Head]) -> None:
         self.head_list = [head_to_dict(head) for head in heads]
-        # Other models stay at version 1, which older releases open too.
-        main = heads[0]
-        is_mean_probe = self.pooled_layers and self.pooling == "mean"
-        if main.reads_tokens or main.fitted.accuse_short_below or is_mean_probe or self.context_columns:
-            self.format_version = 2
 
     def forget_fitted(self) -> bool:
         """Undo all that was fitted to the present weights. Returns whether that included a calibration."""

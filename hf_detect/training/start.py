@@ -194,8 +194,10 @@ class DetectorStart(Start):
         if self.loaded is not None:
             self.loaded.classifier = model.classifier
             shared = ("head_list", "head_losses", "label_layout", "id2label", "label2id", "window_length")
-            of_reading = ("context_columns", "min_words", "format_version")
+            of_reading = ("context_columns", "min_words")
             of_calibration = ("target_fpr", "target_precision", "familiar")
             names = (*shared, *of_reading, *of_calibration)
             self.loaded.config.update({name: getattr(model.config, name) for name in names})
+            if model.config.context_columns:  # code that predates contexts must refuse these weights
+                self.loaded.config.format_version = model.config.format_version
             self.loaded.config.has_unrecorded_rows = True  # its folder's record lacks these

@@ -11,7 +11,7 @@ from difflib import get_close_matches
 from importlib.machinery import PathFinder
 from logging.handlers import BufferingHandler
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from ..data.io.contexts import with_contexts
 from ..data.io.reader import read_as, read_texts
@@ -79,15 +79,7 @@ def _check_unused_flags(flags: list[str], where: str) -> None:
 
 def _options(given: dict[str, Any], others: list[str]) -> _Options:
     names = [field.name for field in fields(_Options)]
-    negations = {f"no_{name}": name for name, hint in hints_of(_Options).items() if bool in (hint, *get_args(hint))}
-    unused = []
-    for word in others:
-        negated = negations.get(word.removeprefix("--").replace("-", "_"))
-        if negated:
-            given[negated] = False
-        else:
-            unused.append(word)
-    _check_unused_flags(unused, "flags")
+    _check_unused_flags(others, "flags")
     if (location := given.pop("config", None)) is not None:
         config = {name: value for name, value in read_config(location).items() if value not in (None, [])}
         _check_unused_flags(as_flags({name: value for name, value in config.items() if name not in names}), location)

@@ -34,11 +34,14 @@ class _Parser(HfArgumentParser):
     def __init__(self, task_type: type[Task]) -> None:
         super().__init__((*task_type.setting_groups(), TrainingArguments), allow_abbrev=False, add_help=False)
         self.add_argument("--config")
-        self.add_argument("--no_undo_evasion", "--no-undo-evasion", dest="undo_evasion", action="store_false")
+        ours = {field.name for group in task_type.setting_groups() for field in fields(group)}
+        for flag, action in list(self._option_string_actions.items()):
+            if action.dest in ours and flag.startswith(("--no_", "--no-")):
+                del self._option_string_actions[flag]
         self.names = {action.dest for action in self._actions}
         for action in self._actions:
             action.default = argparse.SUPPRESS
-            if action.type is string_to_bool:  # a few switches, --gradient_checkpointing among them, demand a value
+            if action.type is string_to_bool:  # a switch whose default is None would demand a value
                 action.nargs, action.const = "?", True
             elif action.dest == "heads":
                 action.type = str

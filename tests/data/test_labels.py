@@ -199,7 +199,7 @@ def test_a_class_is_one_however_its_accent_is_encoded():
 
 def test_inspect_takes_every_flag_of_training_arguments(tmp_path):
     flags = [word for field in fields(TrainingArguments) if field.init for word in (f"--{field.name}", "1")]
-    others = ["--no_undo_evasion", "--no-dataloader-pin-memory", "--report-to", "a", "b"]
+    others = ["--no-dataloader-pin-memory", "--report-to", "a", "b"]
     assert "30 labelled texts" in run("inspect", write_csv(tmp_path / "rows.csv", topic_rows(30)), *flags, *others).out
 
 

@@ -77,7 +77,7 @@ def test_pipeline_keeps_the_stock_shapes_and_tells_of_flags(pan_model):
 def test_a_newer_format_is_refused(pan_model, tmp_path):
     copy = shutil.copytree(pan_model, tmp_path / "copy")
     config = read_json(copy / "config.json")
-    assert config["format_version"] == 1
+    assert config["format_version"] == 2
     write_json(copy / "config.json", config | {"format_version": 3})
     with pytest.raises(InputError, match="format version 3"):
         Detector.from_pretrained(copy)
