@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .inference.detector import Detector
     from .model.configuration import DetectorConfig
     from .model.modeling import DetectorModel
+    from .tasks.base import Task
     from .tasks.evaluate_metrics import ExistMetric, PanMetric
     from .training.arguments import DetectorArguments
     from .training.trainer import DetectorTrainer
@@ -37,6 +38,7 @@ __all__ = [
     "ExistMetric",
     "InputError",
     "PanMetric",
+    "Task",
     "audit",
     "augment",
     "calibrate",
@@ -58,6 +60,7 @@ _MODULES = {
     "ExistMetric": ".tasks.evaluate_metrics",
     "InputError": ".errors",
     "PanMetric": ".tasks.evaluate_metrics",
+    "Task": ".tasks.base",
     "audit": ".workflows.audit",
     "augment": ".generation.augmentation",
     "calibrate": ".workflows.calibrate",

@@ -33,6 +33,13 @@ def emulates_bf16() -> bool:
     return torch.cuda.is_available() and not torch.cuda.is_bf16_supported(including_emulation=False)
 
 
+def prevent_4bit_repacking(model: torch.nn.Module) -> None:
+    """Keep bitsandbytes from repacking 4-bit weights on a CPU with bf16, which rounds them and fails at some widths."""
+    for layer in model.modules():
+        if hasattr(layer, "support_avx512bf16_for_cpu"):
+            vars(layer)["support_avx512bf16_for_cpu"] = False
+
+
 def free_memory() -> None:
     """Free the models that are no longer used. `del` alone does not, since a trainer and its model hold cycles."""
     from accelerate.utils.memory import clear_device_cache

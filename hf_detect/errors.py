@@ -62,5 +62,11 @@ def naming_light_install() -> Iterator[None]:
         ) from error
 
 
+def check_format_version(source: object, version: int, supported: int) -> None:
+    """Refuse a stored file that a later release wrote."""
+    if version > supported:
+        raise InputError(f"{source} has format version {version}, and this hf_detect reads {supported}. Upgrade it.")
+
+
 def missing_extra(feature: str, extra: str) -> InputError:
     return InputError(f'{feature} needs the {extra} extra. In a checkout of hf_detect, run: pip install ".[{extra}]"')

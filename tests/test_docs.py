@@ -11,11 +11,12 @@ from accelerate.commands.config.config_args import load_config_from_file
 from accelerate.commands.launch import launch_command_parser
 from huggingface_hub import constants
 
-from hf_detect.cli.parser import build_parser
+from hf_detect import DetectorArguments
+from hf_detect.cli import parser
+from hf_detect.tasks.options import resolve_options
 from hf_detect.workflows.ablation.study import Study
-from hf_detect.workflows.options import parse_flags, resolve_options
 from tests.support.backbones import save_marian
-from tests.support.commands import ROOT, run
+from tests.support.commands import ROOT, run, training_arguments
 from tests.support.fake_endpoint import fake_endpoint, human_rows
 from tests.support.rows import (
     exist_items,
@@ -74,13 +75,13 @@ def own_arguments(command):
 def parse(command):
     arguments = own_arguments(command) or [None]
     if arguments[0] == "train":
-        resolve_options(arguments[1], parse_flags(arguments[1], arguments[2:]))
+        training_arguments(*arguments[1:])
     elif arguments[0] == "ablate":
-        study = Study.read(arguments[1], [])
-        for flags in study.variants.values():
-            resolve_options(study.task, parse_flags(study.task, [*flags, "--output_dir=."]))
+        study = Study.read(arguments[1], {})
+        for name in study.variants:
+            DetectorArguments(**resolve_options(study.task, study.options_of(name)).arguments).check_conflicts()
     elif arguments[0] is not None:
-        build_parser().parse_args(arguments)
+        parser.parse(arguments)
     elif command[0] == "make":
         subprocess.run([*command, "--dry-run"], cwd=ROOT, check=True, capture_output=True)
     elif command[:2] == ["python", "-m"]:

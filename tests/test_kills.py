@@ -91,7 +91,7 @@ def test_a_kill_before_the_test_file_is_answered_costs_no_step(flags):
     kill_at("os.rename results/submission.jsonl", lambda: run("train", "pan", **flags, max_steps=2), out)
     assert "'seed'" in refused("train", "pan", **flags, max_steps=2, seed=1)
     with watched_training() as seen:
-        assert "Going on with the interrupted run" in run("train", "pan", **flags, max_steps=2).err
+        assert "Resuming the interrupted run" in run("train", "pan", **flags, max_steps=2).err
     assert seen.steps == []
     assert (out / "results/submission.jsonl").exists()
     assert "finished model" in refused("train", "pan", **flags, max_steps=2)

@@ -3,21 +3,21 @@
 import json
 import sys
 from argparse import Namespace
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from ..data.io.reader import Data, read_as
 from ..errors import InputError
-from ..generation.augmentation.options import AugmentationOptions
-from ..generation.mirroring.options import MirrorOptions
-from ..model_folder import CALIBRATION_FILE
+from ..output.model_files import CALIBRATION_FILE
 from ..progress import tell
 from ..serving.limits import Limits
+from ..settings.augmentation import AugmentationSettings
+from ..settings.mirroring import MirrorSettings
+from ..settings.prediction import PredictOptions
+from ..tasks.base import task_named
 from ..tasks.exist import scoring as exist_scoring
 from ..tasks.exist import task as exist
 from ..tasks.pan import task as pan
-from ..training.task import task_named
 from .terminal import Figures, headline, prediction_table, show_built, show_comparison, show_rows, show_text
 
 
@@ -41,20 +41,20 @@ def _with_documents(options: Namespace) -> dict[str, Any]:
 def inspect(options: Namespace) -> Figures:
     from ..workflows.inspect import inspect
 
-    given = {name: value for name, value in _keywords(options).items() if name not in ("file", "json", "flags")}
-    words, figures = inspect(options.file, given, options.flags)
+    inspection = inspect(options.file, options.settings)
     if options.json:
-        return figures
-    show_text(words)
+        return {"rows": inspection.rows, "heads": inspection.heads, "warnings": inspection.warnings}
+    show_text("\n".join(inspection.summary))
     return None
 
 
 def predict(options: Namespace) -> Figures:
     from ..workflows.predict import predict
 
+    prediction = PredictOptions(**vars(options).pop("prediction"))
     # A table has no room for windows, sentences or further columns.
-    is_table = sys.stdout.isatty() and not (options.windows or options.spans) and options.keep_columns is None
-    predict(**_with_documents(options), show=prediction_table if is_table else None)
+    is_table = sys.stdout.isatty() and not (prediction.windows or prediction.spans) and prediction.keep_columns is None
+    predict(**_with_documents(options), options=prediction, show=prediction_table if is_table else None)
     return None
 
 
@@ -122,11 +122,8 @@ def compare(options: Namespace) -> Figures:
 
 def audit(options: Namespace) -> Figures:
     from ..workflows.audit import audit
-    from ..workflows.options import parse_flags
 
-    table = audit(
-        options.file, output=options.output, overwrite=options.overwrite, **parse_flags("custom", options.flags)
-    )
+    table = audit(options.file, output=options.output, overwrite=options.overwrite, **options.settings)
     show_rows([row | {"doubt": f"{row['doubt']:.3f}"} for row in table if row["doubt"] is not None])
     differing = sum(row["label"] not in (None, row["suggested"]) for row in table)
     tell(
@@ -138,7 +135,7 @@ def audit(options: Namespace) -> Figures:
 def augment(options: Namespace) -> Figures:
     from ..workflows.augment import augment_file
 
-    settings = AugmentationOptions(**{own.name: getattr(options, own.name) for own in fields(AugmentationOptions)})
+    settings = AugmentationSettings(**options.augmentation)
     columns = [options.text_column] if options.text_column else exist.Exist.text_columns
     return augment_file(
         _file(options, options.file), columns, settings, options.seed, options.output, options.overwrite
@@ -156,15 +153,17 @@ def mirror(options: Namespace) -> Figures:
     if options.output is None and not options.dry_run:
         raise InputError("Give --output, a .jsonl, .csv or .parquet file.")
     _announce_dry_run(options)
-    return mirror(**_keywords(options)).figures
+    mirroring = vars(options).pop("mirroring")
+    return mirror(**_keywords(options), **mirroring).figures
 
 
 def build(options: Namespace) -> Figures:
     from ..workflows.building.steps import MODEL, REPORT, build
 
     _announce_dry_run(options)
-    mirroring = MirrorOptions(**{own.name: vars(options).pop(own.name) for own in fields(MirrorOptions)})
-    summary = build(options=mirroring, **_keywords(options))
+    mirroring = MirrorSettings(**vars(options).pop("mirroring"))
+    flags = vars(options).pop("settings")
+    summary = build(options=mirroring, flags=flags, **_keywords(options))
     if options.dry_run:
         return summary
     show_built(summary, options.output / MODEL, options.output / REPORT)
@@ -174,7 +173,7 @@ def build(options: Namespace) -> Figures:
 def ablate(options: Namespace) -> Figures:
     from ..workflows.ablation.runs import run_ablation
 
-    print(run_ablation(options.file, options.output, options.evaluate_on, options.flags))
+    print(run_ablation(options.file, options.output, options.evaluate_on, options.settings))
     return None
 
 

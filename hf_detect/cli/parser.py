@@ -1,211 +1,298 @@
-"""The flags of `hf-detect`."""
+"""The commands of `hf-detect` and their flags."""
 
-import argparse
-import dataclasses
+from argparse import Namespace
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import get_args, get_type_hints
 
+from ..errors import InputError
 from ..generation.attacks import ATTACKS
-from ..generation.augmentation.options import AugmentationOptions
-from ..generation.mirroring.options import MirrorOptions
 from ..serving.limits import Limits
+from ..settings.augmentation import AugmentationSettings
+from ..settings.mirroring import MirrorSettings
+from ..settings.prediction import PredictOptions
+from ..settings.training import AUDIT_DEFAULTS, ENCODING_HELP, GROUP_HELP, SHEET_HELP
+from ..settings.validation import describe_unknown
+from ..tasks.base import TASKS, Task
 from ..tasks.exist import files as exist_files
-from ..training.settings import ENCODING_HELP, GROUP_HELP, SHEET_HELP
-from ..training.task import TASKS
+from .flags import Parser
 
-DTYPES = ("auto", "float32", "bfloat16")
-TARGET_FPR_HELP = "The highest share of innocent texts to accuse."
+TABLE_FILE = "A .jsonl, .csv or .parquet file"
+TEXT_COLUMN_HELP = "The column of the texts. By default the model's own, or `text`."
+NEGATIVE_LABEL_HELP = "The main head's negative class. By default the one that the model has, if any."
+TARGET_FPR_HELP = "The highest false-positive rate to allow, at 95%% confidence."
+BOUND_BY_HELP = "Make the target hold within each value of this column."
 DEVICE_HELP = "Where the model runs, such as cpu, cuda, cuda:1 or mps. By default a GPU, if there is one."
-BOUND_BY_HELP = "Make the bound hold within each of its values."
+TRAINING_ARGUMENTS_NOTE = (
+    "Every other flag of transformers.TrainingArguments works too, with its default there, such as --max_steps, "
+    "--resume_from_checkpoint and --push_to_hub."
+)
 
 
-def _add_settings(parser: argparse.ArgumentParser, settings_type: type, given_only: bool = False) -> None:
-    hints = get_type_hints(settings_type)
-    for field in dataclasses.fields(settings_type):
-        options = [hints[field.name], *get_args(hints[field.name])]
-        choices = [choice for option in options for choice in get_args(option) if isinstance(choice, str)]
-        is_list, is_switch = field.default is dataclasses.MISSING, bool in options
-        default = "" if is_list or field.default is None else f" Default: {field.default}."
-        parser.add_argument(
-            *dict.fromkeys([f"--{field.name}", *[f"--{field.name.replace('_', '-')}"] * given_only]),
-            action="extend" if is_list and settings_type is MirrorOptions else "store",
-            nargs="+" if is_list else "?" if is_switch else None,
-            default=argparse.SUPPRESS if given_only else [] if is_list else field.default,
-            const=True if is_switch else None,
-            metavar="|".join(choices) or ("true|false" if is_switch else "VALUE"),
-            help=field.metadata["help"]
-            + default * (settings_type in (AugmentationOptions, MirrorOptions) or is_switch),
-        )
+def _add_reading(parser: Parser) -> None:
+    parser.add_flag("encoding", ENCODING_HELP)
+    parser.add_flag("sheet", SHEET_HELP)
 
 
-def _add_reading(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--encoding", help=ENCODING_HELP)
-    parser.add_argument("--sheet", help=SHEET_HELP)
+def _add_dtype(parser: Parser) -> None:
+    summary = "The precision of the model. `auto` takes bfloat16 where that is faster."
+    parser.add_flag("dtype", summary, choices=("auto", "float32", "bfloat16"), default="auto")
 
 
-def _add_overwrite(parser: argparse.ArgumentParser) -> None:
+def _add_overwrite(parser: Parser) -> None:
     summary = "Replace an output even if hf_detect did not write it, or if it has been changed since."
-    parser.add_argument("--overwrite", action="store_true", help=summary)
+    parser.add_flag("overwrite", summary, action="store_true")
 
 
-def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="hf-detect", description="Train, judge and use text detectors.")
-    subparsers = parser.add_subparsers(dest="command", required=True)
+def _add_json(parser: Parser) -> None:
+    parser.add_flag("json", "Print the result as JSON.", action="store_true")
 
-    def command(name: str, summary: str) -> argparse.ArgumentParser:
-        return subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
 
-    def add_model(command: argparse.ArgumentParser, rows: str, several: bool = True) -> None:
-        summary = "A finished model: its folder, or its name on the Hub." + " Several are averaged." * several
-        command.add_argument("model", nargs="+" if several else None, help=summary)
-        command.add_argument("file", nargs=None if several else "+", help=f"{rows}; - is standard input.")
-        command.add_argument("--dtype", choices=DTYPES, default="auto")
-        _add_reading(command)
+def _add_models_and_file(parser: Parser, rows: str) -> None:
+    parser.add_argument("model", nargs="+", help="A finished model: its folder, or its Hub name. Several are averaged.")
+    parser.add_argument("file", help=f"{rows}; - is standard input.")
+    _add_dtype(parser)
+    _add_reading(parser)
 
-    def add_labelled(command: argparse.ArgumentParser, output: str, several: bool = True) -> None:
-        add_model(command, "Labelled rows like the training file's, or documents in a folder for each class", several)
-        command.add_argument("--output", type=Path, required=True, help=output)
-        command.add_argument("--text_column")
-        command.add_argument("--negative_label", help="The main head's innocent class.")
 
-    tasks = command("train", "Fine-tune a detector.").add_subparsers(dest="task_name", required=True)
-    for task in TASKS.values():
-        epilog = "Every flag of transformers.TrainingArguments works too, such as --learning_rate and --push_to_hub."
-        train = tasks.add_parser(task.name, help=task.__doc__, description=task.__doc__, epilog=epilog)
-        train.add_argument("--output_dir", help="The folder of the finished model.")
-        train.add_argument("--config", help="A YAML file of these settings. Flags win over it.")
-        for group in task.setting_groups():
-            _add_settings(train, group)
+def _add_training_settings(parser: Parser, task_type: type[Task], command_defaults: Mapping[str, object] = {}) -> None:
+    task = task_type()
+    # With a training file, since without one PAN's defaults are those of its demo.
+    defaults = {
+        "cleaning": task.cleaning,
+        "undo_evasion": True,
+        **task.defaults({"train_file": ""}),
+        **command_defaults,
+    }
+    for group in task_type.setting_groups():
+        parser.add_settings(group, defaults=defaults, overrides_config=True)
 
-    inspect = command("inspect", "Show what `train custom` would understand of a file, and take any of its flags.")
-    inspect.add_argument("file", help="Labelled rows; - is standard input.")
-    inspect.add_argument("--json", action="store_true")
-    for flag in ("--config", "--seed"):
-        inspect.add_argument(flag, default=argparse.SUPPRESS)
-    for group in TASKS["custom"].setting_groups():
-        _add_settings(inspect, group, given_only=True)
 
-    predict = command("predict", "Answer every row of a file.")
-    add_model(predict, "The texts: a file of rows; a folder or zip of documents; or one or several documents")
-    predict.add_argument(
-        "--output",
+def _inspect(parser: Parser) -> None:
+    """Show what `train custom` would understand of a file, without training."""
+    parser.usage = "%(prog)s file [flags]"
+    parser.add_argument("file", help="Labelled rows; - is standard input.")
+    _add_json(parser)
+    _add_training_settings(parser, TASKS["custom"])
+
+
+def _predict(parser: Parser) -> None:
+    """Answer every row of a file."""
+    _add_models_and_file(parser, "The texts: a file of rows; a folder or zip of documents; or one or several documents")
+    parser.add_flag(
+        "output",
+        f"{TABLE_FILE}, an .xlsx sheet to review in, or an .html report. By default a table, or JSON Lines to a pipe.",
         type=Path,
-        help="A .jsonl, .csv or .parquet file, an .xlsx sheet to review in, or an .html report. By default a table, "
-        "or JSON Lines to a pipe.",
     )
-    predict.add_argument("--device", help=DEVICE_HELP)
-    predict.add_argument("--text_column")
-    predict.add_argument("--id_column")
-    predict.add_argument("--as_document", action="store_true", help="Read a .txt file whole, as authorship models do.")
-    predict.add_argument("--windows", action="store_true", help="Add each window's character range and scores.")
-    predict.add_argument("--spans", action="store_true", help="Add each sentence's score, and the marked share.")
-    predict.add_argument("--explain", action="store_true", help="Add the words that drove each answer.")
-    predict.add_argument("--keep_columns", nargs="*", metavar="NAME", help="Add your own columns; by default all.")
-    predict.add_argument("--sort", action="store_true", help="Put the rows that most likely need action first.")
+    _add_overwrite(parser)
+    parser.add_flag("device", DEVICE_HELP)
+    parser.add_flag("as_document", "Read a .txt file whole, as authorship models always do.", action="store_true")
+    parser.add_settings(PredictOptions, into="prediction")
 
-    submit = command("submit", "Write a shared task's official submission.")
-    shared_tasks = [*(name for name, task in TASKS.items() if task.has_submission), "exist"]
-    submit.add_argument("task_name", choices=shared_tasks)
-    add_model(submit, "The official test file")
-    submit.add_argument(
-        "--output",
+
+def _shared_tasks() -> list[str]:
+    return [*(name for name, task in TASKS.items() if task.has_submission), "exist"]
+
+
+def _submit(parser: Parser) -> None:
+    """Write a shared task's official submission."""
+    parser.add_argument("task_name", choices=_shared_tasks(), help="The shared task.")
+    _add_models_and_file(parser, "The official test file")
+    parser.add_flag(
+        "output",
+        "For pan the file, for machine the file or its folder, and for exist the folder that will hold the "
+        "submission's. By default a folder that follows the test file.",
         type=Path,
-        help="pan: the file. machine: the file or its folder. exist: where its folder goes. Or put a folder last.",
     )
-    submit.add_argument("--team", default=exist_files.DEFAULT_TEAM, help="EXIST: the team's name.")
-    submit.add_argument("--run", type=int, default=1, help="EXIST: 1, 2 or 3.")
-    submit.add_argument("--task1_1_model", help="EXIST: the model that says NO for a three-class 1.2 model.")
+    _add_overwrite(parser)
+    parser.add_flag("team", "EXIST: the team's name.", default=exist_files.DEFAULT_TEAM)
+    parser.add_flag("run", "EXIST: the run's number, from 1 to 3.", type=int, default=1)
+    parser.add_flag("task1_1_model", "EXIST: the model that says NO for a three-class model of subtask 1.2.")
 
-    score = command("score", "Score a submission by the official metrics.")
-    score.add_argument("task_name", choices=shared_tasks)
-    score.add_argument("--gold", required=True)
-    score.add_argument("--pred", required=True)
-    score.add_argument("--task", choices=list(exist_files.SUBTASKS), help="EXIST: the subtask, if the files hide it.")
-    score.add_argument("--allow_missing", action="store_true", help="EXIST: score missing rows as the organisers do.")
-    score.add_argument("--json", action="store_true")
-    _add_reading(score)
 
-    evaluate = command("evaluate", "Write metrics.json and report.html for labelled rows.")
-    add_labelled(evaluate, "The folder for both files.")
-    evaluate.add_argument("--slice_by", nargs="+", default=[], metavar="COLUMN")
-    evaluate.add_argument(
-        "--attacks", nargs="*", metavar="NAME", help=f"Also judge disguised texts: {' '.join(ATTACKS)}. By default all."
-    )
+def _score(parser: Parser) -> None:
+    """Score a submission by the official metrics."""
+    parser.add_argument("task_name", choices=_shared_tasks(), help="The shared task.")
+    parser.add_flag("gold", "The file of true labels.", required=True)
+    parser.add_flag("pred", "The submission.", required=True)
+    parser.add_flag("task", "EXIST: the subtask. By default the files tell it.", choices=list(exist_files.SUBTASKS))
+    parser.add_flag("allow_missing", "EXIST: score missing rows as the organisers do.", action="store_true")
+    _add_json(parser)
+    _add_reading(parser)
 
-    calibrate = command("calibrate", "Fit temperatures and thresholds on rows that training never saw.")
-    add_labelled(calibrate, "A new folder for the calibrated model.", several=False)
-    calibrate.add_argument("--target_fpr", type=float, help=TARGET_FPR_HELP)
-    calibrate.add_argument("--target_precision", type=float, help="The lowest share of accusations that are right.")
-    calibrate.add_argument("--all_negative", action="store_true", help="Every row is innocent, and needs no label.")
-    calibrate.add_argument("--bound_by", metavar="COLUMN", help=BOUND_BY_HELP)
-    calibrate.add_argument("--group_column", help=GROUP_HELP)
 
-    compare = command("compare", "Judge two models on the same rows, with an interval for each difference.")
-    compare.add_argument("model", nargs=2, help="The models A and B.")
-    compare.add_argument("file", help="Labelled rows that neither has seen.")
-    compare.add_argument("--output", type=Path, help="A .jsonl, .csv or .parquet file of the rows where they part.")
-    compare.add_argument("--json", action="store_true")
-    compare.add_argument("--text_column")
-    compare.add_argument("--negative_label", help="The main head's innocent class.")
-    compare.add_argument("--group_column", help="Rows with one value in it count as related. By default `group`.")
-    compare.add_argument("--dtype", choices=DTYPES, default="auto")
-    _add_reading(compare)
+def _evaluate(parser: Parser) -> None:
+    """Write metrics.json and report.html for labelled rows."""
+    _add_models_and_file(parser, "Labelled rows like the training file's, or documents in a folder for each class")
+    parser.add_flag("output", "The folder for both files.", type=Path, required=True)
+    _add_overwrite(parser)
+    parser.add_flag("text_column", TEXT_COLUMN_HELP)
+    parser.add_flag("negative_label", NEGATIVE_LABEL_HELP)
+    parser.add_flag("slice_by", "Columns to break the metrics down by.", nargs="+", default=[], metavar="COLUMN")
+    summary = f"Also evaluate under these evasion attacks, or without names, all: {', '.join(ATTACKS)}."
+    parser.add_flag("attacks", summary, nargs="*", metavar="NAME")
 
-    audit = command("audit", "Rank a file's labels by doubt. It takes the flags of `train custom`.")
-    audit.add_argument("file", help="Labelled rows; - is standard input.")
-    audit.add_argument("--output", type=Path, required=True, help="A .jsonl, .csv or .parquet file.")
-    audit.epilog = "Among those flags are --label_columns, --folds, --encoding and --sheet."
 
-    augment = command("augment", "Write each row and its variants to a file.")
-    augment.add_argument("file")
-    augment.add_argument("--output", type=Path, required=True, help="A .jsonl, .csv or .parquet file.")
-    augment.add_argument("--text_column")
-    augment.add_argument("--seed", type=int, default=42)
-    _add_reading(augment)
-    _add_settings(augment, AugmentationOptions)
+def _calibrate(parser: Parser) -> None:
+    """Fit temperatures and thresholds on rows that training never saw."""
+    parser.add_argument("model", help="A finished model: its folder, or its Hub name.")
+    parser.add_argument("file", nargs="+", help="Labelled rows, or documents in a folder for each class.")
+    parser.add_flag("output", "A new folder for the calibrated model.", type=Path, required=True)
+    parser.add_flag("target_fpr", TARGET_FPR_HELP, type=float)
+    parser.add_flag("target_precision", "The lowest precision to allow, at 95%% confidence.", type=float)
+    parser.add_flag("all_negative", "Every row is of the negative class, and needs no label.", action="store_true")
+    parser.add_flag("bound_by", BOUND_BY_HELP, metavar="COLUMN")
+    parser.add_flag("group_column", GROUP_HELP)
+    parser.add_flag("text_column", TEXT_COLUMN_HELP)
+    parser.add_flag("negative_label", NEGATIVE_LABEL_HELP)
+    _add_dtype(parser)
+    _add_reading(parser)
 
-    mirror = command("mirror", "Write each human text, and machine texts that differ from it in authorship alone.")
-    mirror.add_argument("--output", type=Path, help="A .jsonl, .csv or .parquet file.")
-    mirror.add_argument("--task", choices=["machine", "pan"], default="machine", help="Whose labels the rows get.")
 
-    build = command("build", "From human texts alone to a calibrated detector. Other flags go to `train machine`.")
-    build.add_argument("--output", type=Path, required=True, help="The folder of every step's result.")
-    build.add_argument("--target_fpr", type=float, default=0.02, help=f"{TARGET_FPR_HELP} Default: 0.02.")
-    build.add_argument("--bound_by", metavar="COLUMN", help=BOUND_BY_HELP)
-    build.add_argument("--max_texts", type=int, default=2000, help="Of more, a random sample. Default: 2000.")
+def _compare(parser: Parser) -> None:
+    """Evaluate two models on the same rows, with an interval for each difference."""
+    parser.add_argument("model", nargs=2, help="The models A and B.")
+    parser.add_argument("file", help="Labelled rows that neither has seen.")
+    parser.add_flag("output", f"{TABLE_FILE} for the rows on which they disagree.", type=Path)
+    _add_overwrite(parser)
+    _add_json(parser)
+    parser.add_flag("text_column", TEXT_COLUMN_HELP)
+    parser.add_flag("negative_label", NEGATIVE_LABEL_HELP)
+    parser.add_flag("group_column", "Rows with the same value in this column count as related. By default `group`.")
+    _add_dtype(parser)
+    _add_reading(parser)
 
-    for own in (mirror, build):
-        own.add_argument("file", help="Human texts: a file of rows, or a folder or zip of documents.")
-        own.add_argument("--dry_run", action="store_true", help="Count the requests and tokens, and send nothing.")
-        own.add_argument("--text_column")
-        own.add_argument("--seed", type=int, default=42)
-        _add_reading(own)
-        _add_settings(own, MirrorOptions)
 
-    ablate = command("ablate", "Train variants of a config over seeds, and print a table. Other flags go to each run.")
-    ablate.add_argument("file", help="A YAML file of variants.")
-    ablate.add_argument("--output", type=Path, required=True, help="The folder of the runs. Finished ones are kept.")
-    ablate.add_argument("--evaluate_on", nargs="+", default=[], metavar="FILE", help="By default each run's dev rows.")
+def _audit(parser: Parser) -> None:
+    """Rank a file's labels by how likely they are to be wrong. It takes the flags of `train custom`."""
+    parser.usage = "%(prog)s file --output FILE [flags]"
+    parser.add_argument("file", help="Labelled rows; - is standard input.")
+    parser.add_flag("output", f"{TABLE_FILE}.", type=Path, required=True)
+    _add_overwrite(parser)
+    _add_training_settings(parser, TASKS["custom"], AUDIT_DEFAULTS)
 
-    ablate.epilog = "--encoding and --sheet go to each run too, and hold for --evaluate_on."
 
-    export = command("export", "Convert a model to ONNX, and check it against the original.")
-    export.add_argument("model")
-    export.add_argument("--output", type=Path, required=True, help="A new folder for the exported model.")
-    export.add_argument("--int8", action="store_true", help="Quantise the weights to 8 bits.")
-    export.add_argument("--check_file", help="Your own texts to check on, instead of the packaged sample.")
-    _add_reading(export)
+def _augment(parser: Parser) -> None:
+    """Write each row and its variants to a file."""
+    parser.add_argument("file", help="The rows; - is standard input.")
+    parser.add_flag("output", f"{TABLE_FILE}.", type=Path, required=True)
+    _add_overwrite(parser)
+    parser.add_flag("text_column", "The column of the texts. By default `tweet` or `text`.")
+    parser.add_flag("seed", "The seed of the random changes.", type=int, default=42)
+    _add_reading(parser)
+    parser.add_settings(AugmentationSettings, into="augmentation")
 
-    serve = command("serve", "Answer over HTTP, and in a page. HF_DETECT_API_KEY, if set, guards both.")
-    serve.add_argument("model")
-    serve.add_argument("--host", default="127.0.0.1")
-    serve.add_argument("--port", type=int, default=8000)
-    serve.add_argument("--open_access", action="store_true", help="Let other machines in without a key.")
-    serve.add_argument("--device", help=DEVICE_HELP)
-    serve.add_argument("--dtype", choices=DTYPES, default="auto")
-    serve.add_argument("--max_texts", type=int, default=Limits.max_texts, help="In one request or file.")
-    serve.add_argument("--max_queue", type=int, default=Limits.max_queue, help="Requests accepted at a time.")
 
-    for writes_files in (predict, submit, evaluate, compare, audit, augment, mirror):
-        _add_overwrite(writes_files)
-    return parser
+def _add_mirroring(parser: Parser) -> None:
+    parser.add_argument("file", help="Human texts: a file of rows, or a folder or zip of documents.")
+    parser.add_flag("dry_run", "Count the requests and tokens, and send nothing.", action="store_true")
+    parser.add_flag("text_column", "The column of the texts. By default `text`.")
+    parser.add_flag("seed", "The seed of all random choices.", type=int, default=42)
+    _add_reading(parser)
+    parser.add_settings(MirrorSettings, into="mirroring")
+
+
+def _mirror(parser: Parser) -> None:
+    """Write each human text, and its mirrors: machine texts that differ from it in authorship alone."""
+    parser.add_flag("output", f"{TABLE_FILE}. It is needed unless --dry_run is given.", type=Path)
+    _add_overwrite(parser)
+    parser.add_flag("task", "The task whose labels the rows get.", choices=["machine", "pan"], default="machine")
+    _add_mirroring(parser)
+
+
+def _build(parser: Parser) -> None:
+    """Build a calibrated detector from human texts alone. Other flags go to `train machine`."""
+    parser.add_flag("output", "The folder of every step's result.", type=Path, required=True)
+    parser.add_flag("target_fpr", TARGET_FPR_HELP, type=float, default=0.02)
+    parser.add_flag("bound_by", BOUND_BY_HELP, metavar="COLUMN")
+    parser.add_flag("max_texts", "Of more texts than this, use a random sample.", type=int, default=2000)
+    _add_mirroring(parser)
+    parser.set_defaults(settings={})
+
+
+def _ablate(parser: Parser) -> None:
+    """Train variants of a config over several seeds, and print a table. Other flags go to each run."""
+    parser.epilog = "--encoding and --sheet go to each run too, and hold for --evaluate_on."
+    parser.add_argument("file", help="A YAML file of variants.")
+    parser.add_flag("output", "The folder of the runs. Finished ones are kept.", type=Path, required=True)
+    summary = "Labelled files to evaluate each run on. By default its dev rows."
+    parser.add_flag("evaluate_on", summary, nargs="+", default=[], metavar="FILE")
+    parser.set_defaults(settings={})
+
+
+def _export(parser: Parser) -> None:
+    """Convert a model to ONNX, and check it against the original."""
+    parser.add_argument("model", help="A finished model: its folder, or its Hub name.")
+    parser.add_flag("output", "A new folder for the exported model.", type=Path, required=True)
+    parser.add_flag("int8", "Quantise the weights to 8 bits.", action="store_true")
+    parser.add_flag("check_file", "Your own texts to check it on. By default the packaged sample.")
+    _add_reading(parser)
+
+
+def _serve(parser: Parser) -> None:
+    """Answer over HTTP, and in a page. HF_DETECT_API_KEY, if set, guards both."""
+    parser.add_argument("model", help="A finished model: its folder, or its Hub name.")
+    parser.add_flag("host", "The address to listen on.", default="127.0.0.1")
+    parser.add_flag("port", "The port to listen on.", type=int, default=8000)
+    parser.add_flag("open_access", "Let other machines in without a key.", action="store_true")
+    parser.add_flag("device", DEVICE_HELP)
+    _add_dtype(parser)
+    parser.add_flag("max_texts", "The most texts in one request or file.", type=int, default=Limits.max_texts)
+    parser.add_flag("max_queue", "The most requests that are accepted at a time.", type=int, default=Limits.max_queue)
+
+
+# Each command but `train`: a function that adds its flags, and whose docstring is its summary in `--help`.
+COMMANDS = {
+    "inspect": _inspect,
+    "predict": _predict,
+    "submit": _submit,
+    "score": _score,
+    "evaluate": _evaluate,
+    "calibrate": _calibrate,
+    "compare": _compare,
+    "audit": _audit,
+    "augment": _augment,
+    "mirror": _mirror,
+    "build": _build,
+    "ablate": _ablate,
+    "export": _export,
+    "serve": _serve,
+}
+
+
+def build_parsers() -> tuple[Parser, dict[str, Parser]]:
+    """Return the parser of `hf-detect`, and that of each command by its words, such as `train pan`."""
+    root = Parser(prog="hf-detect", description="Train, evaluate and use text detectors.")
+    commands = root.add_subparsers(dest="command", required=True)
+    parsers = {}
+    train = commands.add_parser("train", help="Fine-tune a detector.", description="Fine-tune a detector.")
+    tasks = train.add_subparsers(dest="task_name", required=True)
+    for name, task_type in TASKS.items():
+        summary = (task_type.__doc__ or name).replace("%", "%%")
+        parser = tasks.add_parser(name, help=summary, description=task_type.__doc__, epilog=TRAINING_ARGUMENTS_NOTE)
+        parser.usage = "%(prog)s --output_dir FOLDER [flags]"
+        _add_training_settings(parser, task_type)
+        parsers[f"train {name}"] = parser
+    for name, add_flags in COMMANDS.items():
+        parsers[name] = commands.add_parser(name, help=add_flags.__doc__, description=add_flags.__doc__)
+        add_flags(parsers[name])
+    return root, parsers
+
+
+def parse(argv: Sequence[str]) -> Namespace:
+    """Return a command's flags. Those of training are text in the dict `settings`, which holds only the given ones."""
+    root, parsers = build_parsers()
+    options, others = root.parse_known_args(argv)
+    parser = parsers[f"train {options.task_name}" if options.command == "train" else options.command]
+    if others and "settings" in options:
+        # These flags are added only now, because importing `TrainingArguments` takes seconds.
+        from transformers import TrainingArguments
+
+        passes_flags_on = options.command in ("build", "ablate")
+        groups = [group for task in TASKS.values() for group in task.setting_groups()] if passes_flags_on else []
+        for group in dict.fromkeys([*groups, TrainingArguments]):
+            parser.add_settings(group, overrides_config=True)
+        options, others = root.parse_known_args(argv)
+    if others:
+        unknown = [word.split("=")[0].lstrip("-") for word in others if word.startswith("--")] or others
+        raise InputError(describe_unknown(unknown, parser.names))
+    return options

@@ -6,6 +6,7 @@ import logging
 import os
 import signal
 import sys
+from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -13,9 +14,8 @@ from typing import TYPE_CHECKING
 from ..errors import InputError, naming_full_disk, naming_light_install
 from ..process_state import is_main_process, is_one_of_several, leaving_no_trace
 from ..progress import tell
-from ..training.task import TASKS
 from . import commands
-from .parser import build_parser
+from .parser import parse
 from .signals import stopping_cleanly
 from .terminal import show_figures, show_trained
 
@@ -73,38 +73,36 @@ def recipe(task_name: str, flags: Sequence[str] | None = None) -> Iterator["Run"
     Args:
         flags: By default the script's own.
     """
-    flags = list(sys.argv[1:] if flags is None else flags)
-    # Training has its own parser, which needs torch. The common one serves only its --help.
-    if {"-h", "--help"} & set(flags):
-        build_parser().parse_args(["train", task_name, "--help"])
     with _as_program():
-        from ..workflows.options import parse_flags
-        from ..workflows.train import Run
-
-        with Run(task_name, parse_flags(task_name, flags)) as run:
+        options = parse(["train", task_name, *(sys.argv[1:] if flags is None else flags)])
+        with _training_run(options) as run:
             yield run
-        if run.args.process_index == 0:
-            show_trained(run.output)
 
 
-def _run(argv: list[str]) -> None:
-    if argv[:1] == ["train"] and argv[1:2] and argv[1] in TASKS:
-        with recipe(argv[1], argv[2:]) as run:
+@contextmanager
+def _training_run(options: Namespace) -> Iterator["Run"]:
+    """Yield the run that the flags of `train` describe, and print its dev metrics once it has ended."""
+    from ..workflows.train import Run
+
+    with Run(options.task_name, options.settings) as run:
+        yield run
+    if run.args.process_index == 0:
+        show_trained(run.output)
+
+
+def _run(argv: Sequence[str]) -> None:
+    options = parse(argv)
+    if options.command == "train":
+        with _training_run(options) as run:
             run.take_every_step()
         return
-    if argv[:1] in (["ablate"], ["audit"], ["build"], ["inspect"]):
-        options, flags = build_parser().parse_known_args(argv)
-        options.flags = flags
-    else:
-        options = build_parser().parse_args(argv)
-    with _as_program():
-        if is_one_of_several() and options.command in ("ablate", "audit", "build"):
-            raise InputError(f"`{options.command}` runs in one process. Start it without `accelerate launch`.")
-        if is_one_of_several() and options.command == "predict" and options.file == "-":
-            raise InputError("Several processes cannot share standard input. Give the path of a file.")
-        # Under `accelerate launch`, the other commands are left to the main process, so that only it writes.
-        if is_main_process() or options.command == "predict":
-            show_figures(getattr(commands, options.command)(options), as_json=getattr(options, "json", False))
+    if is_one_of_several() and options.command in ("ablate", "audit", "build"):
+        raise InputError(f"`{options.command}` runs in one process. Start it without `accelerate launch`.")
+    if is_one_of_several() and options.command == "predict" and options.file == "-":
+        raise InputError("Several processes cannot share standard input. Give the path of a file.")
+    # Under `accelerate launch`, the other commands are left to the main process, so that only it writes.
+    if is_main_process() or options.command == "predict":
+        show_figures(getattr(commands, options.command)(options), as_json=getattr(options, "json", False))
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -113,7 +111,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         gc.set_threshold(PREDICT_GC_THRESHOLD)
         atexit.register(gc.freeze)
     try:
-        _run(list(sys.argv[1:] if argv is None else argv))
+        with _as_program():
+            _run(sys.argv[1:] if argv is None else argv)
     except _Stopped as stopped:
         return stopped.args[0]
     except BrokenPipeError:  # the reader has left, as `head` does

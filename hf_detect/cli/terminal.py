@@ -11,7 +11,7 @@ from ..data.io.reader import Text
 from ..evaluation.names import prefix_of
 from ..inference.wording import strongest_words
 from ..model.heads import Head, labelled_heads
-from ..model_folder import METRICS_FILE
+from ..output.model_files import METRICS_FILE
 from ..progress import printable, tell
 
 if TYPE_CHECKING:

@@ -46,6 +46,20 @@ def text_hashes(texts: Iterable[Text]) -> np.ndarray:
     return np.array([int.from_bytes(blake2b(text, digest_size=8).digest()) for text in folded], dtype=np.uint64)
 
 
+def warn_of_leakage(rows: Labelled, seen: np.ndarray | None, seen_by: str) -> None:
+    """Warn if a model is judged on texts that it has seen.
+
+    Args:
+        seen: The `text_hashes` of those that it has seen, if they are known.
+        seen_by: Who saw them, such as "the teacher".
+    """
+    if seen is None:
+        return
+    is_seen = np.isin(text_hashes(rows.texts), seen)
+    if is_seen.any():
+        logger.warning("Already seen by %s, so the results are too optimistic: %s.", seen_by, rows.describe(is_seen))
+
+
 def related_rows(texts: Sequence[Text], group_column: str | None = GROUP_COLUMN) -> np.ndarray:
     """A group number for each row. Rows are related by a repeated text, or by a value in the column."""
     from scipy.sparse import coo_array

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
 from scipy.stats import betabinom
 
 from ..data.labels.gold import Gold, known
@@ -28,6 +27,8 @@ def children_of(head: Head) -> np.ndarray:
 
 def decode(heads: Sequence[Head], decisions: Decisions) -> Decisions:
     """Replace the chosen classes and the scores of each head that has a fitted `decoding`. The hierarchy holds."""
+    import torch  # preparing rows uses this module, and needs no torch
+
     decoded = _decode_hard(heads, decisions)
     for head in (head for head in heads if head.fitted.decoding):
         shares = _best_shares(head, decisions[head.name], _room(head, heads, decoded))
@@ -57,6 +58,8 @@ def _room(head: Head, heads: Sequence[Head], decoded: Decisions) -> np.ndarray:
 
 def _best_shares(head: Head, decision: Decision, room: np.ndarray) -> np.ndarray:
     """The vote shares with the best expected ICM-Soft, taking each class's votes as beta-binomial and apart."""
+    import torch
+
     fitted: Any = head.fitted.decoding
     information = np.array(fitted["information"])
     levels, voters = np.arange(information.shape[1]), information.shape[1] - 1

@@ -8,9 +8,9 @@ import numpy as np
 from torch import Tensor
 
 from ..data.labels.gold import Labelled
-from ..files import write_json, write_text
 from ..inference.scorer import Scorer
 from ..model.heads import Head
+from ..output.atomic import write_json, write_text
 from .metrics import Metrics
 from .report import MAP_POINTS, Embedded, render_report
 from .summary import over_target, summarize

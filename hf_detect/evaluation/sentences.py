@@ -13,6 +13,7 @@ from ..inference.scorer import Scorer
 from ..model.answers import Prediction
 from ..model.texts import buffers, count_words
 from ..progress import progress_bar
+from ..settings.prediction import PredictOptions
 from .ranking import roc_auc
 
 
@@ -23,7 +24,7 @@ def sentence_figures(scorer: Scorer, data: Labelled) -> dict[str, Any]:
     texts, predictions = [item.text for item in data.texts], []
     with progress_bar("Scoring sentences", len(texts), "text") as progress:
         for buffer in buffers(texts, str):
-            predictions += scorer.answer(buffer, scorer.score(buffer), spans=True)
+            predictions += scorer.answer(buffer, scorer.score(buffer), PredictOptions(spans=True))
             progress.update(len(buffer))
     return {"sentences": _figures(texts, spans, predictions)}
 

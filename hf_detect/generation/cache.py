@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError
+from ..errors import InputError, check_format_version
 
 FORMAT_VERSION = 1
 
@@ -38,8 +38,8 @@ def open_cache(folder: str | None, name: str, flag: str, enabled: bool = True) -
         with closing(
             sqlite3.connect(path if enabled else ":memory:", timeout=60, check_same_thread=False)
         ) as connection:
-            if (version := connection.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
-                raise InputError(f"The cache {path} has format version {version}. Upgrade hf_detect.")
+            version = connection.execute("PRAGMA user_version").fetchone()[0]
+            check_format_version(f"The cache {path}", version, FORMAT_VERSION)
             if version == 0:
                 connection.execute("CREATE TABLE IF NOT EXISTS variants (key TEXT PRIMARY KEY, variant TEXT NOT NULL)")
                 connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")

@@ -1,13 +1,13 @@
 """What `predict` writes: the formats of its output, each from the same stream of rows and their predictions."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ..data.io.outputs import flat_prediction, write_rows
 from ..model.heads import Head
 from ..model.texts import buffers
+from ..settings.prediction import PredictOptions
 from .kept_columns import free_name
 from .urgency import Answered
 
@@ -15,30 +15,14 @@ from .urgency import Answered
 Stream = Callable[[], Iterator[Answered]]
 
 
-@dataclass(frozen=True)
-class Wanted:
-    """What is asked for beyond each row's answer. `keep_columns` without names is all of them."""
-
-    windows: bool = False
-    spans: bool = False
-    explain: bool = False
-    keep_columns: Sequence[str] | None = None
-    sort: bool = False
-
-    @property
-    def extras(self) -> dict[str, bool]:
-        """Those that the model works out, as `Scorer.answer` takes them."""
-        return {"windows": self.windows} | {name: True for name in ("spans", "explain") if getattr(self, name)}
-
-
-def flat_columns(heads: Sequence[Head], id_type: type, wanted: Wanted) -> dict[str, type]:
+def flat_columns(heads: Sequence[Head], id_type: type, options: PredictOptions) -> dict[str, type]:
     columns = {"id": id_type}
     for head in heads:
         columns[f"{head.name}.label"] = head.answer_type
         columns |= {f"{head.name}.scores.{label}": float for label in head.labels}
-    columns |= {"flags": list} | ({"windows": str} if wanted.windows else {})
-    columns |= {"machine_share": float, "spans": str} if wanted.spans else {}
-    return columns | ({"explanation": str} if wanted.explain else {})
+    columns |= {"flags": list} | ({"windows": str} if options.windows else {})
+    columns |= {"machine_share": float, "spans": str} if options.spans else {}
+    return columns | ({"explanation": str} if options.explain else {})
 
 
 def write_answers(output: Path, answered: Iterator[Answered], ours: dict[str, type], kept: dict[str, type]) -> None:

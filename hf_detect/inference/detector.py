@@ -15,7 +15,7 @@ from ..data.io.rows import Row, is_blank
 from ..errors import InputError
 from ..model.answers import Prediction
 from ..model.texts import buffers
-from .answer_files import Wanted
+from ..settings.prediction import PredictOptions
 from .ensemble import load_models
 from .kept_columns import KeptColumns
 from .processes import Processes
@@ -76,8 +76,9 @@ class Detector:
             text_column: By default the column that the model was trained on, or `text`.
         """
         predictions, kept = list[Prediction](), KeptColumns(keep_columns or ())
-        rows, extras = self._texts(texts, text_column, id_column), Wanted(windows, spans, explain).extras
-        for items, answers in answer_rows(self._scorer, rows, extras, Processes(alone=True), Repeats()):
+        rows = self._texts(texts, text_column, id_column)
+        options = PredictOptions(windows=windows, spans=spans, explain=explain)
+        for items, answers in answer_rows(self._scorer, rows, options, Processes(alone=True), Repeats()):
             for item, own in zip(items, answers, strict=True):
                 predictions.append(own if keep_columns is None else own | {"columns": kept.note(item)})
         kept.check()

@@ -10,12 +10,13 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from ..errors import InputError
-from ..files import write_json
+from ..errors import InputError, check_format_version
 from ..model.heads import Head, logit_columns
 from ..model.scoring import Scored
-from ..model_folder import ENSEMBLE_FILE, ONNX_FILE
 from ..out_of_memory import is_out_of_memory, naming_lack_of_memory
+from ..output.atomic import write_json
+from ..output.model_files import ENSEMBLE_FILE, ONNX_FILE
+from ..settings.prediction import PredictOptions
 from .passages import Sentences
 from .runtime import CPU_MEMORY_ADVICE, Device, check_device
 from .scorer import Scorer
@@ -36,11 +37,11 @@ def _members(name: str | Path) -> list[str | Path]:
         return [name]
     try:
         content = json.loads(path.read_bytes())
-        newer, members = content["format_version"] > FORMAT_VERSION, [path.parent / own for own in content["members"]]
+        version = int(content["format_version"])
+        members = [path.parent / member for member in content["members"]]
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged. Copy it again, or name each fold as a model.") from error
-    if newer:
-        raise InputError(f"{path} has format version {content['format_version']}. Upgrade hf_detect.")
+    check_format_version(path, version, FORMAT_VERSION)
     return list(members)
 
 
@@ -182,7 +183,7 @@ class Ensemble(Scorer):
     def checking(self, check: Callable[[], None]) -> Self:
         return replace(self, members=[member.checking(check) for member in self.members])
 
-    def check_can_give(self, windows: bool = False, spans: bool = False) -> None:
-        if windows and not self.share_windows:
+    def check_can_give(self, options: PredictOptions) -> None:
+        if options.windows and not self.share_windows:
             raise InputError("These models cut texts into different windows. Ask for the windows of one at a time.")
-        super().check_can_give(windows, spans)
+        super().check_can_give(options)

@@ -14,14 +14,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..claims import new_model
 from ..data.io.reader import read_texts
 from ..errors import InputError, first_line, missing_extra
-from ..files import write_json
 from ..model.backbones import BERT_FAMILY
 from ..model.decisions import decide
 from ..model.modeling import DetectorModel
-from ..model_folder import ONNX_FILE, WEIGHT_FILES, copy_model, matches, model_files
+from ..output.atomic import write_json
+from ..output.directory import OutputDir
+from ..output.model_files import ONNX_FILE, WEIGHT_FILES, copy_model, matches, model_files
 from .finding import find_model
 from .onnx_runtime import INPUTS, OUTPUTS
 from .scorer import Scorer
@@ -137,7 +137,7 @@ def _agreement(original: Scorer, exported: Scorer, texts: list[str]) -> dict[str
 
 
 def export_model(name: str, output: Path, int8: bool, check_file: str) -> dict[str, Any]:
-    with new_model(output, [name, check_file]) as folder:
+    with OutputDir.open(output, [name, check_file]) as out, out.derived_model() as folder:
         return _export(name, folder, int8, check_file)
 
 

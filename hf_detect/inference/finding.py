@@ -9,7 +9,7 @@ from typing import Any
 from ..data.cleaning import has_cleaning
 from ..errors import InputError, first_line
 from ..model.settings import MODEL_TYPE
-from ..model_folder import ENSEMBLE_FILE, WEIGHT_FILES, model_files
+from ..output.model_files import ENSEMBLE_FILE, WEIGHT_FILES, model_files
 
 logger = logging.getLogger(__name__)
 

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from ..data.io.outputs import as_json
 from ..errors import InputError
-from ..files import keep_permissions, whole_file
-from ..inputs import check_not_inputs
+from ..output.atomic import atomic_file, keep_permissions
+from ..output.inputs import check_not_inputs
 
 if TYPE_CHECKING:
     from ..model.answers import Prediction
@@ -50,7 +50,7 @@ class Journal:
         self.rows = 0
         header = json.dumps({"format_version": FORMAT_VERSION, **job}).encode() + b"\n"
         if not (self.path.exists() and self._recover(header)):
-            with whole_file(self.path) as scratch:
+            with atomic_file(self.path) as scratch:
                 scratch.write_bytes(header)
                 if output.exists() and os.access(output, os.W_OK):  # it is as private as the answers are
                     keep_permissions(output.stat(), scratch)

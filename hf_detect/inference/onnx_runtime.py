@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ import numpy as np
 from ..errors import InputError, first_line, missing_extra
 from ..model.scoring import Forward, padded_batching
 from ..model.settings import DetectorSettings
-from ..model_folder import ONNX_FILE
+from ..output.model_files import ONNX_FILE
 from .finding import check_cleaning
 from .runtime import MIN_THREADED_WIDTH, Runtime
 from .tokenizer import ScoringTokenizer
@@ -30,7 +30,7 @@ class ExportedConfig(DetectorSettings):
     """A config.json, whose backbone's part stays unread."""
 
     def __init__(self, stored: dict[str, Any], embedding_size: int) -> None:
-        super().__init__(**{own.name: stored[own.name] for own in fields(self) if own.name in stored})
+        super().__init__(**self.known_fields(stored))
         self.upgrade()
         self._stored, self._embedding_size = stored, embedding_size
 

@@ -20,9 +20,10 @@ from ..errors import InputError
 from ..model.answers import Prediction
 from ..model.context import context_of
 from ..model.texts import buffers
-from ..output_files import OutputFiles
+from ..output.files import OutputFiles
 from ..progress import progress_bar
-from .answer_files import Stream, Wanted, flat_columns, write_answers
+from ..settings.prediction import PredictOptions
+from .answer_files import Stream, flat_columns, write_answers
 from .finding import model_digest
 from .journal import Journal
 from .kept_columns import KeptColumns, kept_cells
@@ -77,16 +78,17 @@ class Job:
         self,
         scorer: Scorer,
         source: Source,
-        wanted: Wanted,
+        options: PredictOptions,
         processes: Processes,
-        columns: tuple[str | None, str | None] = (None, None),
         notes: Sequence[Callable[[Text], Any]] = (),
     ) -> None:
-        """`columns` are those of the texts and of the ids."""
-        self.scorer, self.source, self.wanted, self.processes = scorer, source, wanted, processes
-        self._texts = partial(scorer.texts_of, source, *columns)
-        self._kept = KeptColumns(wanted.keep_columns or ())
-        self._survey = _Survey(self._texts(), *notes, *[self._kept.note] * (wanted.keep_columns is not None))
+        self.scorer = scorer
+        self.source = source
+        self.options = options
+        self.processes = processes
+        self._texts = partial(scorer.texts_of, source, options.text_column, options.id_column)
+        self._kept = KeptColumns(options.keep_columns or ())
+        self._survey = _Survey(self._texts(), *notes, *[self._kept.note] * (options.keep_columns is not None))
         self._kept.check()
         if not self._survey.rows:
             raise InputError(f"{source.name} has no rows. Give a file with at least one.")
@@ -96,7 +98,12 @@ class Job:
     @cached_property
     def _identity(self) -> dict[str, Any]:
         models = list(map(model_digest, self.scorer.folders))
-        return {"input": self._survey.digest, "models": models, "dtype": self.scorer.precision, **self.wanted.extras}
+        return {
+            "input": self._survey.digest,
+            "models": models,
+            "dtype": self.scorer.precision,
+            **self.options.model_outputs,
+        }
 
     def _answer(self, journal: Journal | None = None) -> Iterator[tuple[list[Text], list[Prediction]]]:
         """First the buffers that the journal holds, which later rows may repeat. The others are added to it."""
@@ -110,16 +117,16 @@ class Job:
             deque(map(repeats.note, buffers(islice(texts, done), lambda item: item.text)), maxlen=0)
         options = {"initial": done, "disable": not self.processes.is_main}
         with progress_bar("Predicting", self._survey.rows, "row", **options) as progress:
-            for rows, predictions in answer_rows(self.scorer, texts, self.wanted.extras, self.processes, repeats):
+            for rows, predictions in answer_rows(self.scorer, texts, self.options, self.processes, repeats):
                 if journal:
                     journal.append(predictions := list(map(Serialised, predictions)))
                 progress.update(len(rows))
                 yield rows, predictions
 
     def _as_wanted(self, answered: Iterator[Answered]) -> Iterator[Answered]:
-        if (names := self.wanted.keep_columns) is not None:
+        if (names := self.options.keep_columns) is not None:
             answered = ((item, own | {"columns": kept_cells(item.row, names)}) for item, own in answered)
-        return most_urgent_first(self.scorer.config.heads[0], answered) if self.wanted.sort else answered
+        return most_urgent_first(self.scorer.config.heads[0], answered) if self.options.sort else answered
 
     def help_main_process(self) -> None:
         deque(self._answer(), maxlen=0)
@@ -128,7 +135,7 @@ class Job:
         """Each buffer as soon as it is answered, unless the rows are to be sorted."""
         answered = (zip(*buffer, strict=True) for buffer in self._answer())
         batches: Iterable[list[Answered]] = (list(self._as_wanted(own)) for own in answered)
-        if self.wanted.sort:
+        if self.options.sort:
             batches = buffers(self._as_wanted(chain.from_iterable(answered)), lambda pair: pair[0].text)
         for batch in batches:
             with tqdm.external_write_mode() if sys.stdout.isatty() else nullcontext():
@@ -137,7 +144,7 @@ class Job:
     def _write_table(self, output: Path, answered: Stream) -> None:
         kept = {name: kind for name, kind in self._kept.types.items() if name != "id" or not self._survey.has_own_ids}
         write_answers(
-            output, answered(), flat_columns(self.scorer.config.heads, self._survey.id_type, self.wanted), kept
+            output, answered(), flat_columns(self.scorer.config.heads, self._survey.id_type, self.options), kept
         )
 
     def write(

@@ -16,8 +16,9 @@ from ..model.answers import Prediction, answer_texts
 from ..model.context import key_of
 from ..model.scoring import Batches, Scored, Scoring
 from ..model.texts import buffers
-from ..model_folder import ONNX_FILE
+from ..output.model_files import ONNX_FILE
 from ..progress import progress_bar
+from ..settings.prediction import PredictOptions
 from .explaining import with_explanations
 from .finding import find_model, stamp_of
 from .onnx_runtime import load_export
@@ -129,24 +130,19 @@ class Scorer:
 
         return score_sentences(buffer, scored, self.tokenizer, self.config, run)
 
-    def check_can_give(self, windows: bool = False, spans: bool = False) -> None:
-        if spans and not self.config.reads_tokens:
+    def check_can_give(self, options: PredictOptions) -> None:
+        if options.spans and not self.config.reads_tokens:
             raise InputError("This model does not score sentences. For that, `train machine` on rows with `spans`.")
 
-    def answer(
-        self,
-        buffer: Sequence[str],
-        scored: Sequence[Scored],
-        windows: bool = False,
-        spans: bool = False,
-        explain: bool = False,
-    ) -> list[Prediction]:
+    def answer(self, buffer: Sequence[str], scored: Sequence[Scored], options: PredictOptions) -> list[Prediction]:
         """`spans` and `explain` run the model again."""
-        predictions = answer_texts(self.config, buffer, scored, windows)
-        if spans:
+        predictions = answer_texts(self.config, buffer, scored, options.windows)
+        if options.spans:
             found = zip(predictions, self.sentences(buffer, scored), strict=True)
             predictions = [with_spans(self.config, prediction, sentences) for prediction, sentences in found]
-        return with_explanations(self.config.heads, buffer, predictions, self._logits_of) if explain else predictions
+        if options.explain:
+            predictions = with_explanations(self.config.heads, buffer, predictions, self._logits_of)
+        return predictions
 
     def _logits_of(self, buffer: Sequence[str]) -> np.ndarray:
         return np.array([item.logits for item in self.score(buffer)])

@@ -10,9 +10,9 @@ from ..data.io.reader import Text
 from ..data.io.rows import Row, fold_column, is_blank
 from ..data.io.workbook_writing import MAX_CELL_LENGTH, MAX_COLUMNS, MAX_ROWS, Column, plain_value, write_workbook
 from ..data.labels.votes import NOT_REVIEWED
-from ..files import whole_file
 from ..model.context import PAIR_KEY
 from ..model.settings import DetectorSettings
+from ..output.atomic import atomic_file
 from .answer_columns import AnswerColumns
 from .kept_columns import free_name, kept_cells
 from .urgency import Answered
@@ -143,5 +143,5 @@ class Sheet:
                     cells[label_column] = self._decision_cell(decisions.get(number))
                 yield [cells.get(name) for name in names]
 
-        with whole_file(output) as scratch:
+        with atomic_file(output) as scratch:
             write_workbook(scratch, columns, rows(), self._titles)

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from ..data.io.reader import Text
 from ..model.answers import Prediction
 from ..model.texts import buffers
+from ..settings.prediction import PredictOptions
 from .processes import Processes
 from .repeats import Buffer, Repeats
 from .scorer import Scorer
@@ -28,7 +29,7 @@ def _start(thread: ThreadPoolExecutor, work: Callable[[Any], Any], argument: Any
 
 
 def _overlapped(
-    scorer: Scorer, items: Iterator[Item], texts_of: Callable[[Item], Sequence[str]], extras: dict[str, bool]
+    scorer: Scorer, items: Iterator[Item], texts_of: Callable[[Item], Sequence[str]], options: PredictOptions
 ) -> Iterator[tuple[Item, list[Prediction]]]:
     """The tokenizer and the model get a thread each. The caller's reads, decides and writes, as its data may need."""
     has_stopped = threading.Event()
@@ -41,7 +42,7 @@ def _overlapped(
         return (tokenised := tokenising.result()), stoppable.run(tokenised)
 
     def answered(item: Item, texts: Sequence[str], running: Future | None) -> tuple[Item, list[Prediction]]:
-        return item, scorer.answer(texts, scorer.joined(*running.result()), **extras) if running else []
+        return item, scorer.answer(texts, scorer.joined(*running.result()), options) if running else []
 
     stoppable, started = scorer.checking(check), deque[Any]()
     with ThreadPoolExecutor(1) as tokenizer_thread, ThreadPoolExecutor(1) as model_thread:
@@ -59,19 +60,19 @@ def _overlapped(
 
 
 def _predicted(
-    scorer: Scorer, items: Iterator[Item], texts_of: Callable[[Item], Sequence[str]], extras: dict[str, bool]
+    scorer: Scorer, items: Iterator[Item], texts_of: Callable[[Item], Sequence[str]], options: PredictOptions
 ) -> Iterator[tuple[Item, list[Prediction]]]:
     first = list(islice(items, 2))
     # These two use the model in answering, and a lone buffer has nothing to overlap with.
-    if len(first) > 1 and not (extras.get("spans") or extras.get("explain")):
-        yield from _overlapped(scorer, chain(first, items), texts_of, extras)
+    if len(first) > 1 and not (options.spans or options.explain):
+        yield from _overlapped(scorer, chain(first, items), texts_of, options)
         return
     for item in chain(first, items):
-        yield item, scorer.answer(texts, scorer.score(texts), **extras) if (texts := texts_of(item)) else []
+        yield item, scorer.answer(texts, scorer.score(texts), options) if (texts := texts_of(item)) else []
 
 
 def answer_rows(
-    scorer: Scorer, rows: Iterable[Text], extras: dict[str, bool], processes: Processes, repeats: Repeats
+    scorer: Scorer, rows: Iterable[Text], options: PredictOptions, processes: Processes, repeats: Repeats
 ) -> Iterator[tuple[list[Text], list[Prediction]]]:
     """Each buffer of rows with its answers, in the main process.
 
@@ -81,10 +82,10 @@ def answer_rows(
     def own_texts(turn: list[Buffer]) -> list[str]:
         return turn[processes.index].new_texts if processes.index < len(turn) else []
 
-    scorer.check_can_give(extras.get("windows", False), extras.get("spans", False))
+    scorer.check_can_give(options)
     remaining = map(repeats.note, buffers(rows, lambda item: item.text))
     turns = iter(lambda: list(islice(remaining, processes.count)), [])
-    for turn, own in _predicted(scorer, turns, own_texts, extras):
+    for turn, own in _predicted(scorer, turns, own_texts, options):
         by_process = processes.gather(own)
         if processes.is_main:
             yield from ((buffer.rows, buffer.answers(new)) for buffer, new in zip(turn, by_process, strict=False))

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from transformers import AutoConfig, PreTrainedConfig
+from transformers import AutoConfig
+from transformers.configuration_utils import PreTrainedConfig
 
 from .heads import Head
 from .settings import MODEL_TYPE, DetectorSettings
@@ -17,8 +18,12 @@ class DetectorConfig(DetectorSettings, PreTrainedConfig):
     has_no_defaults_at_init = True
     keys_to_ignore_at_inference = ["head_logits", "embeddings", "token_logits", "hidden_states", "attentions"]
 
-    if TYPE_CHECKING:  # transformers writes the real one, which takes any keyword
+    if TYPE_CHECKING:
+        # With transformers' own two, a type checker would accept any attribute.
+        __getattribute__ = object.__getattribute__
+        __setattr__ = object.__setattr__
 
+        # transformers writes the real one, which takes any keyword.
         def __init__(self, **options: Any) -> None: ...
 
     def __post_init__(self, **kwargs: Any) -> None:

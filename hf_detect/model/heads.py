@@ -8,7 +8,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from .arrays import Array
 
@@ -82,7 +82,7 @@ class Head(ABC):
         negative_label: The innocent class.
     """
 
-    problem_type: ClassVar[str]
+    problem_type: ClassVar[Literal["single_label_classification", "multi_label_classification"]]
     description: ClassVar[str]
     answer_type: ClassVar[type]
     # It has one more logit, for each token. Only the main head can.

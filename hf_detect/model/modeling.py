@@ -66,7 +66,7 @@ def _give_umask_mode(path: Path) -> None:
 def _read_card(name: str, **location: Any) -> str | None:
     """Return the card in a model's folder or repository, if it has one."""
     try:
-        return Path(cached_file(name, CARD_FILE, **location)).read_text(encoding="utf-8")
+        return Path(str(cached_file(name, CARD_FILE, **location))).read_text(encoding="utf-8")
     except (OSError, ValueError):
         return None
 
@@ -239,7 +239,7 @@ class DetectorModel(PreTrainedModel):
         """Upload with this model's card. `push_to_hub` calls this once it has saved the model and a card of its own."""
         path = Path(working_dir, CARD_FILE)
         card = ModelCard(renamed_card(self._card or CARD_WITHOUT_METRICS, repo_id))
-        tags = [*(card.data.tags or []), *(ModelCard.load(path).data.tags or [])]
-        card.data.tags = list(dict.fromkeys(tags))
+        tags = [*(card.data.get("tags") or []), *(ModelCard.load(path).data.get("tags") or [])]
+        card.data["tags"] = list(dict.fromkeys(tags))
         card.save(path)
         return super()._upload_modified_files(working_dir, repo_id, *args, **options)

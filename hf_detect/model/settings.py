@@ -1,8 +1,8 @@
 """What a detector's config holds. It needs no transformers, which an export does without."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal
 
 from .heads import Head, HeadLoss
 from .stored_heads import head_from_dict, head_to_dict
@@ -11,9 +11,25 @@ MODEL_TYPE = "hf_detect"
 FORMAT_VERSION = 2
 
 
+Cleaning = Literal["whitespace", "lowercase", "tweet", "letters"]
+
+
 @dataclass(kw_only=True, repr=False, eq=False)
-class DetectorSettings:
-    """
+class ModelSettings:
+    """Settings that a model keeps"""
+
+    # A field here is both a training setting and a key of config.json. It must match when a run resumes, and further
+    # fine-tuning inherits it. Its default also holds for the models that were saved before the field existed.
+    cleaning: Cleaning | None = field(default=None, metadata={"help": "How the tokenizer cleans texts."})
+    undo_evasion: bool | None = field(
+        default=None, metadata={"help": "Undo evasion by zero-width, full-width and look-alike letters."}
+    )
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class DetectorSettings(ModelSettings):
+    """The fields of a detector's `config.json`, which include those of `ModelSettings`.
+
     Attributes:
         text_config: The backbone's own config.
         head_list: Each `Head` as a dict, the main head first. A list, because saved JSON sorts keys.
@@ -24,7 +40,6 @@ class DetectorSettings:
         global_attention: The first token attends to all others, in a backbone whose attention is otherwise local.
         window_length: Tokens in one pass through the backbone, special ones included.
         min_words: Texts with fewer words are flagged `short`.
-        cleaning, undo_evasion: A record of what the saved tokenizer's normaliser does.
         language: The code by whose rules texts are cut into sentences.
         context_columns: The columns that hold what came before a text. The model reads them as its second text.
         task, label_layout: Which task reads this model's labelled files, and what it needs to do so.
@@ -43,7 +58,8 @@ class DetectorSettings:
     global_attention: bool = False
     window_length: int = 512
     min_words: int = 5
-    cleaning: str = "whitespace"
+    # In a config, these two are always decided.
+    cleaning: Cleaning = "whitespace"
     undo_evasion: bool = False
     language: str = "en"
     task: str = "custom"
@@ -54,6 +70,11 @@ class DetectorSettings:
     target_fpr: float | None = None
     target_precision: float | None = None
     familiar: dict[str, Any] | None = None
+
+    @staticmethod
+    def known_fields(stored: dict[str, Any]) -> dict[str, Any]:
+        """Return those entries of a `config.json` that are fields here, and not transformers' own."""
+        return {setting.name: stored[setting.name] for setting in fields(DetectorSettings) if setting.name in stored}
 
     def upgrade(self) -> None:
         """Bring a stored config to the present version. Version 2 only added fields, whose defaults suit version 1."""
@@ -67,6 +88,11 @@ class DetectorSettings:
     @property
     def heads(self) -> list[Head]:
         return [head_from_dict(head) for head in self.head_list or []]
+
+    @property
+    def main_head(self) -> Head:
+        """The first head, whose answer is the model's answer to a transformers pipeline."""
+        return head_from_dict((self.head_list or [])[0])
 
     @property
     def losses(self) -> dict[str, HeadLoss]:

@@ -22,7 +22,7 @@ from ..inference.scorer import Scorer
 from ..inference.sheet import USE_CSV, Decision
 from ..inference.urgency import urgency
 from ..model.context import context_of
-from ..training.task import TASKS, Task
+from ..tasks.base import TASKS, Task
 from ..workflows.printable import error_rate
 from .answering import naming_main_head, while_connected
 from .batcher import Batcher

@@ -15,7 +15,7 @@ from ..errors import InputError
 from ..inference.scorer import Scorer
 from ..inference.sheet import Decision, Sheet
 from ..model.answers import Prediction
-from ..training.task import TASKS
+from ..tasks.base import TASKS
 from ..workflows.predict import sheet_for
 from .tables import Table
 from .workbook_editing import EditedWorkbook

@@ -14,10 +14,11 @@ from ..data.io.outputs import flat_prediction, write_rows
 from ..data.io.reader import Text
 from ..data.io.rows import Row
 from ..errors import InputError
-from ..inference.answer_files import Wanted, flat_columns
+from ..inference.answer_files import flat_columns
 from ..model.answers import Prediction
 from ..model.settings import DetectorSettings
-from ..output_record import is_our_file
+from ..output.files import is_our_file
+from ..settings.prediction import PredictOptions
 from .limits import MAX_BODY_BYTES
 
 MAX_UNPACKED_BYTES = 16 * MAX_BODY_BYTES
@@ -83,7 +84,7 @@ def results_csv(config: DetectorSettings, texts: Sequence[Text], predictions: Se
     ]
     shares = ["machine_share"] * config.reads_tokens
     columns: dict[str, type] = dict.fromkeys(
-        ["id", "text", "flags", *flat_columns(config.heads, str, Wanted()), *shares], str
+        ["id", "text", "flags", *flat_columns(config.heads, str, PredictOptions()), *shares], str
     )
     with tempfile.TemporaryDirectory() as folder:
         write_rows(path := Path(folder, "results.csv"), [rows], columns)

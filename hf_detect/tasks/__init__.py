@@ -1,8 +1,19 @@
-"""The tasks. Each says which heads it has, how its files look and how it is scored. Importing them needs no torch."""
+"""The tasks, and the preparation of rows for any of them. Neither needs torch.
 
-from .custom.task import Custom
-from .exist.task import Exist
-from .machine.task import Machine
-from .pan.task import Pan
+`__all__` holds what a task of one's own is written with.
+"""
 
-__all__ = ["Custom", "Exist", "Machine", "Pan"]
+from ..data.labels.gold import gold_from_votes
+from ..model.heads import HeadLoss
+from ..model.multi_label import MultiLabelHead
+from ..model.single_label import SingleLabelHead
+from ..settings.fields import setting
+from .base import Plan, Task
+
+# Importing a task enters it under its name.
+from .custom import task as _custom  # noqa: F401
+from .exist import task as _exist  # noqa: F401
+from .machine import task as _machine  # noqa: F401
+from .pan import task as _pan  # noqa: F401
+
+__all__ = ["HeadLoss", "MultiLabelHead", "Plan", "SingleLabelHead", "Task", "gold_from_votes", "setting"]

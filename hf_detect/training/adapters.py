@@ -9,6 +9,7 @@ from peft import LoraConfig, PeftModel, get_peft_model
 from peft.utils import TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING as LORA_TARGETS
 from transformers import BitsAndBytesConfig
 
+from ..devices import prevent_4bit_repacking
 from ..errors import InputError, missing_extra
 from ..model.modeling import DetectorModel
 from ..unasked_requests import without_hub_kernels
@@ -69,9 +70,6 @@ def with_adapters(model: DetectorModel, config: Any) -> PeftModel:
     # peft looks for these on the outer model.
     model.is_loaded_in_8bit = getattr(model.backbone, "is_loaded_in_8bit", False)
     model.is_loaded_in_4bit = is_quantized(model) and not model.is_loaded_in_8bit
-    for layer in model.modules():
-        # Or an evaluation on a bf16 CPU repacks 4-bit weights for good, which rounds them and fails at some widths.
-        if hasattr(layer, "support_avx512bf16_for_cpu"):
-            layer.support_avx512bf16_for_cpu = False
+    prevent_4bit_repacking(model)
     with without_hub_kernels():  # peft imports bitsandbytes
         return get_peft_model(model, config)

@@ -9,7 +9,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_N
 
 from ..errors import InputError
 from ..model.backbones import inputs_of
-from .settings import Settings
+from ..settings.training import TrainingSettings
 
 DEFAULT_WINDOW = 512
 MIN_WINDOW = 8
@@ -27,7 +27,7 @@ def _skeleton(config: Any) -> Any:
         return AutoModel.from_config(config)
 
 
-def reading_of(settings: Settings, config: Any) -> dict[str, Any]:
+def reading_of(settings: TrainingSettings, config: Any) -> dict[str, Any]:
     """The config's fields that say which of the backbone's states the heads read."""
     reading = {"global_attention": "global_attention_mask" in inputs_of(_skeleton(config))}
     if settings.linear_probe:

@@ -3,18 +3,20 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from accelerate.utils import send_to_device
 from torch import Tensor, nn
+from torch.optim import Optimizer
 from transformers import Trainer
 
 from ..errors import InputError
 from ..model.losses import DetectorLoss
 from ..model.modeling import DetectorOutput
+from .arguments import DetectorArguments
 from .batches import FILLER, TOKEN_LABELS, Batch, size_of, without_repeats
 from .contrastive import KINDS, contrastive_losses
 from .fast.path import FastPath
@@ -39,6 +41,8 @@ class StepTrainer(Trainer):
     # A subclass with its own `compute_loss` gets whole batches, unless it says that no row's loss depends on another.
     loss_is_row_mean = False
 
+    args: DetectorArguments
+    optimizer: Optimizer | None
     detector_loss: DetectorLoss
     fast_path: FastPath
 
@@ -47,6 +51,30 @@ class StepTrainer(Trainer):
         self.label_names = ["labels"]
         self._head_losses: dict[str, Tensor | float] = defaultdict(float)
         self._steps_since_log = 0
+        self._our_optimizer: Optimizer | None = None
+
+    def _has_users_optimizer(self) -> bool:
+        """Return whether the caller has set an optimiser. That of an earlier `train` is dropped, as its weights are."""
+        if self.optimizer is None or self.optimizer is self._our_optimizer:
+            self.optimizer = None
+            return False
+        optimised = {id(weight) for group in self.optimizer.param_groups for weight in group["params"]}
+        if not any(id(weight) in optimised for weight in self.model.classifier.parameters()):
+            raise InputError(
+                "This optimizer lacks the heads, which the trainer builds. Give optimizer_cls_and_kwargs, "
+                "or set trainer.optimizer to one over trainer.model.parameters()."
+            )
+        return True
+
+    @contextmanager
+    def _noting_our_optimizer(self) -> Iterator[None]:
+        """Remember an optimiser that Trainer creates during the block, to tell it from one of the caller's."""
+        is_ours = self.optimizer is None
+        try:
+            yield
+        finally:
+            if is_ours:
+                self._our_optimizer = self.optimizer
 
     @property
     def _has_our_loss(self) -> bool:

@@ -14,8 +14,8 @@ from torch import Tensor
 from transformers import AutoConfig
 from transformers.utils import SAFE_WEIGHTS_INDEX_NAME
 
-from ..files import write_json
 from ..model.modeling import DetectorModel
+from ..output.atomic import write_json
 from .adapters import is_quantized
 from .start import Start, start_from
 
@@ -50,7 +50,7 @@ def _parts(outline: DetectorModel) -> Iterator[list[str]]:
 def _merged_part(names: list[str], model: PeftModel, weights: dict[str, Tensor], start: Start) -> dict[str, Tensor]:
     # In the type that they are stored in, weights are mapped from their files, and take no memory until they are read.
     options: dict[str, Any] = {"dtype": torch.float32}
-    if start.earlier is None:  # a config may name another type than its files have
+    if start.warm_start is None:  # a config may name another type than its files have
         options = {"dtype": "auto", "config": AutoConfig.from_pretrained(start.name, trust_remote_code=False)}
         options["config"].dtype = None
     plain = start_from(start.name).model(deepcopy(model.config), **options)

@@ -60,7 +60,24 @@ class _Probe(nn.Module):
         classifier.bias.add_((self.bias - weight @ self.mean).to(classifier.bias.device))
 
 
-def fit_probe(trainer: Any, is_new: bool) -> TrainOutput:
+def fit_probe(trainer: Any, trial: Any, is_new: bool) -> TrainOutput:
+    """Fit a linear probe in the place of Trainer's loop, with the events that begin and end training.
+
+    Args:
+        is_new: The heads are new, and not those of a finished detector.
+    """
+    if trainer.model_init is not None:
+        trainer.model = trainer.call_model_init(trial)
+        trainer.model_wrapped = trainer.model
+        trainer.callback_handler.model = trainer.model
+    trainer.control = trainer.callback_handler.on_train_begin(trainer.args, trainer.state, trainer.control)
+    output = _fit(trainer, is_new)
+    trainer.log(output.metrics)
+    trainer.control = trainer.callback_handler.on_train_end(trainer.args, trainer.state, trainer.control)
+    return output
+
+
+def _fit(trainer: Any, is_new: bool) -> TrainOutput:
     """Penalised logistic regression. Every process embeds its share of the rows, and the main one fits the heads."""
     start, classifier = time.time(), trainer.model.classifier
     if is_new:

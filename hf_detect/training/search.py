@@ -2,16 +2,13 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import fields
 from operator import itemgetter
 from typing import Any
 
 from ..errors import InputError, listed
-from .arguments import DEFAULT_METRIC, DetectorArguments
-from .settings import LabelSettings, Settings
-
-# Our other settings are spent on the rows before the first trial.
-SEARCHABLE = ("head_dropout", "lora_r", "lora_alpha", "probe_penalty")
+from ..settings.fields import Affects
+from ..settings.training import DEFAULT_METRIC, names_affecting
+from .arguments import DetectorArguments
 
 
 def default_objective(args: DetectorArguments, direction: Any) -> tuple[Callable[[dict[str, float]], float], str]:
@@ -24,19 +21,22 @@ def default_objective(args: DetectorArguments, direction: Any) -> tuple[Callable
     return itemgetter("eval_loss" if direction == "minimize" else f"eval_{DEFAULT_METRIC}"), direction
 
 
-def spent_settings(args: DetectorArguments, builds_anew: bool) -> dict[str, Any]:
-    """Those that a trainer has used up once it is built."""
-    still_read = {"probe_penalty", "slice_by", "overwrite_output_dir", *SEARCHABLE * builds_anew}
-    names = (own.name for group in (Settings, LabelSettings) for own in fields(group))
-    return {name: deepcopy(getattr(args, name)) for name in names if name not in still_read}
+def fixed_settings(args: DetectorArguments, rebuilds_model: bool) -> dict[str, object]:
+    """Return the settings that cannot change after the trainer is built.
+
+    Args:
+        rebuilds_model: Each call of `train` builds the model anew, as with `model_init`.
+    """
+    names = names_affecting(Affects.SETUP) if rebuilds_model else names_affecting(Affects.SETUP, Affects.MODEL)
+    return {name: deepcopy(getattr(args, name)) for name in names}
 
 
-def apply_trial(args: DetectorArguments, values: dict[str, Any]) -> None:
-    """Trainer sets them too, but only after it has built the trial's model."""
-    fixed = spent_settings(args, builds_anew=True)
-    if refused := [name for name in values if name in fixed or not hasattr(args, name)]:
-        raise InputError(
-            f"A search cannot vary {listed(refused)}. It varies TrainingArguments, and {listed(SEARCHABLE)}."
-        )
+def apply_trial(args: DetectorArguments, values: dict[str, object]) -> None:
+    """Set a trial's values on the arguments. Trainer does too, but only after it has built the trial's model."""
+    fixed = names_affecting(Affects.SETUP)
+    refused = [name for name in values if name in fixed or not hasattr(args, name)]
+    if refused:
+        ours = names_affecting(Affects.MODEL, Affects.FITTING)
+        raise InputError(f"A search cannot vary {listed(refused)}. It varies TrainingArguments, and {listed(ours)}.")
     for name, value in values.items():
         setattr(args, name, value)

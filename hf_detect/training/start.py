@@ -3,13 +3,14 @@
 import math
 from contextlib import suppress
 from copy import deepcopy
+from dataclasses import fields
 from functools import cached_property
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
-import numpy as np
 import torch
+from peft import PeftModel
 from peft.tuners.tuners_utils import BaseTunerLayer
 from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig, PreTrainedModel
 
@@ -23,24 +24,28 @@ from ..model.backbones import BERT_FAMILY
 from ..model.configuration import DetectorConfig
 from ..model.heads import logit_columns
 from ..model.modeling import DetectorModel
-from ..model_folder import ENSEMBLE_FILE, ONNX_FILE, is_finished
+from ..model.settings import DetectorSettings
+from ..output.model_files import ENSEMBLE_FILE, ONNX_FILE, has_model
 from ..pretrained import loading
+from ..settings.training import TrainingSettings
+from ..tasks.warm_start import WarmStart
 from .backbone import check_backbone, reading_of, window_length
-from .plan import Plan
-from .settings import Settings
-from .task import Task, task_named
+
+# A name on the Hub, a folder, or a loaded model.
+StartingModel: TypeAlias = str | PathLike[str] | PreTrainedModel | Detector
 
 
-def start_from(model: Any, tokenizer: Any = None) -> "Start":
+def start_from(model: StartingModel | None, tokenizer: Any = None) -> "Start":
+    """Return what training starts from, for any way in which a user can give a model."""
     if isinstance(model, Detector):
         first, *others = scorer_of(model).folders
         if others:
-            raise InputError("This detector is an average of several models. Go on from one of them.")
+            raise InputError("This detector is an average of several models. Fine-tune one of them.")
         scorer_of(model).check_folder_is_as_loaded()
         model = first
     if isinstance(model, str | PathLike):
         name = fspath(model)
-        if (path := Path(name).expanduser() / "adapter_config.json").is_file() and not is_finished(path.parent):
+        if (path := Path(name).expanduser() / "adapter_config.json").is_file() and not has_model(path.parent):
             raise InputError(f"{name} holds adapters alone. Give a finished model, or resume their run.")
         return (DetectorStart if _names_a_detector(name) else Start)(name, None, tokenizer)
     if isinstance(model, torch.nn.Module) and any(isinstance(layer, BaseTunerLayer) for layer in model.modules()):
@@ -70,28 +75,14 @@ def _names_a_detector(name: str) -> bool:
 class Start:
     """A backbone. Nothing is loaded before it is needed."""
 
-    earlier: DetectorConfig | None = None
-
     def __init__(self, name: str, loaded: Any, tokenizer: Any) -> None:
-        self.name, self.loaded, self._given_tokenizer = name, loaded, tokenizer
-
-    @property
-    def title(self) -> str:
-        return self.name or "the given model"
-
-    @property
-    def plan(self) -> Plan | None:
-        config = self.earlier
-        return config and Plan(config.heads, config.losses, config.label_layout or {})
-
-    @property
-    def task(self) -> Task:
-        config = self.earlier
-        return task_named(config.task)().for_model(config.heads) if config else task_named("custom")()
+        self.name = name
+        self.loaded = loaded
+        self._given_tokenizer = tokenizer
 
     @cached_property
-    def seen(self) -> np.ndarray | None:
-        """The hashes of the texts that it has seen, if they are known."""
+    def warm_start(self) -> WarmStart | None:
+        """What preparing the rows needs to know of a finished detector. A backbone has none."""
         return None
 
     @cached_property
@@ -104,7 +95,7 @@ class Start:
         with loading(self.name, "backbone"):
             return AutoTokenizer.from_pretrained(self.name, trust_remote_code=False)
 
-    def describe(self, settings: Settings) -> dict[str, Any]:
+    def describe(self, settings: TrainingSettings) -> dict[str, Any]:
         """The `DetectorConfig` fields that follow from the backbone. Loads no weights."""
         with loading(self.name, "backbone"):
             config = (
@@ -127,7 +118,7 @@ class Start:
             backbone.encoder.layer = backbone.encoder.layer[:depth]
         return DetectorModel.from_backbone(backbone, config)
 
-    def share(self, model: DetectorModel) -> None:
+    def share(self, model: DetectorModel | PeftModel) -> None:
         """Keep the caller's own object in step with the model that is trained."""
 
 
@@ -149,8 +140,9 @@ class DetectorStart(Start):
                 self.earlier = DetectorConfig.from_dict(loaded.config.to_dict())
 
     @cached_property
-    def seen(self) -> np.ndarray | None:
-        return read_seen([Path(self.name).expanduser()]) if self.name else None
+    def warm_start(self) -> WarmStart:
+        seen = read_seen([Path(self.name).expanduser()]) if self.name else None
+        return WarmStart(self.name or "the given model", self.earlier, seen)
 
     @cached_property
     def tokenizer(self) -> Any:
@@ -163,7 +155,7 @@ class DetectorStart(Start):
         own = own or given
         return without_cleaning(rebuild_tokenizer(own, self.earlier.window_length))
 
-    def describe(self, settings: Settings) -> dict[str, Any]:
+    def describe(self, settings: TrainingSettings) -> dict[str, Any]:
         earlier = deepcopy(self.earlier)
         wanted_length = settings.max_length or earlier.window_length
         with loading(self.name, "detector"):
@@ -190,14 +182,14 @@ class DetectorStart(Start):
                     new[-1] = getattr(earlier.classifier, name)[-1]
         return model
 
-    def share(self, model: DetectorModel) -> None:
+    def share(self, model: DetectorModel | PeftModel) -> None:
+        if isinstance(model, PeftModel):
+            model = model.get_base_model()
         if self.loaded is not None:
             self.loaded.classifier = model.classifier
-            shared = ("head_list", "head_losses", "label_layout", "id2label", "label2id", "window_length")
-            of_reading = ("context_columns", "min_words")
-            of_calibration = ("target_fpr", "target_precision", "familiar")
-            names = (*shared, *of_reading, *of_calibration)
-            self.loaded.config.update({name: getattr(model.config, name) for name in names})
+            names = {setting.name for setting in fields(DetectorSettings)} - {"text_config", "format_version"}
+            shared = (*names, "id2label", "label2id")
+            self.loaded.config.update({name: getattr(model.config, name) for name in shared})
             if model.config.context_columns:  # code that predates contexts must refuse these weights
                 self.loaded.config.format_version = model.config.format_version
             self.loaded.config.has_unrecorded_rows = True  # its folder's record lacks these

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from ..data.io.reader import Text
 from ..inference.scorer import Scorer
-from ..ledger import owning
-from ..training.task import Task
+from ..output.directory import OutputDir
+from ..tasks.base import Task
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ def _has_users_ids(task: Task, rows: Sequence[Text]) -> bool:
     if source.is_relative_to(PACKAGE) or all(row.id == number for number, row in enumerate(rows)):
         return False
     suffixes = set(map(str.lower, source.suffixes))  # rows in memory have none
-    if task.takes_label_columns or (suffixes and not suffixes & OFFICIAL_SUFFIXES):
+    if not task.is_shared_task or (suffixes and not suffixes & OFFICIAL_SUFFIXES):
         return True
     matches = [OFFICIAL_ID.fullmatch(str(row.id)) for row in rows]
     return not all(matches) or len({match["prefix"] for match in matches if match}) > 1
@@ -46,12 +46,10 @@ class TestAnswers:
 
     def check(self, inputs: Sequence[object]) -> None:
         """Refuse before training if an input, or a file that is not ours, has the name of an answer."""
-        with owning(self._owned, inputs) as ledger:
-            ledger.check_may_go([*self._patterns, *ledger.present(self._patterns)])
+        with OutputDir.open(self._owned, inputs) as out:
+            out.check_can_write(self._patterns)
 
     def write(self, scorer: Scorer) -> None:
-        with owning(self._owned) as ledger:
-            ledger.start_writing(self._patterns)
+        with OutputDir.open(self._owned) as out, out.writing_in_place(self._patterns):
             self._task.answer_test_file(scorer, self._rows, self._folder)
-            ledger.end_writing()
         logger.info("The answers to --test_file are in %s.", self._folder)

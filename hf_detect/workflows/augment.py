@@ -8,15 +8,15 @@ from ..data.io.reader import read_texts
 from ..data.io.rows import is_blank
 from ..data.splits import GROUP_COLUMN
 from ..errors import InputError
-from ..generation.augmentation import augment_rows, chosen_methods, count_idle
-from ..generation.augmentation.options import METHODS, AugmentationOptions
+from ..generation.augmentation import augment_rows, count_idle
+from ..settings.augmentation import METHODS, AugmentationSettings
 from .table_output import table_output
 
 METHOD_COLUMN = "augmentation"
 
 
 def augment_file(
-    location: str, text_columns: Sequence[str], options: AugmentationOptions, seed: int, output: Path, overwrite: bool
+    location: str, text_columns: Sequence[str], options: AugmentationSettings, seed: int, output: Path, overwrite: bool
 ) -> dict[str, str]:
     with table_output(output, [location], overwrite) as write:
         rows, unchanged = _with_variants(location, text_columns, options, seed)
@@ -25,10 +25,10 @@ def augment_file(
 
 
 def _with_variants(
-    location: str, text_columns: Sequence[str], options: AugmentationOptions, seed: int
+    location: str, text_columns: Sequence[str], options: AugmentationSettings, seed: int
 ) -> tuple[Rows, dict[str, str]]:
     """Return the rows with their variants, and for each method how many texts it left unchanged."""
-    if not chosen_methods(options):
+    if not options.augmentation_methods:
         raise InputError(f"Give --augment one or more of: {' '.join(METHODS)}.")
     items = read_texts(location, text_columns)
     for item in items:

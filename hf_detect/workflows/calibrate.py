@@ -8,32 +8,32 @@ from typing import Any
 
 import numpy as np
 
-from ..claims import new_model
 from ..data.cleaning import are_empty, build_cleaner
 from ..data.io.contexts import with_contexts
 from ..data.io.reader import Data, read_as, read_texts
 from ..data.io.rows import fold
 from ..data.labels.gold import Labelled, known
-from ..data.splits import GROUP_COLUMN, group_column_of, related_rows
+from ..data.splits import GROUP_COLUMN, group_column_of, related_rows, text_hashes
 from ..errors import InputError
 from ..evaluation.bound import all_for_bound, fit_bounds, split_for_bound
 from ..evaluation.calibration import MIN_ROWS, calibration_error, fit_heads, has_one_answer
 from ..evaluation.metrics import Outcome
 from ..evaluation.precision import Cuts
-from ..files import write_json, write_text
 from ..inference.detector import Detector, scorer_of
 from ..inference.finding import stamp_of
 from ..inference.scorer import Scorer
-from ..inference.seen import was_seen
-from ..inputs import check_not_inputs
+from ..inference.seen import read_seen
 from ..model.decisions import decide
 from ..model.heads import Head
 from ..model.modeling import DetectorModel
 from ..model.remote_code import save_code
-from ..model_folder import CALIBRATION_FILE, copy_model, model_files
+from ..output.atomic import write_json, write_text
+from ..output.directory import OutputDir
+from ..output.inputs import check_not_inputs
+from ..output.model_files import CALIBRATION_FILE, copy_model, model_files
 from ..process_state import leaving_no_trace
-from ..training.reading import check_columns
-from ..training.task import task_named
+from ..tasks.base import task_named
+from ..tasks.rows import check_columns
 from .evaluate import labelled_for, with_negative_label
 
 logger = logging.getLogger(__name__)
@@ -81,7 +81,8 @@ def calibrate(
         raise InputError("A model has one threshold. Give either --target_fpr or --target_precision.")
     if target_fpr is None and (all_negative or bound_by):
         raise InputError("--all_negative and --bound_by are for a bound on false accusations. Give --target_fpr.")
-    with new_model(output := Path(output).expanduser(), [file]) as folder:
+    output = Path(output).expanduser()
+    with OutputDir.open(output, [file]) as out, out.derived_model() as folder:
         scorer = Scorer.load(model, dtype=dtype) if isinstance(model, str | Path) else scorer_of(model, dtype)
         if len(scorer.folders) > 1:
             raise InputError(f"This detector is an average of several models. Calibrate one, such as {scorer.folder}.")
@@ -124,14 +125,15 @@ def _innocent_rows(scorer: Scorer, file: Data, text_column: str | None) -> Label
 
 
 def _unseen(scorer: Scorer, data: Labelled) -> Labelled:
-    if (seen := was_seen(scorer.folders, data.texts)) is None:
+    seen = read_seen(scorer.folders)
+    if seen is None:
         logger.warning("This model has no record of its training rows. Make sure that it never saw these.")
         return data
     if scorer.config.has_unrecorded_rows:
         logger.warning(
             "This model has also learnt from rows that it has no record of. Make sure that it never saw these."
         )
-    return data.without(seen, "because training or checkpoint selection saw them")
+    return data.without(np.isin(text_hashes(data.texts), seen), "because training or checkpoint selection saw them")
 
 
 def _fit_temperatures(scorer: Scorer, before: list[Head], data: Labelled) -> tuple[list[Head], dict[str, Any]]:

@@ -12,12 +12,12 @@ import numpy as np
 from ..data.io.reader import Data, Text, read_as, read_texts
 from ..data.io.rows import fold
 from ..data.labels.gold import Labelled
-from ..data.splits import group_column_of, related_rows
+from ..data.splits import group_column_of, related_rows, warn_of_leakage
 from ..errors import InputError, listed
 from ..evaluation.metrics import Outcome
 from ..evaluation.paired import paired_differences
 from ..inference.scorer import Scorer
-from ..inference.seen import was_seen
+from ..inference.seen import read_seen
 from ..model.decisions import decide
 from ..process_state import leaving_no_trace
 from .evaluate import Model, labelled_for, scorer_to_judge
@@ -43,9 +43,8 @@ class Comparison:
 def _judged(name: str, scorer: Scorer, rows: Labelled, classes: Sequence[str]) -> Outcome:
     """With the main head's classes in this order."""
     main, texts = scorer.config.heads[0], [item.text for item in rows.texts]
-    if (seen := was_seen(scorer.folders, rows.texts)) is not None and seen.any():
-        message = "Model %s has seen rows in training or checkpoint selection, which flatters it: %s."
-        logger.warning(message, name, rows.describe(seen))
+    seen = read_seen(scorer.folders)
+    warn_of_leakage(rows, seen, f"model {name} in training or checkpoint selection")
     if seen is None or scorer.config.has_unrecorded_rows:
         logger.warning("Model %s has no full record of its training rows. Make sure that it never saw these.", name)
     found = Outcome.of(

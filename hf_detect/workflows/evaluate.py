@@ -13,20 +13,21 @@ from ..data.io.reader import Data, read_as, read_texts
 from ..data.io.rows import fold
 from ..data.labels.gold import Labelled
 from ..data.labels.votes import class_name
+from ..data.splits import warn_of_leakage
 from ..errors import InputError, listed
 from ..evaluation.results import figures_of, score_labelled, write_results
 from ..evaluation.robustness import attack_figures, chosen_attacks
 from ..evaluation.sentences import sentence_figures
 from ..inference.detector import Detector, scorer_of
 from ..inference.scorer import Scorer
-from ..inference.seen import was_seen
-from ..model_folder import CALIBRATION_FILE
-from ..output_files import OutputFiles, claim_files
+from ..inference.seen import read_seen
+from ..output.atomic import read_json_object
+from ..output.files import OutputFiles, claim_files
+from ..output.model_files import CALIBRATION_FILE
 from ..process_state import leaving_no_trace
-from ..training.labelled import metrics_on
-from ..training.reading import check_columns, check_judgeable, usable_rows
-from ..training.task import task_named
-from ..unlisted import stored
+from ..tasks.base import task_named
+from ..tasks.metrics import metrics_on
+from ..tasks.rows import check_columns, check_has_labels, usable_rows
 
 logger = logging.getLogger(__name__)
 
@@ -60,7 +61,7 @@ def labelled_for(scorer: Scorer, data: Data, text_column: str | None, unknown: C
     texts = read_texts(data, [text_column] if text_column else scorer.text_columns)
     try:
         rows = usable_rows(task_named(scorer.config.task)(), scorer.config, texts, unknown)
-        check_judgeable(scorer.config.heads, rows, f"Label some in {texts[0].row.source}.")
+        check_has_labels(scorer.config.heads, rows, f"Label some in {texts[0].row.source}.")
     except InputError:
         if unknown:  # too little is left without them, so name the first
             labelled_for(scorer, texts, text_column)
@@ -72,7 +73,7 @@ def _target_fpr(scorer: Scorer) -> float | None:
     """A model may have it only among the figures of its calibration."""
     if scorer.config.heads[0].fitted.accuse_below is None:
         return None
-    return scorer.config.target_fpr or stored(scorer.folder / CALIBRATION_FILE).get("target_fpr")
+    return scorer.config.target_fpr or read_json_object(scorer.folder / CALIBRATION_FILE).get("target_fpr")
 
 
 def _warn_of_rates(summary: dict[str, Any]) -> None:
@@ -136,7 +137,9 @@ def _evaluate(
     unknown: Counter[str] = Counter()
     rows = labelled_for(scorer, file, text_column, unknown)
     check_columns(rows, slice_by := [slice_by] if isinstance(slice_by, str) else slice_by, "--slice_by")
-    if (bound_by := stored(scorer.folder / CALIBRATION_FILE).get("bound_by")) and rows.texts[0].row.column(bound_by):
+    if (bound_by := read_json_object(scorer.folder / CALIBRATION_FILE).get("bound_by")) and rows.texts[0].row.column(
+        bound_by
+    ):
         slice_by = list({fold(column): column for column in (bound_by, *slice_by)}.values())
     more: dict[str, Any] = {} if (target := _target_fpr(scorer)) is None else {"target_fpr": target}
     if scorer.config.target_precision:
@@ -146,8 +149,7 @@ def _evaluate(
         counts = ", ".join(f"{listed([name])} ({count})" for name, count in unknown.most_common(10))
         message = "Left out %d labels that the model has no class for, so the figures may lean high: %s."
         logger.warning(message, unknown.total(), counts)
-    if (seen := was_seen(scorer.folders, rows.texts)) is not None and seen.any():
-        logger.warning("Seen in training or checkpoint selection, so the figures lean high: %s.", rows.describe(seen))
+    warn_of_leakage(rows, read_seen(scorer.folders), "the model in training or checkpoint selection")
     heads, source = scorer.config.heads, Path(rows.texts[0].row.source).name
     logits, sample = score_labelled(scorer, rows, source)
     more |= sentence_figures(scorer, rows)

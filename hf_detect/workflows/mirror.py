@@ -19,12 +19,13 @@ from ..generation.clients.body import parse_extra_body
 from ..generation.clients.conversations import run_conversations
 from ..generation.clients.endpoint import EndpointClient
 from ..generation.mirroring.kinds import MAX_WORDS, Mirror, Original, mirror_of, parts_of
-from ..generation.mirroring.options import LOCAL, MirrorOptions
 from ..generation.mirroring.prompts import BYTES_PER_TOKEN, PROMPTS, read_prompts
 from ..model.texts import encodable
 from ..process_state import leaving_no_trace
+from ..settings.fields import hints_of
+from ..settings.mirroring import LOCAL, MirrorSettings
+from ..settings.validation import describe_unknown, validated
 from ..tasks.machine.scoring import HUMAN, MACHINE, SPELLINGS
-from ..training.settings import hints_of, validate
 from .table_output import table_output
 
 logger = logging.getLogger(__name__)
@@ -37,9 +38,8 @@ LABELS = {
 OWN_COLUMNS = ("id", "text", "label", "model", GROUP_COLUMN, "kind", SPANS_COLUMN)
 
 
-def checked_options(options: MirrorOptions, task: str = "machine") -> MirrorOptions:
-    if problems := validate(options := replace(options), hints_of(MirrorOptions)):
-        raise InputError(" ".join(problems))
+def checked_options(options: MirrorSettings, task: str = "machine") -> MirrorSettings:
+    options = MirrorSettings(**validated(vars(options), hints_of(MirrorSettings)))
     if not options.generator:
         raise InputError("Give --generator, a language model such as HuggingFaceTB/SmolLM2-360M-Instruct.")
     kinds: Any = list(dict.fromkeys(options.kinds or (["anew"] if task == "machine" else LABELS[task])))
@@ -51,7 +51,7 @@ def checked_options(options: MirrorOptions, task: str = "machine") -> MirrorOpti
     return replace(options, kinds=kinds, generator=list(dict.fromkeys(options.generator)), extra_body=extra_body)
 
 
-def _client(name: str, options: MirrorOptions) -> Client:
+def _client(name: str, options: MirrorSettings) -> Client:
     if options.endpoint and not name.startswith(LOCAL):
         return EndpointClient(
             name,
@@ -114,7 +114,7 @@ def _cost(requests: Sequence[Request]) -> dict[str, int]:
 
 
 def mirror_rows(
-    humans: Sequence[tuple[dict[str, Any], Text]], options: MirrorOptions, task: str, seed: int, dry_run: bool = False
+    humans: Sequence[tuple[dict[str, Any], Text]], options: MirrorSettings, task: str, seed: int, dry_run: bool = False
 ) -> Mirrored:
     prompts = read_prompts(options.prompts, humans[0][1].row) if options.prompts else PROMPTS
     jobs = [(index, kind) for index, (row, _) in enumerate(humans) if row["text"].strip() for kind in options.kinds]
@@ -183,11 +183,11 @@ def mirror(
     Returns:
         The `rows`, which `train` takes as they are, and the `figures` that the command prints.
     """
-    if unknown := [name for name in flags if name not in hints_of(MirrorOptions)]:
-        raise InputError(f"mirror: unknown setting {listed(unknown)}.")
+    if unknown := [name for name in flags if name not in hints_of(MirrorSettings)]:
+        raise InputError(describe_unknown(unknown, hints_of(MirrorSettings)))
     if task not in LABELS:
         raise InputError(f"--task must be one of {listed(LABELS)}.")
-    options = checked_options(MirrorOptions(**flags), task)
+    options = checked_options(MirrorSettings(**flags), task)
     with table_output(None if dry_run else output, [file, options.prompts], overwrite) as write:
         humans = human_rows(human_texts(read_as(file, encoding, sheet), text_column), text_column)
         write((made := mirror_rows(humans, options, task, seed, dry_run)).rows)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,9 +13,10 @@ from ..data.io.outputs import check_format
 from ..data.io.reader import LoneTextSource, open_source, read_as
 from ..errors import InputError
 from ..inference.journal import check_journal
-from ..output_files import claim_files
+from ..output.files import claim_files
 from ..process_state import is_main_process
-from ..training.task import TASKS, Task
+from ..settings.prediction import PredictOptions
+from ..tasks.base import TASKS, Task
 
 if TYPE_CHECKING:
     from ..inference.scorer import Scorer
@@ -44,13 +46,7 @@ def predict(
     file: str | list[Path],
     output: Path | None,
     overwrite: bool,
-    text_column: str | None,
-    id_column: str | None,
-    windows: bool,
-    spans: bool,
-    explain: bool,
-    keep_columns: Sequence[str] | None,
-    sort: bool,
+    options: PredictOptions,
     as_document: bool,
     dtype: str,
     device: str | None,
@@ -65,9 +61,9 @@ def predict(
     if output is not None:
         check_format(output, SHEET_SUFFIX, REPORT_SUFFIX)
     suffix = output.suffix.lower() if output else None
-    if suffix == REPORT_SUFFIX and (explain or keep_columns is not None):
+    if suffix == REPORT_SUFFIX and (options.explain or options.keep_columns is not None):
         raise InputError("A report has no place for --explain or --keep_columns. Write an .xlsx sheet.")
-    if suffix == SHEET_SUFFIX and windows:
+    if suffix == SHEET_SUFFIX and options.windows:
         raise InputError("A sheet has no place for --windows. Write a .jsonl file.")
     with ExitStack() as held:
         claimed = None
@@ -75,7 +71,6 @@ def predict(
             claimed = held.enter_context(claim_files([output], [file], overwrite))
             check_journal(output, [file])
         source = held.enter_context(open_source(read_as(file, encoding, sheet, as_document=True)))
-        from ..inference.answer_files import Wanted
         from ..inference.ensemble import load_models
         from ..inference.predict_file import Job, print_json_lines
         from ..inference.processes import Processes
@@ -83,7 +78,7 @@ def predict(
 
         processes = Processes(device)
         scorer = load_models(model, processes.device, dtype)
-        scorer.check_can_give(windows, spans)
+        scorer.check_can_give(options)
         if isinstance(source, LoneTextSource) and not as_document:
             if scorer.reads_documents:
                 logger.info("Running text in %s is read as one document. For a text to a line, pipe it to `-`.", file)
@@ -91,22 +86,25 @@ def predict(
                 logger.warning("%s is read line by line. If it is one document, give --as_document.", file)
                 source = held.enter_context(open_source(read_as(file, encoding, sheet)))
         held.enter_context(scorer.runtime.sharing_cores())
-        if sort and ranks_by_doubt(scorer.config.heads[0]):
+        if options.sort and ranks_by_doubt(scorer.config.heads[0]):
             logger.warning(NO_INNOCENT_CLASS)
         write: Any = None
         notes = []
         if suffix == REPORT_SUFFIX:
             from .printable import write_printable
 
-            write, spans = partial(write_printable, scorer, source.name), scorer.config.reads_tokens
-            windows = not spans and len(scorer.folders) == 1
-        wanted = Wanted(windows, spans, explain, keep_columns, sort)
+            write = partial(write_printable, scorer, TASKS.get(scorer.config.task, Task).verdicts, source.name)
+            spans = scorer.config.reads_tokens
+            options = replace(options, spans=spans, windows=not spans and len(scorer.folders) == 1)
         if suffix == SHEET_SUFFIX:
-            queue = sheet_for(scorer, text_column, keep_columns, sort)
+            queue = sheet_for(scorer, options.text_column, options.keep_columns, options.sort)
             for note in queue.renaming_note():
                 logger.warning("%s", note)
-            write, notes = lambda path, answered: queue.write(path, answered(), list(wanted.extras)), [queue.note]
-        job = Job(scorer, source, wanted, processes, (text_column, id_column), notes)
+            write, notes = (
+                lambda path, answered: queue.write(path, answered(), list(options.model_outputs)),
+                [queue.note],
+            )
+        job = Job(scorer, source, options, processes, notes)
         if not processes.is_main:
             job.help_main_process()
         elif output is None:

@@ -1,32 +1,34 @@
 """`predict --output report.html`: a list of the documents, and a page to print for each."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from datetime import date
 from pathlib import Path
 from typing import Any
 
 from ..data.io.reader import Text
-from ..files import whole_file
 from ..inference.passages import MARKED_ABOVE
 from ..inference.scorer import Scorer
 from ..inference.urgency import accuses, suspicion
 from ..inference.wording import FLAG_WORDS
 from ..model.answers import Prediction
 from ..model.heads import Head
-from ..model_folder import CALIBRATION_FILE, METRICS_FILE
+from ..output.atomic import atomic_file, read_json_object
+from ..output.model_files import CALIBRATION_FILE, METRICS_FILE
 from ..templates import stream
-from ..training.task import TASKS, Task
-from ..unlisted import stored
 
 
 def error_rate(scorer: Scorer) -> dict[str, Any]:
     """What is known of how often innocent texts are accused: a `target` with its rows, or what was found on `dev`."""
     if scorer.config.heads[0].fitted.accuse_below is not None:
-        figures = stored(scorer.folder / CALIBRATION_FILE)
+        figures = read_json_object(scorer.folder / CALIBRATION_FILE)
         if precision := scorer.config.target_precision:
             return {"precision": precision, "rows": figures.get("bound_rows")}
         return {"target": scorer.config.target_fpr or figures.get("target_fpr"), "rows": figures.get("bound_rows")}
-    return {"dev": stored(scorer.folder / METRICS_FILE).get("false_positives")} if len(scorer.folders) == 1 else {}
+    return (
+        {"dev": read_json_object(scorer.folder / METRICS_FILE).get("false_positives")}
+        if len(scorer.folders) == 1
+        else {}
+    )
 
 
 def _parts(main: Head, text: str, prediction: Prediction) -> Iterator[tuple[str, float | None]]:
@@ -43,9 +45,13 @@ def _parts(main: Head, text: str, prediction: Prediction) -> Iterator[tuple[str,
 
 
 def write_printable(
-    scorer: Scorer, source: str, output: Path, answered: Callable[[], Iterator[tuple[Text, Prediction]]]
+    scorer: Scorer,
+    verdicts: Mapping[str, str],
+    source: str,
+    output: Path,
+    answered: Callable[[], Iterator[tuple[Text, Prediction]]],
 ) -> None:
-    main, verdicts = scorer.config.heads[0], TASKS.get(scorer.config.task, Task).verdicts
+    main = scorer.config.heads[0]
 
     def documents() -> Iterator[dict[str, Any]]:
         for item, prediction in answered():
@@ -73,5 +79,5 @@ def write_printable(
         errors=error_rate(scorer),
         documents=documents,
     )
-    with whole_file(output) as scratch, scratch.open("w", encoding="utf-8", errors="backslashreplace") as file:
+    with atomic_file(output) as scratch, scratch.open("w", encoding="utf-8", errors="backslashreplace") as file:
         file.writelines(pieces)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..inference.ensemble import load_models
-from ..inputs import check_not_inputs
-from ..output_files import claim_files
+from ..output.files import claim_files
+from ..output.inputs import check_not_inputs
+from ..tasks.base import Task
 from ..tasks.exist import task as exist
-from ..training.task import Task
 
 logger = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..data.io.outputs import Rows, check_format, write_table
-from ..output_files import claim_files
+from ..output.files import claim_files
 
 
 @contextmanager

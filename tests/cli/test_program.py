@@ -1,7 +1,10 @@
 import re
 
+import pytest
+
 import hf_detect
-from tests.support.commands import python, run
+from hf_detect.cli.parser import build_parsers
+from tests.support.commands import python, refused, run, training_arguments
 from tests.support.rows import write_json, write_jsonl
 
 WITHOUT_TORCH = """
@@ -33,3 +36,30 @@ def test_a_stray_world_size_does_not_make_a_command_do_nothing(tmp_path, monkeyp
     assert "macro_recall" in run("score", "pan", gold=rows, pred=rows).out
     monkeypatch.setenv("RANK", "1")
     assert not run("score", "pan", gold=rows, pred=rows).out
+
+
+@pytest.mark.parametrize("command", build_parsers()[1])
+def test_the_help_gives_every_flags_default(command):
+    _, *flags = re.split(r"\n  (?=--)", build_parsers()[1][command].format_help())
+    assert flags
+    for flag in flags:
+        assert re.search(r"Default: |By default|Required", " ".join(flag.split())), flag
+
+
+def test_the_help_gives_a_tasks_own_defaults():
+    shown = " ".join(build_parsers()[1]["train exist"].format_help().split())
+    assert "a Hub name or a folder. Default: FacebookAI/xlm-roberta-large." in shown
+    assert "cleans texts. Default: tweet." in shown
+
+
+def test_flags_of_training_arguments_are_spelt_as_transformers_spells_them():
+    flags = ["--max-steps", "7", "--no_dataloader_pin_memory", "--activation_checkpointing", "--adam_epsilon=1e-6"]
+    args = training_arguments("custom", *flags, "--learning-rate", "1e-3")
+    assert (args.max_steps, args.dataloader_pin_memory, args.activation_checkpointing) == (7, False, True)
+    assert (args.adam_epsilon, args.learning_rate) == (1e-6, 1e-3)
+
+
+def test_every_command_names_a_misspelt_flag():
+    assert "'outptu' (meant 'output'?)" in refused("predict", "model", "rows.csv", outptu="x")
+    assert "'max_step' (meant 'max_steps'?)" in refused("ablate", "study.yaml", output="x", max_step=1)
+    assert "'no_override'" in refused("train", "pan", "--no_override")

@@ -8,7 +8,7 @@ import pytest
 from transformers import TrainingArguments
 
 from hf_detect import InputError
-from tests.support.commands import python, refused, run
+from tests.support.commands import python, refused, run, words
 from tests.support.reading import inspected, targets
 from tests.support.rows import topic_rows, write_csv, write_jsonl
 
@@ -155,7 +155,7 @@ def test_training_prints_what_inspect_does(backbone, tmp_path):
     assert re.search(
         r"(?s)31 labelled texts.*words.* 10  fruit.*agree on 35% .* kappa is 0\.\d\d, with 2 to 3 votes", shown.out
     )
-    assert re.search(r"(?s)repeat with another label: 2 of 31.*both train and dev.*3 of 3", shown.err)
+    assert re.search(r"(?s)repeat with another label: 2 of 31.*among its training rows.*3 of 3", shown.err)
     log = run(
         "train",
         "custom",
@@ -198,7 +198,9 @@ def test_a_class_is_one_however_its_accent_is_encoded():
 
 
 def test_inspect_takes_every_flag_of_training_arguments(tmp_path):
-    flags = [word for field in fields(TrainingArguments) if field.init for word in (f"--{field.name}", "1")]
+    values = {field.name: next(iter(field.metadata.get("choices", "1"))) for field in fields(TrainingArguments)}
+    del values["liger_kernel_config"], values["parallelism_config"]  # objects, which no flag can give
+    flags = words(**values)
     others = ["--no-dataloader-pin-memory", "--report-to", "a", "b"]
     assert "30 labelled texts" in run("inspect", write_csv(tmp_path / "rows.csv", topic_rows(30)), *flags, *others).out
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from hf_detect.model.losses import DetectorLoss
-from hf_detect.training.task import TASKS
+from hf_detect.tasks.base import TASKS
 
 
 def row_losses(name, logits, targets, train_targets=None, labels="soft", **settings):

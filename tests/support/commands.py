@@ -11,7 +11,9 @@ from types import SimpleNamespace
 import torch
 from safetensors.torch import load_file
 
-from hf_detect import main
+from hf_detect import DetectorArguments, main
+from hf_detect.cli.parser import parse
+from hf_detect.tasks.options import resolve_options
 
 from .rows import read_json
 
@@ -36,6 +38,13 @@ def run(*arguments, status=0, **flags):
 def refused(*arguments, **flags):
     """The message of a command that must fail as a user's mistake."""
     return run(*arguments, status=2, **flags).err.rsplit("error: ", 1)[1]
+
+
+def training_arguments(task, *flags):
+    """What the flags of `hf-detect train` come to."""
+    arguments = DetectorArguments(**resolve_options(task, parse(words("train", task, *flags)).settings).arguments)
+    arguments.check_conflicts()
+    return arguments
 
 
 def python(*arguments, env=None, **options):

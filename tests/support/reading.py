@@ -1,12 +1,12 @@
 """What training would make of a file, without training."""
 
 import json
-from types import SimpleNamespace
 
 import numpy as np
 
 from hf_detect.data.io.reader import read_texts
-from hf_detect.tasks import Custom
+from hf_detect.settings.training import TrainingSettings
+from hf_detect.tasks.custom.task import Custom
 from tests.support.commands import run
 
 
@@ -17,7 +17,7 @@ def inspected(path, **flags):
 def targets(data, label_columns=(), heads=None, text_column="text"):
     """For each head, and each of its rows, the classes that have a share of the votes. `None` is no label."""
     task, texts = Custom(), read_texts(data, [text_column])
-    plan = task.plan(SimpleNamespace(heads=heads, label_columns=label_columns, text_column=text_column), texts)
+    plan = task.plan(TrainingSettings(heads=heads, label_columns=label_columns, text_column=text_column), texts)
     golds = task.gold(plan.heads, plan.label_layout, task.one_row_for_each_text(plan.label_layout, texts))
     return {
         head.name: [

@@ -12,9 +12,9 @@ from pathlib import Path
 import torch
 
 from hf_detect import InputError, train
-from hf_detect.training import examples, finishing, probe
+from hf_detect.training import distillation, preprocessing, probe, saving
 from hf_detect.training.callbacks.checkpoints import CheckpointCallback
-from hf_detect.workflows import distil, folds
+from hf_detect.workflows import folds
 from hf_detect.workflows.answers import TestAnswers
 from tests.support.quick import skip_slow_steps
 
@@ -29,11 +29,11 @@ class Upload(CheckpointCallback):
 
 
 JOBS = [
-    (examples, "augment_rows"),
-    (distil, "_logits"),
+    (preprocessing, "augment_rows"),
+    (distillation, "_logits"),
     (probe, "_fit_heads"),
     (Upload, "on_checkpoint"),
-    (finishing.Finisher, "finish"),
+    (saving.ModelSaver, "_write"),
     (folds.Folds, "join"),
     (TestAnswers, "write"),
 ]
@@ -70,7 +70,7 @@ has_student = (folder / "student/config.json").exists()
 train("pan", **options, linear_probe=True, folds=2, test_file=options["dev_file"], output_dir=folder / "folds")
 has_answers = (folder / "folds/results/submission.jsonl").exists()
 
-examples.augment_rows = fail
+preprocessing.augment_rows = fail
 try:
     train("pan", **options, output_dir=folder / "failed")
 except InputError as error:

@@ -146,7 +146,7 @@ def test_texts_in_both_train_and_dev_are_reported(flags, tmp_path):
         "dev_file": write_csv(tmp_path / "b.csv", rows[18:]),
     }
     assert re.search(
-        "both train and dev.*2 of 12 rows", run("train", "custom", **flags, **files, num_train_epochs=1).err
+        "among its training rows.*2 of 12 rows", run("train", "custom", **flags, **files, num_train_epochs=1).err
     )
 
 

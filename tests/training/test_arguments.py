@@ -5,20 +5,15 @@ import shutil
 
 import pytest
 
-from hf_detect.workflows.options import parse_flags, resolve_options
-from tests.support.commands import refused, run
+from tests.support.commands import refused, run, training_arguments
 from tests.support.rows import pan_rows, write_jsonl
-
-
-def parse(task, *flags):
-    return resolve_options(task, parse_flags(task, list(map(str, flags))))[2]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_flags_win_over_the_config_and_the_config_over_defaults(encoding, tmp_path):
     lines = ["Learning_Rate: 3e-4", "max_length: 99", "use_peft: yes", "save_strategy: no", "output_dir: año", "seed:"]
     (config := tmp_path / "run.yaml").write_bytes("\r\n".join(lines).encode(encoding))
-    args = parse("pan", "--config", config, "--max_length", 50, "--train_file", "rows.jsonl")
+    args = training_arguments("pan", "--config", config, "--max_length", 50, "--train_file", "rows.jsonl")
     assert (args.learning_rate, args.save_strategy, args.output_dir, args.seed) == (3e-4, "no", "año", 42)
     assert (args.max_length, args.use_peft, args.num_train_epochs) == (50, True, 10)
 
@@ -51,7 +46,7 @@ def test_faults_in_a_config(config, message, tmp_path):
         ({"slice_by": "source"}, "no column 'source'"),
         ({"load_in_4bit": True}, "Add --use_peft"),
         ({"augment": "synonyms"}, "Unknown augmentation"),
-        ({"resume_from_checkpoint": "last"}, "no whole checkpoint"),
+        ({"resume_from_checkpoint": "last"}, "no complete checkpoint"),
     ],
 )
 def test_faults_in_flags(flags, message, pan_flags, tmp_path):

@@ -24,6 +24,7 @@ from transformers import (
 
 from hf_detect import Detector, DetectorArguments, DetectorTrainer, InputError
 from hf_detect.inference import packing
+from hf_detect.training.evaluation import EvaluatingTrainer
 from hf_detect.training.loop import StepTrainer
 from tests.support.commands import assert_same_weights, main_scores, metrics_of
 from tests.support.rows import pan_rows, topic_rows
@@ -66,7 +67,8 @@ def exact(trainer_for, backbone):
 def test_it_overrides_no_private_method_and_leans_on_two_facts_of_trainer():
     assert issubclass(DetectorTrainer, Trainer)
     assert issubclass(DetectorArguments, TrainingArguments)
-    for ours, theirs in ((DetectorTrainer, Trainer), (StepTrainer, Trainer), (DetectorArguments, TrainingArguments)):
+    trainers = ((ours, Trainer) for ours in (DetectorTrainer, EvaluatingTrainer, StepTrainer))
+    for ours, theirs in (*trainers, (DetectorArguments, TrainingArguments)):
         assert not [name for name in vars(ours) if name[0] == "_" != name[1] and callable(getattr(theirs, name, None))]
     assert "self.save_model(output_dir, _internal_call=True)" in inspect.getsource(Trainer._save_checkpoint)
     assert "loss / self.current_gradient_accumulation_steps" in inspect.getsource(Trainer.training_step)
@@ -278,7 +280,7 @@ def test_only_its_own_model_is_replaced_unasked(trainer_for, tmp_path):
         ({"label_columns": "topic"}, "no column 'topic'; found 'text', 'label'"),
         ({"peft_config": PromptTuningConfig(num_virtual_tokens=2)}, "cannot be merged"),
         ({"model": torch.nn.Linear(1, 1)}, "not Linear"),
-        ({"max_length": 0, "labels": "Both"}, "--max_length is 0.*--labels is 'Both'"),
+        ({"max_length": 0, "labels": "Both"}, "--labels is 'Both'.*--max_length is 0"),
     ],
 )
 def test_faults(options, message, trainer_for):
@@ -306,7 +308,7 @@ def test_every_weight_trains_a_second_time_and_under_the_callers_optimizer(train
         trainer.train()
 
 
-def test_replaced_arguments_are_worked_out_anew(tmp_path):
+def test_replaced_arguments_are_derived_anew(tmp_path):
     args = DetectorArguments(tmp_path, eval_strategy=None, weight_decay=0.5)
     new = replace(args, metric_for_best_model="loss", use_peft=True, eval_steps=5)
     assert (new.greater_is_better, new.learning_rate, new.save_strategy, new.weight_decay) == (
@@ -339,14 +341,36 @@ def test_a_model_that_still_holds_adapters_is_neither_trained_nor_saved_as_plain
         model.save_pretrained(tmp_path / "plain")
 
 
-def test_an_edited_loss_does_not_pass_for_the_run_that_left_checkpoints(trainer_for):
-    def subclass(factor):
+def test_an_edited_loss_does_not_pass_for_the_run_that_left_checkpoints(trainer_for, tmp_path):
+    def subclass(factor, has_source=True):
         method = f"def compute_loss(*a, **k): factor = {factor}; return DetectorTrainer.compute_loss(*a, **k)"
-        source = f"class Own(DetectorTrainer):\n {method}"
-        exec(source, names := {"DetectorTrainer": DetectorTrainer})
-        return names["Own"]
+        source = f"class Edited(DetectorTrainer):\n {method}"
+        path = tmp_path / f"recipe-{factor}-{has_source}.py"
+        if has_source:
+            path.write_text(source)
+        names = {"DetectorTrainer": DetectorTrainer}
+        exec(compile(source, str(path), "exec"), names)
+        return names["Edited"]
 
     trainer_for("out", subclass(1)).train()
     trainer_for("out", subclass(1)).train()
-    with pytest.raises(InputError, match="other 'trainer code'"):
-        trainer_for("out", subclass(2)).train()
+    for other in (subclass(2), subclass(1, has_source=False)):
+        with pytest.raises(InputError, match="code may have changed"):
+            trainer_for("out", other).train()
+    assert trainer_for("out", subclass(2)).train("last").global_step == 3
+
+
+def test_building_a_trainer_augments_nothing_and_training_draws_the_same_numbers(trainer_for, monkeypatch, tmp_path):
+    calls = []
+
+    def augment(texts, *_others):
+        calls.append(torch.rand(draws))
+        return {"aeda": [f"{text} !" for text in texts]}
+
+    monkeypatch.setattr("hf_detect.training.preprocessing.augment_rows", augment)
+    for draws in (1, 99):
+        trainer = trainer_for(str(draws), augment=["aeda"])
+        assert len(calls) == (draws > 1)
+        finished(trainer)
+        assert len(trainer.train_dataset) == 96
+    assert_same_weights(tmp_path / "1", tmp_path / "99")

@@ -22,7 +22,7 @@ from hf_detect.model.losses import DetectorLoss
 from hf_detect.out_of_memory import is_out_of_memory
 from hf_detect.serving.app import create_app
 from hf_detect.serving.limits import Limits
-from hf_detect.training import finishing
+from hf_detect.training import saving
 from hf_detect.workflows import folds
 from hf_detect.workflows.train import Run
 from tests.support.commands import main_scores, refused
@@ -128,7 +128,7 @@ def test_a_real_failure_to_allocate_is_recognised():
         (DetectorTrainer, "prediction_step", {}, "--per_device_eval_batch_size"),
         (DetectorModel, "_run", {"linear_probe": True}, "--per_device_eval_batch_size"),
         (MaskedLm, "__call__", {"augment": "mlm"}, "--mlm_model"),
-        (finishing, "save_merged", {"use_peft": True}, "run the same command again"),
+        (saving, "save_merged", {"use_peft": True}, "run the same command again"),
     ],
 )
 def test_each_step_of_training_has_its_own_advice(owner, step, flags, advice, pan_flags, tmp_path, monkeypatch):

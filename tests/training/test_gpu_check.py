@@ -24,16 +24,16 @@ def test_the_real_sizes_are_those_of_the_published_models(model_type, parameters
 def test_wrong_results_fail_and_hide_no_other_check_or_case(monkeypatch, tmp_path, capfd):
     step, factors = DetectorTrainer.compute_loss, iter([1.1])
 
-    def save_other_weights(finisher, folder, *_args):
-        finisher.model.classifier.bias.data[0] += 1
-        finisher.model.save_pretrained(folder)
+    def save_other_weights(_saver, _out, folder, trained):
+        trained.model.classifier.bias.data[0] += 1
+        trained.model.save_pretrained(folder)
 
     def first_loss_too_large(trainer, *args, **options):
         loss = step(trainer, *args, **options)
         return loss if options.get("return_outputs") else loss * next(factors, 1)
 
     monkeypatch.setattr(DetectorTrainer, "compute_loss", first_loss_too_large)
-    monkeypatch.setattr("hf_detect.training.finishing.Finisher._write_weights", save_other_weights)
+    monkeypatch.setattr("hf_detect.training.saving.ModelSaver._write_weights", save_other_weights)
     monkeypatch.setattr(gpu_check.jobs, "train", lambda *_args, **_options: 1 / 0)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     assert gpu_check.main(["--only", "roberta-base", "xlm-roberta-large"]) == 1

@@ -11,9 +11,9 @@ from transformers import AutoModel
 
 from hf_detect import Detector, InputError, evaluate
 from hf_detect.inference import ensemble
-from hf_detect.training import arguments, finishing, merging
+from hf_detect.tasks.options import resolve_options
+from hf_detect.training import arguments, merging, saving
 from hf_detect.training.fast.embeddings import train_used_rows
-from hf_detect.workflows.options import resolve_options
 from tests.support.commands import ROOT, logged, main_scores, metrics_of, refused, run
 from tests.support.rows import read_json, topic_rows, write_json
 
@@ -33,7 +33,7 @@ def test_a_card_gets_its_best_precision_and_a_flag_wins_over_the_config(
 ):
     monkeypatch.setattr(arguments, "emulates_bf16", lambda: not has_bf16)
     monkeypatch.setattr("transformers.training_args.is_torch_bf16_gpu_available", lambda: True)
-    _, _, args = resolve_options("pan", GEMMA | flags | {"use_cpu": False})
+    args = arguments.DetectorArguments(**resolve_options("pan", GEMMA | flags | {"use_cpu": False}).arguments)
     assert args.mixed_precision == precision
     assert ("has no bf16" in caplog.text) == (not has_bf16 and not flags)
 
@@ -72,13 +72,13 @@ def test_evaluation_flags_that_are_refused_at_the_start(name, value, pan_flags, 
 
 @pytest.mark.parametrize("in_4_bits", [False, True])
 def test_on_a_card_adapters_are_judged_without_a_second_model(in_4_bits, trainer_for, tmp_path, monkeypatch):
-    assert not finishing.judges_in_place(
+    assert not saving.evaluates_in_place(
         (trainer := trainer_for(use_peft=True, load_in_4bit=in_4_bits)).model, torch.device("cpu")
     )
-    assert finishing.judges_in_place(trainer.model, torch.device("cuda"))
+    assert saving.evaluates_in_place(trainer.model, torch.device("cuda"))
     trainer.train()
     with monkeypatch.context() as patch:
-        patch.setattr(finishing, "judges_in_place", lambda *_: True)
+        patch.setattr(saving, "evaluates_in_place", lambda *_: True)
         patch.setattr(ensemble, "load_models", fail)
         trainer.save_model()
     assert ("4-bit model" in (tmp_path / "out/README.md").read_text()) == in_4_bits
@@ -119,7 +119,7 @@ def test_a_finished_model_that_does_not_fit_on_the_card_runs_on_the_cpu(topic_mo
 
 
 def test_a_failed_evaluation_loses_neither_the_new_weights_nor_an_earlier_model(trainer_for, tmp_path, monkeypatch):
-    monkeypatch.setattr(finishing, "score_labelled", fail)
+    monkeypatch.setattr(saving, "score_labelled", fail)
     out, answers = tmp_path / "out", []
     for seed, kept_in in enumerate((out, out / "unjudged-model")):
         trainer = trainer_for(use_peft=True, save_strategy="no", overwrite_output_dir=True, seed=seed)
@@ -133,7 +133,7 @@ def test_a_failed_evaluation_loses_neither_the_new_weights_nor_an_earlier_model(
 def test_a_failed_merge_keeps_the_adapters(trainer_for, tmp_path, monkeypatch, caplog):
     trainer = trainer_for(use_peft=True, save_strategy="no")
     trainer.train()
-    monkeypatch.setattr(finishing, "save_merged", fail)
+    monkeypatch.setattr(saving, "save_merged", fail)
     with pytest.raises(torch.OutOfMemoryError):
         trainer.save_model()
     assert f"safe in {(kept := tmp_path / 'out/unmerged-adapters')}" in caplog.text

@@ -76,7 +76,7 @@ def test_it_goes_on_from_a_detector_and_samples_a_large_archive(build, tmp_path)
     build()
     start = {"model_name_or_path": tmp_path / "out/model", "probe_layers": None, "max_length": None}
     done = build(rows=human_rows(200, seed=1), output=tmp_path / "next", max_texts=70, **start)
-    assert "Going on from" in done.err and "A random 70 of the 200 texts" in done.err
+    assert "Continuing from" in done.err and "A random 70 of the 200 texts" in done.err
     assert sum(row["model"] == "human" for own in parts_in(tmp_path / "next").values() for row in own) == 70
 
 

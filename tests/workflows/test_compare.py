@@ -27,7 +27,7 @@ def test_a_model_differs_from_itself_by_nothing(topic_model, tmp_path):
     file = write_jsonl(tmp_path / "rows.jsonl", topic_rows(60))
     done = run("compare", topic_model, topic_model, file, "--json", output=tmp_path / "parted.csv")
     assert all(own["difference"] == 0 and own["interval"] == [0, 0] for own in json.loads(done.out).values())
-    assert "Model A has seen rows" in done.err and "Model B has seen rows" in done.err
+    assert "seen by model A" in done.err and "seen by model B" in done.err
     assert (tmp_path / "parted.csv").read_text().strip() == '"id","label","a","b","text"'
     assert "the same answer on every row" in run("compare", topic_model, topic_model, file).out
 

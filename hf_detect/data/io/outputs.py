@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import InputError
-from ...files import whole_file
+from ...output.atomic import atomic_file
 from .formula_guard import guard
 
 FORMATS = (".jsonl", ".csv", ".parquet")
@@ -62,7 +62,7 @@ def _csv_cell(value: Any) -> Any:
 
 def write_rows(output: Path, batches: Iterable[Rows], column_types: dict[str, type]) -> None:
     """Stream batches of rows to a file that appears only when it is whole. JSON Lines has no use for the columns."""
-    with whole_file(output) as scratch:
+    with atomic_file(output) as scratch:
         if output.suffix.lower() == ".parquet":
             _write_parquet(scratch, batches, column_types)
             return

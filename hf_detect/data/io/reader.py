@@ -14,7 +14,7 @@ from typing import Any
 
 from ...errors import InputError, first_line, listed, naming_full_temporary_disk
 from ...model.texts import MAX_TEXT_LENGTH
-from ...output_record import is_our_file
+from ...output.files import is_our_file
 from .archives import is_archive, unpack_archive
 from .documents import TABLE_SUFFIXES, Documents, are_documents, files_under, is_document
 from .exports import plain_rows, rows_of_annotators

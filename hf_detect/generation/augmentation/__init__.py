@@ -8,13 +8,13 @@ from random import Random
 from typing import Any, Protocol
 
 from ...data.io.rows import Row, fold, is_blank
-from ...errors import InputError, listed
+from ...errors import InputError
 from ...out_of_memory import naming_lack_of_memory
 from ...progress import progress_bar
+from ...settings.augmentation import AugmentationSettings, check_methods
 from ..cache import open_cache
 from .aeda import Aeda
 from .masked_lm import MaskedLm
-from .options import METHODS, AugmentationOptions
 from .translation import BackTranslation, CodeSwitch, Marian, Translator
 
 logger = logging.getLogger(__name__)
@@ -36,10 +36,10 @@ def augment(
     texts: Sequence[str],
     methods: Sequence[str],
     *,
-    languages: str | Sequence[str] = AugmentationOptions.language,
+    languages: str | Sequence[str] = AugmentationSettings.language,
     seed: int = 42,
-    mlm_model: str = AugmentationOptions.mlm_model,
-    translator: str | Translator = AugmentationOptions.translation_model,
+    mlm_model: str = AugmentationSettings.mlm_model,
+    translator: str | Translator = AugmentationSettings.translation_model,
     cache_dir: str | None = None,
 ) -> dict[str, list[str]]:
     """Make one variant of each text by each method.
@@ -82,10 +82,11 @@ def count_idle(texts: Sequence[str], variants: Sequence[str]) -> str:
 
 
 def augment_rows(
-    texts: Sequence[str], rows: Sequence[Row], options: AugmentationOptions, seed: int
+    texts: Sequence[str], rows: Sequence[Row], options: AugmentationSettings, seed: int
 ) -> dict[str, list[str]]:
     """`augment` with a command's options, and each row's own language."""
-    if not (methods := chosen_methods(options)):
+    methods = options.augmentation_methods
+    if not methods:
         return {}
     stated = (row.get("lang", "language") for row in rows)
     return augment(
@@ -97,17 +98,6 @@ def augment_rows(
         translator=options.translation_model,
         cache_dir=options.augment_cache,
     )
-
-
-def chosen_methods(options: AugmentationOptions) -> list[str]:
-    methods = [] if options.augment == ["none"] else options.augment
-    check_methods(methods)
-    return methods
-
-
-def check_methods(methods: Sequence[str]) -> None:
-    if unknown := [method for method in methods if method not in METHODS]:
-        raise InputError(f"Unknown augmentation {listed(unknown)}. Choose from {listed(METHODS)}.")
 
 
 def _language_code(language: str) -> str:

@@ -7,9 +7,8 @@ from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from ...errors import InputError
+from ...settings.mirroring import KEY_VARIABLE, OPENAI_KEY_VARIABLE
 
-KEY_VARIABLE = "HF_DETECT_ENDPOINT_KEY"
-OPENAI_KEY_VARIABLE = "OPENAI_API_KEY"
 OPENAI_HOST = "api.openai.com"
 # The forms of the keys that OpenAI issues: for a project, a service account or an admin, and the older plain one.
 ISSUED_BY_OPENAI = re.compile(r"sk-((proj|svcacct|admin|None)-|[A-Za-z0-9]{32})")

@@ -15,7 +15,7 @@ from transformers import (
     PreTrainedTokenizerBase,
 )
 
-from ...devices import best_device, prefers_bf16, share_cores
+from ...devices import best_device, prefers_bf16, prevent_4bit_repacking, share_cores
 from ...errors import InputError
 from ...out_of_memory import naming_lack_of_memory
 from ...pretrained import loading
@@ -64,6 +64,7 @@ class LocalClient:
         if not getattr(model.config, "is_decoder", True):
             raise InputError(f"The generator {self.name!r} is an encoder, which cannot write. Name a language model.")
         model.generation_config.cache_implementation = None  # a static cache cannot let texts go
+        prevent_4bit_repacking(model)
         # A CPU is several times slower in a type that it has no instructions for. Quantised weights cannot be cast.
         if device.type == "cpu" and not getattr(model, "is_quantized", False):
             in_bf16 = prefers_bf16(device.type, model.config.get_text_config().hidden_size)

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from ...data.io.reader import Text
 from ...data.io.rows import Row, fold_column
@@ -14,15 +13,16 @@ from ...data.labels.votes import LabelColumn
 from ...errors import InputError, listed
 from ...model.heads import Head, HeadLoss, labelled_heads
 from ...model.single_label import one_against_rest
-from ...training.plan import Plan
+from ...settings.training import TrainingSettings
+from ..base import Plan
 
 
-def plan_heads(args: Any, texts: Sequence[Text], earlier: Plan | None) -> Plan:
-    rows, specs = [item.row for item in texts], head_specs(args.heads, args.label_columns)
+def plan_heads(settings: TrainingSettings, texts: Sequence[Text], earlier: Plan | None) -> Plan:
+    rows, specs = [item.row for item in texts], head_specs(settings.heads, settings.label_columns)
     if not specs and earlier is None:
-        specs = list(map(plain_spec, label_columns_of(rows, args.text_column or "text")))
+        specs = list(map(plain_spec, label_columns_of(rows, settings.text_column or "text")))
     for spec in specs:
-        _check_column(spec.column, args.text_column or "text", rows)
+        _check_column(spec.column, settings.text_column or "text", rows)
     earlier = earlier or Plan([], {})
     heads = {head.name: head for head in earlier.heads}
     losses = {name: earlier.losses.get(name, HeadLoss()) for name in heads}

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
@@ -16,14 +16,16 @@ from ...data.io.rows import Row, fold, is_blank
 from ...data.labels.gold import Gold, Labelled, count_votes, known, majority, shares
 from ...errors import InputError
 from ...evaluation.names import flat_names
-from ...files import write_json
-from ...generation.augmentation.options import setting
 from ...model.heads import ClassOf, Head, HeadLoss
 from ...model.multi_label import MultiLabelHead
+from ...model.settings import Cleaning
 from ...model.single_label import BinaryHead, SingleLabelHead
-from ...model_folder import ANSWERS
-from ...training.plan import Plan
-from ...training.task import Task
+from ...output.atomic import write_json
+from ...output.model_files import ANSWERS
+from ...settings.fields import setting
+from ...settings.training import TrainingSettings
+from ...settings.validation import Options
+from ..base import DecisionMetrics, LabelLayout, Plan, Task
 from ..submissions import by_id, decide_all
 from .files import (
     CATEGORIES,
@@ -77,13 +79,14 @@ class Exist(Task):
     """Whether an English or Spanish tweet is sexist, with what intention, and in which ways."""
 
     name = "exist"
+    is_shared_task = True
     answers = ANSWERS[name]
     text_columns = ("tweet", "text")
 
     task: Literal["1.1", "1.2", "1.3", "all"] = setting("all", "A subtask by the paper's system, or one model for all.")
     task1_1_model: str | None = setting(None, "With --task 1.2 and --test_file: the model that says NO.")
 
-    def defaults(self, given: dict[str, Any]) -> dict[str, Any]:
+    def defaults(self, given: Options) -> Options:
         shared = {"model_name_or_path": "FacebookAI/xlm-roberta-large", "early_stopping_patience": 3}
         if self.task != "all":
             return shared | {"learning_rate": 3e-5, "metric_for_best_model": "micro_f1"}
@@ -92,28 +95,28 @@ class Exist(Task):
         return shared | {"decode_votes": True, "metric_for_best_model": prefix + metric}
 
     @property
-    def cleaning(self) -> str:
+    def cleaning(self) -> Cleaning:
         return "tweet" if self.task == "all" else "letters"
 
     def for_model(self, heads: Sequence[Head]) -> Self:
         subtask: Any = SUBTASK_OF[heads[0].name].number if len(heads) == 1 else "all"
         return replace(self, task=subtask)
 
-    def plan(self, args: Any, texts: Sequence[Text], earlier: Plan | None = None) -> Plan:
+    def plan(self, settings: TrainingSettings, texts: Sequence[Text], earlier: Plan | None = None) -> Plan:
         if earlier is not None and (own := self.for_model(earlier.heads).task) != self.task:
-            raise InputError(f"This detector keeps its heads. Go on from it with --task {own}.")
+            raise InputError(f"This detector keeps its heads. Fine-tune it with --task {own}.")
         if self.task == "all":
             return Plan(JOINT_HEADS, JOINT_LOSSES)
         head = PAPER_HEADS[self.task]
-        return Plan([head], {head.name: PAPER_LOSSES[self.task, args.labels]})
+        return Plan([head], {head.name: PAPER_LOSSES[self.task, settings.labels]})
 
-    def label_columns(self, heads: Sequence[Head], label_layout: dict[str, Any]) -> Sequence[str]:
+    def label_columns(self, heads: Sequence[Head], label_layout: LabelLayout) -> Sequence[str]:
         return SUBTASK_OF[heads[0].name].columns
 
     def gold(
         self,
         heads: Sequence[Head],
-        label_layout: dict[str, Any],
+        label_layout: LabelLayout,
         texts: Sequence[Text],
         unknown: Counter[str] | None = None,
     ) -> dict[str, Gold]:
@@ -122,7 +125,7 @@ class Exist(Task):
             return {head.name: official_gold(SUBTASK_OF[head.name], rows) for head in heads}
         return {heads[0].name: _paper_gold(SUBTASK_OF[heads[0].name], rows)}
 
-    def own_metrics(self, heads: Sequence[Head], data: Labelled) -> Callable[[dict[str, "Decision"]], dict[str, float]]:
+    def extra_metrics(self, heads: Sequence[Head], data: Labelled) -> DecisionMetrics:
         """The official metrics against the official golds, overall and by language."""
         rows = [item.row for item in data.texts]
         golds = {head.name: official_gold(SUBTASK_OF[head.name], rows) for head in heads}

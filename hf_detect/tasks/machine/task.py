@@ -3,7 +3,7 @@
 import json
 import logging
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,18 +14,18 @@ from ...data.labels.gold import Gold, Labelled, gold_from_votes, known
 from ...data.labels.spans import SPANS_COLUMN, is_unaccepted, read_spans, spans_column
 from ...data.sentences import Range
 from ...errors import InputError
-from ...files import write_text
 from ...model.heads import Head, HeadLoss
 from ...model.single_label import SingleLabelHead
 from ...model.span_head import SpanHead
-from ...training.plan import Plan
-from ...training.task import Task
+from ...output.atomic import write_text
+from ...settings.training import TrainingSettings
+from ...settings.validation import Options
+from ..base import DecisionMetrics, LabelLayout, Plan, Task
 from ..submissions import by_id
 from .scoring import ABSTAIN, CLASSES, HUMAN, MACHINE, label_of, official_metrics, score
 
 if TYPE_CHECKING:
     from ...inference.scorer import Scorer
-    from ...model.decisions import Decision
 
 logger = logging.getLogger(__name__)
 
@@ -41,16 +41,17 @@ class Machine(Task):
     """Whether a machine wrote a text, and if the rows have `spans`, which sentences."""
 
     name = "machine"
+    is_shared_task = True
     min_words = 25
     answers = (f"results/{SUBMISSION}",)
     has_submission = True
     verdicts = {HUMAN: "No clear sign of machine writing", MACHINE: "Likely written by a machine, wholly or in part"}
 
-    def defaults(self, given: dict[str, Any]) -> dict[str, Any]:
+    def defaults(self, given: Options) -> Options:
         return {"crops": 1, "num_train_epochs": 2}
 
-    def plan(self, args: Any, texts: Sequence[Text], earlier: Plan | None = None) -> Plan:
-        can_read_tokens = args.mean_pooling or not args.linear_probe
+    def plan(self, settings: TrainingSettings, texts: Sequence[Text], earlier: Plan | None = None) -> Plan:
+        can_read_tokens = settings.mean_pooling or not settings.linear_probe
         has_spans = spans_column(texts) is not None
         reads_tokens = earlier.heads[0].reads_tokens if earlier else has_spans and can_read_tokens
         if has_spans and not reads_tokens:
@@ -61,10 +62,10 @@ class Machine(Task):
         head = (SpanHead if reads_tokens else SingleLabelHead)(HEAD, CLASSES, negative_label=HUMAN)
         return Plan([head], {HEAD: HeadLoss(balanced=True)})
 
-    def label_columns(self, heads: Sequence[Head], label_layout: dict[str, Any]) -> Sequence[str]:
+    def label_columns(self, heads: Sequence[Head], label_layout: LabelLayout) -> Sequence[str]:
         return LABEL_COLUMNS
 
-    def one_row_for_each_text(self, label_layout: dict[str, Any], texts: list[Text]) -> list[Text]:
+    def one_row_for_each_text(self, label_layout: LabelLayout, texts: list[Text]) -> list[Text]:
         """In doccano's zip, every annotator has every text. No spans mean a human's only if nobody marked any."""
         if texts[0].row.export != DOCCANO or all(item.row.voters for item in texts) or spans_column(texts) is None:
             return texts
@@ -75,7 +76,7 @@ class Machine(Task):
     def gold(
         self,
         heads: Sequence[Head],
-        label_layout: dict[str, Any],
+        label_layout: LabelLayout,
         texts: Sequence[Text],
         unknown: Counter[str] | None = None,
     ) -> dict[str, Gold]:
@@ -88,7 +89,7 @@ class Machine(Task):
         gold = gold_from_votes(heads, texts, {HEAD: votes})[HEAD]
         return {HEAD: replace(gold, spans=spans) if heads[0].reads_tokens or column else gold}
 
-    def own_metrics(self, heads: Sequence[Head], data: Labelled) -> Callable[[dict[str, "Decision"]], dict[str, float]]:
+    def extra_metrics(self, heads: Sequence[Head], data: Labelled) -> DecisionMetrics:
         rows = known(gold := data.gold[HEAD].hard)
         return lambda decisions: official_metrics(gold[rows, 1] > 0, decisions[HEAD].scores.numpy()[rows, 1])
 

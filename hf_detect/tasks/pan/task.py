@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,13 +16,14 @@ from ...data.labels.gold import Gold, gold_from_votes
 from ...data.labels.votes import LabelColumn, spellings_of
 from ...errors import InputError
 from ...evaluation.classification import classification_metrics
-from ...files import write_text
-from ...generation.augmentation.options import setting
 from ...model.heads import Head, HeadLoss
 from ...model.single_label import SingleLabelHead, one_against_rest
-from ...model_folder import ANSWERS
-from ...training.plan import Plan
-from ...training.task import Task
+from ...output.atomic import write_text
+from ...output.model_files import ANSWERS
+from ...settings.fields import setting
+from ...settings.training import TrainingSettings
+from ...settings.validation import Options
+from ..base import LabelLayout, Plan, Task
 from ..submissions import ID_COLUMNS, by_id, decide_all, labelled_rows, refuse_ids
 
 if TYPE_CHECKING:
@@ -60,13 +61,14 @@ class Pan(Task):
     """Who wrote a text: a human, a machine, or both in one of several ways."""
 
     name = "pan"
+    is_shared_task = True
     min_words = 20
     answers = ANSWERS[name]
     has_submission = True
 
     auxiliary_heads: bool = setting(True, "Train the five binary heads. Without them, this is the paper's baseline.")
 
-    def defaults(self, given: dict[str, Any]) -> dict[str, Any]:
+    def defaults(self, given: Options) -> Options:
         return {"metric_for_best_model": "mean_weighted_f1"} | ({} if "train_file" in given else DEMO)
 
     def caveat(self, source: str) -> str | None:
@@ -77,20 +79,20 @@ class Pan(Task):
             "the sample is model-written, so this model shows the flow and nothing about accuracy."
         )
 
-    def plan(self, args: Any, texts: Sequence[Text], earlier: Plan | None = None) -> Plan:
+    def plan(self, settings: TrainingSettings, texts: Sequence[Text], earlier: Plan | None = None) -> Plan:
         if len(earlier.heads) == 1 if earlier else not self.auxiliary_heads:
             return Plan([MAIN], {MAIN.name: HeadLoss(balanced=True)})
         auxiliary = [one_against_rest(name, MAIN, detects) for name, detects in AUXILIARY.items()]
         losses = {MAIN.name: HeadLoss(0.6, balanced=True)} | {head.name: HeadLoss(0.4) for head in auxiliary}
         return Plan([MAIN, *auxiliary], losses)
 
-    def label_columns(self, heads: Sequence[Head], label_layout: dict[str, Any]) -> Sequence[str]:
+    def label_columns(self, heads: Sequence[Head], label_layout: LabelLayout) -> Sequence[str]:
         return LABEL_COLUMNS
 
     def gold(
         self,
         heads: Sequence[Head],
-        label_layout: dict[str, Any],
+        label_layout: LabelLayout,
         texts: Sequence[Text],
         unknown: Counter[str] | None = None,
     ) -> dict[str, Gold]:

@@ -9,11 +9,12 @@ from huggingface_hub import ModelCardData
 from transformers import SchedulerType
 
 from ...data.io.reader import HUB_PREFIX
-from ...files import write_text
+from ...output.atomic import write_text
+from ...tasks.split import Split
+from ...tasks.teacher_scores import AGREEMENT_ONLY
 from ...templates import render
-from ..arguments import DetectorArguments
-from ..run_setup import Setup
-from ..teaching import AGREEMENT_ONLY
+from ..setup import Setup
+from ..start import Start
 from .checkpoints import CheckpointCallback
 
 
@@ -29,33 +30,54 @@ def _rows_of(sources: Sequence[str]) -> str:
     return f" of {' and '.join(names)}" if names and len(names) == len(sources) else ""
 
 
-class CardCallback(CheckpointCallback):
-    """Gives each checkpoint a card, and the finished model one with figures. `model_id` is its name on the Hub."""
+def _describe_data(split: Split, start: Start) -> str:
+    """Return the card's sentences on what the model has learnt from."""
+    train, dev = split.train, split.dev
+    is_split_off = set(dev.sources) <= set(train.sources)
+    origin = " split off from the same" if is_split_off else _rows_of(dev.sources) or " from another file"
+    text = f"Trained on {len(train):,} rows{_rows_of(train.sources)}. The {len(dev):,} dev rows are{origin}."
+    if start.warm_start is not None:
+        earlier = f"the detector {start.name}" if hub_name(start.name) else "another detector"
+        text += f" It was fine-tuned from {earlier}, and so has learnt from its rows too."
+    teacher = split.data.plan.teacher
+    if teacher is not None:
+        names = dict.fromkeys(hub_name(name) or "a local model" for name in teacher.names)
+        text += f" It learnt the scores of its teacher, {' and '.join(names)}, on these"
+        text += f" and on {len(split.unlabelled):,} unlabelled texts." if len(split.unlabelled) else "."
+    return text
 
-    def __init__(self, setup: Setup, args: DetectorArguments, model_id: str | None) -> None:
-        self.setup, self.args, self.model_id = setup, args, model_id
-        self.output = Path(args.output_dir)
+
+class CardCallback(CheckpointCallback):
+    """Gives each checkpoint a model card, and the finished model one with metrics.
+
+    Attributes:
+        model_id: The model's name on the Hub, if it is pushed.
+        output: The folder whose name the model has otherwise.
+        adapters: The config of the adapters that are trained, if any.
+    """
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        self.args = setup.args
+        self.model_id: str | None = None
+        self.output = setup.args.output_path
         self.adapters: Any = None
 
     def on_checkpoint(self, checkpoint: Path) -> None:
-        self.write(checkpoint, None, None)
+        self.write(checkpoint)
 
-    def write(self, folder: Path, summary: dict[str, Any] | None, note: str | None) -> None:
-        setup, start, model_id = self.setup, self.setup.start, self.model_id or self.output.resolve().name
-        if setup.train is None or setup.dev is None:
+    def write(self, folder: Path, summary: dict[str, Any] | None = None, note: str | None = None) -> None:
+        """Write the card into `folder`, with the final metrics and a further caveat if there are any."""
+        setup = self.setup
+        start = setup.start
+        split = setup.split
+        if split is None:
             return
-        is_split_off = {*setup.dev.sources} <= {*setup.train.sources}
-        origin = " split off from the same" if is_split_off else _rows_of(setup.dev.sources) or " from another file"
-        data = f"Trained on {len(setup.train):,} rows{_rows_of(setup.train.sources)}."
-        data += f" The {len(setup.dev):,} dev rows are{origin}."
-        if start.earlier is not None:
-            earlier = f"the detector {start.name}" if hub_name(start.name) else "another detector"
-            data += f" It went on from {earlier}, and so has learnt from its rows too."
-        if (teaching := setup.teaching) is not None:
-            teachers = dict.fromkeys(hub_name(name) or "a local model" for name in teaching.names)
-            data += f" It learnt the scores of its teacher, {' and '.join(teachers)}, on these"
-            data += f" and on {len(setup.unlabelled):,} unlabelled texts." if setup.unlabelled else "."
-        caveats = (*map(setup.task.caveat, setup.train.sources), setup.is_agreement * AGREEMENT_ONLY, note)
+        model_id = self.model_id or self.output.resolve().name
+        caveats = [setup.task.caveat(source) for source in split.train.sources]
+        if split.has_teachers_dev_labels:
+            caveats.append(AGREEMENT_ONLY)
+        caveats.append(note)
         metadata = ModelCardData(
             library_name="transformers",
             pipeline_tag="text-classification",
@@ -71,7 +93,7 @@ class CardCallback(CheckpointCallback):
             heads=setup.config.heads,
             settings=self._settings(),
             probe=self.args.linear_probe,
-            data=data,
+            data=_describe_data(split, start),
             caveat=" ".join(filter(None, caveats)),
             summary=summary,
         )
@@ -105,7 +127,7 @@ class CardCallback(CheckpointCallback):
             "Contrastive loss": contrastive if args.contrastive_weight else "no",
             "Adapters": f"{type(adapters).__name__.removesuffix('Config')}{size}, merged" if adapters else "no",
             "Length": f"{args.max_steps} steps" if args.max_steps > 0 else f"up to {args.num_train_epochs:g} epochs",
-            "Batch size": args.train_batch_size * args.gradient_accumulation_steps * args.world_size,
+            "Batch size": args.step_size,
             "Learning rate": f"{args.learning_rate:g}, {schedule}, warm-up {args.warmup_steps:g}",
             "Weight decay": args.weight_decay,
             "Checkpoint": f"best {args.metric_for_best_model}" if args.load_best_model_at_end else "last",

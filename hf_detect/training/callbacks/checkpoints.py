@@ -1,17 +1,17 @@
-"""Marking each checkpoint as whole and as one run's, and deleting older ones."""
+"""Marking each checkpoint as complete and as this run's, and deleting older ones."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from transformers import TrainerCallback
+from transformers import TrainerCallback, TrainerControl, TrainerState
 
-from ...ledger import Ledger
-from ...model_folder import CHECKPOINT_FILES, RUN_RECORD, checkpoints
+from ...output.checkpoints import list_checkpoints
+from ...output.directory import OutputDir
+from ...output.fingerprint import Fingerprint
 from ...process_state import wait_for_main_process
-from ..identity import Job, record_run
-from ..output_dir import remove_checkpoints
+from ..arguments import DetectorArguments
 
 
 class CheckpointCallback(TrainerCallback):
@@ -25,60 +25,67 @@ class CheckpointCallback(TrainerCallback):
         raise NotImplementedError
 
 
-class RecordCallback(TrainerCallback):
-    """Also takes over `save_total_limit`: Trainer would delete any `checkpoint-*`, before the new one is whole."""
+class FingerprintCallback(TrainerCallback):
+    """Writes the run's fingerprint into each complete checkpoint, and applies `save_total_limit`.
+
+    Trainer's own rotation would delete any `checkpoint-*`, even a user's, and before the new one is complete.
+    """
 
     def __init__(self) -> None:
-        self.job: Job = {}
-        self._ledger: Ledger | None = None
+        self.fingerprint: Fingerprint | None = None
+        self._out: OutputDir | None = None
         self._limit: int | None = None
-        self._given: list[str] = []
-        self._others: set[str] = set()
+        self._inputs: list[str] = []
         self._is_in_epoch = False
 
     @contextmanager
-    def keeping(self, ledger: Ledger, args: Any, given: Path | None) -> Iterator[None]:
-        """For the main process. A checkpoint that was `given` by its name is an input, and stays."""
-        self._ledger, self._limit, args.save_total_limit = ledger, args.save_total_limit, None
-        self._given = [path.name for path in checkpoints(ledger.folder) if given and path.samefile(given)]
+    def rotating(self, out: OutputDir, args: DetectorArguments, named: Path | None) -> Iterator[None]:
+        """Take over the rotation of checkpoints for the length of a run, in the main process.
+
+        Args:
+            named: A checkpoint that the user named to resume from. It is an input, and stays.
+        """
+        self._out = out
+        self._inputs = [path.name for path in list_checkpoints(out.path) if named and path.samefile(named)]
+        self._limit = args.save_total_limit
+        args.save_total_limit = None
         try:
             yield
         finally:
-            self._ledger, args.save_total_limit = None, self._limit
+            self._out = None
+            args.save_total_limit = self._limit
 
     def before_save(self, checkpoint: Path) -> None:
-        if (ledger := self._ledger) is not None and checkpoint.parent.resolve() == ledger.folder.resolve():
-            ledger.remove(ledger.under(checkpoint.name))
-            self._others = set(ledger.present([f"{checkpoint.name}/**/*"]))
-            ledger.start_writing([f"{checkpoint.name}/{pattern}" for pattern in CHECKPOINT_FILES])
+        """Make room for a checkpoint of this run. Trainer has no event for this, so `save_model` calls it."""
+        if self._out is not None and checkpoint.parent.resolve() == self._out.path.resolve():
+            self._out.begin_checkpoint(checkpoint.name)
 
-    def on_epoch_begin(self, *_args: Any, **_others: Any) -> None:
+    def on_epoch_begin(self, *_args: object, **_others: object) -> None:
         self._is_in_epoch = True
 
-    def on_epoch_end(self, *_args: Any, **_others: Any) -> None:
+    def on_epoch_end(self, *_args: object, **_others: object) -> None:
         self._is_in_epoch = False
 
-    def on_save(self, args: Any, state: Any, control: Any, **_others: Any) -> None:
+    def on_save(self, args: DetectorArguments, state: TrainerState, control: TrainerControl, **_others: object) -> None:
         if state.is_hyper_param_search:
             return
-        if args.world_size > 1:
+        if args.world_size > 1 and args.distributed_state is not None:
             wait_for_main_process()  # which writes the most
             args.distributed_state.wait_for_everyone()  # each process writes a part
-        name, is_last = f"checkpoint-{state.global_step}", control.should_training_stop
+        name = f"checkpoint-{state.global_step}"
+        is_last = control.should_training_stop
         # The last step is saved twice, and only the second time with its epoch's evaluation.
-        is_whole = not (is_last and self._is_in_epoch and args.save_strategy == "epoch")
-        if args.should_save and is_whole:
-            record_run(Path(args.output_dir, name), self.job, is_last=is_last)
-        if (ledger := self._ledger) is not None:
-            ledger.end_writing(set(ledger.present([f"{name}/**/*"])) - self._others)
-            if is_whole and self._limit is not None and self._limit > 0:
-                whole = [
-                    path.name for path in checkpoints(ledger.folder) if f"{path.name}/{RUN_RECORD}" in ledger.files
-                ]
-                needed = [name, *([Path(state.best_model_checkpoint).name] if state.best_model_checkpoint else [])]
-                kept = list(dict.fromkeys([*needed, *reversed(whole)]))[: self._limit]
-                remove_checkpoints(ledger, keep=[*needed, *kept, *self._given])
+        is_complete = not (is_last and self._is_in_epoch and args.save_strategy == "epoch")
+        if args.should_save and is_complete and self.fingerprint is not None:
+            self.fingerprint.write(args.output_path / name, is_last)
+        if self._out is None:
+            return
+        self._out.end_checkpoint(name)
+        if is_complete and self._limit is not None and self._limit > 0:
+            needed = [name, Path(state.best_model_checkpoint).name] if state.best_model_checkpoint else [name]
+            latest = list(dict.fromkeys([*needed, *reversed(self._out.complete_checkpoints())]))[: self._limit]
+            self._out.remove_checkpoints(keep=[*needed, *latest, *self._inputs])
 
-    def on_train_end(self, args: Any, state: Any, control: Any, **_others: Any) -> None:
-        if self._ledger is not None and self._limit == 1 and state.best_model_checkpoint:
-            remove_checkpoints(self._ledger, keep=[Path(state.best_model_checkpoint).name, *self._given])
+    def on_train_end(self, args: DetectorArguments, state: TrainerState, *_args: object, **_others: object) -> None:
+        if self._out is not None and self._limit == 1 and state.best_model_checkpoint:
+            self._out.remove_checkpoints(keep=[Path(state.best_model_checkpoint).name, *self._inputs])

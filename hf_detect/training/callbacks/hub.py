@@ -2,35 +2,58 @@
 
 import logging
 import re
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import HfApi
+from huggingface_hub import CommitInfo, HfApi
 from huggingface_hub.errors import HTTPError
 
 from ...errors import InputError, first_line
-from ...model_folder import RUN_RECORD, model_files
+from ...output.model_files import FINGERPRINT_FILE, model_files
+from ..arguments import DetectorArguments
 from .checkpoints import CheckpointCallback
 
 logger = logging.getLogger(__name__)
 
+# What a push returns: its commit, or without blocking, a future of that.
+Commit = CommitInfo | Future[CommitInfo]
+
 RESUMING_FILES = re.compile(
     r"adapter_(config\.json|model\.safetensors)|(optimizer|scheduler|scaler)\.pt|rng_state(_\d+)?\.pth"
-    rf"|trainer_state\.json|{re.escape(RUN_RECORD)}"
+    rf"|trainer_state\.json|{re.escape(FINGERPRINT_FILE)}"
 )
 
 
 class HubCallback(CheckpointCallback):
-    """Creates the repository at once, so that no run is spent on a push that cannot happen."""
+    """Pushes checkpoints as `hub_strategy` says, and the finished model. Building one makes no request.
+
+    It takes the place of Trainer's own push, which would upload the whole output folder.
+    """
 
     def __init__(
-        self, args: Any, token: str | None = None, revision: str | None = None, private: bool | None = None
+        self,
+        args: DetectorArguments,
+        token: str | None = None,
+        revision: str | None = None,
+        private: bool | None = None,
     ) -> None:
-        self.api, self.strategy = HfApi(token=token or args.hub_token), args.hub_strategy
-        self.revision, private = revision or args.hub_revision, args.hub_private_repo if private is None else private
-        name = args.hub_model_id or Path(args.output_dir).resolve().name
+        self.api = HfApi(token=token or args.hub_token)
+        self.strategy = args.hub_strategy
+        self.revision = revision or args.hub_revision
+        self.repo_id = args.hub_model_id or args.output_path.resolve().name
+        self._is_main_process = args.process_index == 0
+        self._private = args.hub_private_repo if private is None else private
+
+    def create_repository(self) -> str:
+        """Create the repository unless it exists, and return its full name.
+
+        Call it before training, so that no run is spent on a push that cannot happen.
+        """
+        name = self.repo_id
+        private = self._private
         try:
-            self.repo_id: str = self.api.create_repo(name, private=private, exist_ok=True).repo_id
+            self.repo_id = self.api.create_repo(name, private=private, exist_ok=True).repo_id
             # A repository that exists stays as it is, whatever `private` asks for.
             is_exposed = private and self.api.repo_info(self.repo_id).private is False
             if self.revision is not None and not is_exposed:
@@ -44,6 +67,7 @@ class HubCallback(CheckpointCallback):
                 f"{self.repo_id} exists and is public, but --hub_private_repo is true. Make it private on the Hub, "
                 "or choose another --hub_model_id."
             )
+        return self.repo_id
 
     def _upload(self, folder: Path, names: list[str], message: str, **options: Any) -> Any:
         return self.api.upload_folder(
@@ -55,7 +79,7 @@ class HubCallback(CheckpointCallback):
             **options,
         )
 
-    def push_model(self, folder: Path, message: str = "End of training", blocking: bool = True) -> Any:
+    def push_model(self, folder: Path, message: str = "End of training", blocking: bool = True) -> Commit:
         # Weights from an earlier push would be loaded in place of new ones that are sharded differently.
         options = {"delete_patterns": "model*.safetensors*", "run_as_future": not blocking}
         try:
@@ -66,7 +90,7 @@ class HubCallback(CheckpointCallback):
         return commit
 
     def on_checkpoint(self, checkpoint: Path) -> None:
-        if self.strategy == "end":
+        if self.strategy == "end" or not self._is_main_process:
             return
         names, message = model_files(checkpoint), f"Training in progress, {checkpoint.name}"
         resuming = [path.name for path in checkpoint.iterdir() if RESUMING_FILES.fullmatch(path.name)]

@@ -3,11 +3,30 @@
 import logging
 from typing import Any
 
+import torch
 from transformers import TrainerCallback
 
 from ...progress import progress_bar, tell
+from ..arguments import DetectorArguments
 
 logger = logging.getLogger(__name__)
+
+
+def announce_run(args: DetectorArguments, parameters: int, rows: int) -> None:
+    """Print what is about to be trained, where, and in which precision."""
+    if args.process_index != 0:
+        return
+    what = "a linear probe" if args.linear_probe else f"{parameters:,} parameters"
+    where = f"{args.world_size} process(es) on {args.device.type}, {torch.get_num_threads()} thread(s) each"
+    precision = "fp32" if args.mixed_precision == "no" else args.mixed_precision
+    note = " Epochs, steps and the learning rate do not apply." if args.linear_probe else ""
+    tell(f"Training {what} on {rows:,} rows: {where}, in {precision}.{note}")
+    if args.idle_gpus:
+        count = args.idle_gpus + 1
+        tell(
+            f"One of {count} GPUs is used. To use all, start the same command with `accelerate launch "
+            f"--multi_gpu --num_processes {count}`, followed by your script or by `-m hf_detect train ...`."
+        )
 
 
 class TerminalCallback(TrainerCallback):

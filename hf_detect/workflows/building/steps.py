@@ -11,30 +11,31 @@ from typing import Any
 
 import numpy as np
 
+from ...data.io.config_files import read_config
 from ...data.io.outputs import write_table
 from ...data.io.reader import Data, Text, read_as, read_texts
 from ...data.io.rows import fold
 from ...data.labels.gold import Labelled
 from ...data.splits import GROUP_COLUMN
-from ...errors import InputError, listed
-from ...files import write_json
-from ...generation.augmentation import chosen_methods
-from ...generation.mirroring.options import LOCAL, MirrorOptions
+from ...errors import InputError, check_format_version, listed
 from ...generation.mirroring.prompts import read_prompts
-from ...inputs import check_not_inputs
-from ...ledger import Ledger
-from ...locks import LOCK_FILE, locked
-from ...output_record import is_unchanged_output
-from ...training.going_on import check_same_task
-from ...training.reading import check_columns
-from ...training.run_setup import settle_reading
+from ...output.atomic import read_json_object, write_json
+from ...output.directory import OutputDir
+from ...output.files import is_unchanged_output
+from ...output.inputs import check_not_inputs
+from ...output.recovery import is_our_metrics
+from ...settings.merging import typed_options
+from ...settings.mirroring import LOCAL, MirrorSettings
+from ...settings.validation import Options
+from ...tasks.base import task_named
+from ...tasks.options import resolve_options
+from ...tasks.prepare import inherited_settings
+from ...tasks.rows import check_columns
+from ...training.arguments import DetectorArguments
 from ...training.start import start_from
-from ...unlisted import is_our_metrics, stored
 from ..calibrate import calibrate, check_target_fpr
-from ..config_file import read_config
 from ..evaluate import evaluate
 from ..mirror import OWN_COLUMNS, checked_options, human_row, human_rows, human_texts, mirror_rows
-from ..options import parse_flags, resolve_options
 from ..train import train_unless_finished
 from .parts import CALIBRATION, TEST, TRAIN, divide
 from .rows import NeededColumns, shortage_of_mirrors, without_personal_data
@@ -50,30 +51,32 @@ NOISE = {"crops": 2, "typos": 0.15, "shuffled_words": 0.6}
 NEW_PROBE = {"linear_probe": True, "mean_pooling": True, "probe_layers": [0, 6]}
 NEW_PROBE |= {"max_length": 128, "cleaning": "lowercase"}
 # A finished detector has met more generators than the mirrors have, so they may move it only a little.
-GOING_ON = {"probe_penalty": 5}
+WARM_START = {"probe_penalty": 5}
 
 
-def _training_options(flags: Sequence[str], seed: int) -> tuple[dict[str, Any], NeededColumns]:
+def _training_options(flags: Options, seed: int) -> tuple[dict[str, Any], NeededColumns]:
     """Check the training flags before any mirror is paid for. Return them, and the columns that they make it read."""
-    given = parse_flags(TASK, flags) | {"seed": seed}
+    given = typed_options(flags, task_named(TASK).setting_groups()) | {"seed": seed}
     if taken := [f"--{name}" for name in OWN_SETTINGS if name in given]:
         raise InputError(f"`build` sets {listed(taken)} itself. Leave that out.")
     if "config" not in given:
-        goes_on = "model_name_or_path" in given and start_from(given["model_name_or_path"]).earlier
-        given = NOISE | (GOING_ON if goes_on else NEW_PROBE) | given
-    task, settings, args = resolve_options(TASK, given | {"output_dir": "."})
-    start = start_from(settings.model_name_or_path)
-    check_same_task(start, task)
-    settle_reading(task, start, args)
-    start.describe(args)
+        is_warm_start = "model_name_or_path" in given and start_from(given["model_name_or_path"]).warm_start
+        given = NOISE | (WARM_START if is_warm_start else NEW_PROBE) | given
+    resolved = resolve_options(TASK, given)
+    args = DetectorArguments(**resolved.arguments)
+    args.check_conflicts()
+    start = start_from(resolved.run.model_name_or_path)
+    if start.warm_start is not None:
+        start.warm_start.check_task(resolved.task)
+    start.describe(args.with_changes(**inherited_settings(resolved.task, args, start.warm_start)))
     needed = NeededColumns(
-        as_they_are=["lang", "language"] if chosen_methods(args) else [],
+        as_they_are=["lang", "language"] if args.augmentation_methods else [],
         numbered=[args.contrastive_column] if args.contrastive_column else [],
     )
     return given | {"folds": 1, "group_column": GROUP_COLUMN}, needed
 
 
-def _digest(parts: dict[str, list[Text]], options: MirrorOptions, training: dict[str, Any], *others: Any) -> str:
+def _digest(parts: dict[str, list[Text]], options: MirrorSettings, training: dict[str, Any], *others: Any) -> str:
     rows = {name: [item.row.values for item in texts] for name, texts in parts.items()}
     prompts = options.prompts and read_prompts(options.prompts, parts[TRAIN][0].row)
     config = "config" in training and read_config(training["config"])
@@ -84,26 +87,25 @@ def _digest(parts: dict[str, list[Text]], options: MirrorOptions, training: dict
 
 
 def _check_output(output: Path, digest: str) -> None:
-    record = stored(output / RECORD)
-    if record.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-        raise InputError(f"{output / RECORD} has format version {record['format_version']}. Upgrade hf_detect.")
+    record = read_json_object(output / RECORD)
+    check_format_version(output / RECORD, record.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
     taken = [name for name in (RECORD, ROWS, UNCALIBRATED, MODEL, REPORT) if (output / name).exists()]
     if taken and record.get("job") != digest:
         held = "a build from other texts or settings" if "job" in record else listed(taken)
         raise InputError(f"{output} holds {held}. Choose another --output; cached mirrors are not asked for again.")
 
 
-def _generators(options: MirrorOptions) -> dict[str, MirrorOptions]:
+def _generators(options: MirrorSettings) -> dict[str, MirrorSettings]:
     """The last of several writes for the test alone, which then shows how the detector does on a stranger."""
     return {TRAIN: replace(options, generator=options.generator[:-1] or options.generator), TEST: options}
 
 
-def _generator_names(options: MirrorOptions) -> list[str]:
+def _generator_names(options: MirrorSettings) -> list[str]:
     return [name.removeprefix(LOCAL) for name in options.generator]
 
 
 def _mirrored_rows(
-    part: str, humans: Sequence[tuple[dict[str, Any], Text]], options: MirrorOptions, seed: int
+    part: str, humans: Sequence[tuple[dict[str, Any], Text]], options: MirrorSettings, seed: int
 ) -> list[dict[str, Any]]:
     """Return the human rows with their mirrors, unless those are too few."""
     made = mirror_rows(humans, options, TASK, seed)
@@ -113,7 +115,7 @@ def _mirrored_rows(
     return made.rows
 
 
-def _check_stored_rows(path: Path, options: MirrorOptions, text_column: str | None) -> None:
+def _check_stored_rows(path: Path, options: MirrorSettings, text_column: str | None) -> None:
     """Refuse to go on from rows with too few mirrors, which version 0.1.0 stored like any others."""
     rows = [item.row.values for item in read_texts(path, [text_column or "text"])]
     if shortage := shortage_of_mirrors(rows, _generator_names(options)):
@@ -141,8 +143,8 @@ def _write_rows(output: Path, digest: str, tables: dict[Path, list[dict[str, Any
 
 def build(
     file: Data,
-    options: MirrorOptions,
-    flags: Sequence[str],
+    options: MirrorSettings,
+    flags: Options,
     output: Path,
     target_fpr: float,
     bound_by: str | None,
@@ -189,9 +191,7 @@ def build(
         return _mirrored_rows(name, humans, _generators(options)[name], seed)
 
     digest = _digest(parts, options, training, target_fpr, bound_by, text_column)
-    if output.is_file():
-        raise InputError(f"--output {output} is a file. Name a folder.")
-    with locked(output, output / LOCK_FILE):
+    with OutputDir.open(output) as out:
         _check_output(output, digest)
         files = {name: output / ROWS / f"{name}.jsonl" for name in parts}
         check_not_inputs(files.values(), [file])
@@ -203,22 +203,24 @@ def build(
         rows = {name: rows_of(name) for name in missing}
         _check_output(output, digest)  # mirroring can take hours
         _write_rows(output, digest, {files[name]: rows[name] for name in missing}, text_column)
-        train_unless_finished(
-            TASK, training | {"train_file": files[TRAIN], "text_column": text_column}, output / UNCALIBRATED
-        )
-        if not Ledger(output / MODEL).is_finished:
-            logger.info("Setting the threshold.")
-            bound: dict[str, Any] = {
-                "target_fpr": target_fpr,
-                "bound_by": bound_by,
-                "all_negative": True,
-                "group_column": GROUP_COLUMN,
-            }
-            calibrate(output / UNCALIBRATED, files[CALIBRATION], output=output / MODEL, **bound)
+        with out.child(UNCALIBRATED) as step:
+            train_unless_finished(TASK, training | {"train_file": files[TRAIN], "text_column": text_column}, step)
+        with out.child(MODEL) as step:
+            if not step.is_finished:
+                logger.info("Setting the threshold.")
+                calibrate(
+                    output / UNCALIBRATED,
+                    files[CALIBRATION],
+                    output=step.path,
+                    target_fpr=target_fpr,
+                    bound_by=bound_by,
+                    all_negative=True,
+                    group_column=GROUP_COLUMN,
+                )
         metrics, report = output / REPORT / "metrics.json", output / REPORT / "report.html"
         if not (is_our_metrics(metrics) and report.exists()):
             for path in (metrics, report):
                 if path.exists() and not is_unchanged_output(path):
                     raise _in_the_way(path)
             evaluate(output / MODEL, files[TEST], output=output / REPORT, slice_by="model")
-        return stored(metrics)
+        return read_json_object(metrics)

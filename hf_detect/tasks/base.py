@@ -1,0 +1,184 @@
+"""`Task`: which heads a kind of detector has, how its files state their labels, and how it is scored."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from ..data.io.reader import Data, MemorySource, Text
+from ..data.labels.gold import Gold, Labelled, gold_from_votes
+from ..data.labels.votes import LabelColumn, spellings_of
+from ..errors import InputError, listed
+from ..model.heads import Head, HeadLoss, labelled_heads
+from ..model.settings import Cleaning
+from ..output.model_files import ANSWERS
+from ..settings.prediction import PredictOptions
+from ..settings.training import OUR_GROUPS, LabelSettings, RunSettings, TrainerDefaults, TrainingSettings
+from ..settings.validation import Options
+from .teacher_scores import TeacherScores
+
+if TYPE_CHECKING:
+    from ..inference.scorer import Scorer
+    from ..model.decisions import Decision
+
+# For each head whose column needs describing, the fields of its `LabelColumn`. A model stores it, to read later files.
+LabelLayout = dict[str, dict[str, Any]]
+# From each head's decisions on some rows, to metrics by their names.
+DecisionMetrics = Callable[[dict[str, "Decision"]], dict[str, float]]
+
+# Every subclass of `Task`, by the name that commands and saved models know it by.
+TASKS: dict[str, type["Task"]] = {}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a task trains.
+
+    Attributes:
+        heads: The heads, the main one first.
+        losses: The loss of each head by its name, where it is not `HeadLoss()`.
+        label_layout: How the training file states each head's labels, where that has to be remembered.
+        teacher: In distillation, the scores to learn. hf_detect fills it in.
+    """
+
+    heads: list[Head]
+    losses: dict[str, HeadLoss] = field(default_factory=dict)
+    label_layout: LabelLayout = field(default_factory=dict)
+    teacher: TeacherScores | None = None
+
+
+@dataclass
+class Task(ABC):
+    """A kind of detector. Subclass it with a `name` and a `plan`, and every command knows it by that name.
+
+    The dataclass fields of a subclass, declared with `setting`, become flags of its `train`.
+
+    Attributes:
+        name: The word after `hf-detect train`, which its models also store.
+        text_columns: The columns that may hold the texts, in order of preference.
+        min_words: Texts with fewer words are flagged `short`. By default the training rows' lengths decide.
+        verdicts: The words in which a report gives each class of the main head.
+        answers: The files that `answer_test_file` writes, as glob patterns within the model's folder.
+        takes_label_columns: Its heads come from `--label_columns`, and its texts may have a context.
+        is_shared_task: The ids in its official files are public, so answers to those may stay in the model's folder.
+        has_submission: It implements `submit` and `score`.
+    """
+
+    name: ClassVar[str]
+    text_columns: ClassVar[Sequence[str]] = ("text",)
+    min_words: ClassVar[int | None] = None
+    verdicts: ClassVar[Mapping[str, str]] = {}
+    answers: ClassVar[Sequence[str]] = ANSWERS["custom"]
+    takes_label_columns: ClassVar[bool] = False
+    is_shared_task: ClassVar[bool] = False
+    has_submission: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        name = vars(cls).get("name")
+        if name is None:
+            return
+        # The same module may define a name again, as a notebook does when a cell is run twice.
+        if name in TASKS and TASKS[name].__module__ != cls.__module__:
+            raise InputError(f"{TASKS[name].__module__} has a task named {name!r} already. Choose another name.")
+        TASKS[name] = cls
+
+    @classmethod
+    def setting_groups(cls) -> tuple[type, ...]:
+        """Return the dataclasses whose fields are the flags of this task's `train`."""
+        ours = (group for group in OUR_GROUPS if cls.takes_label_columns or group is not LabelSettings)
+        return RunSettings, cls, *ours, TrainerDefaults
+
+    def defaults(self, given: Options) -> Options:
+        """Return the settings that hold for this task unless they are given. They may depend on those that were."""
+        return {}
+
+    @property
+    def cleaning(self) -> Cleaning:
+        """How a new model cleans texts, unless `--cleaning` says otherwise."""
+        return "whitespace"
+
+    def for_model(self, heads: Sequence[Head]) -> Self:
+        """Return this task with the flags under which a finished detector got these heads."""
+        return self
+
+    @abstractmethod
+    def plan(self, settings: TrainingSettings, examples: Sequence[Text], earlier: Plan | None = None) -> Plan:
+        """Return the heads to train on these rows. When a finished detector is trained on, `earlier` is its plan."""
+
+    def label_columns(self, heads: Sequence[Head], label_layout: LabelLayout) -> Sequence[str]:
+        """Return the columns that can hold the main head's labels. By default it is the one with the head's name."""
+        return [_column_of(heads[0], label_layout).name]
+
+    def gold(
+        self,
+        heads: Sequence[Head],
+        label_layout: LabelLayout,
+        examples: Sequence[Text],
+        unknown: Counter[str] | None = None,
+    ) -> dict[str, Gold]:
+        """Return each head's gold labels for these rows. By default they are read from the column with its name.
+
+        Only the main head's column must exist. A head whose column is missing has no labels.
+
+        Args:
+            unknown: If it is given, labels that the head has no class for are counted in it, and are no error.
+        """
+        main_column = _column_of(heads[0], label_layout).name
+        if not any(example.row.column(main_column) for example in examples):
+            examples[0].row.require(main_column, fix="Give the column of the main head's labels this name.")
+        votes = {}
+        for head in labelled_heads(heads):
+            column = _column_of(head, label_layout)
+            spellings = spellings_of(head.labels, head.outside)
+            votes[head.name] = [column.read(example.row, spellings, head.takes, unknown) for example in examples]
+        return gold_from_votes(heads, examples, votes)
+
+    def one_row_for_each_text(self, label_layout: LabelLayout, examples: list[Text]) -> list[Text]:
+        """Return the rows with those merged that are each one annotator's answer to the same text."""
+        return examples
+
+    def extra_metrics(self, heads: Sequence[Head], rows: Labelled) -> DecisionMetrics:
+        """Return a function that computes the metrics which this task adds, from decisions on these rows."""
+        return lambda _decisions: {}
+
+    def caveat(self, source: str) -> str | None:
+        """Return what everyone must be told about a model that was trained on this file, if anything."""
+        return None
+
+    def check_test_file(self, examples: Sequence[Text]) -> None:  # noqa: B027
+        """Raise before training any error that `answer_test_file` would raise after it."""
+
+    def answer_test_file(self, scorer: "Scorer", examples: list[Text], folder: Path) -> None:
+        """Write the answers to `--test_file` into `folder`. By default they are `predictions.jsonl`."""
+        from ..inference.predict_file import Job
+        from ..inference.processes import Processes
+
+        source = MemorySource(examples, examples[0].row.source)
+        Job(scorer, source, PredictOptions(), Processes(alone=True)).write(folder / "predictions.jsonl")
+
+    def submission_file(self, output: Path) -> Path:
+        """Return the file that `hf-detect submit` writes for this `--output`."""
+        return output
+
+    def submit(self, scorer: "Scorer", data: Data, output: Path) -> None:
+        """Write the official submission for these rows."""
+        raise InputError(f"The task {self.name!r} has no submission file.")
+
+    def score(self, gold: Data, predicted: Data) -> dict[str, float]:
+        """Return the official metrics of a submission."""
+        raise InputError(f"The task {self.name!r} has no submission file.")
+
+
+def _column_of(head: Head, label_layout: LabelLayout) -> LabelColumn:
+    return LabelColumn(**label_layout.get(head.name, {"name": head.name}))
+
+
+def task_named(name: str) -> type[Task]:
+    """Return the task of this name, or raise an `InputError` that lists those there are."""
+    if name not in TASKS:
+        raise InputError(
+            f"The task must be one of {listed(TASKS)}, not {name!r}. For a task of your own, first import its module."
+        )
+    return TASKS[name]

@@ -1,0 +1,136 @@
+"""Dividing prepared rows into training and dev rows, with the checks that spare a run which could not work."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..data.labels.gold import Labelled, known, own_gold
+from ..data.splits import group_column_of, split_off, text_hashes, warn_of_leakage
+from ..errors import InputError, listed
+from ..model.heads import Head, labelled_heads
+from .prepare import PreparedData
+from .rows import check_columns, check_has_labels
+from .teacher_scores import AGREEMENT_ONLY
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Split:
+    """The rows that one model is trained and selected on.
+
+    Attributes:
+        unlabelled: In distillation, the rows that the student learns from beside `train`.
+        summary: Where the dev rows are from, as a line for the terminal.
+    """
+
+    data: PreparedData
+    train: Labelled
+    dev: Labelled
+    unlabelled: Labelled
+    summary: str
+
+    @property
+    def has_teachers_dev_labels(self) -> bool:
+        """Whether the dev rows' labels are only the teacher's answers, so that the metrics measure agreement."""
+        teacher = self.data.plan.teacher
+        return teacher is not None and not teacher.has_labelled_rows and self.data.dev is None
+
+    def seen_texts(self) -> np.ndarray:
+        """Return the hashes of all texts that shape the model: through this run, a warm start or a teacher."""
+        hashes = [text_hashes([*self.train.texts, *self.dev.texts, *self.unlabelled.texts])]
+        for source in (self.data.warm_start, self.data.plan.teacher):
+            if source is not None and source.seen is not None:
+                hashes.append(source.seen)
+        return np.unique(np.concatenate(hashes))
+
+
+def split_rows(data: PreparedData) -> Split:
+    """Return the training and dev rows. Without a dev file, `dev_fraction` of the rows are split off."""
+    settings = data.settings
+    caveat = data.task.caveat(data.all_texts[0].row.source)
+    if caveat:
+        logger.warning(caveat)
+    if data.dev is None:
+        group_column = group_column_of(data.rows, settings.group_column)
+        train, dev = split_off(data.rows, settings.dev_fraction, settings.seed, group_column)
+        summary = f"No dev rows were given: {len(dev):,} are split off, and {len(train):,} stay."
+    else:
+        train, dev = data.rows, data.dev
+        summary = f"{len(dev):,} dev rows in {dev.texts[0].row.source}."
+    # Ties are dropped after the split, so that runs on hard and on soft labels have the same dev rows.
+    if settings.labels == "hard":
+        train = _without_ties(data, train)
+    train = sampled(train, settings.max_train_samples, settings.seed)
+    check_split(data, train, dev, "Give a --dev_file that has some, or more training rows.")
+    warn_of_gaps(data, train, dev)
+    if data.warm_start is not None:
+        data.warm_start.warn_of_changes(data.config.heads, dev)
+
+    teacher = data.plan.teacher
+    unlabelled = train.take([])
+    if teacher is not None and teacher.has_labelled_rows:
+        unlabelled = teacher.apart_from(dev.texts, settings.group_column).unlabelled
+    split = Split(data, train, dev, unlabelled, summary)
+    if split.has_teachers_dev_labels:
+        logger.warning("%s Give a labelled --dev_file for true ones.", AGREEMENT_ONLY)
+    elif teacher is not None:
+        warn_of_leakage(dev, teacher.seen, "the teacher")
+    return split
+
+
+def sampled(rows: Labelled, count: int | None, seed: int) -> Labelled:
+    """Return a seeded random sample of `count` rows in their order, or all rows if `count` is `None`."""
+    if count is None:
+        return rows
+    return rows.take(np.sort(np.random.default_rng(seed).permutation(len(rows))[:count]))
+
+
+def _without_ties(data: PreparedData, train: Labelled) -> Labelled:
+    """Return the rows that have a majority label for at least one head."""
+    has_majority = np.any([known(gold.hard) for gold in train.gold.values()], axis=0)
+    for head in labelled_heads(data.config.heads):
+        gold = train.gold[head.name]
+        is_tied = has_majority & known(gold.soft) & ~known(gold.hard)
+        if is_tied.any():
+            logger.warning("Tied votes on %r, but used for other heads: %s.", head.name, train.describe(is_tied))
+    if not has_majority.any():
+        raise InputError("The votes of every training row are tied. Use --labels soft.")
+    return train.without(~has_majority, "for tied votes")
+
+
+def _class_totals(data: PreparedData, head: Head, train: Labelled) -> np.ndarray | None:
+    """Return how much of each class the training rows hold, or `None` if none has a label for this head."""
+    gold = train.gold[head.name]
+    targets = own_gold(head, gold.soft if data.settings.labels == "soft" else gold.hard)
+    return np.nansum(targets, 0) if known(targets).any() else None
+
+
+def _was_trained_before(data: PreparedData, head: Head) -> bool:
+    return data.warm_start is not None and any(old.name == head.name for old in data.warm_start.config.heads)
+
+
+def check_split(data: PreparedData, train: Labelled, dev: Labelled, advice: str) -> None:
+    """Raise an `InputError` if the dev rows cannot be evaluated, or a new head has nothing to learn from."""
+    heads = data.config.heads
+    check_has_labels(heads, dev, advice)
+    check_columns(dev, data.settings.slice_by, "--slice_by")
+    if data.plan.teacher is not None:
+        return
+    for head in labelled_heads(heads):
+        if not _was_trained_before(data, head) and _class_totals(data, head, train) is None:
+            raise InputError(f"No training row has a label for {head.name!r}. Add some, or leave the head out.")
+
+
+def warn_of_gaps(data: PreparedData, train: Labelled, dev: Labelled) -> None:
+    """Warn of texts that are on both sides, and of classes that the training rows lack."""
+    warn_of_leakage(dev, text_hashes(train.texts), "the model among its training rows")
+    if data.plan.teacher is not None:  # its scores cover every class
+        return
+    for head in labelled_heads(data.config.heads):
+        totals = _class_totals(data, head, train)
+        absent = [name for index, name in enumerate(head.classes) if totals is None or not totals[index]]
+        if absent:
+            fate = "may be forgotten. Add earlier rows" if _was_trained_before(data, head) else "cannot be learnt"
+            logger.warning("No training row of %r has the class %s, so it %s.", head.name, listed(absent), fate)

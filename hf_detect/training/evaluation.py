@@ -1,0 +1,167 @@
+"""Evaluation inside the trainer: from rows to batches, and from raw logits to metrics and predictions."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from datasets import Dataset
+from torch import Tensor
+from torch.utils.data import DataLoader
+from transformers import EvalPrediction
+from transformers.trainer_utils import EvalLoopOutput, PredictionOutput, denumpify_detensorize
+
+from ..data.io.contexts import with_contexts
+from ..data.io.reader import Data, read_texts
+from ..data.labels.gold import Labelled, known
+from ..errors import InputError, listed
+from ..evaluation.metrics import fit_on_dev, has_dev_fit
+from ..model.configuration import DetectorConfig
+from ..model.decisions import decide
+from ..model.heads import Head
+from ..out_of_memory import naming_lack_of_memory
+from ..tasks.base import Task
+from ..tasks.metrics import metrics_on
+from ..tasks.rows import check_has_labels, usable_rows
+from .loop import StepTrainer
+from .preprocessing import Preprocessor
+from .setup import Setup
+
+MEMORY_ADVICE = "Lower --per_device_eval_batch_size or --max_length."
+
+ComputeMetrics = Callable[[EvalPrediction], dict[str, float]]
+
+
+class HeadsOutput(PredictionOutput):
+    """The main head's `predictions` and `label_ids`. `heads` has the same for each head, by its name."""
+
+    heads: dict[str, EvalPrediction]
+
+
+class EvaluatingTrainer(StepTrainer):
+    """The part of `DetectorTrainer` that evaluates and predicts. Its methods take rows of text."""
+
+    _setup: Setup
+    _config: DetectorConfig
+    _preprocessor: Preprocessor
+
+    def _check_has_model(self) -> None:
+        if self.model is None:
+            raise InputError("A search keeps no model. Put its best values in trainer.args, and call train().")
+
+    def batches_in_order(self, dataset: Dataset, rows: Labelled | None = None) -> DataLoader:
+        """Return a loader that neither drops nor reorders a batch, since logits are matched to `rows` by position."""
+        args = self.args
+        loader = DataLoader(
+            dataset,
+            args.eval_batch_size,
+            collate_fn=self.data_collator,
+            num_workers=args.dataloader_num_workers,
+            pin_memory=args.dataloader_pin_memory,
+        )
+        prepared = self.accelerator.prepare(loader)
+        prepared.rows = rows
+        return prepared
+
+    def get_eval_dataloader(self, eval_dataset: Data = None) -> DataLoader:
+        """Return the batches of the trainer's dev rows, or of other labelled rows."""
+        setup = self._setup
+        if eval_dataset is None and setup.dev is None:
+            raise InputError("Give eval_dataset, the labelled rows to evaluate on.")
+        if eval_dataset is None or eval_dataset is self.eval_dataset:
+            if setup.dev and len(self.eval_dataset) != len(setup.dev):
+                raise InputError("eval_dataset cannot be replaced. Give other rows to evaluate(), or to a new trainer.")
+            return self.batches_in_order(self.eval_dataset, setup.dev)
+        rows = usable_rows(setup.task, self._config, read_texts(eval_dataset, setup.text_columns))
+        check_has_labels(self._config.heads, rows, "Label some.")
+        return self.batches_in_order(self._preprocessor.for_evaluation(rows), rows)
+
+    def get_test_dataloader(self, test_dataset: Data) -> DataLoader:
+        """Return the batches of all these rows, whether they have labels or not."""
+        task = self._setup.task
+        heads = self._config.heads
+        layout = self._config.label_layout or {}
+        examples = list(with_contexts(read_texts(test_dataset, self._setup.text_columns), self._config.context_columns))
+        rows = None
+        targets = None
+        if any(example.row.column(*task.label_columns(heads, layout)) for example in examples):
+            rows = Labelled(examples, task.gold(heads, layout, examples))
+            if np.any([known(gold.soft) for gold in rows.gold.values()], axis=0).all():
+                targets = self._preprocessor.targets(rows)
+        return self.batches_in_order(self._preprocessor.for_scoring(examples, targets, "test"), rows)
+
+    def evaluation_loop(
+        self, dataloader: Any, *args: Any, metric_key_prefix: str = "eval", **options: Any
+    ) -> EvalLoopOutput:
+        """Run Trainer's loop, and add our metrics. Thresholds are fitted on the dev rows, and never on any others."""
+        self._check_has_model()
+        setup = self._setup
+        rows: Labelled | None = dataloader.rows
+        fits_thresholds = setup.split is not None and has_dev_fit(self._config.heads)
+        if fits_thresholds and rows is not setup.dev:
+            self.evaluation_loop(self.get_eval_dataloader(), "Fitting thresholds")
+        with naming_lack_of_memory(MEMORY_ADVICE):
+            output = super().evaluation_loop(dataloader, *args, metric_key_prefix=metric_key_prefix, **options)
+        logits = _joined_logits(output.predictions)
+        self.check_finite(logits)
+        if fits_thresholds and rows is not None and rows is setup.dev:
+            self._config.set_heads(fit_on_dev(self._config.heads, rows.gold, logits))
+        heads = self._config.heads
+        if rows is not None and known(rows.gold[heads[0].name].hard).any() and not self.args.prediction_loss_only:
+            metrics = denumpify_detensorize(_metrics(setup.task, heads, logits, rows, self.compute_metrics))
+            prefix = f"{metric_key_prefix}_"
+            output.metrics.update({prefix + name.removeprefix(prefix): value for name, value in metrics.items()})
+        return output._replace(predictions=_by_head(heads, logits, rows, labelled_only=False))
+
+    def predict(self, test_dataset: Data, *args: Any, **options: Any) -> HeadsOutput:
+        """Return each row's logits and label for the main head, in the order of `config.id2label`. -100 is no label."""
+        by_head, _, metrics = super().predict(test_dataset, *args, **options)
+        output = HeadsOutput(*by_head[self._config.main_head.name], metrics)
+        output.heads = by_head
+        return output
+
+
+def _joined_logits(predictions: np.ndarray | list[np.ndarray]) -> Tensor:
+    """Return the logits as one tensor. With `eval_do_concat_batches=False` they come as a list of batches."""
+    return torch.from_numpy(np.concatenate(predictions) if isinstance(predictions, list) else predictions).double()
+
+
+def _by_head(
+    heads: Sequence[Head], logits: Tensor, rows: Labelled | None, labelled_only: bool
+) -> dict[str, EvalPrediction]:
+    """Return each head's final logits and its labels, in the form that a transformers classifier has them."""
+    decisions = decide(heads, logits)
+    predictions = {}
+    for head in heads:
+        final_logits = head.final_logits(decisions[head.name].scores).float().numpy()
+        gold = None if rows is None else rows.gold[head.name].hard
+        if labelled_only and gold is not None:
+            final_logits = final_logits[known(gold)]
+            gold = gold[known(gold)]
+        predictions[head.name] = EvalPrediction(final_logits, None if gold is None else head.label_ids(gold))
+    return predictions
+
+
+def _metrics(
+    task: Task, heads: Sequence[Head], logits: Tensor, rows: Labelled, compute_metrics: ComputeMetrics | None
+) -> dict[str, float]:
+    """Return the built-in metrics, and those of the user's `compute_metrics`."""
+    metrics = metrics_on(task, heads, rows)(heads, logits)
+    if compute_metrics is None:
+        return metrics
+    by_head = _by_head(heads, logits, rows, labelled_only=True)
+    of_main_head = EvalPrediction(*by_head[heads[0].name])
+    of_main_head.heads = by_head
+    return metrics | compute_metrics(of_main_head)
+
+
+def check_selection_metric(setup: Setup) -> None:
+    """Raise an `InputError` if the dev rows give no such metric. Trainer would notice only after the first epoch."""
+    if setup.split is None:
+        return
+    name = setup.args.selection_metric
+    heads = setup.config.heads
+    logits = torch.zeros(len(setup.split.dev), sum(head.width for head in heads), dtype=torch.float64)
+    names = [*_metrics(setup.task, heads, logits, setup.split.dev, None), "loss"]
+    if name not in names:
+        raise InputError(f"The dev rows give no {name!r} for --metric_for_best_model. They give {listed(names, 200)}.")

@@ -1,0 +1,121 @@
+"""All that a trainer settles before it loads any weights: its arguments, the config, and the rows."""
+
+from dataclasses import dataclass
+
+from ..data.io.reader import Data, read_texts
+from ..data.labels.gold import Labelled
+from ..devices import prefers_bf16
+from ..errors import InputError
+from ..model.backbones import BERT_FAMILY
+from ..model.configuration import DetectorConfig
+from ..model.remote_code import entry_points
+from ..progress import tell
+from ..settings.validation import Options
+from ..tasks.base import Plan, Task, task_named
+from ..tasks.prepare import PreparedData, inherited_settings, prepare, text_columns
+from ..tasks.rows import check_has_labels, usable_rows
+from ..tasks.split import Split, split_rows
+from .arguments import DetectorArguments
+from .start import Start
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a trainer works with.
+
+    Attributes:
+        args: The given arguments, with all filled in that follows from the starting model and the rows.
+        config: The config of the model that is to be built.
+        split: The training and dev rows. It is `None` if a finished detector is only to be evaluated.
+        dev: The dev rows. They are `None` if a finished detector is only to predict.
+        push_to_hub: What the given arguments said. In `args` it is off, so that Trainer does not push for itself.
+    """
+
+    task: Task
+    start: Start
+    args: DetectorArguments
+    config: DetectorConfig
+    split: Split | None
+    dev: Labelled | None
+    push_to_hub: bool
+
+    @property
+    def text_columns(self) -> list[str]:
+        return text_columns(self.task, self.args, self.start.warm_start)
+
+
+def model_config(data: PreparedData, start: Start) -> DetectorConfig:
+    """Return the config of a new model for these rows on this backbone."""
+    config = DetectorConfig(**vars(data.config), **entry_points())
+    config.update(start.describe(data.settings))
+    return config
+
+
+def set_up(
+    task: Task | str | None,
+    start: Start,
+    given: DetectorArguments,
+    plan: Plan | None,
+    train: Data,
+    dev: Data,
+    has_peft_config: bool,
+) -> Setup:
+    """Prepare and split the rows, print what was understood of them, and settle the arguments and the config.
+
+    Args:
+        task: By default that of the detector which training starts from, or else `custom`.
+    """
+    if task is None:
+        task = start.warm_start.task if start.warm_start else "custom"
+    if isinstance(task, str):
+        task = task_named(task)()
+    teacher = plan.teacher.config if plan and plan.teacher else None
+    args = given.with_changes(**inherited_settings(task, given, start.warm_start, teacher))
+    args.check_conflicts(has_peft_config)
+    if train is None:
+        split = None
+        config, dev_rows = _for_evaluation_only(task, start, args, dev)
+    else:
+        data = prepare(task, args, train, dev, warm_start=start.warm_start, plan=plan)
+        _log_on_main_process(args, "\n".join(data.summary))
+        split = split_rows(data)
+        _log_on_main_process(args, split.summary)
+        config = model_config(data, start)
+        dev_rows = split.dev
+    args = args.with_changes(**_for_trainer(args, config, has_dev=dev_rows is not None))
+    return Setup(task, start, args, config, split, dev_rows, given.push_to_hub)
+
+
+def _log_on_main_process(args: DetectorArguments, message: str) -> None:
+    if args.process_index == 0:
+        tell(message)
+
+
+def _for_evaluation_only(
+    task: Task, start: Start, args: DetectorArguments, dev: Data
+) -> tuple[DetectorConfig, Labelled | None]:
+    """Return a finished detector's own config, and the dev rows as it reads them."""
+    warm_start = start.warm_start
+    if warm_start is None:
+        raise InputError("Give train_dataset, the labelled rows to learn from.")
+    warm_start.check_task(task)
+    config = DetectorConfig(**DetectorConfig.known_fields(vars(warm_start.config)) | {"text_config": None})
+    config.update(start.describe(args))
+    if dev is None:
+        return config, None
+    rows = usable_rows(task, config, read_texts(dev, text_columns(task, args, warm_start), name="the dev data"))
+    check_has_labels(config.heads, rows, "Label some.")
+    return config, rows
+
+
+def _for_trainer(args: DetectorArguments, config: DetectorConfig, has_dev: bool) -> Options:
+    """Return the changes that Trainer needs to the arguments, for this backbone and these rows."""
+    changes: Options = {"remove_unused_columns": False, "push_to_hub": False}
+    if args.leaves_precision_open and prefers_bf16(args.device.type, config.text_config.hidden_size):
+        changes |= {"bf16": True, "mixed_precision": "bf16"}
+    if args.ddp_find_unused_parameters is None:
+        # Looking costs time, but some backbones have weights that a classifier never uses.
+        changes["ddp_find_unused_parameters"] = config.text_config.model_type not in BERT_FAMILY
+    if not has_dev:
+        changes |= {"eval_strategy": "no", "load_best_model_at_end": False}
+    return changes
