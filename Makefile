@@ -31,7 +31,7 @@ style: $(READY)  ## Rewrite the code in the project's style
 	$(BIN)/ruff format .
 
 bench: $(READY)  ## Compare speeds: make bench DOCUMENTS=train.jsonl TWEETS=train.csv
-	$(BIN)/python -m tests.benchmarks --documents "$(DOCUMENTS)" --tweets "$(TWEETS)" $(BENCH_FLAGS)
+	$(BIN)/python -m benchmarks --documents "$(DOCUMENTS)" --tweets "$(TWEETS)" $(BENCH_FLAGS)
 
 gpu-check: $(READY)  ## Train, save and predict at real size on a GPU, and check against the CPU; tiny without one
-	$(BIN)/python -m tests.benchmarks.gpu_check $(GPU_CHECK_FLAGS)
+	$(BIN)/python -m benchmarks.gpu_check $(GPU_CHECK_FLAGS)

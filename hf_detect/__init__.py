@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from . import tasks as _tasks  # noqa: F401  # enters each task under the name by which a saved model finds it
-from .unasked_requests import switch_off_telemetry as _switch_off_telemetry
+from .utils.unasked_requests import switch_off_telemetry as _switch_off_telemetry
 
 _switch_off_telemetry()
 

@@ -31,13 +31,14 @@ def imports():
 
 
 def layer_of(module):
-    """The loose files at the top are plumbing, which lies under every package but `model`."""
+    """`errors.py` lies under every package but `model`."""
     part = module.split(".")[1]
     return LAYERS.index(part) if part in LAYERS else len(LAYERS) - 1.5
 
 
 def test_imports_point_down_and_form_no_cycle():
     assert set(LAYERS) == {path.parent.name for path in PACKAGE.glob("*/__init__.py")}
+    assert {path.name for path in PACKAGE.glob("*.py")} == {"__init__.py", "__main__.py", "errors.py"}
     ours = {module: {name for name in names if name.startswith("hf_detect")} for module, names in imports().items()}
     del ours["hf_detect"], ours["hf_detect.__main__"]
     assert not [(module, name) for module in ours for name in ours[module] if layer_of(name) < layer_of(module)]

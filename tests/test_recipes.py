@@ -10,7 +10,7 @@ import pytest
 from datasets import Dataset
 
 import hf_detect
-from hf_detect.inference import packing
+from hf_detect.inference.runtimes import packing
 from tests.support.commands import ROOT, assert_same_weights, metrics_of, run, words
 from tests.support.fake_endpoint import fake_endpoint
 from tests.support.rows import machine_rows, read_jsonl, topic_rows, write_jsonl

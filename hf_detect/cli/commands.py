@@ -9,15 +9,15 @@ from typing import Any
 from ..data.io.reader import Data, read_as
 from ..errors import InputError
 from ..output.model_files import CALIBRATION_FILE
-from ..progress import tell
-from ..serving.limits import Limits
 from ..settings.augmentation import AugmentationSettings
 from ..settings.mirroring import MirrorSettings
 from ..settings.prediction import PredictOptions
+from ..settings.serving import Limits
 from ..tasks.base import task_named
 from ..tasks.exist import scoring as exist_scoring
 from ..tasks.exist import task as exist
 from ..tasks.pan import task as pan
+from ..utils.progress import tell
 from .terminal import Figures, headline, prediction_table, show_built, show_comparison, show_rows, show_text
 
 
@@ -186,7 +186,7 @@ def serve(options: Namespace) -> Figures:
 
 
 def export(options: Namespace) -> Figures:
-    from ..inference.export import export_model
+    from ..workflows.export import export_model
 
     check_file = _file(options, options.check_file) if options.check_file else str(pan.SAMPLE)
     return export_model(options.model, options.output, options.int8, check_file)

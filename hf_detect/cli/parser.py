@@ -6,10 +6,10 @@ from pathlib import Path
 
 from ..errors import InputError
 from ..generation.attacks import ATTACKS
-from ..serving.limits import Limits
 from ..settings.augmentation import AugmentationSettings
 from ..settings.mirroring import MirrorSettings
 from ..settings.prediction import PredictOptions
+from ..settings.serving import Limits
 from ..settings.training import AUDIT_DEFAULTS, ENCODING_HELP, GROUP_HELP, SHEET_HELP
 from ..settings.validation import describe_unknown
 from ..tasks.base import TASKS, Task

@@ -12,8 +12,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from ..errors import InputError, naming_full_disk, naming_light_install
-from ..process_state import is_main_process, is_one_of_several, leaving_no_trace
-from ..progress import tell
+from ..utils.processes import is_main_process, is_one_of_several, leaving_no_trace
+from ..utils.progress import tell
 from . import commands
 from .parser import parse
 from .signals import stopping_cleanly

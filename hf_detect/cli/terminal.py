@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from ..data.io.reader import Text
 from ..evaluation.names import prefix_of
-from ..inference.wording import strongest_words
+from ..inference.formats.wording import strongest_words
 from ..model.heads import Head, labelled_heads
 from ..output.model_files import METRICS_FILE
-from ..progress import printable, tell
+from ..utils.progress import printable, tell
 
 if TYPE_CHECKING:
     from ..workflows.compare import Comparison

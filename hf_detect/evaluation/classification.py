@@ -1,4 +1,4 @@
-"""Precision, recall, F1 and accuracy, for one class a row or several."""
+"""Precision, recall, F1, accuracy and ROC AUC, for one class a row or several."""
 
 import numpy as np
 
@@ -52,3 +52,24 @@ def bootstrap_intervals(gold: np.ndarray, chosen: np.ndarray) -> dict[str, list[
     draws = (random.multinomial(len(gold), counts / len(gold), AT_A_TIME) for _ in range(RESAMPLES // AT_A_TIME))
     samples = [weighted_metrics(gold_rows, chosen_rows, draw) for draw in draws]
     return {name: np.percentile([sample[name] for sample in samples], [2.5, 97.5]).tolist() for name in samples[0]}
+
+
+FALSE_POSITIVE_RATE = 0.01
+MIN_NEGATIVES = 100
+
+
+def roc_auc(gold: np.ndarray, scores: np.ndarray) -> float | None:
+    """`None` unless `gold` has both true and false rows."""
+    from sklearn.metrics import roc_auc_score
+
+    return float(roc_auc_score(gold, scores)) if gold.any() and not gold.all() else None
+
+
+def ranking_metrics(gold: np.ndarray, scores: np.ndarray) -> dict[str, float]:
+    """Those that the rows allow. The recall's threshold comes from these very rows, so it is not one to act on."""
+    if (area := roc_auc(gold, scores)) is None:
+        return {}
+    if len(negatives := np.sort(scores[~gold])[::-1]) < MIN_NEGATIVES:
+        return {"roc_auc": area}
+    threshold = negatives[int(FALSE_POSITIVE_RATE * len(negatives))]
+    return {"roc_auc": area, "recall_at_1_percent_fpr": float((scores[gold] > threshold).mean())}

@@ -10,11 +10,10 @@ from torch import Tensor
 from ..data.labels.gold import Gold, known, own_gold
 from ..model.decisions import Decision, decide
 from ..model.heads import Head, labelled_heads
-from .classification import class_scores, classification_metrics
+from .classification import class_scores, classification_metrics, ranking_metrics, roc_auc
 from .decoding import children_of, fit_decoding
 from .icm import hard_icm, soft_icm
 from .names import flat_names
-from .ranking import ranking_metrics, roc_auc
 
 Metrics = Callable[[Sequence[Head], Tensor], dict[str, float]]
 

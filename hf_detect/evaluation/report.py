@@ -12,7 +12,7 @@ from torch import Tensor
 from ..data.labels.gold import Labelled, known
 from ..model.decisions import decide
 from ..model.heads import Head
-from ..templates import render
+from ..utils.templates import render
 from .curves import curves
 from .metrics import Outcome
 from .names import prefix_of

@@ -8,13 +8,13 @@ import numpy as np
 from ..data.labels.gold import Labelled
 from ..data.labels.spans import covered
 from ..data.sentences import Range
-from ..inference.passages import MARKED_ABOVE
 from ..inference.scorer import Scorer
+from ..inference.sentences import MARKED_ABOVE
 from ..model.answers import Prediction
 from ..model.texts import buffers, count_words
-from ..progress import progress_bar
 from ..settings.prediction import PredictOptions
-from .ranking import roc_auc
+from ..utils.progress import progress_bar
+from .classification import roc_auc
 
 
 def sentence_figures(scorer: Scorer, data: Labelled) -> dict[str, Any]:

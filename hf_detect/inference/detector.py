@@ -16,13 +16,13 @@ from ..errors import InputError
 from ..model.answers import Prediction
 from ..model.texts import buffers
 from ..settings.prediction import PredictOptions
+from .batch.processes import Processes
+from .batch.repeats import Repeats
+from .batch.streaming import answer_rows
 from .ensemble import load_models
-from .kept_columns import KeptColumns
-from .processes import Processes
-from .repeats import Repeats
-from .runtime import Device
+from .formats.kept_columns import KeptColumns
+from .runtimes.base import Device
 from .scorer import Scorer
-from .streaming import answer_rows
 
 NO_ROW = Row("the texts", "", {})
 

@@ -13,13 +13,13 @@ import numpy as np
 from ..errors import InputError, check_format_version
 from ..model.heads import Head, logit_columns
 from ..model.scoring import Scored
-from ..out_of_memory import is_out_of_memory, naming_lack_of_memory
 from ..output.atomic import write_json
 from ..output.model_files import ENSEMBLE_FILE, ONNX_FILE
 from ..settings.prediction import PredictOptions
-from .passages import Sentences
-from .runtime import CPU_MEMORY_ADVICE, Device, check_device
+from ..utils.out_of_memory import is_out_of_memory, naming_lack_of_memory
+from .runtimes.base import CPU_MEMORY_ADVICE, Device, check_device
 from .scorer import Scorer
+from .sentences import Sentences
 
 logger = logging.getLogger(__name__)
 
@@ -87,7 +87,7 @@ def where_it_fits(
 
     In training it may have been quantised, or spread over several GPUs.
     """
-    from ..devices import free_memory
+    from ..utils.devices import free_memory
 
     free_memory()
     if str(device) != "cpu":

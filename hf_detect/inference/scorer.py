@@ -17,14 +17,14 @@ from ..model.context import key_of
 from ..model.scoring import Batches, Scored, Scoring
 from ..model.texts import buffers
 from ..output.model_files import ONNX_FILE
-from ..progress import progress_bar
 from ..settings.prediction import PredictOptions
-from .explaining import with_explanations
-from .finding import find_model, stamp_of
-from .onnx_runtime import load_export
-from .passages import Sentences, score_sentences, with_spans
-from .runtime import Device, Runtime
-from .tokenizer import ScoringTokenizer
+from ..utils.progress import progress_bar
+from .explanations import with_explanations
+from .model_folders import find_model, stamp_of
+from .runtimes.base import Device, Runtime
+from .runtimes.onnx import load_export
+from .runtimes.tokenizer import ScoringTokenizer
+from .sentences import Sentences, score_sentences, with_spans
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -68,14 +68,14 @@ class Scorer:
         if (folder / ONNX_FILE).exists():
             return cls(folder, *load_export(folder), stamp)
         with naming_light_install():
-            from .torch_runtime import load_model
+            from .runtimes.pytorch import load_model
 
         return replace(cls.of(*load_model(folder, str(name)), device, dtype), folder=folder, stamp=stamp)
 
     @classmethod
     def of(cls, model: Any, tokenizer: Any, device: Device, dtype: str) -> Self:
         """Takes the `DetectorModel` over, which is then of no use for training."""
-        from .torch_runtime import torch_runtime
+        from .runtimes.pytorch import torch_runtime
 
         config = deepcopy(model.config)  # packing changes the model's own
         return cls(Path(), config, ScoringTokenizer.of(tokenizer), torch_runtime(model, device, dtype))

@@ -16,13 +16,13 @@ from ..errors import InputError
 from ..inference.detector import Detector, scorer_of
 from ..model.answers import Prediction, ranked_classes
 from ..model.context import text_from_object
-from ..out_of_memory import is_out_of_memory
-from .answering import Json, naming_main_head, while_connected
+from ..settings.serving import MAX_BODY_BYTES, Limits
+from ..utils.out_of_memory import is_out_of_memory
 from .batcher import Batcher
-from .gate import Gate, with_size_error_as_json
-from .limits import MAX_BODY_BYTES, Limits
+from .middleware import Gate, with_size_error_as_json
 from .monitor import Monitor
 from .page_routes import add_page
+from .responses import Json, naming_main_head, while_connected
 from .tables import ChoiceNeededError
 
 NO_TELEMETRY = dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False)

@@ -14,19 +14,19 @@ from pydantic import Base64Bytes, BaseModel
 from ..data.io.file_names import is_hidden
 from ..data.io.reader import Text
 from ..errors import InputError
-from ..inference import wording
+from ..inference.batch.repeats import answer_of_row
 from ..inference.detector import Detector, scorer_of
-from ..inference.passages import MARKED_ABOVE
-from ..inference.repeats import answer_of_row
+from ..inference.formats import wording
+from ..inference.formats.ranking import urgency
+from ..inference.formats.report import error_rate
+from ..inference.formats.sheet import USE_CSV, Decision
 from ..inference.scorer import Scorer
-from ..inference.sheet import USE_CSV, Decision
-from ..inference.urgency import urgency
+from ..inference.sentences import MARKED_ABOVE
 from ..model.context import context_of
+from ..settings.serving import MAX_BODY_BYTES, MAX_DOCUMENT_BYTES, Limits
 from ..tasks.base import TASKS, Task
-from ..workflows.printable import error_rate
-from .answering import naming_main_head, while_connected
 from .batcher import Batcher
-from .limits import MAX_BODY_BYTES, MAX_DOCUMENT_BYTES, Limits
+from .responses import naming_main_head, while_connected
 from .review import Review
 from .tables import Choices, Table, read_table
 from .uploads import read_documents, results_csv, unread_document

@@ -12,8 +12,8 @@ from ..data.io.reader import Text
 from ..data.io.rows import Row, is_blank
 from ..data.labels.votes import NOT_REVIEWED
 from ..errors import InputError
+from ..inference.formats.sheet import Decision, Sheet
 from ..inference.scorer import Scorer
-from ..inference.sheet import Decision, Sheet
 from ..model.answers import Prediction
 from ..tasks.base import TASKS
 from ..workflows.predict import sheet_for

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from ipaddress import ip_address
 
 from ..errors import InputError, missing_extra
-from .limits import Limits
+from ..settings.serving import Limits
 
 logger = logging.getLogger(__name__)
 

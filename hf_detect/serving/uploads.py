@@ -14,12 +14,12 @@ from ..data.io.outputs import flat_prediction, write_rows
 from ..data.io.reader import Text
 from ..data.io.rows import Row
 from ..errors import InputError
-from ..inference.answer_files import flat_columns
+from ..inference.formats.tables import flat_columns
 from ..model.answers import Prediction
 from ..model.settings import DetectorSettings
 from ..output.files import is_our_file
 from ..settings.prediction import PredictOptions
-from .limits import MAX_BODY_BYTES
+from ..settings.serving import MAX_BODY_BYTES
 
 MAX_UNPACKED_BYTES = 16 * MAX_BODY_BYTES
 NAME = "The file"

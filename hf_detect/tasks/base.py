@@ -152,8 +152,8 @@ class Task(ABC):
 
     def answer_test_file(self, scorer: "Scorer", examples: list[Text], folder: Path) -> None:
         """Write the answers to `--test_file` into `folder`. By default they are `predictions.jsonl`."""
-        from ..inference.predict_file import Job
-        from ..inference.processes import Processes
+        from ..inference.batch.job import Job
+        from ..inference.batch.processes import Processes
 
         source = MemorySource(examples, examples[0].row.source)
         Job(scorer, source, PredictOptions(), Processes(alone=True)).write(folder / "predictions.jsonl")

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.labels.agreement import fleiss_kappa
-from ..data.labels.gold import Gold, Labelled, known
+from ..data.labels.gold import Gold, Labelled, fleiss_kappa, known
 from ..data.splits import text_hashes
 from ..errors import listed
 from ..model.context import context_of

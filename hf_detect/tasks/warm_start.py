@@ -11,7 +11,7 @@ import numpy as np
 from ..data.labels.gold import Labelled
 from ..data.splits import warn_of_leakage
 from ..errors import InputError, listed
-from ..inference.seen import read_seen
+from ..inference.model_folders import read_seen
 from ..model.heads import Head, labelled_heads
 from ..model.settings import MODEL_TYPE, DetectorSettings, ModelSettings
 from ..output.atomic import read_json_object

@@ -9,12 +9,12 @@ from peft import LoraConfig, PeftModel, get_peft_model
 from peft.utils import TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING as LORA_TARGETS
 from transformers import BitsAndBytesConfig
 
-from ..devices import prevent_4bit_repacking
 from ..errors import InputError, missing_extra
 from ..model.modeling import DetectorModel
-from ..unasked_requests import without_hub_kernels
+from ..utils.devices import prevent_4bit_repacking
+from ..utils.unasked_requests import without_hub_kernels
 from .arguments import DetectorArguments
-from .start import Start
+from .starting_point import Start
 
 LORA_DROPOUT = 0.05
 ALL_LINEAR = "all-linear"

@@ -10,10 +10,10 @@ import torch
 from transformers.integrations import get_reporting_integration_callbacks
 from transformers.training_args import TrainingArguments
 
-from ..devices import emulates_bf16
 from ..errors import InputError, first_line
 from ..settings.training import DEFAULT_METRIC, LEARNING_RATE, LORA_LEARNING_RATE, TrainerDefaults, TrainingSettings
-from .sharding import refuse_zero3
+from ..utils.devices import emulates_bf16
+from .distributed import refuse_zero3
 
 logger = logging.getLogger(__name__)
 

@@ -14,20 +14,19 @@ from ..data.io.reader import Text
 from ..data.labels.gold import Gold, Labelled, known
 from ..errors import InputError, listed
 from ..generation.cache import open_cache
-from ..inference.finding import model_digest
+from ..inference.model_folders import model_digest, read_seen
 from ..inference.scorer import Scorer
-from ..inference.seen import read_seen
 from ..model.context import key_of
 from ..model.decisions import decide
 from ..model.heads import Fitted, Head, logit_columns
 from ..model.texts import buffers
 from ..output.model_files import SEEN_RECORD
-from ..progress import progress_bar, tell
 from ..tasks.base import Plan, Task
 from ..tasks.teacher_scores import TeacherScores
 from ..tasks.warm_start import WarmStart
+from ..utils.progress import progress_bar, tell
 from .arguments import DetectorArguments
-from .main_process import on_main_process
+from .distributed import on_main_process
 
 logger = logging.getLogger(__name__)
 

@@ -19,13 +19,13 @@ from ..evaluation.metrics import fit_on_dev, has_dev_fit
 from ..model.configuration import DetectorConfig
 from ..model.decisions import decide
 from ..model.heads import Head
-from ..out_of_memory import naming_lack_of_memory
 from ..tasks.base import Task
 from ..tasks.metrics import metrics_on
 from ..tasks.rows import check_has_labels, usable_rows
-from .loop import StepTrainer
+from ..utils.out_of_memory import naming_lack_of_memory
 from .preprocessing import Preprocessor
 from .setup import Setup
+from .step import StepTrainer
 
 MEMORY_ADVICE = "Lower --per_device_eval_batch_size or --max_length."
 

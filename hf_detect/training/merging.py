@@ -17,7 +17,7 @@ from transformers.utils import SAFE_WEIGHTS_INDEX_NAME
 from ..model.modeling import DetectorModel
 from ..output.atomic import write_json
 from .adapters import is_quantized
-from .start import Start, start_from
+from .starting_point import Start, start_from
 
 # A model of more than `LARGE` weights is merged and saved in parts of about `PART`, which is a few layers.
 LARGE, PART = 1_000_000_000, 250_000_000

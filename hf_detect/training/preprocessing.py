@@ -32,7 +32,7 @@ from .arguments import DetectorArguments
 from .batches import FILLER, TOKEN_LABELS
 from .contrastive import KINDS, check_contrasts, row_kinds
 from .crops import Passage, draw_crops
-from .main_process import on_main_process
+from .distributed import on_main_process
 
 logger = logging.getLogger(__name__)
 

@@ -18,9 +18,9 @@ from ..evaluation.metrics import fit_on_dev
 from ..evaluation.results import map_rows, score_labelled, write_results
 from ..evaluation.sentences import sentence_figures
 from ..inference.ensemble import where_it_fits
-from ..inference.runtime import Runtime
+from ..inference.model_folders import record_seen
+from ..inference.runtimes.base import Runtime
 from ..inference.scorer import Scorer
-from ..inference.seen import record_seen
 from ..model.arrays import on_arrays
 from ..model.configuration import DetectorConfig
 from ..model.modeling import DetectorModel
@@ -28,13 +28,13 @@ from ..model.scoring import length_batches
 from ..output.directory import OutputDir
 from ..output.fingerprint import Fingerprint
 from ..output.model_files import UNEVALUATED, UNMERGED, has_model
-from ..pretrained import without_bars
 from ..tasks.metrics import metrics_on
 from ..tasks.split import Split
+from ..utils.pretrained import without_bars
 from .adapters import is_quantized
 from .callbacks.card import CardCallback
 from .callbacks.hub import Commit, HubCallback
-from .main_process import on_main_process
+from .distributed import on_main_process
 from .merging import is_large, save_merged
 from .setup import Setup
 

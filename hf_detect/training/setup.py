@@ -4,19 +4,19 @@ from dataclasses import dataclass
 
 from ..data.io.reader import Data, read_texts
 from ..data.labels.gold import Labelled
-from ..devices import prefers_bf16
 from ..errors import InputError
 from ..model.backbones import BERT_FAMILY
 from ..model.configuration import DetectorConfig
 from ..model.remote_code import entry_points
-from ..progress import tell
 from ..settings.validation import Options
 from ..tasks.base import Plan, Task, task_named
 from ..tasks.prepare import PreparedData, inherited_settings, prepare, text_columns
 from ..tasks.rows import check_has_labels, usable_rows
 from ..tasks.split import Split, split_rows
+from ..utils.devices import prefers_bf16
+from ..utils.progress import tell
 from .arguments import DetectorArguments
-from .start import Start
+from .starting_point import Start
 
 
 @dataclass(frozen=True)

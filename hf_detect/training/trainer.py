@@ -25,17 +25,17 @@ from transformers.trainer_utils import BestRun, TrainOutput
 from transformers.training_args import TrainingArguments
 
 from ..data.io.reader import Data
-from ..devices import free_memory
 from ..errors import InputError, listed
 from ..model.modeling import DetectorModel
-from ..out_of_memory import naming_lack_of_memory
 from ..output.checkpoints import Resume, asks_for_last
 from ..output.directory import check_is_folder
 from ..output.fingerprint import Fingerprint
-from ..pretrained import without_bars
-from ..process_state import leaving_no_trace
 from ..tasks.base import Plan, Task
-from ..unasked_requests import without_hub_kernels
+from ..utils.devices import free_memory
+from ..utils.out_of_memory import naming_lack_of_memory
+from ..utils.pretrained import without_bars
+from ..utils.processes import leaving_no_trace
+from ..utils.unasked_requests import without_hub_kernels
 from . import evaluation
 from .adapters import adapter_config, is_quantized, loading_options, with_adapters
 from .arguments import as_detector_arguments, check_reporting
@@ -43,16 +43,15 @@ from .batches import Collator
 from .callbacks.checkpoints import FingerprintCallback
 from .callbacks.hub import Commit, HubCallback
 from .callbacks.terminal import TerminalCallback, announce_run
+from .distributed import WaitForMainCallback, on_main_process, prepare_sharding
 from .fast.path import FastPath
 from .fingerprint import trainer_fingerprint, weights_digest
-from .main_process import WaitForMainCallback, on_main_process
+from .linear_probe import fit_probe
 from .preprocessing import Preprocessor
-from .probe import fit_probe
 from .saving import ModelSaver, TrainedModel
 from .search import apply_trial, default_objective, fixed_settings
 from .setup import set_up
-from .sharding import prepare_sharding
-from .start import Start, StartingModel, start_from
+from .starting_point import Start, StartingModel, start_from
 
 logger = logging.getLogger(__name__)
 

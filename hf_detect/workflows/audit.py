@@ -12,26 +12,26 @@ import torch
 from sklearn.feature_extraction.text import TfidfVectorizer
 from torch import Tensor
 
+from ..data.io.outputs import table_output
 from ..data.io.reader import Data, Text, read_as
 from ..data.labels.gold import Labelled, known
 from ..data.splits import assign_folds, group_column_of, warn_of_leakage
-from ..devices import share_cores
 from ..errors import InputError
 from ..inference.scorer import Scorer
 from ..model.decisions import decide
 from ..model.settings import DetectorSettings
-from ..process_state import leaving_no_trace
 from ..settings.training import AUDIT_DEFAULTS
 from ..tasks.options import resolve_options
 from ..tasks.prepare import PreparedData, prepare
 from ..tasks.rows import check_has_labels
 from ..training.arguments import DetectorArguments
+from ..training.linear_probe import held_out_logits
 from ..training.preprocessing import Preprocessor
-from ..training.probe import held_out_logits
 from ..training.setup import model_config
-from ..training.start import Start, StartingModel, start_from
+from ..training.starting_point import Start, StartingModel, start_from
 from ..training.trainer import DetectorTrainer
-from .table_output import table_output
+from ..utils.devices import share_cores
+from ..utils.processes import leaving_no_trace
 
 COLUMNS = ("id", "label", "suggested", "doubt", "text")
 MAX_NGRAMS = 100_000

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..data.io.outputs import Rows
+from ..data.io.outputs import Rows, table_output
 from ..data.io.reader import read_texts
 from ..data.io.rows import is_blank
 from ..data.splits import GROUP_COLUMN
 from ..errors import InputError
 from ..generation.augmentation import augment_rows, count_idle
 from ..settings.augmentation import METHODS, AugmentationSettings
-from .table_output import table_output
 
 METHOD_COLUMN = "augmentation"
 

@@ -15,14 +15,13 @@ from ..data.io.rows import fold
 from ..data.labels.gold import Labelled, known
 from ..data.splits import GROUP_COLUMN, group_column_of, related_rows, text_hashes
 from ..errors import InputError
-from ..evaluation.bound import all_for_bound, fit_bounds, split_for_bound
 from ..evaluation.calibration import MIN_ROWS, calibration_error, fit_heads, has_one_answer
+from ..evaluation.fpr_threshold import all_for_bound, fit_bounds, split_for_bound
 from ..evaluation.metrics import Outcome
-from ..evaluation.precision import Cuts
+from ..evaluation.precision_threshold import Cuts
 from ..inference.detector import Detector, scorer_of
-from ..inference.finding import stamp_of
+from ..inference.model_folders import read_seen, stamp_of
 from ..inference.scorer import Scorer
-from ..inference.seen import read_seen
 from ..model.decisions import decide
 from ..model.heads import Head
 from ..model.modeling import DetectorModel
@@ -31,9 +30,9 @@ from ..output.atomic import write_json, write_text
 from ..output.directory import OutputDir
 from ..output.inputs import check_not_inputs
 from ..output.model_files import CALIBRATION_FILE, copy_model, model_files
-from ..process_state import leaving_no_trace
 from ..tasks.base import task_named
 from ..tasks.rows import check_columns
+from ..utils.processes import leaving_no_trace
 from .evaluate import labelled_for, with_negative_label
 
 logger = logging.getLogger(__name__)

@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
+from ..data.io.outputs import table_output
 from ..data.io.reader import Data, Text, read_as, read_texts
 from ..data.io.rows import fold
 from ..data.labels.gold import Labelled
 from ..data.splits import group_column_of, related_rows, warn_of_leakage
 from ..errors import InputError, listed
 from ..evaluation.metrics import Outcome
-from ..evaluation.paired import paired_differences
+from ..evaluation.paired_bootstrap import paired_differences
+from ..inference.model_folders import read_seen
 from ..inference.scorer import Scorer
-from ..inference.seen import read_seen
 from ..model.decisions import decide
-from ..process_state import leaving_no_trace
+from ..utils.processes import leaving_no_trace
 from .evaluate import Model, labelled_for, scorer_to_judge
-from .table_output import table_output
 
 logger = logging.getLogger(__name__)
 

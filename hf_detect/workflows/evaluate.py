@@ -19,15 +19,15 @@ from ..evaluation.results import figures_of, score_labelled, write_results
 from ..evaluation.robustness import attack_figures, chosen_attacks
 from ..evaluation.sentences import sentence_figures
 from ..inference.detector import Detector, scorer_of
+from ..inference.model_folders import read_seen
 from ..inference.scorer import Scorer
-from ..inference.seen import read_seen
 from ..output.atomic import read_json_object
 from ..output.files import OutputFiles, claim_files
 from ..output.model_files import CALIBRATION_FILE
-from ..process_state import leaving_no_trace
 from ..tasks.base import task_named
 from ..tasks.metrics import metrics_on
 from ..tasks.rows import check_columns, check_has_labels, usable_rows
+from ..utils.processes import leaving_no_trace
 
 logger = logging.getLogger(__name__)
 

@@ -21,16 +21,16 @@ from ..output.checkpoints import last_checkpoint
 from ..output.directory import OutputDir
 from ..output.fingerprint import Fingerprint
 from ..output.model_files import fold_names, has_evaluated_model
-from ..progress import tell
 from ..tasks.base import Plan, Task
 from ..tasks.metrics import metrics_on
 from ..tasks.prepare import prepare
 from ..tasks.split import check_split, sampled, warn_of_gaps
 from ..training.arguments import DetectorArguments
 from ..training.callbacks.hub import HubCallback
+from ..training.distributed import on_main_process
 from ..training.fingerprint import learning_settings, make_fingerprint, rows_digest
-from ..training.main_process import on_main_process
-from ..training.start import Start
+from ..training.starting_point import Start
+from ..utils.progress import tell
 
 
 class Fold(NamedTuple):

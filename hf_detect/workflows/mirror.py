@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ..data.io.outputs import table_output
 from ..data.io.reader import Data, Text, read_as, read_texts
 from ..data.io.rows import fold, is_blank
 from ..data.labels.spans import SPANS_COLUMN
@@ -21,12 +22,11 @@ from ..generation.clients.endpoint import EndpointClient
 from ..generation.mirroring.kinds import MAX_WORDS, Mirror, Original, mirror_of, parts_of
 from ..generation.mirroring.prompts import BYTES_PER_TOKEN, PROMPTS, read_prompts
 from ..model.texts import encodable
-from ..process_state import leaving_no_trace
 from ..settings.fields import hints_of
 from ..settings.mirroring import LOCAL, MirrorSettings
 from ..settings.validation import describe_unknown, validated
 from ..tasks.machine.scoring import HUMAN, MACHINE, SPELLINGS
-from .table_output import table_output
+from ..utils.processes import leaving_no_trace
 
 logger = logging.getLogger(__name__)
 

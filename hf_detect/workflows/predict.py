@@ -12,15 +12,15 @@ from ..data.io.archives import SUFFIXES as ARCHIVE_SUFFIXES
 from ..data.io.outputs import check_format
 from ..data.io.reader import LoneTextSource, open_source, read_as
 from ..errors import InputError
-from ..inference.journal import check_journal
+from ..inference.batch.journal import check_journal
 from ..output.files import claim_files
-from ..process_state import is_main_process
 from ..settings.prediction import PredictOptions
 from ..tasks.base import TASKS, Task
+from ..utils.processes import is_main_process
 
 if TYPE_CHECKING:
+    from ..inference.formats.sheet import Sheet
     from ..inference.scorer import Scorer
-    from ..inference.sheet import Sheet
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ NO_INNOCENT_CLASS = (
 
 
 def sheet_for(scorer: "Scorer", text_column: str | None, kept: Sequence[str] | None, is_sorted: bool) -> "Sheet":
-    from ..inference.sheet import Sheet
+    from ..inference.formats.sheet import Sheet
 
     config = scorer.config
     task = TASKS.get(config.task)
@@ -71,10 +71,10 @@ def predict(
             claimed = held.enter_context(claim_files([output], [file], overwrite))
             check_journal(output, [file])
         source = held.enter_context(open_source(read_as(file, encoding, sheet, as_document=True)))
+        from ..inference.batch.job import Job, print_json_lines
+        from ..inference.batch.processes import Processes
         from ..inference.ensemble import load_models
-        from ..inference.predict_file import Job, print_json_lines
-        from ..inference.processes import Processes
-        from ..inference.urgency import ranks_by_doubt
+        from ..inference.formats.ranking import ranks_by_doubt
 
         processes = Processes(device)
         scorer = load_models(model, processes.device, dtype)
@@ -91,7 +91,7 @@ def predict(
         write: Any = None
         notes = []
         if suffix == REPORT_SUFFIX:
-            from .printable import write_printable
+            from ..inference.formats.report import write_printable
 
             write = partial(write_printable, scorer, TASKS.get(scorer.config.task, Task).verdicts, source.name)
             spans = scorer.config.reads_tokens

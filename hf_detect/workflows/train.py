@@ -13,24 +13,24 @@ from transformers import PreTrainedModel, TrainerCallback
 
 from ..data.io.contexts import with_contexts
 from ..data.io.reader import Data, Text, read_as, read_texts
-from ..devices import free_memory, share_cores
 from ..errors import InputError
 from ..inference.detector import Detector, scorer_of
 from ..inference.ensemble import where_it_fits
 from ..inference.scorer import Scorer
-from ..out_of_memory import naming_lack_of_memory
 from ..output.directory import OutputDir
 from ..output.model_files import has_evaluated_model
-from ..process_state import leaving_no_trace
 from ..settings.validation import Options
 from ..tasks.base import Plan
 from ..tasks.options import resolve_options
 from ..tasks.prepare import inherited_settings, plan_heads, text_columns
 from ..training.arguments import DetectorArguments
 from ..training.distillation import distillation_plan
-from ..training.main_process import on_main_process
-from ..training.start import start_from
+from ..training.distributed import on_main_process
+from ..training.starting_point import start_from
 from ..training.trainer import DetectorTrainer
+from ..utils.devices import free_memory, share_cores
+from ..utils.out_of_memory import naming_lack_of_memory
+from ..utils.processes import leaving_no_trace
 from .answers import TestAnswers
 from .folds import Fold, Folds
 

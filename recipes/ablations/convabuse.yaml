@@ -1,6 +1,6 @@
 # hf-detect ablate recipes/ablations/convabuse.yaml --output out/convabuse-study --train_file train.jsonl --evaluate_on dev.jsonl
 # Labels, joint training, decoding and augmentation, against the EXIST paper's recipe.
-# Apertium's variants must be in the cache first: python -m tests.benchmarks.apertium train.jsonl 1 2 3
+# Apertium's variants must be in the cache first: python -m benchmarks.apertium train.jsonl 1 2 3
 format_version: 1
 task: custom
 seeds: [1, 2, 3]

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from hf_detect import Detector
 from hf_detect.data.cleaning import build_cleaner, by_tidiness, rebuild_tokenizer, tidiness
-from hf_detect.inference.tokenizer import ScoringTokenizer
+from hf_detect.inference.runtimes.tokenizer import ScoringTokenizer
 from hf_detect.model.windows import encode, split_windows
 from tests.support.backbones import decoder_tokenizer, roberta_tokenizer, xlm_roberta_tokenizer
 from tests.support.commands import run

@@ -7,8 +7,8 @@ from transformers import AutoModel, AutoTokenizer, pipeline
 
 from hf_detect import Detector
 from hf_detect.data.labels.gold import Gold
-from hf_detect.evaluation.bound import fit_bound
 from hf_detect.evaluation.calibration import fit_temperature, fit_thresholds
+from hf_detect.evaluation.fpr_threshold import fit_bound
 from hf_detect.evaluation.metrics import Outcome
 from hf_detect.model.stored_heads import KINDS
 from tests.support.commands import main_scores, refused, run

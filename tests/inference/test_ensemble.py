@@ -7,7 +7,7 @@ from huggingface_hub import HfApi
 from hf_detect import Detector, DetectorTrainer, InputError
 from hf_detect.data.io.reader import read_texts
 from hf_detect.data.splits import text_hashes
-from hf_detect.inference.seen import read_seen
+from hf_detect.inference.model_folders import read_seen
 from tests.support.commands import assert_same_weights, main_scores, metrics_of, refused, run
 from tests.support.rows import pan_rows, read_json, read_jsonl, write_json, write_jsonl
 

@@ -10,7 +10,7 @@ from pyarrow import parquet
 from transformers import pipeline
 
 from hf_detect import Detector, InputError
-from hf_detect.inference.journal import Journal
+from hf_detect.inference.batch.journal import Journal
 from tests.support.commands import main_scores, refused, run, words
 from tests.support.documents import write_zip
 from tests.support.forking import forked

@@ -144,7 +144,7 @@ def test_what_a_sheet_cannot_hold_is_refused_before_scoring(topic_model, tmp_pat
     long = write_jsonl(tmp_path / "long.jsonl", [{"text": "a"}, {"text": "😀" * 17_000}])
     assert "line 2: 'text' is over Excel's 32,767" in refused("predict", topic_model, long, output=output)
     assert "Mend --keep_columns" in refused("predict", topic_model, long, keep_columns="nowhere")
-    monkeypatch.setattr("hf_detect.inference.sheet.MAX_ROWS", 30)
+    monkeypatch.setattr("hf_detect.inference.formats.sheet.MAX_ROWS", 30)
     assert "Excel holds 30 rows" in refused("predict", topic_model, write_csv(tmp_path / "a.csv", ROWS), output=output)
     assert not list(tmp_path.glob("*queue*"))
 

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hf_detect import Detector, DetectorModel
-from hf_detect.inference import repeats
-from hf_detect.inference.journal import Journal
+from hf_detect.inference.batch import repeats
+from hf_detect.inference.batch.journal import Journal
 from hf_detect.inference.scorer import Scorer
 from hf_detect.model import texts as limits
 from tests.support.commands import main_scores, python, run

@@ -18,7 +18,7 @@ import torch
 import transformers
 
 from hf_detect import Detector, augment
-from hf_detect.inference.journal import Journal
+from hf_detect.inference.batch.journal import Journal
 from hf_detect.tasks import TASKS
 from hf_detect.training import arguments
 from tests.released.observe import watched_training

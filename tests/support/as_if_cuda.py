@@ -12,7 +12,7 @@ import transformers
 from transformers.integrations import hub_kernels
 
 import hf_detect
-from hf_detect.pretrained import loading
+from hf_detect.utils.pretrained import loading
 from tests.support.quick import skip_slow_steps
 from tests.support.rows import topic_rows
 

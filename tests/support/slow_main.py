@@ -12,7 +12,8 @@ from pathlib import Path
 import torch
 
 from hf_detect import InputError, train
-from hf_detect.training import distillation, preprocessing, probe, saving
+from hf_detect.training import distillation, preprocessing, saving
+from hf_detect.training import linear_probe
 from hf_detect.training.callbacks.checkpoints import CheckpointCallback
 from hf_detect.workflows import folds
 from hf_detect.workflows.answers import TestAnswers
@@ -31,7 +32,7 @@ class Upload(CheckpointCallback):
 JOBS = [
     (preprocessing, "augment_rows"),
     (distillation, "_logits"),
-    (probe, "_fit_heads"),
+    (linear_probe, "_fit_heads"),
     (Upload, "on_checkpoint"),
     (saving.ModelSaver, "_write"),
     (folds.Folds, "join"),

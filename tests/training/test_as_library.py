@@ -23,9 +23,9 @@ from transformers import (
 )
 
 from hf_detect import Detector, DetectorArguments, DetectorTrainer, InputError
-from hf_detect.inference import packing
+from hf_detect.inference.runtimes import packing
 from hf_detect.training.evaluation import EvaluatingTrainer
-from hf_detect.training.loop import StepTrainer
+from hf_detect.training.step import StepTrainer
 from tests.support.commands import assert_same_weights, main_scores, metrics_of
 from tests.support.rows import pan_rows, topic_rows
 

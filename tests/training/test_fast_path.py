@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoModel
 
-from hf_detect.inference import packing
-from hf_detect.inference.packing import packed
+from hf_detect.inference.runtimes import packing
+from hf_detect.inference.runtimes.packing import packed
 from hf_detect.model.configuration import DetectorConfig
 from hf_detect.model.modeling import DetectorModel
-from hf_detect.training.fast import pieces
+from hf_detect.training.fast import path
 from hf_detect.training.fast.dropout import cheap_dropout, dropout
 from hf_detect.training.fast.embeddings import train_used_rows
 from tests.support.commands import assert_same_weights, run

@@ -6,7 +6,7 @@ import pytest
 
 import hf_detect
 from hf_detect.evaluation.metrics import Outcome
-from hf_detect.evaluation.paired import paired_differences
+from hf_detect.evaluation.paired_bootstrap import paired_differences
 from tests.support.commands import refused, run
 from tests.support.rows import read_jsonl, topic_rows, write_jsonl
 
@@ -75,7 +75,7 @@ def equal_models(random, rows, copies=1):
 
 
 def test_between_equal_models_one_interval_in_twenty_leaves_out_zero_though_rows_repeat(monkeypatch):
-    monkeypatch.setattr("hf_detect.evaluation.paired.RESAMPLES", 300)
+    monkeypatch.setattr("hf_detect.evaluation.paired_bootstrap.RESAMPLES", 300)
     random, groups = np.random.default_rng(0), np.repeat(np.arange(150), 2)
     trials = [paired_differences(*equal_models(random, 150, copies=2), 0, groups) for _ in range(400)]
     for name in ("macro_f1", "roc_auc"):

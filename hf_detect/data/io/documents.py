@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
 from ...errors import InputError, listed
-from ...progress import progress_bar
+from ...utils.progress import progress_bar
 from .document_text import READERS, UnreadableError, document_text
 from .file_names import is_hidden
 from .formats import ARROW_SUFFIXES

@@ -3,13 +3,15 @@
 import csv
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
 from ...errors import InputError
 from ...output.atomic import atomic_file
+from ...output.files import claim_files
 from .formula_guard import guard
 
 FORMATS = (".jsonl", ".csv", ".parquet")
@@ -119,3 +121,22 @@ def column_type(values: Iterable[Any]) -> type:
     """The type that holds all these values unchanged. Anything mixed or nested is written as text."""
     kinds = set(map(_type_of, values)) - {type(None)}
     return next((kind for kind in (int, float, bool, date, datetime) if kinds == {kind}), str)
+
+
+@contextmanager
+def table_output(
+    output: str | Path | None, inputs: Sequence[object], overwrite: bool = False
+) -> Iterator[Callable[..., None]]:
+    """Claim the file before the work, and yield a function that writes rows to it. Without a file, it does nothing."""
+    if output is None:
+        yield lambda *_: None
+        return
+    path = Path(output).expanduser()
+    check_format(path)
+    with claim_files([path], inputs, overwrite) as claimed:
+
+        def write(rows: Rows, first_columns: Sequence[str] = ()) -> None:
+            with claimed.writing() as scratch:
+                write_table(scratch / path.name, rows, first_columns)
+
+        yield write

@@ -14,11 +14,11 @@ from ...model.single_label import SingleLabelHead
 from ...model.stored_heads import head_to_dict
 from ..io.exports import DOCCANO, PRODIGY
 from ..io.rows import Row, fold, fold_column
-from .doubts import warn_of_doubtful_classes, warn_of_like_spellings
-from .readings import read_column, setting
+from .label_formats import read_column, setting
 from .shares import number_in
 from .specs import HeadSpec, plain_spec
 from .votes import DOES_NOT_APPLY, LabelColumn, class_name, spellings_of
+from .warnings import warn_of_doubtful_classes, warn_of_like_spellings
 
 logger = logging.getLogger(__name__)
 

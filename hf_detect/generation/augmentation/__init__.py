@@ -9,9 +9,9 @@ from typing import Any, Protocol
 
 from ...data.io.rows import Row, fold, is_blank
 from ...errors import InputError
-from ...out_of_memory import naming_lack_of_memory
-from ...progress import progress_bar
 from ...settings.augmentation import AugmentationSettings, check_methods
+from ...utils.out_of_memory import naming_lack_of_memory
+from ...utils.progress import progress_bar
 from ..cache import open_cache
 from .aeda import Aeda
 from .masked_lm import MaskedLm

@@ -26,8 +26,8 @@ class MaskedLm:
     def _loaded(self) -> tuple[Any, Any]:
         from transformers import AutoModelForMaskedLM, AutoTokenizer
 
-        from ...devices import best_device
-        from ...pretrained import loading
+        from ...utils.devices import best_device
+        from ...utils.pretrained import loading
 
         with loading(self.model_name, "masked language model"):
             tokenizer = AutoTokenizer.from_pretrained(self.model_name, trust_remote_code=False)

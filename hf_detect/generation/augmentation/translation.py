@@ -54,8 +54,8 @@ class Marian:
         """The model, its tokenizer, and what each text must start with to come out in `target`."""
         from transformers import MarianMTModel, MarianTokenizer
 
-        from ...devices import best_device
-        from ...pretrained import loading
+        from ...utils.devices import best_device
+        from ...utils.pretrained import loading
 
         if (name := self._name(source, target)) not in self._models:
             advice = (

@@ -8,7 +8,7 @@ from hashlib import sha256
 from typing import Generic, TypeVar
 
 from ...errors import InputError
-from ...progress import progress_bar
+from ...utils.progress import progress_bar
 from ..cache import Cache
 from .base import Answer, Client, Failure, Reply, Request
 

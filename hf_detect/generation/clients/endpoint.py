@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from ...errors import InputError, first_line, missing_extra
-from ...progress import printable
+from ...utils.progress import printable
 from .address import base_url, credentials_for
 from .base import CUT_OFF, REFUSAL, REJECTED, TOO_LONG, Answer, Failure, OnReply, Reply, Request
 from .body import BodyBuilder

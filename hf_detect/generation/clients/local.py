@@ -15,11 +15,11 @@ from transformers import (
     PreTrainedTokenizerBase,
 )
 
-from ...devices import best_device, prefers_bf16, prevent_4bit_repacking, share_cores
 from ...errors import InputError
-from ...out_of_memory import naming_lack_of_memory
-from ...pretrained import loading
-from ...unasked_requests import fetching_only_the_model
+from ...utils.devices import best_device, prefers_bf16, prevent_4bit_repacking, share_cores
+from ...utils.out_of_memory import naming_lack_of_memory
+from ...utils.pretrained import loading
+from ...utils.unasked_requests import fetching_only_the_model
 from .base import CUT_OFF, EMPTY, TOO_LONG, Answer, Failure, OnReply, Reply, Request
 from .thoughts import ends_in_thoughts, without_thoughts
 

@@ -9,7 +9,7 @@ from ...data.io.reader import Data
 from ...data.io.rows import Row
 from ...data.labels.votes import LabelColumn
 from ...errors import InputError, listed
-from ...evaluation.ranking import roc_auc
+from ...evaluation.classification import roc_auc
 from ...model.single_label import SingleLabelHead
 from ..submissions import by_id, labelled_rows, refuse_ids
 

@@ -12,9 +12,9 @@ from ...data.io.reader import HUB_PREFIX
 from ...output.atomic import write_text
 from ...tasks.split import Split
 from ...tasks.teacher_scores import AGREEMENT_ONLY
-from ...templates import render
+from ...utils.templates import render
 from ..setup import Setup
-from ..start import Start
+from ..starting_point import Start
 from .checkpoints import CheckpointCallback
 
 

@@ -10,7 +10,7 @@ from transformers import TrainerCallback, TrainerControl, TrainerState
 from ...output.checkpoints import list_checkpoints
 from ...output.directory import OutputDir
 from ...output.fingerprint import Fingerprint
-from ...process_state import wait_for_main_process
+from ...utils.processes import wait_for_main_process
 from ..arguments import DetectorArguments
 
 

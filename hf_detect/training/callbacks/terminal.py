@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from transformers import TrainerCallback
 
-from ...progress import progress_bar, tell
+from ...utils.progress import progress_bar, tell
 from ..arguments import DetectorArguments
 
 logger = logging.getLogger(__name__)

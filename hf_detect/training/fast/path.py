@@ -1,17 +1,17 @@
 """The tricks that suit a run. Each is attached for its length, and then removed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from peft import PeftModel
 
-from ...devices import has_flash_attention
-from ...inference.packing import can_pack, packed, split_packed
+from ...inference.runtimes.packing import CPU_PIECE_TOKENS, can_pack, packed, split_packed
+from ...model.scoring import PASS_COST, length_batches
+from ...utils.devices import has_flash_attention
 from ..batches import TOKEN_LABELS, Batch, take_rows
 from .dropout import cheap_dropout, dropout
 from .embeddings import train_used_rows
-from .pieces import split_padded
 
 
 class FastPath:
@@ -47,3 +47,9 @@ class FastPath:
             by_token = piece.keys() & {"input_ids", "attention_mask", TOKEN_LABELS}
             pieces.append(piece | {name: piece[name][:, :longest] for name in by_token})
         return pieces
+
+
+def split_padded(lengths: Sequence[int], on_cpu: bool) -> list[list[int]]:
+    """Pieces of like length. On a GPU, the batch size is the user's only limit on memory."""
+    tokens = CPU_PIECE_TOKENS if on_cpu else max(lengths) * len(lengths)
+    return length_batches(lengths, tokens, PASS_COST["cpu" if on_cpu else "gpu"])

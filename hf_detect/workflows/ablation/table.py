@@ -7,7 +7,7 @@ import numpy as np
 from scipy.stats import sem, t
 
 from ...errors import InputError, listed
-from ...templates import markdown_text
+from ...utils.templates import markdown_text
 
 Summary = dict[str, Any]
 

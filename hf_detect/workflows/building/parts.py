@@ -9,7 +9,7 @@ from hashlib import sha256
 from ...data.io.reader import Text
 from ...data.splits import related_rows
 from ...errors import InputError, listed
-from ...evaluation.bound import rows_needed
+from ...evaluation.fpr_threshold import rows_needed
 from ...evaluation.summary import values_of
 
 logger = logging.getLogger(__name__)

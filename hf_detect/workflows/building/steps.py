@@ -32,7 +32,7 @@ from ...tasks.options import resolve_options
 from ...tasks.prepare import inherited_settings
 from ...tasks.rows import check_columns
 from ...training.arguments import DetectorArguments
-from ...training.start import start_from
+from ...training.starting_point import start_from
 from ..calibrate import calibrate, check_target_fpr
 from ..evaluate import evaluate
 from ..mirror import OWN_COLUMNS, checked_options, human_row, human_rows, human_texts, mirror_rows

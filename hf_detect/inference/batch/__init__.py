@@ -1,0 +1,1 @@
+"""Predicting on a whole file: streamed, shared between processes, and resumable."""

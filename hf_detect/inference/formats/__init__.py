@@ -1,0 +1,1 @@
+"""The forms that predictions are written in: tables, the reviewer's sheet and the printed report."""

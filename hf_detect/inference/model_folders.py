@@ -1,0 +1,84 @@
+"""Finding a finished model's folder, and reading what it records beside the weights."""
+
+import json
+import logging
+from collections.abc import Sequence
+from hashlib import file_digest
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..data.cleaning import has_cleaning
+from ..errors import InputError, first_line
+from ..model.settings import MODEL_TYPE
+from ..output.model_files import ENSEMBLE_FILE, SEEN_RECORD, WEIGHT_FILES, model_files
+
+logger = logging.getLogger(__name__)
+
+
+def _download(name: str) -> Path:
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import HTTPError
+
+    try:
+        return Path(snapshot_download(name, ignore_patterns=["*/*"]))
+    except (OSError, ValueError, HTTPError) as error:
+        raise InputError(
+            f"The model {name!r} is no folder here, and the Hub does not give it: {first_line(error)}\n"
+            "Check the name. For a private model, run `hf auth login`."
+        ) from error
+
+
+def find_model(name: str | Path) -> Path:
+    """The folder of a finished detector, downloaded if `name` is on the Hub."""
+    if not (folder := Path(name).expanduser()).exists():
+        folder = _download(str(name))
+    if (folder / ENSEMBLE_FILE).exists():
+        raise InputError(f"{name} holds several models, and this needs one. Name a fold, such as {folder / 'fold-1'}.")
+    try:
+        is_detector = json.loads((folder / "config.json").read_bytes())["model_type"] == MODEL_TYPE
+    except (OSError, ValueError, KeyError):
+        is_detector = False
+    if not is_detector:
+        raise InputError(f"{name} is not a finished detector. Give the --output_dir of a run that has ended.")
+    return folder
+
+
+def stamp_of(folder: Path) -> set[tuple[str, int, int]]:
+    paths = (path for pattern in ("config.json", *WEIGHT_FILES) for path in folder.glob(pattern))
+    return {(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in paths}
+
+
+def model_digest(folder: Path) -> dict[str, str]:
+    digests = {}
+    for name in model_files(folder):
+        if name != "README.md":
+            with (folder / name).open("rb") as file:
+                digests[name] = file_digest(file, "sha256").hexdigest()
+    return digests
+
+
+def tokenizer_file(folder: Path) -> Path:
+    if not (path := folder / "tokenizer.json").is_file():
+        raise InputError(f"{folder} has no tokenizer.json. Save the detector's tokenizer there too.")
+    return path
+
+
+def check_cleaning(tokenizer: Any, folder: Path) -> None:
+    if not has_cleaning(tokenizer):
+        logger.warning(
+            "The tokenizer in %s is not a detector's own, so texts are not cleaned as it learnt them.", folder
+        )
+
+
+def record_seen(folder: Path, hashes: np.ndarray) -> None:
+    """Store the `text_hashes` of all that a model has seen."""
+    (folder / SEEN_RECORD).parent.mkdir(exist_ok=True)
+    np.save(folder / SEEN_RECORD, hashes)
+
+
+def read_seen(folders: Sequence[Path]) -> np.ndarray | None:
+    """`None` where these models have no record, as after a download."""
+    records = [np.load(folder / SEEN_RECORD) for folder in folders if (folder / SEEN_RECORD).is_file()]
+    return np.concatenate(records) if records else None

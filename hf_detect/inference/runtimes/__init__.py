@@ -1,0 +1,1 @@
+"""The two ways of running a model's forward pass: PyTorch and ONNX Runtime."""

@@ -1,0 +1,100 @@
+"""Loading and running a model that has not been exported."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from transformers import TokenizersBackend
+
+from ...errors import InputError, listed
+from ...model.arrays import on_arrays
+from ...model.configuration import DetectorConfig
+from ...model.modeling import DetectorModel
+from ...model.scoring import Forward, padded_batching
+from ...utils.devices import best_device, prefers_bf16
+from ...utils.out_of_memory import is_out_of_memory, naming_lack_of_memory
+from ...utils.pretrained import loading
+from ..model_folders import check_cleaning, tokenizer_file
+from .base import CPU_MEMORY_ADVICE, GPU_MEMORY_ADVICE, MIN_THREADED_WIDTH, Runtime
+from .packing import can_pack, packed, packed_batching
+
+
+def load_tokenizer(folder: Path) -> TokenizersBackend:
+    tokenizer_file(folder)
+    check_cleaning(tokenizer := TokenizersBackend.from_pretrained(folder), folder)
+    return tokenizer
+
+
+def load_weights(folder: Path, config: Any, **options: Any) -> DetectorModel:
+    options = {"dtype": torch.float32, "output_loading_info": True} | options
+    with loading(str(folder), "model"):
+        model, report = DetectorModel.from_pretrained(folder, config=config, **options)
+    if report["missing_keys"]:
+        raise InputError(f"{folder} lacks the weights {listed(sorted(report['missing_keys']), 3)}. Copy it again.")
+    return model
+
+
+@naming_lack_of_memory(CPU_MEMORY_ADVICE)
+def load_model(folder: Path, name: str) -> tuple[DetectorModel, TokenizersBackend]:
+    with loading(name, "model"):
+        config, tokenizer = DetectorConfig.from_pretrained(folder), load_tokenizer(folder)
+    return load_weights(folder, config), tokenizer
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def _in_halves_if_needed(forward: Forward) -> Forward:
+    """Return a forward pass that splits a batch that does not fit in memory, down to single windows."""
+
+    def run(ids: np.ndarray, mask: np.ndarray) -> Sequence[np.ndarray]:
+        try:
+            return forward(ids, mask)
+        except Exception as error:
+            if len(ids) == 1 or not is_out_of_memory(error):
+                raise
+        # Only here has the error let go of the failed pass's tensors.
+        halves = map(run, np.array_split(ids, 2), np.array_split(mask, 2))
+        return [np.concatenate(outputs) for outputs in zip(*halves, strict=True)]
+
+    return run
+
+
+def torch_runtime(model: DetectorModel, device: str | torch.device | None, dtype: str) -> Runtime:
+    """Takes the model over, which is then of no use for training."""
+    kind, width = (best_device() if device is None else torch.device(device)), model.config.text_config.hidden_size
+    if dtype == "auto":
+        dtype = "bfloat16" if prefers_bf16(kind.type, width) else "float32"
+    batching = padded_batching(kind.type)
+    if kind.type == "cpu" and can_pack(model.backbone):
+        # A server's batches are too small for sorting to save their padding.
+        packed(model.backbone)
+        batching = packed_batching(width)
+    if in_bf16 := dtype == "bfloat16":
+        # Only the products are rounded. Embeddings, norms, residual sums and the heads stay in float32.
+        for layer in model.backbone.modules():
+            if isinstance(layer, nn.Linear):
+                layer.to(torch.bfloat16)
+    advice = CPU_MEMORY_ADVICE if kind.type == "cpu" else GPU_MEMORY_ADVICE
+    with naming_lack_of_memory(advice):
+        model.to(kind).eval()
+
+    def encode(input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, ...]:
+        with torch.autocast(kind.type, torch.bfloat16, enabled=in_bf16):
+            return model.encode(input_ids, attention_mask)
+
+    sharing_cores = _one_thread if width < MIN_THREADED_WIDTH else nullcontext
+    # The model's device has an index, which holds in any thread.
+    forward = _in_halves_if_needed(on_arrays(encode, model.device))
+    return Runtime(naming_lack_of_memory(advice)(forward), batching, dtype, sharing_cores)

@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of detectors: devices, processes, progress, templates and downloads."""

@@ -1,0 +1,137 @@
+import json
+from itertools import accumulate, pairwise
+from random import Random
+
+import numpy as np
+import pandas
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from transformers import AutoModel, AutoTokenizer
+
+from hf_detect import Detector, calibrate, evaluate, train
+from hf_detect.inference.sentences import overlapping_windows
+from hf_detect.inference.smoothing import probabilities_in_context
+from tests.support.commands import run
+from tests.support.rows import span_row, span_rows, write_jsonl
+
+
+@pytest.fixture(scope="module")
+def detector(span_model):
+    return Detector.from_pretrained(span_model)
+
+
+def authors_of(prediction):
+    return "".join("hm"[own["score"] > 0.5] for own in prediction["spans"])
+
+
+def scores_of(predictions):
+    return [own["score"] for prediction in predictions for own in prediction["spans"]]
+
+
+@pytest.mark.parametrize("authors", ["hhh", "hhmm", "mmhh", "hmmhh", "h" * 20 + "mmm" + "h" * 20 + "mmmm"])
+def test_each_sentence_gets_its_author_wherever_it_stands(authors, detector):
+    row = span_row(Random(1), authors)
+    [prediction] = detector.predict(text := " \n" + row["text"].replace(". ", ".\r\n\r\n", 1), spans=True)
+    sentences = [text[own["start"] : own["end"]] for own in prediction["spans"]]
+    assert " ".join(sentences) == row["text"]
+    assert authors_of(prediction) == authors
+    marked = sum(len(own) for own, author in zip(sentences, authors, strict=True) if author == "m")
+    assert prediction["machine_share"] == pytest.approx(marked / sum(map(len, sentences)))
+    assert prediction["heads"]["machine"]["label"] == ("machine" if marked else "human")
+
+
+@given(
+    st.lists(
+        st.sampled_from([*'😀é\u200b\ud83d。好\n.?"', "Apple candle", " ", " river. ", "\r\n", "Dr. "]), max_size=80
+    )
+)
+def test_sentences_cover_the_text_in_its_own_characters(detector, pieces):
+    [prediction] = detector.predict(text := "".join(pieces), spans=True)
+    spans, answer = prediction.pop("spans"), prediction["heads"]["machine"]
+    assert (prediction.pop("machine_share") is None) == (not spans)
+    assert [prediction] == detector.predict(text)
+    assert all(first["end"] <= second["start"] for first, second in pairwise(spans))
+    assert all(0 <= own["score"] <= (1 if answer["label"] == "machine" else 0.5) for own in spans)
+    if "empty" not in prediction["flags"]:
+        assert "".join("".join(text[own["start"] : own["end"]] for own in spans).split()) == "".join(text.split())
+
+
+@given(st.lists(st.integers(1, 40), min_size=1, max_size=30), st.integers(4, 60))
+def test_windows_fit_leave_no_gap_and_end_at_sentences(lengths, room):
+    windows = overlapping_windows(edges := [0, *accumulate(lengths)], room)
+    assert (windows[0][0], windows[-1][1]) == (0, edges[-1])
+    assert all(0 < end - start <= room for start, end in windows)
+    assert all(first[0] <= second[0] <= first[1] < second[1] for first, second in pairwise(windows))
+    if max(lengths) <= room:
+        assert {end for _, end in windows} <= set(edges)
+    if max(lengths) <= room // 2:
+        assert all(second[0] < first[1] for first, second in pairwise(windows))
+
+
+@given(st.lists(st.tuples(st.floats(-30, 30), st.integers(0, 200)), min_size=1, max_size=40))
+def test_context_favours_neither_an_author_nor_an_end_of_the_text(sentences):
+    logits, tokens = map(np.array, zip(*sentences, strict=True))
+    found = probabilities_in_context(logits, tokens)
+    assert found == pytest.approx(1 - probabilities_in_context(-logits[::-1], tokens[::-1])[::-1], abs=1e-9)
+
+
+def test_a_sentence_is_judged_against_the_rest_of_its_text():
+    def middle(own, rest):
+        logits = np.array([rest] * 3000 + [own] * 5 + [rest] * 3000)
+        return probabilities_in_context(logits, np.full(len(logits), 25))[3002]
+
+    assert middle(-0.2, -2.8) > 0.5 > middle(0.2, 2.8)
+    assert middle(1, 1) > 0.5 > middle(-1, -1)
+
+
+def test_a_probe_learns_sentences_too(backbone, tmp_path):
+    options = {"linear_probe": True, "mean_pooling": True, "crops": 2, "output_dir": tmp_path}
+    probe = train("machine", model_name_or_path=backbone("roberta"), train_file=span_rows(200), **options)
+    rows = [span_row(Random(3), authors) for authors in ("mmmhhh", "hhhmmmmhhh")]
+    assert list(map(authors_of, probe.predict(rows, spans=True))) == ["mmmhhh", "hhhmmmmhhh"]
+
+
+def test_no_sentence_accuses_where_the_text_may_not(span_model, detector, tmp_path):
+    """Where machines' texts are among those called human, the bound rises above some texts that were accused."""
+    rows = [{"text": row["text"], "label": int(n % 4 == 1)} for n, row in enumerate(span_rows(400, seed=2))]
+    strict = calibrate(detector, rows, output=tmp_path / "strict", target_fpr=0.05)
+    texts = [row["text"] for row in span_rows(80, seed=3)[1::2]]
+    assert all("m" in authors_of(own) for own in detector.predict(texts, spans=True))
+    spared = [own for own in strict.predict(texts, spans=True) if own["heads"]["machine"]["label"] != "machine"]
+    assert spared
+    assert {(own["machine_share"], "m" in authors_of(own)) for own in spared} == {(0, False)}
+
+
+def test_every_route_gives_the_same_sentences(span_model, exported, detector, tmp_path):
+    rows = [span_row(Random(2), authors) for authors in ("hm", "", "mmh" * 9)]
+    file, expected = write_jsonl(tmp_path / "rows.jsonl", rows), detector.predict(rows, spans=True)
+    for model in (exported, [span_model, exported]):
+        found = Detector.from_pretrained(model).predict(rows, spans=True)
+        assert scores_of(found) == pytest.approx(scores_of(expected), abs=1e-4)
+    for read, name in ((pandas.read_csv, "out.csv"), (pandas.read_parquet, "out.parquet")):
+        run("predict", span_model, file, "--spans", output=tmp_path / name)
+        assert list(map(json.loads, read(tmp_path / name)["spans"])) == [own["spans"] for own in expected]
+
+    tokens = AutoTokenizer.from_pretrained(span_model, trust_remote_code=True)(rows[0]["text"], return_tensors="pt")
+    with torch.no_grad():
+        output = AutoModel.from_pretrained(span_model, trust_remote_code=True)(**tokens)
+    change = tokens.char_to_token(expected[0]["spans"][1]["start"])
+    assert output.token_logits[0, 1:change].mean() < -1 < 1 < output.token_logits[0, change:-1].mean()
+
+
+def test_the_figures_of_sentences_by_hand(detector):
+    right, late, unlabelled, human = (span_row(Random(n), own) for n, own in enumerate(["mmhh", "hmmm", "hhmm", "hhh"]))
+    start = late["spans"][0]["start"]
+    missed = late["text"][start:].split(". ")[0] + ". "
+    late["spans"][0]["start"] += len(missed)
+    found = evaluate(detector, [right, late, unlabelled | {"spans": []}, human])["sentences"]
+    assert 0.7 < found.pop("roc_auc") <= 1
+    assert found == {
+        "count": 15,
+        "texts_with_one_boundary": 2,
+        "boundary_error_in_words": len(missed.split()) / 2,
+        "human_texts": 2,
+        "human_texts_marked": 0.5,
+    }
