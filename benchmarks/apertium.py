@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 from hf_detect.data.cleaning import build_cleaner, clean_texts
-from hf_detect.data.io.reader import read_texts
+from hf_detect.data.io.reader import read_examples
 from hf_detect.generation import augmentation
 
 CODES = {"en": "eng", "es": "spa"}
@@ -23,13 +23,13 @@ def translate(texts, source, target):
 
 def main(data, *seeds):
     translate.cache_name = "apertium-{source}-{target}"
-    rows = read_texts(data, ["text"])
+    rows = read_examples(data, ["text"])
     texts = [text for cleaning in CLEANINGS for text in clean_texts(rows, build_cleaner(*cleaning)) if text]
     augmentation.BATCH_TEXTS = len(texts)  # starting Apertium takes longer than translating
     for seed in map(int, seeds):
         variants = augmentation.augment(texts, ["code_switch", "back_translation"], translator=translate, seed=seed)
         for method, own in variants.items():
-            print(f"seed {seed}, {method}: {augmentation.count_idle(texts, own)}")
+            print(f"seed {seed}, {method}: {augmentation.describe_unchanged(texts, own)}")
 
 
 main(*sys.argv[1:])

@@ -17,7 +17,7 @@ from peft import LoraConfig, get_peft_model
 
 import hf_detect
 from benchmarks.profiling import shares
-from hf_detect.data.io.reader import read_texts
+from hf_detect.data.io.reader import read_examples
 from hf_detect.generation.augmentation.masked_lm import MaskedLm
 from hf_detect.generation.augmentation.words import pick_words, replace_spans
 from hf_detect.inference.runtimes.packing import can_pack
@@ -55,7 +55,7 @@ def reset_peak_memory():
 
 
 def sample(data, rows):
-    return random.Random(0).sample([item.text for item in read_texts(data, ["text"]) if item.text.strip()], rows)
+    return random.Random(0).sample([item.text for item in read_examples(data, ["text"]) if item.text.strip()], rows)
 
 
 def labelled_file(folder, texts):
@@ -121,7 +121,7 @@ def train(contender, data, backbone, steps, batch_size, profiled=False, settings
 
     `settings` are further flags of ours. The other contenders get the same adapters, quantisation and checkpointing.
     """
-    texts = [item.text for item in read_texts(data, ["text"]) if item.text.strip()]
+    texts = [item.text for item in read_examples(data, ["text"]) if item.text.strip()]
     settings = {"max_length": MAX_LENGTH, "per_device_train_batch_size": batch_size} | (settings or {})
     with tempfile.TemporaryDirectory() as folder:
         try:

@@ -15,7 +15,7 @@ from sklearn.metrics import f1_score
 
 from benchmarks.measuring import measured
 from hf_detect import Detector
-from hf_detect.data.io.reader import read_texts
+from hf_detect.data.io.reader import read_examples
 from tests.support.commands import words
 from tests.support.rows import write_csv
 
@@ -25,7 +25,7 @@ SCRIPTS = Path(__file__).with_name("peer_scripts")
 
 
 def rows_of(file):
-    return [{"text": item.text, "label": item.row.get("label_sexist")} for item in read_texts(file, ["text"])]
+    return [{"text": item.text, "label": item.row.get("label_sexist")} for item in read_examples(file, ["text"])]
 
 
 def peer(python, name, files, model, settings):

@@ -12,7 +12,7 @@ from pathlib import Path
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 
 from benchmarks.measuring import checked_out, measured
-from hf_detect.data.io.reader import read_texts
+from hf_detect.data.io.reader import read_examples
 from tests.support.backbones import SIZE
 from tests.support.commands import ROOT, words
 from tests.support.rows import pan_rows, write_csv
@@ -27,7 +27,7 @@ def hf_detect(code, *arguments, **flags):
 
 
 def main(folder, posts_file, commit=None):
-    posts = [item.text for item in read_texts(posts_file, ["text"])]
+    posts = [item.text for item in read_examples(posts_file, ["text"])]
     earlier = commit and checked_out(commit, folder / "earlier")
     AutoModel.from_config(AutoConfig.from_pretrained(BACKBONE, **SIZE)).save_pretrained(folder / "backbone")
     AutoTokenizer.from_pretrained(BACKBONE).save_pretrained(folder / "backbone")

@@ -5,7 +5,7 @@ import time
 from statistics import median
 
 from hf_detect import Detector
-from hf_detect.data.io.reader import read_texts
+from hf_detect.data.io.reader import read_examples
 
 ROUNDS = 3
 
@@ -17,7 +17,7 @@ def rate_of(detector, texts):
 
 
 def main(posts_file, *models):
-    texts = [item.text for item in read_texts(posts_file, ["text"])]
+    texts = [item.text for item in read_examples(posts_file, ["text"])]
     detectors = list(map(Detector.from_pretrained, models))
     rounds = [[rate_of(own, texts) for own in detectors] for _ in range(ROUNDS)]
     rates = list(map(median, zip(*rounds, strict=True)))

@@ -23,7 +23,7 @@ class FullDiskError(InputError, OSError):
 
 
 @contextmanager
-def naming_full_disk(output: object) -> Iterator[None]:
+def explain_full_disk(output: object) -> Iterator[None]:
     try:
         yield
     except Exception as error:
@@ -34,12 +34,12 @@ def naming_full_disk(output: object) -> Iterator[None]:
         ) from error
 
 
-def naming_full_temporary_disk() -> AbstractContextManager[None]:
+def explain_full_temporary_disk() -> AbstractContextManager[None]:
     """The same for a block that writes temporary files, which are often on another disk than the output."""
-    return naming_full_disk(f"temporary files in {tempfile.gettempdir()} (TMPDIR can name another folder)")
+    return explain_full_disk(f"temporary files in {tempfile.gettempdir()} (TMPDIR can name another folder)")
 
 
-def listed(items: Iterable[object], limit: int = 12) -> str:
+def quoted_list(items: Iterable[object], limit: int = 12) -> str:
     """Quote the first few items for a message."""
     shown = [repr(item)[:120] for item in islice(items, limit + 1)]
     return ", ".join(shown[:limit]) + (", ..." if len(shown) > limit else "")
@@ -50,7 +50,7 @@ def first_line(error: BaseException) -> str:
 
 
 @contextmanager
-def naming_light_install() -> Iterator[None]:
+def explain_light_install() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:

@@ -17,8 +17,8 @@ from ..tasks.base import task_named
 from ..tasks.exist import scoring as exist_scoring
 from ..tasks.exist import task as exist
 from ..tasks.pan import task as pan
-from ..utils.progress import tell
-from .terminal import Figures, headline, prediction_table, show_built, show_comparison, show_rows, show_text
+from ..utils.progress import log
+from .terminal import Printed, headline, prediction_table, show_built, show_comparison, show_rows, show_text
 
 
 def _file(options: Namespace, location: str) -> Data:
@@ -38,7 +38,7 @@ def _with_documents(options: Namespace) -> dict[str, Any]:
     return _keywords(options)
 
 
-def inspect(options: Namespace) -> Figures:
+def inspect(options: Namespace) -> Printed:
     from ..workflows.inspect import inspect
 
     inspection = inspect(options.file, options.settings)
@@ -48,7 +48,7 @@ def inspect(options: Namespace) -> Figures:
     return None
 
 
-def predict(options: Namespace) -> Figures:
+def predict(options: Namespace) -> Printed:
     from ..workflows.predict import predict
 
     prediction = PredictOptions(**vars(options).pop("prediction"))
@@ -58,7 +58,7 @@ def predict(options: Namespace) -> Figures:
     return None
 
 
-def submit(options: Namespace) -> Figures:
+def submit(options: Namespace) -> Printed:
     from ..workflows.submit import submit_exist, submit_file
 
     if options.output is None:  # as organisers call a system: PROGRAM dataset.jsonl output-folder
@@ -83,7 +83,7 @@ def submit(options: Namespace) -> Figures:
     return None
 
 
-def score(options: Namespace) -> Figures:
+def score(options: Namespace) -> Printed:
     if options.task_name == "exist":
         return exist_scoring.score(
             _file(options, options.gold), _file(options, options.pred), options.task, options.allow_missing
@@ -93,14 +93,14 @@ def score(options: Namespace) -> Figures:
     return task_named(options.task_name)().score(_file(options, options.gold), _file(options, options.pred))
 
 
-def evaluate(options: Namespace) -> Figures:
+def evaluate(options: Namespace) -> Printed:
     from ..workflows.evaluate import evaluate
 
     options.attacks = () if options.attacks is None else options.attacks or "all"
     return headline(evaluate(**_with_documents(options)))
 
 
-def calibrate(options: Namespace) -> Figures:
+def calibrate(options: Namespace) -> Printed:
     from ..workflows.calibrate import calibrate
 
     options.file = [Path(name) for name in options.file] if options.file[1:] else options.file[0]
@@ -108,7 +108,7 @@ def calibrate(options: Namespace) -> Figures:
     return json.loads((options.output.expanduser() / CALIBRATION_FILE).read_bytes())
 
 
-def compare(options: Namespace) -> Figures:
+def compare(options: Namespace) -> Printed:
     from ..workflows.compare import comparison
 
     names = ("output", "overwrite", "text_column", "negative_label", "group_column")
@@ -120,19 +120,19 @@ def compare(options: Namespace) -> Figures:
     return None
 
 
-def audit(options: Namespace) -> Figures:
+def audit(options: Namespace) -> Printed:
     from ..workflows.audit import audit
 
     table = audit(options.file, output=options.output, overwrite=options.overwrite, **options.settings)
     show_rows([row | {"doubt": f"{row['doubt']:.3f}"} for row in table if row["doubt"] is not None])
     differing = sum(row["label"] not in (None, row["suggested"]) for row in table)
-    tell(
+    log(
         f"\nThe model would change {differing:,} labels, and is often wrong itself. Read {options.output} from the top."
     )
     return None
 
 
-def augment(options: Namespace) -> Figures:
+def augment(options: Namespace) -> Printed:
     from ..workflows.augment import augment_file
 
     settings = AugmentationSettings(**options.augmentation)
@@ -144,10 +144,10 @@ def augment(options: Namespace) -> Figures:
 
 def _announce_dry_run(options: Namespace) -> None:
     if options.dry_run:
-        tell("Nothing is sent. Tokens are estimates, and an answer that is short or cannot be used adds requests.")
+        log("Nothing is sent. Tokens are estimates, and an answer that is short or cannot be used adds requests.")
 
 
-def mirror(options: Namespace) -> Figures:
+def mirror(options: Namespace) -> Printed:
     from ..workflows.mirror import mirror
 
     if options.output is None and not options.dry_run:
@@ -157,7 +157,7 @@ def mirror(options: Namespace) -> Figures:
     return mirror(**_keywords(options), **mirroring).figures
 
 
-def build(options: Namespace) -> Figures:
+def build(options: Namespace) -> Printed:
     from ..workflows.building.steps import MODEL, REPORT, build
 
     _announce_dry_run(options)
@@ -170,14 +170,14 @@ def build(options: Namespace) -> Figures:
     return None
 
 
-def ablate(options: Namespace) -> Figures:
+def ablate(options: Namespace) -> Printed:
     from ..workflows.ablation.runs import run_ablation
 
     print(run_ablation(options.file, options.output, options.evaluate_on, options.settings))
     return None
 
 
-def serve(options: Namespace) -> Figures:
+def serve(options: Namespace) -> Printed:
     from ..serving import server
 
     limits = Limits(options.max_texts, options.max_queue)
@@ -185,7 +185,7 @@ def serve(options: Namespace) -> Figures:
     return None
 
 
-def export(options: Namespace) -> Figures:
+def export(options: Namespace) -> Printed:
     from ..workflows.export import export_model
 
     check_file = _file(options, options.check_file) if options.check_file else str(pan.SAMPLE)

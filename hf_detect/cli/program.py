@@ -11,13 +11,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from ..errors import InputError, naming_full_disk, naming_light_install
-from ..utils.processes import is_main_process, is_one_of_several, leaving_no_trace
-from ..utils.progress import tell
+from ..errors import InputError, explain_full_disk, explain_light_install
+from ..utils.processes import is_distributed, is_main_process, preserving_global_state
+from ..utils.progress import log
 from . import commands
 from .parser import parse
 from .signals import stopping_cleanly
-from .terminal import show_figures, show_trained
+from .terminal import show_metrics, show_trained
 
 if TYPE_CHECKING:
     from ..workflows.train import Run
@@ -37,7 +37,7 @@ class _Stopped(SystemExit):
 
 class _AboveBars(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        tell(self.format(record))
+        log(self.format(record))
 
 
 @contextmanager
@@ -48,14 +48,19 @@ def _as_program() -> Iterator[None]:
     logger.setLevel(logging.INFO if is_main_process() else logging.ERROR)
     received: list[int] = []
     try:
-        with stopping_cleanly(received), leaving_no_trace(), naming_full_disk("the output"), naming_light_install():
+        with (
+            stopping_cleanly(received),
+            preserving_global_state(),
+            explain_full_disk("the output"),
+            explain_light_install(),
+        ):
             if "torch" not in sys.modules:  # torch reads it once, at its first allocation
                 os.environ.update(TORCH_ENVIRONMENT | os.environ)
             yield
     except BrokenPipeError:
         raise
     except (InputError, OSError) as error:
-        tell(f"error: {error}")
+        log(f"error: {error}")
         raise _Stopped(USER_MISTAKE) from None
     except KeyboardInterrupt:
         raise _Stopped(SIGNAL_STATUS + (received[0] if received else signal.SIGINT)) from None
@@ -94,15 +99,15 @@ def _run(argv: Sequence[str]) -> None:
     options = parse(argv)
     if options.command == "train":
         with _training_run(options) as run:
-            run.take_every_step()
+            run.run_all_steps()
         return
-    if is_one_of_several() and options.command in ("ablate", "audit", "build"):
+    if is_distributed() and options.command in ("ablate", "audit", "build"):
         raise InputError(f"`{options.command}` runs in one process. Start it without `accelerate launch`.")
-    if is_one_of_several() and options.command == "predict" and options.file == "-":
+    if is_distributed() and options.command == "predict" and options.file == "-":
         raise InputError("Several processes cannot share standard input. Give the path of a file.")
     # Under `accelerate launch`, the other commands are left to the main process, so that only it writes.
     if is_main_process() or options.command == "predict":
-        show_figures(getattr(commands, options.command)(options), as_json=getattr(options, "json", False))
+        show_metrics(getattr(commands, options.command)(options), as_json=getattr(options, "json", False))
 
 
 def main(argv: Sequence[str] | None = None) -> int:

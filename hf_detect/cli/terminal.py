@@ -7,17 +7,17 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..data.io.reader import Text
+from ..data.io.reader import Example
 from ..evaluation.names import prefix_of
 from ..inference.formats.wording import strongest_words
 from ..model.heads import Head, labelled_heads
 from ..output.model_files import METRICS_FILE
-from ..utils.progress import printable, tell
+from ..utils.progress import log, printable
 
 if TYPE_CHECKING:
     from ..workflows.compare import Comparison
 
-Figures = dict[str, Any] | None
+Printed = dict[str, Any] | None
 
 HEADLINE = ("macro_recall", "macro_f1", "micro_f1", "accuracy", "roc_auc")
 VOTE_HEADLINE = ("icm_norm", "icm_soft_norm", "decoded_icm_norm", "decoded_icm_soft_norm")
@@ -40,7 +40,7 @@ def show_text(text: str) -> None:
     print(_showable(text))
 
 
-def headline(summary: dict[str, Any]) -> Figures:
+def headline(summary: dict[str, Any]) -> Printed:
     only, accused = summary.get("only_class"), summary["false_positives"]
     if only is None:
         figures = {name: summary[name] for name in (*HEADLINE, *VOTE_HEADLINE) if name in summary}
@@ -67,7 +67,7 @@ def headline(summary: dict[str, Any]) -> Figures:
     return figures | {name: summary[name] for name in others}
 
 
-def show_figures(figures: Figures, as_json: bool = False) -> None:
+def show_metrics(figures: Printed, as_json: bool = False) -> None:
     if as_json:
         print(json.dumps(figures))
     elif figures:
@@ -80,24 +80,24 @@ def show_trained(output: Path) -> None:
     if not (output / METRICS_FILE).exists():  # a recipe need not save
         return
     summary = json.loads((output / METRICS_FILE).read_bytes())
-    tell(f"\nOn {summary['rows']:,} rows that the model did not learn from, but may have been chosen on:")
-    show_figures(headline(summary))
+    log(f"\nOn {summary['rows']:,} rows that the model did not learn from, but may have been chosen on:")
+    show_metrics(headline(summary))
     _show_next(output, output / "results")
 
 
 def show_built(summary: dict[str, Any], model: Path, report: Path) -> None:
-    tell(f"\nOn {summary['rows']:,} human texts and mirrors that were kept apart:")
+    log(f"\nOn {summary['rows']:,} human texts and mirrors that were kept apart:")
     figures = {"roc_auc": summary["roc_auc"], "false_positive_rate": summary["false_positives"]["rate"]}
     figures["target_fpr"] = summary["target_fpr"]
     found = {own["name"]: own["caught"]["rate"] for own in summary["slices"]["model"] if own["caught"]}
-    show_figures(figures | {f"caught of {name}": share for name, share in found.items()})
-    tell("Mirrors are easier to find than the texts of other generators, or those that a person has edited.")
+    show_metrics(figures | {f"caught of {name}": share for name, share in found.items()})
+    log("Mirrors are easier to find than the texts of other generators, or those that a person has edited.")
     _show_next(model, report)
 
 
 def _show_next(model: Path, report: Path) -> None:
-    tell(f"\nThe model is in {model}, and its report in {report / 'report.html'}.")
-    tell(f"Next: hf-detect predict {shlex.quote(str(model))} YOUR_FILE")
+    log(f"\nThe model is in {model}, and its report in {report / 'report.html'}.")
+    log(f"Next: hf-detect predict {shlex.quote(str(model))} YOUR_FILE")
 
 
 def show_comparison(found: "Comparison", output: Path | None) -> None:
@@ -129,7 +129,7 @@ def _answer_cell(answer: dict[str, Any], flags: Sequence[str]) -> str:
     return ", ".join(f"{name} {answer['scores'][name]:.0%}" for name in names) or "(no tag)"
 
 
-def prediction_table(heads: Sequence[Head]) -> Callable[[list[Text], list[dict[str, Any]]], None]:
+def prediction_table(heads: Sequence[Head]) -> Callable[[list[Example], list[dict[str, Any]]], None]:
     """Prints each buffer of predictions as it comes. Answers wrap and are never cut, but texts are."""
     from rich import box
     from rich.console import Console
@@ -141,7 +141,7 @@ def prediction_table(heads: Sequence[Head]) -> Callable[[list[Text], list[dict[s
     def cell(value: Any) -> Plain:
         return Plain(_showable(" ".join(str(value).split())))
 
-    def show(texts: list[Text], predictions: list[dict[str, Any]]) -> None:
+    def show(texts: list[Example], predictions: list[dict[str, Any]]) -> None:
         why = ["why"] * ("explanation" in predictions[0])
         excerpt = Column("text", no_wrap=True, max_width=max(12, console.width // (len(names) + 2)))
         others = [Column(cell(name), overflow="fold") for name in ("id", *names, *why, "flags")]

@@ -10,7 +10,7 @@ from tokenizers import Regex, Tokenizer, normalizers
 from ..model.context import context_of, in_context
 from ..model.texts import encodable
 from .evasion import INVISIBLE, SUSPECT, evasion_steps, letter_replacements
-from .io.reader import Text
+from .io.reader import Example
 
 URL = r"(?i)(?:https?://|\bwww\.)\S+"
 MENTION = r"(?<!\w)@\w+"
@@ -46,7 +46,7 @@ def _sequence_of(steps: Iterable[dict[str, Any]]) -> Any:
     return sequence
 
 
-def by_tidiness(normalizer: Any) -> list[Any]:
+def normalizers_by_simplicity(normalizer: Any) -> list[Any]:
     """For each `tidiness`, the normaliser without the steps that leave such a text as it is.
 
     They take five sixths of the time of tokenising.
@@ -59,23 +59,23 @@ def by_tidiness(normalizer: Any) -> list[Any]:
     return [normalizer, _sequence_of(undisguised), _sequence_of(dropwhile(is_idle, undisguised))]
 
 
-def tidiness(text: str) -> int:
+def text_simplicity(text: str) -> int:
     """0 where letters may be disguised; 2 for ASCII words with one space between them; 1 for all else."""
     if not text.isascii():
         return 0 if SUSPECT.search(text) else 1
     return 2 if text.isprintable() and "  " not in text and text == text.strip() else 1
 
 
-def clean_texts(texts: Sequence[Text], cleaner: normalizers.Normalizer) -> list[str]:
-    cleaners = by_tidiness(cleaner) if len(texts) >= MANY_TEXTS else [cleaner] * 3
+def clean_texts(texts: Sequence[Example], cleaner: normalizers.Normalizer) -> list[str]:
+    cleaners = normalizers_by_simplicity(cleaner) if len(texts) >= MANY_TEXTS else [cleaner] * 3
 
     def clean(text: str) -> str:
-        return cleaners[tidiness(text)].normalize_str(encodable(text))
+        return cleaners[text_simplicity(text)].normalize_str(encodable(text))
 
     return [in_context(clean(item.text), (context := context_of(item.text)) and clean(context)) for item in texts]
 
 
-def are_empty(texts: Sequence[Text], cleaner: normalizers.Normalizer) -> list[bool]:
+def are_empty(texts: Sequence[Example], cleaner: normalizers.Normalizer) -> list[bool]:
     """Once cleaned. No cleaning takes out a word of visible letters, and looking for one is far quicker."""
     return [
         not any(word.isalpha() and INVISIBLE_LETTERS.isdisjoint(word) for word in item.text.split(" "))

@@ -9,9 +9,9 @@ import numpy as np
 
 from ..errors import InputError
 from ..model.context import context_of
-from .io.reader import Text
+from .io.reader import Example
 from .io.rows import is_blank, missing_column
-from .labels.gold import Labelled
+from .labels.gold import LabelledRows
 
 logger = logging.getLogger(__name__)
 
@@ -23,12 +23,12 @@ def named_group_column(stated: str | None) -> str | None:
     return None if (stated or "").lower() == NO_GROUPS else stated or GROUP_COLUMN
 
 
-def group_column_of(data: Labelled, stated: str | None) -> str | None:
+def group_column_of(data: LabelledRows, stated: str | None) -> str | None:
     """The column that `--group_column` comes to. A column that decides a split unasked is announced."""
     if (column := named_group_column(stated)) is None:
         return None
-    row = data.texts[0].row
-    groups = [str(group) for item in data.texts if not is_blank(group := item.row.get(column))]
+    row = data.examples[0].row
+    groups = [str(group) for item in data.examples if not is_blank(group := item.row.get(column))]
     if stated is not None and not groups:
         raise InputError(f"{row.source}: {missing_column([stated], row.values, 'Mend --group_column.')}")
     if stated is None and len(set(groups)) < len(groups):
@@ -39,14 +39,14 @@ def group_column_of(data: Labelled, stated: str | None) -> str | None:
     return column
 
 
-def text_hashes(texts: Iterable[Text]) -> np.ndarray:
+def text_hashes(texts: Iterable[Example]) -> np.ndarray:
     """A number for each text, equal for texts that differ only in letter case or spacing. A context is part of it."""
     whole = (f"{item.text} \0 {context}" if (context := context_of(item.text)) else item.text for item in texts)
     folded = (" ".join(text.casefold().split()).encode(errors="replace") for text in whole)
     return np.array([int.from_bytes(blake2b(text, digest_size=8).digest()) for text in folded], dtype=np.uint64)
 
 
-def warn_of_leakage(rows: Labelled, seen: np.ndarray | None, seen_by: str) -> None:
+def warn_of_leakage(rows: LabelledRows, seen: np.ndarray | None, seen_by: str) -> None:
     """Warn if a model is judged on texts that it has seen.
 
     Args:
@@ -55,12 +55,12 @@ def warn_of_leakage(rows: Labelled, seen: np.ndarray | None, seen_by: str) -> No
     """
     if seen is None:
         return
-    is_seen = np.isin(text_hashes(rows.texts), seen)
+    is_seen = np.isin(text_hashes(rows.examples), seen)
     if is_seen.any():
         logger.warning("Already seen by %s, so the results are too optimistic: %s.", seen_by, rows.describe(is_seen))
 
 
-def related_rows(texts: Sequence[Text], group_column: str | None = GROUP_COLUMN) -> np.ndarray:
+def related_rows(texts: Sequence[Example], group_column: str | None = GROUP_COLUMN) -> np.ndarray:
     """A group number for each row. Rows are related by a repeated text, or by a value in the column."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
@@ -75,10 +75,10 @@ def related_rows(texts: Sequence[Text], group_column: str | None = GROUP_COLUMN)
     return connected_components(graph, directed=False)[1]
 
 
-def _strata(data: Labelled, group_column: str | None) -> list[list[list[int]]]:
+def _strata(data: LabelledRows, group_column: str | None) -> list[list[list[int]]]:
     """For each main class, the groups of related rows in which it is the commonest."""
     members = defaultdict(list)
-    for row, group in enumerate(related_rows(data.texts, group_column).tolist()):
+    for row, group in enumerate(related_rows(data.examples, group_column).tolist()):
         members[group].append(row)
     main = np.nan_to_num(next(iter(data.gold.values())).soft).argmax(-1)
     strata = defaultdict(list)
@@ -87,7 +87,7 @@ def _strata(data: Labelled, group_column: str | None) -> list[list[list[int]]]:
     return [groups for _, groups in sorted(strata.items())]
 
 
-def assign_folds(data: Labelled, count: int, seed: int, group_column: str | None = GROUP_COLUMN) -> np.ndarray:
+def assign_folds(data: LabelledRows, count: int, seed: int, group_column: str | None = GROUP_COLUMN) -> np.ndarray:
     """Each row's fold. Related rows stay together, and each class is spread as evenly as that allows."""
     random, folds, totals = np.random.default_rng(seed), np.zeros(len(data), dtype=int), np.zeros(count, dtype=int)
     for groups in _strata(data, group_column):
@@ -102,8 +102,8 @@ def assign_folds(data: Labelled, count: int, seed: int, group_column: str | None
 
 
 def split_off(
-    data: Labelled, fraction: float, seed: int, group_column: str | None = GROUP_COLUMN
-) -> tuple[Labelled, Labelled]:
+    data: LabelledRows, fraction: float, seed: int, group_column: str | None = GROUP_COLUMN
+) -> tuple[LabelledRows, LabelledRows]:
     """Set about `fraction` of each main class aside, keeping related rows together. Returns the rest first."""
     random = np.random.default_rng(seed)
     aside = np.zeros(len(data), dtype=bool)

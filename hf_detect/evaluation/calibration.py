@@ -14,7 +14,7 @@ from sklearn.metrics import precision_recall_curve
 from sklearn.model_selection import KFold
 from torch import Tensor
 
-from ..data.labels.gold import Gold, Labelled, known, own_gold
+from ..data.labels.gold import Gold, LabelledRows, conditional_gold, has_label
 from ..model.decisions import decide
 from ..model.heads import Head, logit_columns
 from .classification import class_scores, ratio
@@ -32,7 +32,7 @@ TEMPERATURES = (0.05, 20.0)
 
 def _log_likelihoods(head: Head, gold: Gold, logits: Tensor) -> np.ndarray:
     """Of each row's votes. Under a parent, a row counts by the share of its voters for whom the head applies."""
-    likelihoods = head.log_likelihood(logits, torch.from_numpy(own_gold(head, gold.soft))).numpy()
+    likelihoods = head.log_likelihood(logits, torch.from_numpy(conditional_gold(head, gold.soft))).numpy()
     return likelihoods * (1 - gold.soft[:, 0]) if head.parent else likelihoods
 
 
@@ -50,13 +50,13 @@ def _folds(rows: int) -> list[tuple[np.ndarray, np.ndarray]]:
 
 
 def has_one_answer(head: Head, gold: Gold) -> bool:
-    hard = own_gold(head, gold.hard)
-    return len(np.unique(hard[known(hard)], axis=0)) < 2
+    hard = conditional_gold(head, gold.hard)
+    return len(np.unique(hard[has_label(hard)], axis=0)) < 2
 
 
 def _own_error(head: Head, gold: Gold, logits: Tensor) -> float:
     alone = replace(head, parent=None, outside=None, detects=None)
-    own = Gold(own_gold(head, gold.hard), own_gold(head, gold.soft))
+    own = Gold(conditional_gold(head, gold.hard), conditional_gold(head, gold.soft))
     return reliability(alone, Outcome.of(alone, own, decide([alone], logits)[head.name]))["calibration_error"]
 
 
@@ -65,7 +65,7 @@ def tested_temperature(head: Head, gold: Gold, logits: Tensor) -> tuple[Head, Te
 
     Also returns logits that give, under the old temperature, each row's scores under a fit that did not see it.
     """
-    rows, old = np.flatnonzero(known(own_gold(head, gold.soft))), head.fitted.temperature
+    rows, old = np.flatnonzero(has_label(conditional_gold(head, gold.soft))), head.fitted.temperature
     if len(rows) < MIN_ROWS or has_one_answer(head, gold):
         reason = f"Only {len(rows)} rows have a label" if len(rows) < MIN_ROWS else "All rows have the same label"
         logger.warning("%s for %r, so its temperature stays %.3g.", reason, head.name, old)
@@ -106,7 +106,7 @@ def tested_thresholds(head: Head, outcome: Outcome) -> list[float]:
     return np.where(new_f1 > old_f1, fit_thresholds(outcome), old).tolist()
 
 
-def fit_heads(before: Sequence[Head], data: Labelled, logits: Tensor) -> tuple[list[Head], float]:
+def fit_heads(before: Sequence[Head], data: LabelledRows, logits: Tensor) -> tuple[list[Head], float]:
     """The calibrated heads, and the main one's calibration error on rows that their fit did not see."""
     columns, main = logit_columns(before), before[0]
     tested = [tested_temperature(head, data.gold[head.name], logits[:, columns[head.name]]) for head in before]
@@ -122,11 +122,11 @@ def fit_heads(before: Sequence[Head], data: Labelled, logits: Tensor) -> tuple[l
         heads = fit_decoding(heads, data.gold, decisions)
     outcomes = [Outcome.of(head, data.gold[head.name], decisions[head.name]) for head in heads]
     return [
-        head.with_cuts(partial(tested_thresholds, head, own)) for head, own in zip(heads, outcomes, strict=True)
+        head.with_thresholds(partial(tested_thresholds, head, own)) for head, own in zip(heads, outcomes, strict=True)
     ], error
 
 
-def calibration_error(heads: Sequence[Head], data: Labelled, logits: Tensor) -> float:
+def calibration_error(heads: Sequence[Head], data: LabelledRows, logits: Tensor) -> float:
     main = heads[0]
     return reliability(main, Outcome.of(main, data.gold[main.name], decide(heads, logits)[main.name]))[
         "calibration_error"

@@ -31,7 +31,7 @@ def threshold_figures(main: Head, outcome: Outcome) -> dict[str, Any]:
         kinds = {"flagged": flagged, "caught": flagged & is_guilty, "wrongly_flagged": flagged & ~is_guilty}
         return {name: PER_TEXTS * float(own.mean()) for name, own in (kinds | {"missed": ~flagged & is_guilty}).items()}
 
-    accused = outcome.accused(main.classes.index(str(main.negative_label)))
+    accused = outcome.flagged(main.classes.index(str(main.negative_label)))
     return {
         "average_precision": float(average_precision_score(is_guilty, scores)),
         "precision": float(is_guilty[accused].mean()) if accused.any() else None,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import betabinom
 
-from ..data.labels.gold import Gold, known
+from ..data.labels.gold import Gold, has_label
 from ..model.decisions import Decision
 from ..model.heads import Head, label_index
 from .icm import hard_icm, soft_icm, weight_information
@@ -41,8 +41,8 @@ def _decode_hard(heads: Sequence[Head], decisions: Decisions) -> Decisions:
     for head in heads:
         if head.fitted.decoding:
             plain = decisions[head.name]
-            chosen = head.with_fitted(thresholds=head.fitted.decoding["thresholds"]).choose(plain.own_scores)
-            own = replace(plain, scores=plain.own_scores, chosen=chosen, own_chosen=chosen)
+            chosen = head.with_fitted(thresholds=head.fitted.decoding["thresholds"]).choose(plain.conditional_scores)
+            own = replace(plain, scores=plain.conditional_scores, chosen=chosen, conditional_chosen=chosen)
             if head.parent:
                 own = own.under(decoded[head.parent.head], label_index(heads, head.parent))
             decoded[head.name] = own
@@ -90,7 +90,7 @@ def _untuned(head: Head) -> Head:
 
 
 def _with_information(head: Head, gold: Gold, voters: int) -> Head:
-    soft = gold.soft[known(gold.soft)][:, -len(head.classes) :]
+    soft = gold.soft[has_label(gold.soft)][:, -len(head.classes) :]
     # With no gold to go by, every vote counts alike.
     grid = np.linspace(0, 1, voters + 1)[:, None].repeat(len(head.classes), 1)
     # Far above a class's usual share, the official formula underflows and gives fewer bits. Where it does depends on
@@ -128,14 +128,14 @@ def fit_decoding(heads: Sequence[Head], golds: dict[str, Gold], decisions: Decis
         """A parent's thresholds also decide for its children, so all heads count."""
         decoded, total = _decode_hard(list((fitted | {trial.name: trial}).values()), decisions), 0.0
         for head in fitted.values():
-            if head.fitted.decoding and (rows := known(gold := golds[head.name].hard)).any():
+            if head.fitted.decoding and (rows := has_label(gold := golds[head.name].hard)).any():
                 total += hard_icm(gold[rows] > 0, decoded[head.name].chosen.numpy()[rows], children_of(head))[
                     "icm_norm"
                 ]
         return total
 
     def soft_score(trial: Head) -> float:
-        rows = known(gold := golds[trial.name].soft)
+        rows = has_label(gold := golds[trial.name].soft)
         shares = _best_shares(trial, decisions[trial.name], room)
         return soft_icm(gold[rows], shares[rows], children_of(trial))["icm_soft"] if rows.any() else 0.0
 

@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from scipy.stats import binom
 
-from ..data.io.reader import Text
-from ..data.labels.gold import Labelled
+from ..data.io.reader import Example
+from ..data.labels.gold import LabelledRows
 from ..data.splits import related_rows, split_off
-from ..errors import InputError, listed
+from ..errors import InputError, quoted_list
 from ..inference.scorer import Scorer
 from ..model.context import context_of, in_context
 from ..model.decisions import decide
@@ -22,7 +22,7 @@ from ..model.familiar import fit_familiar
 from ..model.heads import Head
 from ..model.texts import WORD, count_words
 from .calibration import CONFIDENCE
-from .summary import values_of
+from .summary import column_values
 
 # The bound takes half of the rows, or as much more as it needs.
 BOUND_SHARES = (0.5, 0.6, 0.7, 0.8)
@@ -46,12 +46,12 @@ def fit_bound(negative_scores: np.ndarray, target: float) -> float:
 class Innocent:
     """Texts for the bound. It assumes independent rows, so related ones count once within each kind of writer."""
 
-    texts: list[Text]
+    texts: list[Example]
     rows_by_writer: dict[str, list[int]]
 
     @classmethod
     def of(
-        cls, texts: list[Text], names: Sequence[str], writers: Sequence[str], group_column: str | None
+        cls, texts: list[Example], names: Sequence[str], writers: Sequence[str], group_column: str | None
     ) -> "Innocent":
         """`writers` has each text's, and `names` all that there must be."""
         first_of: dict[tuple[str, int], int] = {}
@@ -78,17 +78,19 @@ def _too_few(innocent: Innocent, target: float, label: str, bound_by: str | None
     if not bound_by:
         fix = f"Add {more['']} more rows of that class, or raise --target_fpr."
         return InputError(f"{problem}. This file gives {len(innocent.texts)}. {fix}")
-    short = [f"{listed([name])} has {len(innocent.rows_by_writer[name])} and needs {more[name]} more" for name in more]
+    short = [
+        f"{quoted_list([name])} has {len(innocent.rows_by_writer[name])} and needs {more[name]} more" for name in more
+    ]
     rest = f"; and so on for {len(short) - 12} other values" * (len(short) > 12)
     return InputError(f"{problem}. {'; '.join(short[:12])}{rest}. Add rows, join values, or raise --target_fpr.")
 
 
-def _writers(texts: Sequence[Text], bound_by: str | None) -> list[str]:
-    return values_of(texts, bound_by) if bound_by else [""] * len(texts)
+def _writers(texts: Sequence[Example], bound_by: str | None) -> list[str]:
+    return column_values(texts, bound_by) if bound_by else [""] * len(texts)
 
 
-def all_for_bound(
-    main: Head, texts: list[Text], target: float, group_column: str | None, bound_by: str | None
+def all_as_negatives(
+    main: Head, texts: list[Example], target: float, group_column: str | None, bound_by: str | None
 ) -> Innocent:
     writers = _writers(texts, bound_by)
     if (innocent := Innocent.of(texts, writers, writers, group_column)).lacking(target):
@@ -96,14 +98,14 @@ def all_for_bound(
     return innocent
 
 
-def split_for_bound(
-    main: Head, data: Labelled, target: float, group_column: str | None, bound_by: str | None = None
-) -> tuple[Labelled, Innocent]:
+def split_off_negatives(
+    main: Head, data: LabelledRows, target: float, group_column: str | None, bound_by: str | None = None
+) -> tuple[LabelledRows, Innocent]:
     """Rows for the temperatures, and unrelated innocent rows for the bound."""
 
-    def innocent_in(rows: Labelled) -> list[Text]:
+    def innocent_in(rows: LabelledRows) -> list[Example]:
         is_innocent = rows.gold[main.name].hard[:, main.classes.index(str(main.negative_label))] == 1
-        return rows.take(np.flatnonzero(is_innocent)).texts
+        return rows.take(np.flatnonzero(is_innocent)).examples
 
     everyone = innocent_in(data)
     writer_of = dict(zip(map(id, everyone), _writers(everyone, bound_by), strict=True))
@@ -122,7 +124,7 @@ def _start_of(text: str, words: int) -> str:
     return in_context(text[:end], context_of(text))
 
 
-def fit_bounds(
+def fit_fpr_thresholds(
     scorer: Scorer, heads: Sequence[Head], innocent: Innocent, target: float, with_short: bool
 ) -> tuple[Head, dict[str, Any], dict[str, float]]:
     """The main head with its bounds, what is `familiar`, and the bound that each kind of writer asks for."""

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from torch import Tensor
 
-from ..data.labels.gold import Gold, known, own_gold
+from ..data.labels.gold import Gold, conditional_gold, has_label
 from ..model.decisions import Decision, decide
 from ..model.heads import Head, labelled_heads
 from .classification import class_scores, classification_metrics, ranking_metrics, roc_auc
@@ -15,7 +15,7 @@ from .decoding import children_of, fit_decoding
 from .icm import hard_icm, soft_icm
 from .names import flat_names
 
-Metrics = Callable[[Sequence[Head], Tensor], dict[str, float]]
+MetricsFunction = Callable[[Sequence[Head], Tensor], dict[str, float]]
 
 
 @dataclass(frozen=True)
@@ -30,15 +30,15 @@ class Outcome:
 
     @classmethod
     def of(cls, head: Head, gold: Gold, decision: Decision) -> Self:
-        hard = own_gold(head, gold.hard)
-        rows = np.flatnonzero(known(hard))
-        answers = (decision.own_chosen, decision.own_scores, decision.uncertain)
+        hard = conditional_gold(head, gold.hard)
+        rows = np.flatnonzero(has_label(hard))
+        answers = (decision.conditional_chosen, decision.conditional_scores, decision.uncertain)
         return cls(rows, hard[rows] > 0, *(answer.numpy()[rows] for answer in answers))
 
     def where(self, keep: np.ndarray) -> Self:
         return type(self)(*(array[keep] for array in vars(self).values()))
 
-    def accused(self, innocent: int) -> np.ndarray:
+    def flagged(self, innocent: int) -> np.ndarray:
         """The rows that get another class than this one. An uncertain answer accuses nobody."""
         return ~self.chosen[:, innocent] & ~self.uncertain
 
@@ -65,14 +65,14 @@ def head_metrics(heads: Sequence[Head], golds: dict[str, Gold], decisions: dict[
 def _vote_metrics(head: Head, gold: Gold, decision: Decision) -> dict[str, float]:
     children = children_of(head)
     metrics: dict[str, float] = {}
-    if (rows := known(gold.hard)).any():
+    if (rows := has_label(gold.hard)).any():
         metrics |= hard_icm(gold.hard[rows] > 0, decision.chosen.numpy()[rows], children)
-    if (rows := known(gold.soft)).any():
+    if (rows := has_label(gold.soft)).any():
         metrics |= soft_icm(gold.soft[rows], decision.scores.numpy()[rows], children)
     return metrics
 
 
-def has_dev_fit(heads: Sequence[Head]) -> bool:
+def fits_on_dev(heads: Sequence[Head]) -> bool:
     return any(head.fitted.override_threshold or head.fitted.decoding for head in heads)
 
 

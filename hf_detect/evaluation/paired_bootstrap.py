@@ -38,7 +38,7 @@ def _measures(outcome: Outcome, innocent: int | None) -> Callable[[np.ndarray], 
     if innocent is None:
         areas = [_area(*own) for own in zip(gold.T, scores.T, strict=True) if own[0].any() and not own[0].all()]
     else:
-        guilty, accused = ~gold[:, innocent], outcome.accused(innocent)
+        guilty, accused = ~gold[:, innocent], outcome.flagged(innocent)
         areas = [_area(guilty, -scores[:, innocent])]
         others = {"precision": _share(accused, guilty), "caught": _share(guilty, accused)}
         others["false_positive_rate"] = _share(~guilty, accused)

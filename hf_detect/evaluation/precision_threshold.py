@@ -16,7 +16,7 @@ STARTS = (1 / 8, 1 / 4, 1 / 2, 1)
 
 
 @dataclass(frozen=True)
-class Cuts:
+class ThresholdCurve:
     """Every bound that would accuse other rows than its neighbours do, from the strictest on.
 
     Attributes:
@@ -40,7 +40,7 @@ class Cuts:
         least = beta.ppf((1 - CONFIDENCE) / len(STARTS), self.right.clip(1), self.accused - self.right + 1)
         return np.where(self.right > 0, least, 0)
 
-    def weakest_for(self, target: float) -> int:
+    def loosest_for(self, target: float) -> int:
         """The index of the bound that accuses most while it proves `target`."""
         if not len(self.bounds):
             raise InputError("The model accuses none of these rows, so they prove no precision. Give more rows.")

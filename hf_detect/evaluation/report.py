@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.manifold import TSNE
 from torch import Tensor
 
-from ..data.labels.gold import Labelled, known
+from ..data.labels.gold import LabelledRows, has_label
 from ..model.decisions import decide
 from ..model.heads import Head
 from ..utils.templates import render
@@ -42,18 +42,18 @@ def _embedding_maps(samples: Sequence[Embedded]) -> list[dict[str, Any]]:
     parts = np.split(places, np.cumsum([len(sample.embeddings) for sample in samples])[:-1])
     maps = []
     for sample, part in zip(samples, parts, strict=True):
-        rows = known(sample.gold) & (sample.gold > 0).any(-1)
+        rows = has_label(sample.gold) & (sample.gold > 0).any(-1)
         points = zip(*part[rows].T.tolist(), sample.gold[rows].argmax(-1).tolist(), strict=True)
         maps.append({"title": sample.title, "points": list(points)})
     return maps
 
 
-def _confident_errors(main: Head, data: Labelled, outcome: Outcome) -> list[dict[str, Any]]:
+def _confident_errors(main: Head, data: LabelledRows, outcome: Outcome) -> list[dict[str, Any]]:
     wrong = outcome.where((outcome.gold != outcome.chosen).any(-1) & ~outcome.uncertain)
     confidence = main.error_confidence(wrong.scores, wrong.gold)
     errors = []
     for index in np.argsort(-confidence)[:ERRORS_SHOWN]:
-        item = data.texts[wrong.rows[index]]
+        item = data.examples[wrong.rows[index]]
         errors.append(
             {
                 "place": item.row.place,
@@ -70,12 +70,12 @@ def render_report(
     title: str,
     summary: dict[str, Any],
     heads: Sequence[Head],
-    data: Labelled,
+    data: LabelledRows,
     logits: Tensor,
     samples: Sequence[Embedded],
     quote_errors: bool,
 ) -> str:
-    main, texts = heads[0], [item.text for item in data.texts]
+    main, texts = heads[0], [item.text for item in data.examples]
     outcome = Outcome.of(main, data.gold[main.name], decide(heads, logits, texts)[main.name])
     return render(
         "evaluation/report.html.jinja",

@@ -7,31 +7,31 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from ..data.labels.gold import Labelled
+from ..data.labels.gold import LabelledRows
 from ..inference.scorer import Scorer
 from ..model.heads import Head
 from ..output.atomic import write_json, write_text
-from .metrics import Metrics
+from .metrics import MetricsFunction
 from .report import MAP_POINTS, Embedded, render_report
 from .summary import over_target, summarize
 
 
-def map_rows(data: Labelled) -> list[int]:
+def tsne_rows(data: LabelledRows) -> list[int]:
     """The rows that the t-SNE map shows."""
     return sorted(np.random.default_rng(0).permutation(len(data))[:MAP_POINTS].tolist())
 
 
-def score_labelled(scorer: Scorer, data: Labelled, title: str) -> tuple[Tensor, Embedded]:
-    rows = map_rows(data)
-    logits = scorer.logits([item.text for item in data.texts], embed=rows)
-    return logits.values, Embedded(title, logits.embeddings, data.gold[scorer.config.heads[0].name].hard[rows])
+def score_labelled(scorer: Scorer, data: LabelledRows, title: str) -> tuple[Tensor, Embedded]:
+    rows = tsne_rows(data)
+    logits = scorer.logits([item.text for item in data.examples], embed=rows)
+    return logits.values, Embedded(title, logits.embeddings, data.gold[scorer.config.main_head.name].hard[rows])
 
 
-def figures_of(
+def compute_metrics_json(
     heads: Sequence[Head],
-    data: Labelled,
+    data: LabelledRows,
     logits: Tensor,
-    metrics: Metrics,
+    metrics: MetricsFunction,
     slice_by: Sequence[str],
     more: dict[str, Any],
 ) -> dict[str, Any]:
@@ -43,16 +43,16 @@ def write_results(
     folder: Path,
     title: str,
     heads: Sequence[Head],
-    data: Labelled,
+    data: LabelledRows,
     logits: Tensor,
     samples: Sequence[Embedded],
-    metrics: Metrics,
+    metrics: MetricsFunction,
     slice_by: Sequence[str],
     more: dict[str, Any],
     quote_errors: bool = False,
 ) -> dict[str, Any]:
     """Write `metrics.json` and `report.html`. Neither holds a row's text or id, unless `quote_errors` asks for it."""
-    summary = figures_of(heads, data, logits, metrics, slice_by, more)
+    summary = compute_metrics_json(heads, data, logits, metrics, slice_by, more)
     report = render_report(title, summary, heads, data, logits, samples, quote_errors)
     write_json(folder / "metrics.json", summary)  # first, since it is what shows the report to be ours
     write_text(folder / "report.html", report)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from ..data.labels.gold import Labelled
-from ..errors import InputError, listed
+from ..data.labels.gold import LabelledRows
+from ..errors import InputError, quoted_list
 from ..generation.attacks import ATTACKS
 from ..inference.scorer import Scorer
 from ..model.context import context_of, in_context
@@ -21,17 +21,17 @@ ALL = "all"
 def chosen_attacks(names: str | Sequence[str]) -> list[str]:
     names = [name.lower().replace("-", "_") for name in ([names] if isinstance(names, str) else names)]
     if unknown := [name for name in names if name not in (*ATTACKS, ALL)]:
-        raise InputError(f"There is no attack {listed(unknown)}. --attacks takes {listed([*ATTACKS, ALL])}.")
+        raise InputError(f"There is no attack {quoted_list(unknown)}. --attacks takes {quoted_list([*ATTACKS, ALL])}.")
     return [name for name in ATTACKS if name in names or ALL in names]
 
 
-def attack_figures(scorer: Scorer, data: Labelled, logits: Tensor, attacks: Sequence[str]) -> dict[str, Any]:
+def attack_metrics(scorer: Scorer, data: LabelledRows, logits: Tensor, attacks: Sequence[str]) -> dict[str, Any]:
     """Only those who have something to hide disguise a text, so the innocent class's rows stay as they are."""
     heads = scorer.config.heads
     main, gold = heads[0], data.gold[heads[0].name]
 
     def outcome(values: Tensor) -> Outcome:
-        return Outcome.of(main, gold, decide(heads, values, [item.text for item in data.texts])[main.name])
+        return Outcome.of(main, gold, decide(heads, values, [item.text for item in data.examples])[main.name])
 
     plain = outcome(logits)
     is_attacked = np.ones(len(plain.rows), dtype=bool)
@@ -50,7 +50,7 @@ def attack_figures(scorer: Scorer, data: Labelled, logits: Tensor, attacks: Sequ
     by_attack = {"none": figures(plain)}
     for name in attacks:
         random, attacked = Random(0), logits.clone()
-        texts = (data.texts[row].text for row in rows)
+        texts = (data.examples[row].text for row in rows)
         disguised = [in_context(ATTACKS[name](text, random), context_of(text)) for text in texts]
         attacked[rows] = scorer.logits(disguised).values
         by_attack[name] = figures(outcome(attacked))

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..data.labels.gold import Labelled
-from ..data.labels.spans import covered
+from ..data.labels.gold import LabelledRows
+from ..data.labels.spans import character_mask
 from ..data.sentences import Range
 from ..inference.scorer import Scorer
 from ..inference.sentences import MARKED_ABOVE
@@ -17,11 +17,11 @@ from ..utils.progress import progress_bar
 from .classification import roc_auc
 
 
-def sentence_figures(scorer: Scorer, data: Labelled) -> dict[str, Any]:
+def sentence_metrics_of(scorer: Scorer, data: LabelledRows) -> dict[str, Any]:
     """`{"sentences": ...}` for a model that scores them, and nothing for any other."""
-    if not scorer.config.reads_tokens or (spans := data.gold[scorer.config.heads[0].name].spans) is None:
+    if not scorer.config.reads_tokens or (spans := data.gold[scorer.config.main_head.name].spans) is None:
         return {}
-    texts, predictions = [item.text for item in data.texts], []
+    texts, predictions = [item.text for item in data.examples], []
     with progress_bar("Scoring sentences", len(texts), "text") as progress:
         for buffer in buffers(texts, str):
             predictions += scorer.answer(buffer, scorer.score(buffer), PredictOptions(spans=True))
@@ -37,7 +37,7 @@ def _figures(
     for text, ranges, prediction in zip(texts, spans, predictions, strict=True):
         if ranges is None or not (sentences := prediction["spans"]):
             continue
-        inside = covered(ranges, len(text))
+        inside = character_mask(ranges, len(text))
         truths += [inside[own["start"] : own["end"]].mean() > 0.5 for own in sentences]
         scores += [own["score"] for own in sentences]
         marked = np.array([own["score"] > MARKED_ABOVE for own in sentences])

@@ -8,9 +8,9 @@ import numpy as np
 from scipy.stats import binomtest
 from torch import Tensor
 
-from ..data.io.reader import Text
-from ..data.io.rows import fold, is_blank
-from ..data.labels.gold import Labelled
+from ..data.io.reader import Example
+from ..data.io.rows import is_blank, normalize_name
+from ..data.labels.gold import LabelledRows
 from ..data.labels.votes import class_name
 from ..model.decisions import decide
 from ..model.heads import Head
@@ -26,9 +26,9 @@ MAX_SLICES = 50
 BY_LENGTH = "length in words"
 
 
-def summarize(heads: Sequence[Head], data: Labelled, logits: Tensor, slice_by: Sequence[str]) -> dict[str, Any]:
+def summarize(heads: Sequence[Head], data: LabelledRows, logits: Tensor, slice_by: Sequence[str]) -> dict[str, Any]:
     """An uncertain answer counts as its top class, except in the false-positive rate."""
-    decisions = decide(heads, logits, texts := [item.text for item in data.texts])
+    decisions = decide(heads, logits, texts := [item.text for item in data.examples])
     outcomes = {head.name: Outcome.of(head, data.gold[head.name], decisions[head.name]) for head in heads}
     main, outcome = heads[0], outcomes[heads[0].name]
     summary = {
@@ -83,7 +83,7 @@ def _accused(head: Head, outcome: Outcome, innocent: bool) -> dict[str, Any] | N
     part = outcome.where(outcome.gold[:, negative] == innocent)
     if not len(part.rows):
         return None
-    accused, rows = int(part.accused(negative).sum()), len(part.rows)
+    accused, rows = int(part.flagged(negative).sum()), len(part.rows)
     interval = [float(bound) for bound in binomtest(accused, rows).proportion_ci()]
     return {"negative_label": head.negative_label, "rows": rows, "rate": accused / rows, "interval": interval}
 
@@ -107,23 +107,23 @@ def reliability(head: Head, outcome: Outcome) -> dict[str, Any]:
     }
 
 
-def _by_length(data: Labelled) -> tuple[list[str], np.ndarray]:
+def _by_length(data: LabelledRows) -> tuple[list[str], np.ndarray]:
     names = [f"{low} to {high - 1}" for low, high in zip([1, *LENGTH_EDGES], LENGTH_EDGES, strict=False)]
-    words = [count_words(item.text, LENGTH_EDGES[-1]) for item in data.texts]
+    words = [count_words(item.text, LENGTH_EDGES[-1]) for item in data.examples]
     return [*names, f"{LENGTH_EDGES[-1]} or more"], np.digitize(words, LENGTH_EDGES)
 
 
-def values_of(texts: Sequence[Text], column: str) -> list[str]:
+def column_values(texts: Sequence[Example], column: str) -> list[str]:
     """Each text's, where values that differ in case or spacing get the first one's spelling."""
     cells = (item.row.get(column) for item in texts)
     values = ["(empty)" if is_blank(cell) else class_name(cell) for cell in cells]
-    spelling = {fold(value): value for value in reversed(values)}
-    return [spelling[fold(value)] for value in values]
+    spelling = {normalize_name(value): value for value in reversed(values)}
+    return [spelling[normalize_name(value)] for value in values]
 
 
-def _by_column(data: Labelled, column: str) -> tuple[list[str], np.ndarray]:
+def _by_column(data: LabelledRows, column: str) -> tuple[list[str], np.ndarray]:
     """The commonest values, and one slice for all others."""
-    values = values_of(data.texts, column)
+    values = column_values(data.examples, column)
     common = {value: index for index, (value, _) in enumerate(Counter(values).most_common(MAX_SLICES))}
     return [*common, "(all others)"], np.array([common.get(value, len(common)) for value in values])
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..data.io.memory import is_row_of_frame, is_table, plain_cell
-from ..data.io.reader import Data, Text, are_paths, open_source, read_as
+from ..data.io.reader import Data, Example, are_paths, open_source, read_as
 from ..data.io.rows import Row, is_blank
 from ..errors import InputError
 from ..model.answers import Prediction
@@ -93,7 +93,7 @@ class Detector:
         embeddings = (item.embedding for buffer in buffers(own, str) for item in self._scorer.score(buffer))
         return np.fromiter(embeddings, (np.float32, self._scorer.config.embedding_size))
 
-    def _texts(self, data: Any, text_column: str | None, id_column: str | None) -> Iterator[Text]:
+    def _texts(self, data: Any, text_column: str | None, id_column: str | None) -> Iterator[Example]:
         if is_row_of_frame(data, [text_column or "text", *self._scorer.text_columns]):
             data = [data.to_dict()]
         if not isinstance(data, PathLike) and not is_table(data) and not are_paths(data):
@@ -103,7 +103,7 @@ class Detector:
             if not any(isinstance(item, Mapping) for item in first):
                 if first and (text_column or id_column):
                     raise InputError("These are texts, which have no columns. To read a file, give it as a Path.")
-                yield from (Text(number, _as_text(text), NO_ROW) for number, text in enumerate(data))
+                yield from (Example(number, _as_text(text), NO_ROW) for number, text in enumerate(data))
                 return
         if self._scorer.reads_documents and isinstance(data, Path):
             data = read_as(data, None, None, as_document=True)

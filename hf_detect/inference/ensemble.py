@@ -16,7 +16,7 @@ from ..model.scoring import Scored
 from ..output.atomic import write_json
 from ..output.model_files import ENSEMBLE_FILE, ONNX_FILE
 from ..settings.prediction import PredictOptions
-from ..utils.out_of_memory import is_out_of_memory, naming_lack_of_memory
+from ..utils.out_of_memory import explain_out_of_memory, is_out_of_memory
 from .runtimes.base import CPU_MEMORY_ADVICE, Device, check_device
 from .scorer import Scorer
 from .sentences import Sentences
@@ -51,7 +51,7 @@ def _load_member(name: str | Path, device: Device, dtype: str) -> Scorer:
         return scorer
     if device is not None and not str(device).startswith("cpu"):
         logger.warning("%s is an ONNX export, which runs on the CPU, and not on %s.", name, device)
-    forward = naming_lack_of_memory(CPU_MEMORY_ADVICE)(scorer.runtime.forward)
+    forward = explain_out_of_memory(CPU_MEMORY_ADVICE)(scorer.runtime.forward)
     return replace(scorer, runtime=replace(scorer.runtime, forward=forward))
 
 
@@ -68,7 +68,7 @@ def load_models(names: Sequence[str | Path], device: Device = None, dtype: str =
             raise InputError(f"{name} has other heads or classes than {expanded[0]}, so they cannot be averaged.")
         if member.config.context_columns != first.config.context_columns:
             raise InputError(f"{name} reads another context than {expanded[0]}, so they cannot be averaged.")
-        if member.config.heads[0].fitted.accuse_below is not None:
+        if member.config.main_head.fitted.accuse_below is not None:
             raise InputError(
                 f"{name} has a bound on false positives or on precision, which would not hold for an average. "
                 "Use it alone, or give the model that it was calibrated from."
@@ -80,7 +80,7 @@ def load_models(names: Sequence[str | Path], device: Device = None, dtype: str =
     return Ensemble(**vars(first) | {"config": config}, members=members, share_windows=len(cuts) == 1)
 
 
-def where_it_fits(
+def run_where_it_fits(
     folders: Sequence[str | Path], device: Device, dtype: str, work: Callable[[Scorer], Result]
 ) -> Result:
     """Do `work` with a model on `device`, or on the CPU if it does not fit there.
@@ -183,7 +183,7 @@ class Ensemble(Scorer):
     def checking(self, check: Callable[[], None]) -> Self:
         return replace(self, members=[member.checking(check) for member in self.members])
 
-    def check_can_give(self, options: PredictOptions) -> None:
+    def check_options(self, options: PredictOptions) -> None:
         if options.windows and not self.share_windows:
             raise InputError("These models cut texts into different windows. Ask for the windows of one at a time.")
-        super().check_can_give(options)
+        super().check_options(options)

@@ -45,7 +45,7 @@ def find_model(name: str | Path) -> Path:
     return folder
 
 
-def stamp_of(folder: Path) -> set[tuple[str, int, int]]:
+def file_stamps(folder: Path) -> set[tuple[str, int, int]]:
     paths = (path for pattern in ("config.json", *WEIGHT_FILES) for path in folder.glob(pattern))
     return {(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in paths}
 

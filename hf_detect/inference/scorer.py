@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from ..data.io.contexts import with_contexts
-from ..data.io.reader import Source, Text
-from ..errors import InputError, listed, naming_light_install
+from ..data.io.reader import Example, Source
+from ..errors import InputError, explain_light_install, quoted_list
 from ..model.answers import Prediction, answer_texts
 from ..model.context import key_of
 from ..model.scoring import Batches, Scored, Scoring
@@ -20,7 +20,7 @@ from ..output.model_files import ONNX_FILE
 from ..settings.prediction import PredictOptions
 from ..utils.progress import progress_bar
 from .explanations import with_explanations
-from .model_folders import find_model, stamp_of
+from .model_folders import file_stamps, find_model
 from .runtimes.base import Device, Runtime
 from .runtimes.onnx import load_export
 from .runtimes.tokenizer import ScoringTokenizer
@@ -63,11 +63,11 @@ class Scorer:
     def load(cls, name: str | Path, device: Device = None, dtype: str = "auto") -> Self:
         """Uses the installed classes, and never runs the code in the model's folder."""
         if dtype not in DTYPES:
-            raise InputError(f"dtype must be one of {listed(DTYPES)}, not {dtype!r}.")
-        stamp = stamp_of(folder := find_model(name))
+            raise InputError(f"dtype must be one of {quoted_list(DTYPES)}, not {dtype!r}.")
+        stamp = file_stamps(folder := find_model(name))
         if (folder / ONNX_FILE).exists():
             return cls(folder, *load_export(folder), stamp)
-        with naming_light_install():
+        with explain_light_install():
             from .runtimes.pytorch import load_model
 
         return replace(cls.of(*load_model(folder, str(name)), device, dtype), folder=folder, stamp=stamp)
@@ -82,7 +82,7 @@ class Scorer:
 
     def check_folder_is_as_loaded(self) -> None:
         """For work that takes the model's files, and not its weights in memory."""
-        if stamp_of(self.folder) != self.stamp:
+        if file_stamps(self.folder) != self.stamp:
             raise InputError(f"{self.folder} has changed since this detector was loaded from it. Load it again.")
 
     @property
@@ -102,7 +102,9 @@ class Scorer:
         """Whether it judges authorship, so that a lone .txt file is one essay and not a text to a line."""
         return self.config.task in ("pan", "machine")
 
-    def texts_of(self, source: Source, text_column: str | None = None, id_column: str | None = None) -> Iterator[Text]:
+    def texts_of(
+        self, source: Source, text_column: str | None = None, id_column: str | None = None
+    ) -> Iterator[Example]:
         """Read as the training rows were."""
         texts = source.texts([text_column] if text_column else self.text_columns, id_column)
         return with_contexts(texts, self.config.context_columns)
@@ -130,7 +132,7 @@ class Scorer:
 
         return score_sentences(buffer, scored, self.tokenizer, self.config, run)
 
-    def check_can_give(self, options: PredictOptions) -> None:
+    def check_options(self, options: PredictOptions) -> None:
         if options.spans and not self.config.reads_tokens:
             raise InputError("This model does not score sentences. For that, `train machine` on rows with `spans`.")
 

@@ -82,7 +82,7 @@ def score_sentences(
 
 def with_spans(config: DetectorSettings, prediction: Prediction, sentences: Sentences) -> Prediction:
     """No sentence is marked unless the text is accused."""
-    main = config.heads[0]
+    main = config.main_head
     scores = sentences.scores * (1 if prediction["heads"][main.name]["label"] == main.classes[1] else MARKED_ABOVE)
     lengths = np.array([end - start for start, end in sentences.ranges])
     spans = zip(sentences.ranges, scores.tolist(), strict=True)

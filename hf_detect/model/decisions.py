@@ -21,8 +21,8 @@ class Decision:
 
     scores: Array
     chosen: Array
-    own_scores: Array
-    own_chosen: Array
+    conditional_scores: Array
+    conditional_chosen: Array
     overridden: Array
     uncertain: Array
 

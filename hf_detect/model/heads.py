@@ -51,7 +51,7 @@ class Fitted:
     def is_calibrated(self) -> bool:
         return (self.temperature, self.thresholds, self.accuse_below) != (1.0, None, None)
 
-    def undone(self) -> Fitted:
+    def reset(self) -> Fitted:
         """Overriding and decoding stay switched on, but do nothing until they are fitted again."""
         decoding = self.decoding and self.decoding | {"thresholds": [0.5] * len(self.decoding["thresholds"])}
         return Fitted(decoding=decoding, override_threshold=None if self.override_threshold is None else 1.0)
@@ -85,6 +85,7 @@ class Head(ABC):
     problem_type: ClassVar[Literal["single_label_classification", "multi_label_classification"]]
     description: ClassVar[str]
     answer_type: ClassVar[type]
+    is_multi_label: ClassVar[bool] = False
     # It has one more logit, for each token. Only the main head can.
     reads_tokens: ClassVar[bool] = False
 
@@ -197,7 +198,7 @@ class Head(ABC):
     def error_confidence(self, scores: Array, gold: Array) -> Array:
         """How sure each wrong answer was."""
 
-    def with_cuts(self, best_cuts: Callable[[], list[float]]) -> Self:
+    def with_thresholds(self, best_cuts: Callable[[], list[float]]) -> Self:
         """With a calibrated threshold for each class, if the head decides on each alone."""
         return self
 

@@ -27,6 +27,7 @@ class MultiLabelHead(Head):
     problem_type = "multi_label_classification"
     description = "multi-label"
     answer_type = list
+    is_multi_label = True
 
     at_least_one: bool = False
     fallback: str | None = None
@@ -93,5 +94,5 @@ class MultiLabelHead(Head):
     def error_confidence(self, scores: Array, gold: Array) -> Array:
         return abs(scores - gold).max(-1, initial=0)
 
-    def with_cuts(self, best_cuts: Callable[[], list[float]]) -> Self:
+    def with_thresholds(self, best_cuts: Callable[[], list[float]]) -> Self:
         return self.with_fitted(thresholds=best_cuts())

@@ -113,7 +113,7 @@ class DetectorSettings(ModelSettings):
     def forget_fitted(self) -> bool:
         """Undo all that was fitted to the present weights. Returns whether that included a calibration."""
         heads = self.heads
-        if (undone := [replace(head, fitted=head.fitted.undone()) for head in heads]) != heads:
-            self.set_heads(undone)
+        if (reset := [replace(head, fitted=head.fitted.reset()) for head in heads]) != heads:
+            self.set_heads(reset)
             self.target_fpr = self.target_precision = self.familiar = None
         return any(head.fitted.is_calibrated for head in heads)

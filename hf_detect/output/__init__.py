@@ -1,1 +1,1 @@
-"""Everything that writes, replaces or deletes a user's files: `OutputDir` for folders, and `claim_files` for files."""
+"""All that writes, replaces or deletes files: `OutputDir` for a folder, and `open_output_files` for single files."""

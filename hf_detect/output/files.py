@@ -48,7 +48,7 @@ def _free_name(path: Path) -> Path:
 
 
 class OutputFiles:
-    """The files that one command writes into a folder. `claim_files` gives one.
+    """The files that one command writes into a folder. `open_output_files` gives one.
 
     Attributes:
         paths: Where the files will be.
@@ -115,7 +115,7 @@ class OutputFiles:
 
 
 @contextmanager
-def claim_files(paths: Sequence[Path], inputs: Sequence[object], overwrite: bool) -> Iterator[OutputFiles]:
+def open_output_files(paths: Sequence[Path], inputs: Sequence[object], overwrite: bool) -> Iterator[OutputFiles]:
     """Lock these files of one folder, and refuse before any long work if one of them may not be replaced."""
     first = paths[0]
     if blocking := next((parent for parent in first.parents if parent.is_file()), None):

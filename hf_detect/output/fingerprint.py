@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from ..errors import InputError, check_format_version, listed
+from ..errors import InputError, check_format_version, quoted_list
 from .atomic import read_json_object, write_json
 from .model_files import FINGERPRINT_FILE
 
@@ -55,7 +55,9 @@ class Fingerprint:
         """Refuse to resume from `folder` on other rows or with other main settings."""
         changed = _changed(self.read(folder).run, self.run)
         if changed:
-            raise InputError(f"{folder} was trained with other {listed(changed)}. Resume with the same, or start anew.")
+            raise InputError(
+                f"{folder} was trained with other {quoted_list(changed)}. Resume with the same, or start anew."
+            )
 
     def check_automatic_resume(self, folder: Path, earlier: "Fingerprint") -> None:
         """Refuse to take over the interrupted run in `folder`, unless it recorded the very same settings."""
@@ -63,7 +65,7 @@ class Fingerprint:
         if list(changed) == [TRAINER_SOURCE]:
             fix = " by a trainer whose code may have changed. Give resume_from_checkpoint='last'"
         elif changed:
-            fix = f" with other {listed(changed)}. Give the same"
+            fix = f" with other {quoted_list(changed)}. Give the same"
         elif not earlier.settings:
             fix = ". Add --resume_from_checkpoint last"
         else:

@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
 
-from ..errors import InputError, naming_full_disk
+from ..errors import InputError, explain_full_disk
 
 LOCK_FILE = ".hf_detect.lock"
 
@@ -20,7 +20,7 @@ def locked(output: Path, lock_file: Path) -> Iterator[None]:
 
     new_folders = list(takewhile(lambda folder: not folder.exists(), lock_file.parents))
     lock = FileLock(lock_file, blocking=False)
-    with naming_full_disk(output):
+    with explain_full_disk(output):
         try:
             lock_file.parent.mkdir(parents=True, exist_ok=True)
             lock.acquire()

@@ -11,7 +11,7 @@ from typing import Any
 
 from xxhash import xxh3_128
 
-from ..errors import InputError, check_format_version, listed
+from ..errors import InputError, check_format_version, quoted_list
 from .atomic import keep_permissions, write_json
 from .inputs import check_not_inputs
 from .model_files import COMPLETION_MARKERS, has_model
@@ -114,7 +114,8 @@ class Manifest:
         users_files = sorted(not_folders) + [name for name in existing if not self._is_unchanged(name)]
         if users_files:
             raise InputError(
-                f"{self.folder} holds {listed(users_files)}, which hf_detect did not write, or which changed since. "
+                f"{self.folder} holds {quoted_list(users_files)}, which hf_detect did not write, or which changed "
+                "since. "
                 "No flag replaces such files. Move them away, or choose another folder."
             )
 

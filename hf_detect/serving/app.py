@@ -19,7 +19,7 @@ from ..model.context import text_from_object
 from ..settings.serving import MAX_BODY_BYTES, Limits
 from ..utils.out_of_memory import is_out_of_memory
 from .batcher import Batcher
-from .middleware import Gate, with_size_error_as_json
+from .middleware import AccessMiddleware, with_size_error_as_json
 from .monitor import Monitor
 from .page_routes import add_page
 from .responses import Json, naming_main_head, while_connected
@@ -77,7 +77,9 @@ def create_app(detector: Detector, limits: Limits, api_key: str | None, local_na
             (HTTPException, RequestValidationError, InputError, ClientDisconnect), _refuse
         ),
     )
-    app.add_middleware(Gate, api_key=api_key, local_names=local_names, max_queue=limits.max_queue, monitor=monitor)
+    app.add_middleware(
+        AccessMiddleware, api_key=api_key, local_names=local_names, max_queue=limits.max_queue, monitor=monitor
+    )
     add_page(app, detector, batcher, limits)
 
     async def predict(request: Request, query: Query, **extras: bool) -> list[Prediction]:

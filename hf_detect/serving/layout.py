@@ -13,7 +13,7 @@ from openpyxl import load_workbook
 from openpyxl.utils import get_column_letter
 from openpyxl.utils.escape import unescape
 
-from ..data.io.reader import NAME_TEXT_COLUMN, Source, Text
+from ..data.io.reader import NAME_TEXT_COLUMN, Example, Source
 from ..data.io.rows import Row, is_blank
 from ..data.io.tables import HEADER_WITHIN, NO_SEPARATOR, delimited_records
 from ..data.io.text_files import TextFile
@@ -97,7 +97,7 @@ def looks_like_header(names: Sequence[str]) -> bool:
     return any(0 < len(name) <= MAX_HEADER_WORDS and name[-1].removesuffix("s") in HEADER_WORDS for name in words)
 
 
-def likely_id_column(items: Sequence[Text], names: Sequence[str]) -> str | None:
+def likely_id_column(items: Sequence[Example], names: Sequence[str]) -> str | None:
     """Return the column `id`, or else the first with a name such as "Comment ID" whose cells all differ."""
     for name in sorted(names, key=lambda name: _words(name) != ["id"]):
         words = _words(name)

@@ -65,7 +65,7 @@ def with_size_error_as_json(app: ASGIApp) -> ASGIApp:
     return wrapped
 
 
-class Gate:
+class AccessMiddleware:
     def __init__(
         self, app: ASGIApp, api_key: str | None, local_names: Collection[str] | None, max_queue: int, monitor: Monitor
     ) -> None:

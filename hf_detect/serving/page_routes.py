@@ -12,12 +12,12 @@ from fastapi.staticfiles import StaticFiles
 from pydantic import Base64Bytes, BaseModel
 
 from ..data.io.file_names import is_hidden
-from ..data.io.reader import Text
+from ..data.io.reader import Example
 from ..errors import InputError
 from ..inference.batch.repeats import answer_of_row
 from ..inference.detector import Detector, scorer_of
 from ..inference.formats import wording
-from ..inference.formats.ranking import urgency
+from ..inference.formats.ranking import review_priority
 from ..inference.formats.report import error_rate
 from ..inference.formats.sheet import USE_CSV, Decision
 from ..inference.scorer import Scorer
@@ -72,14 +72,14 @@ def _download(scorer: Scorer, table: Table, reviewed: Reviewed) -> Response:
 
 
 def _about(scorer: Scorer) -> dict[str, Any]:
-    config, main = scorer.config, scorer.config.heads[0]
+    config, main = scorer.config, scorer.config.main_head
     short, errors = main.fitted.accuse_short_below or (), error_rate(scorer)
     return {
         "flags": wording.FLAG_WORDS,
         "verdicts": TASKS.get(config.task, Task).verdicts,
         "innocent": main.negative_label,
         "classes": main.classes,
-        "tags": main.takes(2),
+        "tags": main.is_multi_label,
         "outside": {head.name: head.outside for head in config.heads},
         "doesNotApply": wording.DOES_NOT_APPLY,
         "context": config.context_columns,
@@ -96,7 +96,7 @@ def add_page(app: FastAPI, detector: Detector, batcher: Batcher, limits: Limits)
     one_file_at_a_time = asyncio.Lock()
     app.mount("/page", StaticFiles(directory=PAGE))
 
-    async def answer_rows(request: Request, items: list[Text], **more: Any) -> Response:
+    async def answer_rows(request: Request, items: list[Example], **more: Any) -> Response:
         texts, config = [item.text for item in items], scorer_of(detector).config
         answers = await while_connected(request, batcher.predict(texts, windows=True, spans=config.reads_tokens))
         predictions = [answer_of_row(item, own) | {"id": item.id} for item, own in zip(items, answers, strict=True)]
@@ -105,7 +105,7 @@ def add_page(app: FastAPI, detector: Detector, batcher: Batcher, limits: Limits)
             "contexts": list(map(context_of, texts)),
             # A browser would round a long number.
             "predictions": [prediction | {"id": str(prediction["id"])} for prediction in predictions],
-            "urgency": [urgency(config.heads[0], prediction) for prediction in predictions],
+            "urgency": [review_priority(config.main_head, prediction) for prediction in predictions],
             "csv": await asyncio.to_thread(results_csv, config, items, predictions),
         }
         return naming_main_head(content | more, predictions)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from ..data.io.outputs import as_json
-from ..data.io.reader import Text
+from ..data.io.reader import Example
 from ..data.io.rows import Row, is_blank
 from ..data.labels.votes import NOT_REVIEWED
 from ..errors import InputError
@@ -56,11 +56,11 @@ class Review:
 
         It is made here, since browsers have no SHA-256 over plain http to another machine.
         """
-        table, main = self._table, self._config.heads[0]
+        table, main = self._table, self._config.main_head
         columns = [name for name, _ in table.form.columns]
         column = columns.index(table.form.column) if table.form.column in columns else table.form.column
         rows = [table.form.sheet, column, [item.row.place for item in table.items]]
-        question = [main.name, self._sheet.label_column, sorted(main.classes), main.takes(2)]
+        question = [main.name, self._sheet.label_column, sorted(main.classes), main.is_multi_label]
         return sha256(sha256(table.content).digest() + json.dumps([rows, question]).encode()).hexdigest()
 
     def rows(self) -> list[FileRow]:
@@ -78,12 +78,12 @@ class Review:
             rows.append(FileRow(cells=cells[:MAX_SHOWN_CELLS], label=label, decision=self._decision_in(item)))
         return rows
 
-    def _decision_in(self, item: Text) -> list[str] | None:
+    def _decision_in(self, item: Example) -> list[str] | None:
         """Read a row's label as training would. Split votes and unknown labels are no decision."""
-        config, main, name = self._config, self._config.heads[0], self._sheet.label_column
+        config, main, name = self._config, self._config.main_head, self._sheet.label_column
         if not self._sheet.has_labels or config.task not in TASKS:
             return None
-        alone = Text(item.id, item.text, Row(item.row.source, item.row.place, {name: item.row.get(name)}))
+        alone = Example(item.id, item.text, Row(item.row.source, item.row.place, {name: item.row.get(name)}))
         try:
             gold = TASKS[config.task]().gold([main], config.label_layout or {}, [alone])[main.name]
         except InputError:

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from ..data.io.archives import is_archive, packing_of
+from ..data.io.archives import compression_of, is_archive
 from ..data.io.formats import RowFile, arrow_kind
-from ..data.io.reader import NAME_TEXT_COLUMN, FileSource, Text
+from ..data.io.reader import NAME_TEXT_COLUMN, Example, FileSource
 from ..data.io.rows import MissingColumnError, is_blank, missing_column
 from ..data.io.tables import HEADER_WITHIN, holds_column
 from ..data.io.text_files import TextFile
@@ -66,7 +66,7 @@ class Table:
 
     content: bytes
     form: Form
-    items: list[Text] = field(default_factory=list)
+    items: list[Example] = field(default_factory=list)
     text_column: str = ""
     warnings: list[str] = field(default_factory=list)
 
@@ -112,7 +112,7 @@ class _Reader:
         check_unpacked([self.path])
         if is_archive(self.path):
             raise InputError(f"{NAME} is an archive. Unpack it, and drop the table that it holds.")
-        if packing_of(self.path) == "zip" or self.path.suffix == ".xlsx":
+        if compression_of(self.path) == "zip" or self.path.suffix == ".xlsx":
             self._choose_sheet()
         else:
             self.form.encoding = self.choices.encoding or ""

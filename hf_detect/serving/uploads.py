@@ -8,10 +8,10 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 from zipfile import BadZipFile, ZipFile
 
-from ..data.io.archives import packing_of, unpack_archive
+from ..data.io.archives import compression_of, unpack_archive
 from ..data.io.document_text import READERS, UnreadableError, document_text
 from ..data.io.outputs import flat_prediction, write_rows
-from ..data.io.reader import Text
+from ..data.io.reader import Example
 from ..data.io.rows import Row
 from ..errors import InputError
 from ..inference.formats.tables import flat_columns
@@ -36,7 +36,7 @@ def check_unpacked(paths: Iterable[Path]) -> None:
         raise InputError(f"{NAME} unpacks to over {MAX_UNPACKED_BYTES >> 20} MiB. {USE_PREDICT}")
 
 
-def within_limits(items: Iterable[Text], max_texts: int) -> list[Text]:
+def within_limits(items: Iterable[Example], max_texts: int) -> list[Example]:
     texts, characters = [], 0
     for item in items:
         texts.append(item)
@@ -48,19 +48,21 @@ def within_limits(items: Iterable[Text], max_texts: int) -> list[Text]:
     return texts
 
 
-def unread_document(name: str, fault: str) -> Text:
-    return Text(name, "", Row(NAME, name, {}, fault=fault))
+def unread_document(name: str, fault: str) -> Example:
+    return Example(name, "", Row(NAME, name, {}, fault=fault))
 
 
-def _document(name: str, path: Path) -> Text:
+def _document(name: str, path: Path) -> Example:
     try:
         text = document_text(path, NAME)  # its name may be a person's, and must not reach the log
     except UnreadableError as error:
         return unread_document(name, error.flag)
-    return Text(name, text, Row(NAME, name, {})) if len(text) <= MAX_BODY_BYTES else unread_document(name, "too_large")
+    return (
+        Example(name, text, Row(NAME, name, {})) if len(text) <= MAX_BODY_BYTES else unread_document(name, "too_large")
+    )
 
 
-def read_documents(content: IO[bytes], name: str, max_texts: int) -> list[Text]:
+def read_documents(content: IO[bytes], name: str, max_texts: int) -> list[Example]:
     """One document, or those of a zip, whose ids then start with its name."""
     suffix = PurePosixPath(name).suffix.lower()
     with tempfile.TemporaryDirectory() as folder:
@@ -69,7 +71,7 @@ def read_documents(content: IO[bytes], name: str, max_texts: int) -> list[Text]:
             shutil.copyfileobj(content, file)
         if suffix != ".zip":
             return [_document(name, path)]
-        if packing_of(path) != "zip":
+        if compression_of(path) != "zip":
             return [unread_document(name, "broken")]
         check_unpacked([path])
         files = unpack_archive(path, NAME, Path(folder))
@@ -78,7 +80,7 @@ def read_documents(content: IO[bytes], name: str, max_texts: int) -> list[Text]:
         return within_limits((_document(f"{name}/{own}", files[own]) for own in sorted(files)), max_texts)
 
 
-def results_csv(config: DetectorSettings, texts: Sequence[Text], predictions: Sequence[Prediction]) -> str:
+def results_csv(config: DetectorSettings, texts: Sequence[Example], predictions: Sequence[Prediction]) -> str:
     rows = [
         flat_prediction(prediction) | {"text": item.text} for item, prediction in zip(texts, predictions, strict=True)
     ]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
-from ..errors import InputError, listed
+from ..errors import InputError, quoted_list
 from .fields import Affects, setting
 
 METHODS = ("aeda", "mlm", "code_switch", "back_translation")
@@ -14,7 +14,7 @@ def check_methods(methods: Sequence[str]) -> None:
     """Raise an `InputError` if one of these is no method of augmentation."""
     unknown = [method for method in methods if method not in METHODS]
     if unknown:
-        raise InputError(f"Unknown augmentation {listed(unknown)}. Choose from {listed(METHODS)}.")
+        raise InputError(f"Unknown augmentation {quoted_list(unknown)}. Choose from {quoted_list(METHODS)}.")
 
 
 @dataclass

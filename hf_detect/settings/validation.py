@@ -8,7 +8,7 @@ from os import PathLike, fspath
 from types import UnionType
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Union, get_args, get_origin
 
-from ..errors import InputError, listed
+from ..errors import InputError, quoted_list
 from .fields import hints_of
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ def validated(values: Mapping[str, object], hints: Mapping[str, Any], source: st
         try:
             converted[name] = _adapter(hints[name]).validate_python(_as_one_or_many(value, hints[name]))
         except ValidationError as error:
-            problems.append(f"--{name} is {listed([value])}. {error.errors()[0]['msg']}.")
+            problems.append(f"--{name} is {quoted_list([value])}. {error.errors()[0]['msg']}.")
     if problems:
         raise InputError((f"{source}: " if source else "") + " ".join(problems))
     return converted

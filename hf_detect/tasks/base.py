@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from ..data.io.reader import Data, MemorySource, Text
-from ..data.labels.gold import Gold, Labelled, gold_from_votes
+from ..data.io.reader import Data, Example, MemorySource
+from ..data.labels.gold import Gold, LabelledRows, gold_from_votes
 from ..data.labels.votes import LabelColumn, spellings_of
-from ..errors import InputError, listed
+from ..errors import InputError, quoted_list
 from ..model.heads import Head, HeadLoss, labelled_heads
 from ..model.settings import Cleaning
 from ..output.model_files import ANSWERS
@@ -104,7 +104,7 @@ class Task(ABC):
         return self
 
     @abstractmethod
-    def plan(self, settings: TrainingSettings, examples: Sequence[Text], earlier: Plan | None = None) -> Plan:
+    def plan(self, settings: TrainingSettings, examples: Sequence[Example], earlier: Plan | None = None) -> Plan:
         """Return the heads to train on these rows. When a finished detector is trained on, `earlier` is its plan."""
 
     def label_columns(self, heads: Sequence[Head], label_layout: LabelLayout) -> Sequence[str]:
@@ -115,7 +115,7 @@ class Task(ABC):
         self,
         heads: Sequence[Head],
         label_layout: LabelLayout,
-        examples: Sequence[Text],
+        examples: Sequence[Example],
         unknown: Counter[str] | None = None,
     ) -> dict[str, Gold]:
         """Return each head's gold labels for these rows. By default they are read from the column with its name.
@@ -135,11 +135,11 @@ class Task(ABC):
             votes[head.name] = [column.read(example.row, spellings, head.takes, unknown) for example in examples]
         return gold_from_votes(heads, examples, votes)
 
-    def one_row_for_each_text(self, label_layout: LabelLayout, examples: list[Text]) -> list[Text]:
+    def one_row_for_each_text(self, label_layout: LabelLayout, examples: list[Example]) -> list[Example]:
         """Return the rows with those merged that are each one annotator's answer to the same text."""
         return examples
 
-    def extra_metrics(self, heads: Sequence[Head], rows: Labelled) -> DecisionMetrics:
+    def extra_metrics(self, heads: Sequence[Head], rows: LabelledRows) -> DecisionMetrics:
         """Return a function that computes the metrics which this task adds, from decisions on these rows."""
         return lambda _decisions: {}
 
@@ -147,16 +147,16 @@ class Task(ABC):
         """Return what everyone must be told about a model that was trained on this file, if anything."""
         return None
 
-    def check_test_file(self, examples: Sequence[Text]) -> None:  # noqa: B027
+    def check_test_file(self, examples: Sequence[Example]) -> None:  # noqa: B027
         """Raise before training any error that `answer_test_file` would raise after it."""
 
-    def answer_test_file(self, scorer: "Scorer", examples: list[Text], folder: Path) -> None:
+    def answer_test_file(self, scorer: "Scorer", examples: list[Example], folder: Path) -> None:
         """Write the answers to `--test_file` into `folder`. By default they are `predictions.jsonl`."""
-        from ..inference.batch.job import Job
+        from ..inference.batch.job import PredictionJob
         from ..inference.batch.processes import Processes
 
         source = MemorySource(examples, examples[0].row.source)
-        Job(scorer, source, PredictOptions(), Processes(alone=True)).write(folder / "predictions.jsonl")
+        PredictionJob(scorer, source, PredictOptions(), Processes(alone=True)).write(folder / "predictions.jsonl")
 
     def submission_file(self, output: Path) -> Path:
         """Return the file that `hf-detect submit` writes for this `--output`."""
@@ -179,6 +179,7 @@ def task_named(name: str) -> type[Task]:
     """Return the task of this name, or raise an `InputError` that lists those there are."""
     if name not in TASKS:
         raise InputError(
-            f"The task must be one of {listed(TASKS)}, not {name!r}. For a task of your own, first import its module."
+            f"The task must be one of {quoted_list(TASKS)}, not {name!r}. "
+            "For a task of your own, first import its module."
         )
     return TASKS[name]

@@ -7,7 +7,7 @@ import evaluate
 from datasets import Features, List, Value
 
 from ..data.io.rows import Row
-from ..errors import InputError, listed
+from ..errors import InputError, quoted_list
 from .exist.files import SUBTASKS
 from .exist.scoring import VALUE, hard_metrics, soft_metrics, value_matrix
 from .pan import task as pan
@@ -36,7 +36,7 @@ class ExistMetric(evaluate.Metric):
 
     def __init__(self, task: str, *, soft: bool = False, **kwargs: Any) -> None:
         if task not in SUBTASKS:
-            raise InputError(f"task must be one of {listed(SUBTASKS)}, not {task!r}.")
+            raise InputError(f"task must be one of {quoted_list(SUBTASKS)}, not {task!r}.")
         self._subtask, self._soft = SUBTASKS[task], soft
         super().__init__(**kwargs)
 

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from ..data.labels.gold import Labelled
+from ..data.labels.gold import LabelledRows
 from ..evaluation.decoding import decode
-from ..evaluation.metrics import Metrics, head_metrics
+from ..evaluation.metrics import MetricsFunction, head_metrics
 from ..model.decisions import decide
 from ..model.heads import Head
 from .base import Task
 
 
-def metrics_on(task: Task, heads: Sequence[Head], data: Labelled) -> Metrics:
+def make_metrics_function(task: Task, heads: Sequence[Head], data: LabelledRows) -> MetricsFunction:
     """The function takes the heads again, since their thresholds are fitted anew at each evaluation."""
     extra_metrics = task.extra_metrics(heads, data)
 

@@ -10,10 +10,10 @@ from dataclasses import asdict, dataclass, fields
 import numpy as np
 
 from ..data.io.contexts import with_contexts
-from ..data.io.reader import Data, Text, read_texts
-from ..data.io.rows import fold_column
-from ..data.labels.gold import Labelled
-from ..errors import InputError, listed
+from ..data.io.reader import Data, Example, read_examples
+from ..data.io.rows import normalize_column
+from ..data.labels.gold import LabelledRows
+from ..errors import InputError, quoted_list
 from ..model.heads import Head
 from ..model.settings import DetectorSettings, ModelSettings
 from ..model.texts import count_words
@@ -48,9 +48,9 @@ class PreparedData:
     plan: Plan
     warm_start: WarmStart | None
     config: DetectorSettings
-    all_texts: list[Text]
-    rows: Labelled
-    dev: Labelled | None
+    all_texts: list[Example]
+    rows: LabelledRows
+    dev: LabelledRows | None
     summary: tuple[str, ...]
 
 
@@ -79,7 +79,9 @@ def text_columns(task: Task, settings: TrainingSettings, warm_start: WarmStart |
     return [warm_start.config.text_column, *task.text_columns] if warm_start else list(task.text_columns)
 
 
-def plan_heads(task: Task, settings: TrainingSettings, warm_start: WarmStart | None, examples: Sequence[Text]) -> Plan:
+def plan_heads(
+    task: Task, settings: TrainingSettings, warm_start: WarmStart | None, examples: Sequence[Example]
+) -> Plan:
     """Return the task's plan for these rows."""
     if warm_start is not None:
         warm_start.check_task(task)
@@ -108,12 +110,12 @@ def prepare(
     inherited = inherited_settings(task, settings, warm_start, teacher.config if teacher else None)
     settings = settings.with_changes(**inherited)
     columns = text_columns(task, settings, warm_start)
-    dev_examples = None if dev is None else read_texts(dev, columns, name="the dev data")
+    dev_examples = None if dev is None else read_examples(dev, columns, name="the dev data")
     has_no_labels = teacher is not None and not teacher.has_labelled_rows
     if teacher and has_no_labels:
-        examples = teacher.unlabelled.texts
+        examples = teacher.unlabelled.examples
     else:
-        examples = read_texts(train, columns, name="the training data")
+        examples = read_examples(train, columns, name="the training data")
     plan = plan or plan_heads(task, settings, warm_start, examples)
     config = _new_config(task, settings, warm_start, plan)
 
@@ -178,21 +180,23 @@ def _context_columns(
     if not columns:
         return None
     label_columns = [column["name"] for column in plan.label_layout.values()]
-    taken = set(map(fold_column, [settings.text_column or "text", *label_columns]))
-    clashing = [name for name in columns if fold_column(name) in taken]
+    taken = set(map(normalize_column, [settings.text_column or "text", *label_columns]))
+    clashing = [name for name in columns if normalize_column(name) in taken]
     if clashing:
-        raise InputError(f"{listed(clashing)} holds the texts or their labels, so it cannot be a --context_column.")
+        raise InputError(
+            f"{quoted_list(clashing)} holds the texts or their labels, so it cannot be a --context_column."
+        )
     return columns
 
 
-def _min_words(rows: Labelled, warm_start: WarmStart | None) -> int:
+def _min_words(rows: LabelledRows, warm_start: WarmStart | None) -> int:
     """Return the length under which a text is shorter than nearly all that the model has learnt from."""
-    lengths = [count_words(example.text) for example in rows.texts]
+    lengths = [count_words(example.text) for example in rows.examples]
     words = int(np.percentile(lengths, SHORT_PERCENTILE, method="lower"))
     return max(1, min(words, warm_start.config.min_words) if warm_start else words)
 
 
-def _with_decoding(heads: Sequence[Head], rows: Labelled, plan: Plan) -> list[Head]:
+def _with_decoding(heads: Sequence[Head], rows: LabelledRows, plan: Plan) -> list[Head]:
     """Return the heads with what `--decode_votes` learns from the training rows' votes."""
     from ..evaluation.decoding import start_decoding  # scipy.stats is slow to import
 
@@ -201,6 +205,6 @@ def _with_decoding(heads: Sequence[Head], rows: Labelled, plan: Plan) -> list[He
         return heads
     # Without labelled rows, only the teacher knows how people vote.
     return [
-        head.with_fitted(decoding=of_teacher.fitted.undone().decoding or head.fitted.decoding)
+        head.with_fitted(decoding=of_teacher.fitted.reset().decoding or head.fitted.decoding)
         for head, of_teacher in zip(heads, plan.teacher.config.heads, strict=True)
     ]

@@ -8,9 +8,9 @@ import numpy as np
 
 from ..data.cleaning import are_empty, build_cleaner
 from ..data.io.contexts import with_contexts
-from ..data.io.reader import Text
+from ..data.io.reader import Example
 from ..data.io.rows import missing_column
-from ..data.labels.gold import Labelled, known
+from ..data.labels.gold import LabelledRows, has_label
 from ..errors import InputError
 from ..model.heads import Head, labelled_heads
 from ..model.settings import DetectorSettings
@@ -19,21 +19,21 @@ from .base import Task
 logger = logging.getLogger(__name__)
 
 
-def as_model_reads(task: Task, config: DetectorSettings, examples: list[Text]) -> list[Text]:
+def as_model_reads(task: Task, config: DetectorSettings, examples: list[Example]) -> list[Example]:
     """Return one row for each text, with its context and with its annotators' votes gathered."""
     return task.one_row_for_each_text(config.label_layout or {}, list(with_contexts(examples, config.context_columns)))
 
 
 def usable_rows(
-    task: Task, config: DetectorSettings, examples: list[Text], unknown: Counter[str] | None = None
-) -> Labelled:
+    task: Task, config: DetectorSettings, examples: list[Example], unknown: Counter[str] | None = None
+) -> LabelledRows:
     """Return those of the rows, as they were read from a file, that have both a text and a label."""
     return labelled_rows(task, config, as_model_reads(task, config, examples), unknown)
 
 
 def labelled_rows(
-    task: Task, config: DetectorSettings, examples: list[Text], unknown: Counter[str] | None = None
-) -> Labelled:
+    task: Task, config: DetectorSettings, examples: list[Example], unknown: Counter[str] | None = None
+) -> LabelledRows:
     """Return those of the rows from `as_model_reads` that have both a text and a label, and warn of the others.
 
     Args:
@@ -41,13 +41,13 @@ def labelled_rows(
     """
     heads = config.heads
     source = examples[0].row.source
-    rows = Labelled(examples, task.gold(heads, config.label_layout or {}, examples, unknown))
+    rows = LabelledRows(examples, task.gold(heads, config.label_layout or {}, examples, unknown))
     is_empty = are_empty(examples, build_cleaner(config.cleaning, config.undo_evasion))
     rows = rows.without(np.array(is_empty), "for a text that is empty once cleaned")
-    has_label = {name: known(gold.soft) for name, gold in rows.gold.items()}
-    has_any_label = np.any(list(has_label.values()), axis=0)
+    is_labelled = {name: has_label(gold.soft) for name, gold in rows.gold.items()}
+    has_any_label = np.any(list(is_labelled.values()), axis=0)
     for head in labelled_heads(heads):
-        gaps = has_any_label & ~has_label[head.name]
+        gaps = has_any_label & ~is_labelled[head.name]
         if gaps.any():
             logger.warning("No label for %r, but used for other heads: %s.", head.name, rows.describe(gaps))
     rows = rows.without(~has_any_label, "for having no label")
@@ -56,15 +56,15 @@ def labelled_rows(
     return rows
 
 
-def check_has_labels(heads: Sequence[Head], rows: Labelled, advice: str) -> None:
+def check_has_labels(heads: Sequence[Head], rows: LabelledRows, advice: str) -> None:
     """Raise an `InputError` unless some row has a clear label for the main head."""
-    if not known(rows.gold[heads[0].name].hard).any():
+    if not has_label(rows.gold[heads[0].name].hard).any():
         raise InputError(f"No row to evaluate on has a clear label for {heads[0].name!r}. {advice}")
 
 
-def check_columns(rows: Labelled, columns: Sequence[str], flag: str) -> None:
+def check_columns(rows: LabelledRows, columns: Sequence[str], flag: str) -> None:
     """Raise an `InputError` if no row has one of the columns that `flag` names."""
     for column in columns:
-        if not any(example.row.column(column) for example in rows.texts):
-            row = rows.texts[0].row
+        if not any(example.row.column(column) for example in rows.examples):
+            row = rows.examples[0].row
             raise InputError(f"{row.source}: {missing_column([column], row.values, f'Mend {flag}.')}")

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..data.labels.gold import Labelled, known, own_gold
+from ..data.labels.gold import LabelledRows, conditional_gold, has_label
 from ..data.splits import group_column_of, split_off, text_hashes, warn_of_leakage
-from ..errors import InputError, listed
+from ..errors import InputError, quoted_list
 from ..model.heads import Head, labelled_heads
 from .prepare import PreparedData
 from .rows import check_columns, check_has_labels
@@ -26,9 +26,9 @@ class Split:
     """
 
     data: PreparedData
-    train: Labelled
-    dev: Labelled
-    unlabelled: Labelled
+    train: LabelledRows
+    dev: LabelledRows
+    unlabelled: LabelledRows
     summary: str
 
     @property
@@ -39,7 +39,7 @@ class Split:
 
     def seen_texts(self) -> np.ndarray:
         """Return the hashes of all texts that shape the model: through this run, a warm start or a teacher."""
-        hashes = [text_hashes([*self.train.texts, *self.dev.texts, *self.unlabelled.texts])]
+        hashes = [text_hashes([*self.train.examples, *self.dev.examples, *self.unlabelled.examples])]
         for source in (self.data.warm_start, self.data.plan.teacher):
             if source is not None and source.seen is not None:
                 hashes.append(source.seen)
@@ -58,7 +58,7 @@ def split_rows(data: PreparedData) -> Split:
         summary = f"No dev rows were given: {len(dev):,} are split off, and {len(train):,} stay."
     else:
         train, dev = data.rows, data.dev
-        summary = f"{len(dev):,} dev rows in {dev.texts[0].row.source}."
+        summary = f"{len(dev):,} dev rows in {dev.examples[0].row.source}."
     # Ties are dropped after the split, so that runs on hard and on soft labels have the same dev rows.
     if settings.labels == "hard":
         train = _without_ties(data, train)
@@ -71,7 +71,7 @@ def split_rows(data: PreparedData) -> Split:
     teacher = data.plan.teacher
     unlabelled = train.take([])
     if teacher is not None and teacher.has_labelled_rows:
-        unlabelled = teacher.apart_from(dev.texts, settings.group_column).unlabelled
+        unlabelled = teacher.apart_from(dev.examples, settings.group_column).unlabelled
     split = Split(data, train, dev, unlabelled, summary)
     if split.has_teachers_dev_labels:
         logger.warning("%s Give a labelled --dev_file for true ones.", AGREEMENT_ONLY)
@@ -80,19 +80,19 @@ def split_rows(data: PreparedData) -> Split:
     return split
 
 
-def sampled(rows: Labelled, count: int | None, seed: int) -> Labelled:
+def sampled(rows: LabelledRows, count: int | None, seed: int) -> LabelledRows:
     """Return a seeded random sample of `count` rows in their order, or all rows if `count` is `None`."""
     if count is None:
         return rows
     return rows.take(np.sort(np.random.default_rng(seed).permutation(len(rows))[:count]))
 
 
-def _without_ties(data: PreparedData, train: Labelled) -> Labelled:
+def _without_ties(data: PreparedData, train: LabelledRows) -> LabelledRows:
     """Return the rows that have a majority label for at least one head."""
-    has_majority = np.any([known(gold.hard) for gold in train.gold.values()], axis=0)
+    has_majority = np.any([has_label(gold.hard) for gold in train.gold.values()], axis=0)
     for head in labelled_heads(data.config.heads):
         gold = train.gold[head.name]
-        is_tied = has_majority & known(gold.soft) & ~known(gold.hard)
+        is_tied = has_majority & has_label(gold.soft) & ~has_label(gold.hard)
         if is_tied.any():
             logger.warning("Tied votes on %r, but used for other heads: %s.", head.name, train.describe(is_tied))
     if not has_majority.any():
@@ -100,18 +100,18 @@ def _without_ties(data: PreparedData, train: Labelled) -> Labelled:
     return train.without(~has_majority, "for tied votes")
 
 
-def _class_totals(data: PreparedData, head: Head, train: Labelled) -> np.ndarray | None:
+def _class_totals(data: PreparedData, head: Head, train: LabelledRows) -> np.ndarray | None:
     """Return how much of each class the training rows hold, or `None` if none has a label for this head."""
     gold = train.gold[head.name]
-    targets = own_gold(head, gold.soft if data.settings.labels == "soft" else gold.hard)
-    return np.nansum(targets, 0) if known(targets).any() else None
+    targets = conditional_gold(head, gold.soft if data.settings.labels == "soft" else gold.hard)
+    return np.nansum(targets, 0) if has_label(targets).any() else None
 
 
 def _was_trained_before(data: PreparedData, head: Head) -> bool:
     return data.warm_start is not None and any(old.name == head.name for old in data.warm_start.config.heads)
 
 
-def check_split(data: PreparedData, train: Labelled, dev: Labelled, advice: str) -> None:
+def check_split(data: PreparedData, train: LabelledRows, dev: LabelledRows, advice: str) -> None:
     """Raise an `InputError` if the dev rows cannot be evaluated, or a new head has nothing to learn from."""
     heads = data.config.heads
     check_has_labels(heads, dev, advice)
@@ -123,9 +123,9 @@ def check_split(data: PreparedData, train: Labelled, dev: Labelled, advice: str)
             raise InputError(f"No training row has a label for {head.name!r}. Add some, or leave the head out.")
 
 
-def warn_of_gaps(data: PreparedData, train: Labelled, dev: Labelled) -> None:
+def warn_of_gaps(data: PreparedData, train: LabelledRows, dev: LabelledRows) -> None:
     """Warn of texts that are on both sides, and of classes that the training rows lack."""
-    warn_of_leakage(dev, text_hashes(train.texts), "the model among its training rows")
+    warn_of_leakage(dev, text_hashes(train.examples), "the model among its training rows")
     if data.plan.teacher is not None:  # its scores cover every class
         return
     for head in labelled_heads(data.config.heads):
@@ -133,4 +133,4 @@ def warn_of_gaps(data: PreparedData, train: Labelled, dev: Labelled) -> None:
         absent = [name for index, name in enumerate(head.classes) if totals is None or not totals[index]]
         if absent:
             fate = "may be forgotten. Add earlier rows" if _was_trained_before(data, head) else "cannot be learnt"
-            logger.warning("No training row of %r has the class %s, so it %s.", head.name, listed(absent), fate)
+            logger.warning("No training row of %r has the class %s, so it %s.", head.name, quoted_list(absent), fate)

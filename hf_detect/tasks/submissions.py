@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..data.io.reader import Data, Text, open_source
+from ..data.io.reader import Data, Example, open_source
 from ..data.io.rows import Row, is_blank
-from ..errors import InputError, listed
+from ..errors import InputError, quoted_list
 
 if TYPE_CHECKING:
     from ..inference.scorer import Scorer
@@ -44,10 +44,10 @@ def by_id(rows: Iterable[Row]) -> dict[str, Row]:
 
 def refuse_ids(source: str, ids: Collection[str], problem: str) -> None:
     if ids:
-        raise InputError(f"{source}: {len(ids)} id(s) ({listed(ids, 5)}) {problem}")
+        raise InputError(f"{source}: {len(ids)} id(s) ({quoted_list(ids, 5)}) {problem}")
 
 
-def decide_all(scorer: "Scorer", texts: Sequence[Text], negative: str) -> tuple[dict[str, "Decision"], np.ndarray]:
+def decide_all(scorer: "Scorer", texts: Sequence[Example], negative: str) -> tuple[dict[str, "Decision"], np.ndarray]:
     """A submission needs a class for every row. Returns the decisions and the empty rows, and counts the doubtful."""
     from ..evaluation.decoding import decode
     from ..model.decisions import decide

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..data.labels.gold import Gold, Labelled, fleiss_kappa, known
+from ..data.labels.gold import Gold, LabelledRows, fleiss_kappa, has_label
 from ..data.splits import text_hashes
-from ..errors import listed
+from ..errors import quoted_list
 from ..model.context import context_of
 from ..model.heads import Head, labelled_heads
 from ..model.settings import DetectorSettings
@@ -25,11 +25,11 @@ def has_votes(column: dict[str, Any], gold: Gold) -> bool:
     return bool(column.get("votes") or gold.has_disagreement)
 
 
-def describe_rows(config: DetectorSettings, rows: Labelled) -> list[str]:
+def describe_rows(config: DetectorSettings, rows: LabelledRows) -> list[str]:
     """Return lines that give the rows' number and lengths, and each head with the counts of its classes."""
-    sample = rows.texts[:: max(1, len(rows) // MEASURED_TEXTS)]
+    sample = rows.examples[:: max(1, len(rows) // MEASURED_TEXTS)]
     low, median, high = np.percentile([count_words(example.text) for example in sample], [5, 50, 95])
-    tool = rows.texts[0].row.export
+    tool = rows.examples[0].row.export
     source = " and ".join(rows.sources) + (f", an export of {tool}" if tool else "")
     lines = [
         f"{len(rows):,} labelled texts in {source}. "
@@ -39,10 +39,10 @@ def describe_rows(config: DetectorSettings, rows: Labelled) -> list[str]:
         lines += _describe_head(head, (config.label_layout or {}).get(head.name, {}), rows.gold[head.name])
     auxiliary = [head.name for head in config.heads if head.detects]
     if auxiliary:
-        lines.append(f"Auxiliary heads, each for one class against the rest: {listed(auxiliary)}.")
+        lines.append(f"Auxiliary heads, each for one class against the rest: {quoted_list(auxiliary)}.")
     if config.context_columns:
-        count = sum(bool(context_of(example.text)) for example in rows.texts)
-        lines.append(f"Each text is read with its context, {listed(config.context_columns)}. {count:,} have one.")
+        count = sum(bool(context_of(example.text)) for example in rows.examples)
+        lines.append(f"Each text is read with its context, {quoted_list(config.context_columns)}. {count:,} have one.")
     return lines
 
 
@@ -60,7 +60,7 @@ def _describe_head(head: Head, column: dict[str, Any], gold: Gold) -> list[str]:
         facts.append(f"{head.negative_label!r} is the negative class")
     lines = [f"Head {head.name!r}: {'; '.join(facts)}."]
     lines += [f"{count:>9.0f}  {label}" for label, count in zip(head.labels, np.nansum(gold.hard, 0), strict=True)]
-    undecided = int((~known(gold.hard)).sum())
+    undecided = int((~has_label(gold.hard)).sum())
     if undecided:
         lines.append(f"{undecided:>9}  (rows with no label, or tied votes)")
     if has_votes(column, gold):
@@ -69,26 +69,26 @@ def _describe_head(head: Head, column: dict[str, Any], gold: Gold) -> list[str]:
 
 
 def _describe_agreement(gold: Gold) -> str:
-    has_label = known(gold.soft)
+    is_labelled = has_label(gold.soft)
     voters = gold.voters if gold.voters is not None and (gold.voters > 1).any() else None
-    soft = gold.soft[has_label if voters is None else has_label & (voters > 1)]
+    soft = gold.soft[is_labelled if voters is None else is_labelled & (voters > 1)]
     unanimous = np.isin(soft, (0, 1)).all(-1).mean() if len(soft) else 1
     text = f"All annotators agree on {unanimous:.0%} of the rows."
     kappa = None if voters is None else fleiss_kappa(gold.soft, voters)
     if voters is None or kappa is None:
         return text
-    fewest = int(voters[has_label].min())
-    most = int(voters[has_label].max())
+    fewest = int(voters[is_labelled].min())
+    most = int(voters[is_labelled].max())
     votes = f"{fewest} to {most}" if most > fewest else str(most)
     return f"{text} Fleiss' kappa is {kappa:.2f}, with {votes} votes a row."
 
 
-def warn_of_contradictions(main_head: Head, rows: Labelled) -> None:
+def warn_of_contradictions(main_head: Head, rows: LabelledRows) -> None:
     """Warn of texts that occur more than once with different labels."""
-    hashes = text_hashes(rows.texts).tolist()
+    hashes = text_hashes(rows.examples).tolist()
     hard = rows.gold[main_head.name].hard
     labels_by_text: dict[int, set[bytes]] = defaultdict(set)
-    for index in np.flatnonzero(known(hard)):
+    for index in np.flatnonzero(has_label(hard)):
         labels_by_text[hashes[index]].add(hard[index].tobytes())
     is_contradicted = np.array([len(labels_by_text[text_hash]) > 1 for text_hash in hashes])
     if is_contradicted.any():

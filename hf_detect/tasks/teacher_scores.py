@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 
 from ..data.io.contexts import with_contexts
-from ..data.io.reader import Text
-from ..data.labels.gold import Labelled
+from ..data.io.reader import Example
+from ..data.labels.gold import LabelledRows
 from ..data.splits import named_group_column, related_rows
 from ..model.context import key_of
 from ..model.settings import DetectorSettings
@@ -43,26 +43,26 @@ class TeacherScores:
     seen: np.ndarray | None
     has_unrecorded_rows: bool
     scores: dict[tuple[str, str | None], np.ndarray]
-    unlabelled: Labelled
-    all_examples: list[Text]
+    unlabelled: LabelledRows
+    all_examples: list[Example]
     has_labelled_rows: bool
 
-    def labelled_among(self, examples: list[Text]) -> list[Text]:
+    def labelled_among(self, examples: list[Example]) -> list[Example]:
         """Return those of the examples that do not count as unlabelled."""
-        unlabelled = {key_of(example.text) for example in self.unlabelled.texts}
+        unlabelled = {key_of(example.text) for example in self.unlabelled.examples}
         in_context = with_contexts(examples, self.config.context_columns)
         return [example for example in in_context if key_of(example.text) not in unlabelled]
 
-    def apart_from(self, dev: Sequence[Text], group_column: str | None) -> Self:
+    def apart_from(self, dev: Sequence[Example], group_column: str | None) -> Self:
         """Return a copy without the unlabelled rows that repeat a dev row or share its group, as its variants do."""
-        groups = related_rows([*self.unlabelled.texts, *dev, *self.all_examples], named_group_column(group_column))
+        groups = related_rows([*self.unlabelled.examples, *dev, *self.all_examples], named_group_column(group_column))
         unlabelled_groups, dev_groups, _ = np.split(groups, np.cumsum([len(self.unlabelled), len(dev)]))
         is_related = np.isin(unlabelled_groups, dev_groups)
         if is_related.any():
             logger.warning("Left out %d unlabelled texts that repeat a dev row or share its group.", is_related.sum())
         return replace(self, unlabelled=self.unlabelled.take(np.flatnonzero(~is_related)))
 
-    def targets(self, labelled: list[Text], label_targets: np.ndarray, unlabelled: list[Text]) -> np.ndarray:
+    def targets(self, labelled: list[Example], label_targets: np.ndarray, unlabelled: list[Example]) -> np.ndarray:
         """Return the student's targets: for the labelled rows, mixed with their labels, and then for the others."""
         scores = [self.scores[key_of(example.text)] for example in (*labelled, *unlabelled)]
         targets = np.array(scores, dtype=np.float32)

@@ -8,9 +8,9 @@ from typing import Self
 
 import numpy as np
 
-from ..data.labels.gold import Labelled
+from ..data.labels.gold import LabelledRows
 from ..data.splits import warn_of_leakage
-from ..errors import InputError, listed
+from ..errors import InputError, quoted_list
 from ..inference.model_folders import read_seen
 from ..model.heads import Head, labelled_heads
 from ..model.settings import MODEL_TYPE, DetectorSettings, ModelSettings
@@ -89,13 +89,13 @@ class WarmStart:
                 raise InputError(
                     f"Training must keep the detector's head {old.name!r}, and its classes in their order."
                 )
-            fitted = old.fitted.undone()
+            fitted = old.fitted.reset()
             if new.classes != old.classes:
                 fitted = replace(fitted, decoding=None)
             heads[old.name] = replace(new, fitted=fitted)
         return list(heads.values())
 
-    def warn_of_changes(self, heads: Sequence[Head], dev: Labelled) -> None:
+    def warn_of_changes(self, heads: Sequence[Head], dev: LabelledRows) -> None:
         """Warn of what the detector loses and gains, and of dev rows that it has seen."""
         config = self.config
         if any(head.fitted.is_calibrated for head in config.heads):
@@ -113,7 +113,7 @@ class WarmStart:
             added = head.classes[len(old_classes[head.name]) :]
             if added:
                 logger.warning(
-                    "%r gains the class %s. If that is a misspelling, mend it.", head.name, listed(added, 30)
+                    "%r gains the class %s. If that is a misspelling, mend it.", head.name, quoted_list(added, 30)
                 )
         if self.seen is None:
             logger.warning("%s has no record of its training rows. Keep them out of dev and calibration.", self.name)

@@ -14,7 +14,7 @@ from ..model.modeling import DetectorModel
 from ..utils.devices import prevent_4bit_repacking
 from ..utils.unasked_requests import without_hub_kernels
 from .arguments import DetectorArguments
-from .starting_point import Start
+from .starting_point import StartingPoint
 
 LORA_DROPOUT = 0.05
 ALL_LINEAR = "all-linear"
@@ -39,7 +39,7 @@ def adapter_config(args: DetectorArguments, given: Any, backbone_type: str) -> A
     return config
 
 
-def loading_options(args: DetectorArguments, start: Start, adapters: bool) -> dict[str, Any]:
+def loading_options(args: DetectorArguments, start: StartingPoint, adapters: bool) -> dict[str, Any]:
     # Weights that are trained stay in float32, whatever precision the products use.
     options: dict[str, Any] = {"dtype": torch.bfloat16 if adapters and args.bf16 else torch.float32}
     if not args.load_in_4bit:

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..data.io.rows import fold, is_blank, missing_column
-from ..data.labels.gold import Labelled, known
+from ..data.io.rows import is_blank, missing_column, normalize_name
+from ..data.labels.gold import LabelledRows, has_label
 from ..data.labels.votes import class_name
 from ..errors import InputError
 from ..model.heads import Head
@@ -19,18 +19,21 @@ NO_KIND = -1
 KINDS = "contrastive_kinds"
 
 
-def row_kinds(heads: Sequence[Head], data: Labelled, column: str | None) -> np.ndarray:
+def row_kinds(heads: Sequence[Head], data: LabelledRows, column: str | None) -> np.ndarray:
     """A number for each row, equal for rows that belong together: by `column`, or else by the main head's answer."""
     if column is None:
         gold = data.gold[heads[0].name].hard
-        return np.where(known(gold), np.unique(np.nan_to_num(gold), axis=0, return_inverse=True)[1], NO_KIND)
-    cells = [item.row.get(column) for item in data.texts]
+        return np.where(has_label(gold), np.unique(np.nan_to_num(gold), axis=0, return_inverse=True)[1], NO_KIND)
+    cells = [item.row.get(column) for item in data.examples]
     if all(map(is_blank, cells)):
-        row = data.texts[0].row
+        row = data.examples[0].row
         raise InputError(f"{row.source}: {missing_column([column], row.values, 'Mend --contrastive_column.')}")
     numbers: dict[str, int] = {}
     return np.array(
-        [NO_KIND if is_blank(cell) else numbers.setdefault(fold(class_name(cell)), len(numbers)) for cell in cells]
+        [
+            NO_KIND if is_blank(cell) else numbers.setdefault(normalize_name(class_name(cell)), len(numbers))
+            for cell in cells
+        ]
     )
 
 

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..data.labels.spans import covered
+from ..data.labels.spans import character_mask
 from ..data.sentences import Range, sentence_ranges
 from ..generation.attacks import typos
 from ..model.texts import WORD
@@ -32,7 +32,7 @@ class Passage:
 
     @classmethod
     def of(cls, text: str, spans: list[Range] | None = None) -> Self:
-        inside, found = covered(spans or [], len(text) + 1), list(WORD_AND_GAP.finditer(text + " "))
+        inside, found = character_mask(spans or [], len(text) + 1), list(WORD_AND_GAP.finditer(text + " "))
         middles = (word.start() + len(word[0].rstrip()) // 2 for word in found)
         return cls([word[0] for word in found], [bool(inside[middle]) for middle in middles])
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from ..data.io.contexts import with_contexts
-from ..data.io.reader import Text
-from ..data.labels.gold import Gold, Labelled, known
-from ..errors import InputError, listed
+from ..data.io.reader import Example
+from ..data.labels.gold import Gold, LabelledRows, has_label
+from ..errors import InputError, quoted_list
 from ..generation.cache import open_cache
 from ..inference.model_folders import model_digest, read_seen
 from ..inference.scorer import Scorer
@@ -24,7 +24,7 @@ from ..output.model_files import SEEN_RECORD
 from ..tasks.base import Plan, Task
 from ..tasks.teacher_scores import TeacherScores
 from ..tasks.warm_start import WarmStart
-from ..utils.progress import progress_bar, tell
+from ..utils.progress import log, progress_bar
 from .arguments import DetectorArguments
 from .distributed import on_main_process
 
@@ -36,7 +36,7 @@ def _question(head: Head) -> tuple[Any, ...]:
 
 
 def _student_plan(
-    teacher: Scorer, task: Task, warm_start: WarmStart | None, args: DetectorArguments, train: Sequence[Text]
+    teacher: Scorer, task: Task, warm_start: WarmStart | None, args: DetectorArguments, train: Sequence[Example]
 ) -> Plan:
     config = teacher.config
     if config.task != task.name:
@@ -53,7 +53,7 @@ def _student_plan(
     if list(map(_question, plan.heads)) != list(map(_question, own.heads)):
         odd = [head for head in plan.heads if _question(head) not in map(_question, own.heads)] or own.heads
         raise InputError(
-            f"A student has its teacher's heads and classes, and {odd[0].name!r} with {listed(odd[0].classes)} "
+            f"A student has its teacher's heads and classes, and {odd[0].name!r} with {quoted_list(odd[0].classes)} "
             "differs. Mend the labels or the flags, or train a teacher on these."
         )
     return plan
@@ -74,10 +74,10 @@ def _logits(teacher: Scorer, digest: str, texts: list[str], cache_folder: str | 
     return found
 
 
-def _not_empty(texts: list[Text], empty: set[Any]) -> list[Text]:
+def _not_empty(texts: list[Example], empty: set[Any]) -> list[Example]:
     """The others are reported, so these are one file's rows before its repeats are merged."""
     is_empty = np.array([key_of(item.text) in empty for item in texts], dtype=bool)
-    return Labelled(texts, {}).without(is_empty, "for an empty text").texts
+    return LabelledRows(texts, {}).without(is_empty, "for an empty text").examples
 
 
 def distillation_plan(
@@ -86,29 +86,31 @@ def distillation_plan(
     task: Task,
     warm_start: WarmStart | None,
     args: DetectorArguments,
-    train: list[Text],
-    unlabelled: list[Text],
+    train: list[Example],
+    unlabelled: list[Example],
 ) -> Plan:
     """Rows of `train` that lack a label count as unlabelled."""
     plan, heads = _student_plan(teacher, task, warm_start, args, train), teacher.config.heads
     train, unlabelled = (list(with_contexts(own, teacher.config.context_columns)) for own in (train, unlabelled))
     labelled = set()
     if train:
-        has_label = np.any([known(own.soft) for own in task.gold(plan.heads, plan.label_layout, train).values()], 0)
-        labelled = {key_of(train[row].text) for row in np.flatnonzero(has_label)}
-    rows = Labelled(list({key_of(item.text): item for item in (*train, *unlabelled)}.values()), {})
+        is_labelled = np.any(
+            [has_label(own.soft) for own in task.gold(plan.heads, plan.label_layout, train).values()], 0
+        )
+        labelled = {key_of(train[row].text) for row in np.flatnonzero(is_labelled)}
+    rows = LabelledRows(list({key_of(item.text): item for item in (*train, *unlabelled)}.values()), {})
 
     teacher.check_folder_is_as_loaded()  # or its scores would be kept under another model's digest
     digest = sha256(json.dumps(list(map(model_digest, teacher.folders))).encode()).hexdigest()
-    texts = [item.text for item in rows.texts]
+    texts = [item.text for item in rows.examples]
     found = on_main_process(args, lambda: _logits(teacher, digest, texts, args.augment_cache))
     logits = np.array([own or [0.0] * sum(head.width for head in heads) for own in found])
     # Each head's own opinion, before any override, and supposing that it applies.
     columns = logit_columns(heads)
     scores = np.hstack([head.probabilities(logits[:, columns[head.name]])[:, -head.width :] for head in heads])
     answers = {name: own.chosen.astype(float) for name, own in decide(heads, logits).items()}
-    rows = Labelled(rows.texts, {name: Gold(own, own, np.ones(len(own))) for name, own in answers.items()})
-    by_key = {key_of(item.text): own for item, own in zip(rows.texts, scores, strict=True)}
+    rows = LabelledRows(rows.examples, {name: Gold(own, own, np.ones(len(own))) for name, own in answers.items()})
+    by_key = {key_of(item.text): own for item, own in zip(rows.examples, scores, strict=True)}
 
     empty = {key for key, own in zip(by_key, found, strict=True) if not own}
     # Of a file with labels, the empty rows are reported when it is read for training.
@@ -119,7 +121,7 @@ def distillation_plan(
     if args.process_index == 0:
         repeats = len(others) - len({key_of(item.text) for item in others} - labelled)
         note = f" Rows that repeat a text add nothing: {repeats:,}." if repeats else ""
-        tell(f"The teacher has scored {len(labelled - empty):,} labelled texts and {len(rows):,} others.{note}")
+        log(f"The teacher has scored {len(labelled - empty):,} labelled texts and {len(rows):,} others.{note}")
     if any(head.fitted.is_calibrated for head in heads):
         logger.warning("A student does not get its teacher's thresholds or bounds. Calibrate it too.")
     seen, is_recorded = read_seen(teacher.folders), all((own / SEEN_RECORD).is_file() for own in teacher.folders)

@@ -12,17 +12,17 @@ from transformers import EvalPrediction
 from transformers.trainer_utils import EvalLoopOutput, PredictionOutput, denumpify_detensorize
 
 from ..data.io.contexts import with_contexts
-from ..data.io.reader import Data, read_texts
-from ..data.labels.gold import Labelled, known
-from ..errors import InputError, listed
-from ..evaluation.metrics import fit_on_dev, has_dev_fit
+from ..data.io.reader import Data, read_examples
+from ..data.labels.gold import LabelledRows, has_label
+from ..errors import InputError, quoted_list
+from ..evaluation.metrics import fit_on_dev, fits_on_dev
 from ..model.configuration import DetectorConfig
 from ..model.decisions import decide
 from ..model.heads import Head
 from ..tasks.base import Task
-from ..tasks.metrics import metrics_on
+from ..tasks.metrics import make_metrics_function
 from ..tasks.rows import check_has_labels, usable_rows
-from ..utils.out_of_memory import naming_lack_of_memory
+from ..utils.out_of_memory import explain_out_of_memory
 from .preprocessing import Preprocessor
 from .setup import Setup
 from .step import StepTrainer
@@ -49,7 +49,7 @@ class EvaluatingTrainer(StepTrainer):
         if self.model is None:
             raise InputError("A search keeps no model. Put its best values in trainer.args, and call train().")
 
-    def batches_in_order(self, dataset: Dataset, rows: Labelled | None = None) -> DataLoader:
+    def batches_in_order(self, dataset: Dataset, rows: LabelledRows | None = None) -> DataLoader:
         """Return a loader that neither drops nor reorders a batch, since logits are matched to `rows` by position."""
         args = self.args
         loader = DataLoader(
@@ -72,7 +72,7 @@ class EvaluatingTrainer(StepTrainer):
             if setup.dev and len(self.eval_dataset) != len(setup.dev):
                 raise InputError("eval_dataset cannot be replaced. Give other rows to evaluate(), or to a new trainer.")
             return self.batches_in_order(self.eval_dataset, setup.dev)
-        rows = usable_rows(setup.task, self._config, read_texts(eval_dataset, setup.text_columns))
+        rows = usable_rows(setup.task, self._config, read_examples(eval_dataset, setup.text_columns))
         check_has_labels(self._config.heads, rows, "Label some.")
         return self.batches_in_order(self._preprocessor.for_evaluation(rows), rows)
 
@@ -81,12 +81,14 @@ class EvaluatingTrainer(StepTrainer):
         task = self._setup.task
         heads = self._config.heads
         layout = self._config.label_layout or {}
-        examples = list(with_contexts(read_texts(test_dataset, self._setup.text_columns), self._config.context_columns))
+        examples = list(
+            with_contexts(read_examples(test_dataset, self._setup.text_columns), self._config.context_columns)
+        )
         rows = None
         targets = None
         if any(example.row.column(*task.label_columns(heads, layout)) for example in examples):
-            rows = Labelled(examples, task.gold(heads, layout, examples))
-            if np.any([known(gold.soft) for gold in rows.gold.values()], axis=0).all():
+            rows = LabelledRows(examples, task.gold(heads, layout, examples))
+            if np.any([has_label(gold.soft) for gold in rows.gold.values()], axis=0).all():
                 targets = self._preprocessor.targets(rows)
         return self.batches_in_order(self._preprocessor.for_scoring(examples, targets, "test"), rows)
 
@@ -96,18 +98,18 @@ class EvaluatingTrainer(StepTrainer):
         """Run Trainer's loop, and add our metrics. Thresholds are fitted on the dev rows, and never on any others."""
         self._check_has_model()
         setup = self._setup
-        rows: Labelled | None = dataloader.rows
-        fits_thresholds = setup.split is not None and has_dev_fit(self._config.heads)
+        rows: LabelledRows | None = dataloader.rows
+        fits_thresholds = setup.split is not None and fits_on_dev(self._config.heads)
         if fits_thresholds and rows is not setup.dev:
             self.evaluation_loop(self.get_eval_dataloader(), "Fitting thresholds")
-        with naming_lack_of_memory(MEMORY_ADVICE):
+        with explain_out_of_memory(MEMORY_ADVICE):
             output = super().evaluation_loop(dataloader, *args, metric_key_prefix=metric_key_prefix, **options)
         logits = _joined_logits(output.predictions)
         self.check_finite(logits)
         if fits_thresholds and rows is not None and rows is setup.dev:
             self._config.set_heads(fit_on_dev(self._config.heads, rows.gold, logits))
         heads = self._config.heads
-        if rows is not None and known(rows.gold[heads[0].name].hard).any() and not self.args.prediction_loss_only:
+        if rows is not None and has_label(rows.gold[heads[0].name].hard).any() and not self.args.prediction_loss_only:
             metrics = denumpify_detensorize(_metrics(setup.task, heads, logits, rows, self.compute_metrics))
             prefix = f"{metric_key_prefix}_"
             output.metrics.update({prefix + name.removeprefix(prefix): value for name, value in metrics.items()})
@@ -127,7 +129,7 @@ def _joined_logits(predictions: np.ndarray | list[np.ndarray]) -> Tensor:
 
 
 def _by_head(
-    heads: Sequence[Head], logits: Tensor, rows: Labelled | None, labelled_only: bool
+    heads: Sequence[Head], logits: Tensor, rows: LabelledRows | None, labelled_only: bool
 ) -> dict[str, EvalPrediction]:
     """Return each head's final logits and its labels, in the form that a transformers classifier has them."""
     decisions = decide(heads, logits)
@@ -136,17 +138,17 @@ def _by_head(
         final_logits = head.final_logits(decisions[head.name].scores).float().numpy()
         gold = None if rows is None else rows.gold[head.name].hard
         if labelled_only and gold is not None:
-            final_logits = final_logits[known(gold)]
-            gold = gold[known(gold)]
+            final_logits = final_logits[has_label(gold)]
+            gold = gold[has_label(gold)]
         predictions[head.name] = EvalPrediction(final_logits, None if gold is None else head.label_ids(gold))
     return predictions
 
 
 def _metrics(
-    task: Task, heads: Sequence[Head], logits: Tensor, rows: Labelled, compute_metrics: ComputeMetrics | None
+    task: Task, heads: Sequence[Head], logits: Tensor, rows: LabelledRows, compute_metrics: ComputeMetrics | None
 ) -> dict[str, float]:
     """Return the built-in metrics, and those of the user's `compute_metrics`."""
-    metrics = metrics_on(task, heads, rows)(heads, logits)
+    metrics = make_metrics_function(task, heads, rows)(heads, logits)
     if compute_metrics is None:
         return metrics
     by_head = _by_head(heads, logits, rows, labelled_only=True)
@@ -164,4 +166,6 @@ def check_selection_metric(setup: Setup) -> None:
     logits = torch.zeros(len(setup.split.dev), sum(head.width for head in heads), dtype=torch.float64)
     names = [*_metrics(setup.task, heads, logits, setup.split.dev, None), "loss"]
     if name not in names:
-        raise InputError(f"The dev rows give no {name!r} for --metric_for_best_model. They give {listed(names, 200)}.")
+        raise InputError(
+            f"The dev rows give no {name!r} for --metric_for_best_model. They give {quoted_list(names, 200)}."
+        )

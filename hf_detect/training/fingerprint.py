@@ -11,7 +11,7 @@ from uuid import uuid4
 import numpy as np
 from peft import PeftConfig
 
-from ..data.labels.gold import Labelled
+from ..data.labels.gold import LabelledRows
 from ..data.splits import text_hashes
 from ..model.configuration import DetectorConfig
 from ..model.heads import HeadLoss
@@ -46,10 +46,10 @@ def learning_settings(args: DetectorArguments) -> dict[str, object]:
     return _values(args, (*ours, "num_train_epochs", "max_steps"))
 
 
-def rows_digest(rows: Labelled) -> str:
+def rows_digest(rows: LabelledRows) -> str:
     """Return a digest of the rows' texts and labels."""
     labels = b"".join(np.nan_to_num(gold.soft, nan=-1).tobytes() for gold in rows.gold.values())
-    return sha256(text_hashes(rows.texts).tobytes() + labels).hexdigest()
+    return sha256(text_hashes(rows.examples).tobytes() + labels).hexdigest()
 
 
 def weights_digest(model: DetectorModel) -> str:
@@ -70,7 +70,7 @@ def _source_digest(classes: Iterable[type]) -> str:
 def make_fingerprint(
     args: DetectorArguments,
     run: Mapping[str, object],
-    dev: Labelled | None,
+    dev: LabelledRows | None,
     losses: Mapping[str, HeadLoss],
     other_settings: Mapping[str, object] = {},
 ) -> Fingerprint:

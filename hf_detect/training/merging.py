@@ -17,7 +17,7 @@ from transformers.utils import SAFE_WEIGHTS_INDEX_NAME
 from ..model.modeling import DetectorModel
 from ..output.atomic import write_json
 from .adapters import is_quantized
-from .starting_point import Start, start_from
+from .starting_point import StartingPoint, starting_point
 
 # A model of more than `LARGE` weights is merged and saved in parts of about `PART`, which is a few layers.
 LARGE, PART = 1_000_000_000, 250_000_000
@@ -47,13 +47,15 @@ def _parts(outline: DetectorModel) -> Iterator[list[str]]:
     yield list(part)
 
 
-def _merged_part(names: list[str], model: PeftModel, weights: dict[str, Tensor], start: Start) -> dict[str, Tensor]:
+def _merged_part(
+    names: list[str], model: PeftModel, weights: dict[str, Tensor], start: StartingPoint
+) -> dict[str, Tensor]:
     # In the type that they are stored in, weights are mapped from their files, and take no memory until they are read.
     options: dict[str, Any] = {"dtype": torch.float32}
     if start.warm_start is None:  # a config may name another type than its files have
         options = {"dtype": "auto", "config": AutoConfig.from_pretrained(start.name, trust_remote_code=False)}
         options["config"].dtype = None
-    plain = start_from(start.name).model(deepcopy(model.config), **options)
+    plain = starting_point(start.name).model(deepcopy(model.config), **options)
     own = set()
     for name, weight in plain.state_dict(keep_vars=True).items():
         # A huge table that no adapter wraps keeps its type, which loses nothing and spares a copy.
@@ -91,7 +93,7 @@ def _can_part(model: PeftModel) -> bool:
     return starts_apart and not any(getattr(config, name, None) for name in reshaping)
 
 
-def save_merged(model: PeftModel, weights: dict[str, Tensor], start: Start, folder: Path) -> None:
+def save_merged(model: PeftModel, weights: dict[str, Tensor], start: StartingPoint, folder: Path) -> None:
     config = deepcopy(model.config)
     if start.loaded is not None and not is_quantized(model):  # it may differ from whatever its name holds
         fresh = get_peft_model(DetectorModel(config).float(), deepcopy(model.peft_config["default"]))
@@ -105,7 +107,7 @@ def save_merged(model: PeftModel, weights: dict[str, Tensor], start: Start, fold
         _save_in_parts(outline, folder, model, weights, start)
         return
     else:
-        fresh = _with_trained_adapters(start_from(start.name).model(config, dtype=torch.float32), model, weights)
+        fresh = _with_trained_adapters(starting_point(start.name).model(config, dtype=torch.float32), model, weights)
     plain = fresh.merge_and_unload()
     plain.tokenizer = model.tokenizer
     plain.save_pretrained(folder)

@@ -15,8 +15,8 @@ import torch
 from datasets import Dataset
 
 from ..data.cleaning import build_cleaner, clean_texts, rebuild_tokenizer
-from ..data.io.reader import Text
-from ..data.labels.gold import Labelled, training_targets
+from ..data.io.reader import Example
+from ..data.labels.gold import LabelledRows, training_targets
 from ..data.splits import GROUP_COLUMN, related_rows
 from ..errors import InputError
 from ..generation.augmentation import augment_rows
@@ -53,7 +53,7 @@ class Preprocessor:
         # Cleaning comes before augmentation and not again after it, where it would strip what AEDA adds.
         self._plain_tokenizer = rebuild_tokenizer(backbone_tokenizer, config.window_length)
 
-    def targets(self, rows: Labelled) -> np.ndarray:
+    def targets(self, rows: LabelledRows) -> np.ndarray:
         """Return each row's targets, laid out like the logits."""
         return training_targets(self.heads, rows.gold, soft=self.args.labels == "soft")
 
@@ -79,10 +79,10 @@ class Preprocessor:
         label_bytes = np.nan_to_num(labels, nan=-1).tobytes()
         teacher = split.data.plan.teacher
         if teacher is not None:
-            labels = teacher.targets(rows.texts, labels, split.unlabelled.texts)
+            labels = teacher.targets(rows.examples, labels, split.unlabelled.examples)
             rows = rows.followed_by(split.unlabelled)
             label_bytes += teacher.digest.encode()
-        texts = clean_texts(rows.texts, self._cleaner)
+        texts = clean_texts(rows.examples, self._cleaner)
         digest = sha256("\n".join(texts).encode() + label_bytes).hexdigest()
         if self.config.context_columns:
             digest = sha256(json.dumps([digest, *map(context_of, texts)]).encode()).hexdigest()
@@ -97,14 +97,14 @@ class Preprocessor:
         else:
             origins, encoded = self._with_variants(rows, texts, augment)
         columns = {name: values[origins] for name, values in by_row.items()}
-        return Dataset.from_dict(columns | _columns([rows.texts[row] for row in origins]) | encoded), digest
+        return Dataset.from_dict(columns | _columns([rows.examples[row] for row in origins]) | encoded), digest
 
-    def _with_variants(self, rows: Labelled, texts: list[str], augment: bool) -> tuple[list[int], dict[str, Any]]:
+    def _with_variants(self, rows: LabelledRows, texts: list[str], augment: bool) -> tuple[list[int], dict[str, Any]]:
         """Return the row that each example comes from, and the examples' `input_ids`."""
         args = self.args
         origins = list(range(len(texts)))
         if augment:
-            sources = [example.row for example in rows.texts]
+            sources = [example.row for example in rows.examples]
             variants = on_main_process(args, partial(augment_rows, texts, sources, args, args.seed))
             added = [(row, text) for by_row in variants.values() for row, text in enumerate(by_row) if text.strip()]
             origins += [row for row, _ in added]
@@ -118,12 +118,12 @@ class Preprocessor:
         windows = list(self._windows(crops, self._plain_tokenizer, role, contexts))
         return [origins[index] for index, _, _ in windows], {"input_ids": [ids for _, ids, _ in windows]}
 
-    def _with_spans(self, rows: Labelled, spans: Sequence[Any]) -> tuple[list[int], dict[str, Any]]:
+    def _with_spans(self, rows: LabelledRows, spans: Sequence[Any]) -> tuple[list[int], dict[str, Any]]:
         """The same, where an example's label depends on which words it has."""
-        args, passages = self.args, [Passage.of(item.text, own) for item, own in zip(rows.texts, spans, strict=True)]
+        args, passages = self.args, [Passage.of(item.text, own) for item, own in zip(rows.examples, spans, strict=True)]
         if args.augmentation_methods:
             raise InputError("--augment rewrites texts, which would move their spans. Leave it out, and use --crops.")
-        groups = related_rows(rows.texts, args.group_column or GROUP_COLUMN)
+        groups = related_rows(rows.examples, args.group_column or GROUP_COLUMN)
         crops = draw_crops(passages, groups, self.config, args) if args.crops else enumerate(passages)
         origins, ids, marks = map(list, zip(*self._windows(crops, self.tokenizer, "training"), strict=True))
         encoded = {"input_ids": ids, "labels": np.array([_text_target(own) for own in marks], dtype=np.float32)}
@@ -152,11 +152,11 @@ class Preprocessor:
         if role:
             _warn_of_unknown(unknown, count, role)
 
-    def for_evaluation(self, rows: Labelled) -> Dataset:
+    def for_evaluation(self, rows: LabelledRows) -> Dataset:
         """Return the dataset of labelled dev rows."""
-        return self.for_scoring(rows.texts, self.targets(rows), "dev")
+        return self.for_scoring(rows.examples, self.targets(rows), "dev")
 
-    def for_scoring(self, texts: Sequence[Text], targets: np.ndarray | None, role: str) -> Dataset:
+    def for_scoring(self, texts: Sequence[Example], targets: np.ndarray | None, role: str) -> Dataset:
         ids = self._token_ids(clean_texts(texts, self._cleaner), role)
         return Dataset.from_dict(
             {"input_ids": ids, **({} if targets is None else {"labels": targets}), **_columns(texts)}
@@ -197,7 +197,7 @@ def _text_target(marks: np.ndarray) -> list[float]:
     return [0, 1] if marked >= tokens / 2 else [math.nan, math.nan]
 
 
-def _columns(texts: Sequence[Text]) -> dict[str, pyarrow.Array]:
+def _columns(texts: Sequence[Example]) -> dict[str, pyarrow.Array]:
     # A sparse file may have any number of keys, so only the first rows name the columns.
     names = dict.fromkeys(name for item in texts[:NAMING_ROWS] for name in item.row.values if name not in RESERVED)
     return {encodable(name): _column([item.row.values.get(name) for item in texts]) for name in names}

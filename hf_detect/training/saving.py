@@ -15,9 +15,9 @@ from torch import Tensor
 
 from ..errors import InputError, first_line
 from ..evaluation.metrics import fit_on_dev
-from ..evaluation.results import map_rows, score_labelled, write_results
-from ..evaluation.sentences import sentence_figures
-from ..inference.ensemble import where_it_fits
+from ..evaluation.results import score_labelled, tsne_rows, write_results
+from ..evaluation.sentences import sentence_metrics_of
+from ..inference.ensemble import run_where_it_fits
 from ..inference.model_folders import record_seen
 from ..inference.runtimes.base import Runtime
 from ..inference.scorer import Scorer
@@ -28,9 +28,9 @@ from ..model.scoring import length_batches
 from ..output.directory import OutputDir
 from ..output.fingerprint import Fingerprint
 from ..output.model_files import UNEVALUATED, UNMERGED, has_model
-from ..tasks.metrics import metrics_on
+from ..tasks.metrics import make_metrics_function
 from ..tasks.split import Split
-from ..utils.pretrained import without_bars
+from ..utils.pretrained import without_progress_bars
 from .adapters import is_quantized
 from .callbacks.card import CardCallback
 from .callbacks.hub import Commit, HubCallback
@@ -161,7 +161,7 @@ class ModelSaver:
 
     def _write_weights(self, out: OutputDir, folder: Path, trained: TrainedModel) -> None:
         model = trained.model
-        with without_bars():
+        with without_progress_bars():
             if not isinstance(model, PeftModel):
                 model.save_pretrained(folder, state_dict=dict(trained.weights))
                 return
@@ -185,14 +185,14 @@ class ModelSaver:
 
         def score(scorer: Scorer) -> tuple[Any, ...]:
             logits, dev_sample = score_labelled(scorer, dev, "Dev")
-            _, train_sample = score_labelled(scorer, split.train.take(map_rows(split.train)), "Train")
-            return logits, [train_sample, dev_sample], sentence_figures(scorer, dev)
+            _, train_sample = score_labelled(scorer, split.train.take(tsne_rows(split.train)), "Train")
+            return logits, [train_sample, dev_sample], sentence_metrics_of(scorer, dev)
 
         in_place = evaluates_in_place(trained.model, args.device) and not trained.is_sharded
         if in_place:
             logits, samples, sentence_metrics = score(self._scorer_of(trained.model, folder))
         else:
-            logits, samples, sentence_metrics = where_it_fits([folder], args.device, args.evaluation_dtype, score)
+            logits, samples, sentence_metrics = run_where_it_fits([folder], args.device, args.evaluation_dtype, score)
         config = DetectorConfig.from_pretrained(folder)
         heads = fit_on_dev(config.heads, dev.gold, logits)
         config.set_heads(heads)
@@ -205,7 +205,7 @@ class ModelSaver:
             dev,
             logits,
             samples,
-            metrics_on(self._setup.task, heads, dev),
+            make_metrics_function(self._setup.task, heads, dev),
             args.slice_by,
             trained.run_metrics | sentence_metrics,
             quote_errors=args.quote_errors,

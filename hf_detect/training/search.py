@@ -5,7 +5,7 @@ from copy import deepcopy
 from operator import itemgetter
 from typing import Any
 
-from ..errors import InputError, listed
+from ..errors import InputError, quoted_list
 from ..settings.fields import Affects
 from ..settings.training import DEFAULT_METRIC, names_affecting
 from .arguments import DetectorArguments
@@ -37,6 +37,8 @@ def apply_trial(args: DetectorArguments, values: dict[str, object]) -> None:
     refused = [name for name in values if name in fixed or not hasattr(args, name)]
     if refused:
         ours = names_affecting(Affects.MODEL, Affects.FITTING)
-        raise InputError(f"A search cannot vary {listed(refused)}. It varies TrainingArguments, and {listed(ours)}.")
+        raise InputError(
+            f"A search cannot vary {quoted_list(refused)}. It varies TrainingArguments, and {quoted_list(ours)}."
+        )
     for name, value in values.items():
         setattr(args, name, value)

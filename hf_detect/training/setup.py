@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from ..data.io.reader import Data, read_texts
-from ..data.labels.gold import Labelled
+from ..data.io.reader import Data, read_examples
+from ..data.labels.gold import LabelledRows
 from ..errors import InputError
 from ..model.backbones import BERT_FAMILY
 from ..model.configuration import DetectorConfig
@@ -14,9 +14,9 @@ from ..tasks.prepare import PreparedData, inherited_settings, prepare, text_colu
 from ..tasks.rows import check_has_labels, usable_rows
 from ..tasks.split import Split, split_rows
 from ..utils.devices import prefers_bf16
-from ..utils.progress import tell
+from ..utils.progress import log
 from .arguments import DetectorArguments
-from .starting_point import Start
+from .starting_point import StartingPoint
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,11 @@ class Setup:
     """
 
     task: Task
-    start: Start
+    start: StartingPoint
     args: DetectorArguments
     config: DetectorConfig
     split: Split | None
-    dev: Labelled | None
+    dev: LabelledRows | None
     push_to_hub: bool
 
     @property
@@ -44,7 +44,7 @@ class Setup:
         return text_columns(self.task, self.args, self.start.warm_start)
 
 
-def model_config(data: PreparedData, start: Start) -> DetectorConfig:
+def model_config(data: PreparedData, start: StartingPoint) -> DetectorConfig:
     """Return the config of a new model for these rows on this backbone."""
     config = DetectorConfig(**vars(data.config), **entry_points())
     config.update(start.describe(data.settings))
@@ -53,7 +53,7 @@ def model_config(data: PreparedData, start: Start) -> DetectorConfig:
 
 def set_up(
     task: Task | str | None,
-    start: Start,
+    start: StartingPoint,
     given: DetectorArguments,
     plan: Plan | None,
     train: Data,
@@ -88,12 +88,12 @@ def set_up(
 
 def _log_on_main_process(args: DetectorArguments, message: str) -> None:
     if args.process_index == 0:
-        tell(message)
+        log(message)
 
 
 def _for_evaluation_only(
-    task: Task, start: Start, args: DetectorArguments, dev: Data
-) -> tuple[DetectorConfig, Labelled | None]:
+    task: Task, start: StartingPoint, args: DetectorArguments, dev: Data
+) -> tuple[DetectorConfig, LabelledRows | None]:
     """Return a finished detector's own config, and the dev rows as it reads them."""
     warm_start = start.warm_start
     if warm_start is None:
@@ -103,7 +103,7 @@ def _for_evaluation_only(
     config.update(start.describe(args))
     if dev is None:
         return config, None
-    rows = usable_rows(task, config, read_texts(dev, text_columns(task, args, warm_start), name="the dev data"))
+    rows = usable_rows(task, config, read_examples(dev, text_columns(task, args, warm_start), name="the dev data"))
     check_has_labels(config.heads, rows, "Label some.")
     return config, rows
 

@@ -15,7 +15,7 @@ from peft.tuners.tuners_utils import BaseTunerLayer
 from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig, PreTrainedModel
 
 from ..data.cleaning import rebuild_tokenizer, without_cleaning
-from ..errors import InputError, listed
+from ..errors import InputError, quoted_list
 from ..inference.detector import Detector, scorer_of
 from ..inference.model_folders import find_model, read_seen
 from ..inference.runtimes.pytorch import load_tokenizer, load_weights
@@ -34,7 +34,7 @@ from .backbone import check_backbone, reading_of, window_length
 StartingModel: TypeAlias = str | PathLike[str] | PreTrainedModel | Detector
 
 
-def start_from(model: StartingModel | None, tokenizer: Any = None) -> "Start":
+def starting_point(model: StartingModel | None, tokenizer: Any = None) -> "StartingPoint":
     """Return what training starts from, for any way in which a user can give a model."""
     if isinstance(model, Detector):
         first, *others = scorer_of(model).folders
@@ -46,7 +46,7 @@ def start_from(model: StartingModel | None, tokenizer: Any = None) -> "Start":
         name = fspath(model)
         if (path := Path(name).expanduser() / "adapter_config.json").is_file() and not has_model(path.parent):
             raise InputError(f"{name} holds adapters alone. Give a finished model, or resume their run.")
-        return (DetectorStart if _names_a_detector(name) else Start)(name, None, tokenizer)
+        return (StartingDetector if _names_a_detector(name) else StartingPoint)(name, None, tokenizer)
     if isinstance(model, torch.nn.Module) and any(isinstance(layer, BaseTunerLayer) for layer in model.modules()):
         raise InputError("This model holds adapters. Load it anew, and give their config as peft_config.")
     if not isinstance(model, PreTrainedModel):
@@ -58,7 +58,7 @@ def start_from(model: StartingModel | None, tokenizer: Any = None) -> "Start":
         if getattr(module, "use_kernels", False):
             module.reset_kernels()
     is_detector = model.config.model_type == DetectorConfig.model_type
-    return (DetectorStart if is_detector else Start)(model.name_or_path, model, tokenizer)
+    return (StartingDetector if is_detector else StartingPoint)(model.name_or_path, model, tokenizer)
 
 
 def _names_a_detector(name: str) -> bool:
@@ -71,7 +71,7 @@ def _names_a_detector(name: str) -> bool:
     return (path / ENSEMBLE_FILE).is_file()
 
 
-class Start:
+class StartingPoint:
     """A backbone. Nothing is loaded before it is needed."""
 
     def __init__(self, name: str, loaded: Any, tokenizer: Any) -> None:
@@ -111,7 +111,7 @@ class Start:
         with loading(self.name, "backbone"):
             backbone, report = AutoModel.from_pretrained(self.name, output_loading_info=True, **options)
         if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
-            raise InputError(f"The backbone {self.name!r} lacks the weights {listed(missing, 3)}. Save it again.")
+            raise InputError(f"The backbone {self.name!r} lacks the weights {quoted_list(missing, 3)}. Save it again.")
         if config.pooled_layers and backbone.config.model_type in BERT_FAMILY:  # nothing reads the later layers
             backbone.config.num_hidden_layers = depth = max(1, *config.pooled_layers)
             backbone.encoder.layer = backbone.encoder.layer[:depth]
@@ -121,7 +121,7 @@ class Start:
         """Keep the caller's own object in step with the model that is trained."""
 
 
-class DetectorStart(Start):
+class StartingDetector(StartingPoint):
     """A finished detector, whose heads keep what they have learnt."""
 
     earlier: DetectorConfig

@@ -25,16 +25,16 @@ from transformers.trainer_utils import BestRun, TrainOutput
 from transformers.training_args import TrainingArguments
 
 from ..data.io.reader import Data
-from ..errors import InputError, listed
+from ..errors import InputError, quoted_list
 from ..model.modeling import DetectorModel
 from ..output.checkpoints import Resume, asks_for_last
 from ..output.directory import check_is_folder
 from ..output.fingerprint import Fingerprint
 from ..tasks.base import Plan, Task
 from ..utils.devices import free_memory
-from ..utils.out_of_memory import naming_lack_of_memory
-from ..utils.pretrained import without_bars
-from ..utils.processes import leaving_no_trace
+from ..utils.out_of_memory import explain_out_of_memory
+from ..utils.pretrained import without_progress_bars
+from ..utils.processes import preserving_global_state
 from ..utils.unasked_requests import without_hub_kernels
 from . import evaluation
 from .adapters import adapter_config, is_quantized, loading_options, with_adapters
@@ -51,7 +51,7 @@ from .preprocessing import Preprocessor
 from .saving import ModelSaver, TrainedModel
 from .search import apply_trial, default_objective, fixed_settings
 from .setup import set_up
-from .starting_point import Start, StartingModel, start_from
+from .starting_point import StartingModel, StartingPoint, starting_point
 
 logger = logging.getLogger(__name__)
 
@@ -104,7 +104,7 @@ class DetectorTrainer(evaluation.EvaluatingTrainer):
         check_reporting(given)
         if model_init is not None:  # it may take a trial, of which there is none yet
             model = model_init(None) if signature(model_init).parameters else model_init()
-        start = start_from(model, processing_class)
+        start = starting_point(model, processing_class)
         setup = set_up(task, start, given, plan, train_dataset, eval_dataset, peft_config is not None)
         if compute_metrics is None:
             evaluation.check_selection_metric(setup)
@@ -126,7 +126,7 @@ class DetectorTrainer(evaluation.EvaluatingTrainer):
         self._unaugmented = train_set if self.args.augmentation_methods else None
         dev_set = self._preprocessor.for_evaluation(setup.dev) if setup.dev else None
         set_seed(self.args.seed)
-        with naming_lack_of_memory(LOADING_MEMORY_ADVICE):
+        with explain_out_of_memory(LOADING_MEMORY_ADVICE):
             super().__init__(
                 model=self._build_model(start),
                 args=self.args,
@@ -154,7 +154,7 @@ class DetectorTrainer(evaluation.EvaluatingTrainer):
             ours.append(EarlyStoppingCallback(self.args.early_stopping_patience))
         return [*ours, *users, WaitForMainCallback()]
 
-    def _build_model(self, start: Start) -> DetectorModel | PeftModel:
+    def _build_model(self, start: StartingPoint) -> DetectorModel | PeftModel:
         free_memory()  # of an earlier trainer or a teacher
         self._config = deepcopy(self._setup.config)
         self._config.head_dropout = self.args.head_dropout
@@ -173,7 +173,7 @@ class DetectorTrainer(evaluation.EvaluatingTrainer):
     def call_model_init(self, trial: Any = None) -> DetectorModel | PeftModel:
         """Build a new detector on what `model_init` returns."""
         first = self._setup.start
-        start = start_from(super().call_model_init(trial), first.tokenizer)
+        start = starting_point(super().call_model_init(trial), first.tokenizer)
         if (start.name, type(start)) != (first.name, type(first)):
             raise InputError(f"model_init must always give {first.name}, for which the rows were tokenised.")
         self._saver.start = start
@@ -212,14 +212,14 @@ class DetectorTrainer(evaluation.EvaluatingTrainer):
         now = fixed_settings(self.args, rebuilds_model=self.model_init is not None)
         changed = [name for name, value in now.items() if value != self._fixed_settings[name]]
         if changed:
-            raise InputError(f"{listed(changed)} cannot change once the trainer is built. Make a new one.")
+            raise InputError(f"{quoted_list(changed)} cannot change once the trainer is built. Make a new one.")
         is_tokenised = {"input_ids", "labels"} <= set(getattr(self.train_dataset, "column_names", ()))
         if not is_tokenised or (self._unaugmented is not None and self._unaugmented is not self.train_dataset):
             raise InputError("train_dataset cannot be replaced by these rows. Give them to a new trainer.")
 
     def _augment(self) -> None:
         if self._unaugmented is not None and self._setup.split is not None:
-            with leaving_no_trace():  # loading an augmenter draws random numbers that training must not miss
+            with preserving_global_state():  # loading an augmenter draws random numbers that training must not miss
                 self.train_dataset, _ = self._preprocessor.for_training(self._setup.split, augment=True)
             self._unaugmented = None
             free_memory()
@@ -243,7 +243,12 @@ class DetectorTrainer(evaluation.EvaluatingTrainer):
             announce_run(args, self.get_num_trainable_parameters(), len(self.train_dataset))
         advice = evaluation.MEMORY_ADVICE if args.linear_probe else TRAINING_MEMORY_ADVICE
         # Some optimisers import bitsandbytes, which would fetch kernels.
-        with naming_lack_of_memory(advice), without_hub_kernels(), without_bars(), self._while_training as cleanup:
+        with (
+            explain_out_of_memory(advice),
+            without_hub_kernels(),
+            without_progress_bars(),
+            self._while_training as cleanup,
+        ):
             cleanup.callback(self._terminal.close)
             if self.model_init is None:
                 self.detector_loss = self._preprocessor.loss(self._setup.split)

@@ -14,7 +14,7 @@ LOG_IN = "Check the name or folder. For a gated or private model, accept its ter
 
 
 @contextmanager
-def without_bars() -> Iterator[None]:
+def without_progress_bars() -> Iterator[None]:
     """Transformers shows a bar for each model that it reads or writes."""
     hook = logging.set_tqdm_hook(lambda factory, args, options: factory(*args, **options | {"disable": True}))
     try:
@@ -32,7 +32,7 @@ def loading(name: str, role: str, advice: str = LOG_IN) -> Iterator[None]:
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()
     try:
-        with without_bars(), fetching_only_the_model():
+        with without_progress_bars(), fetching_only_the_model():
             yield
     except InputError:
         raise

@@ -12,7 +12,7 @@ from typing import Any
 LONGEST_PAUSE_SECONDS = 0.1
 
 
-def is_one_of_several() -> bool:
+def is_distributed() -> bool:
     return int(os.environ.get("WORLD_SIZE", 1)) > 1
 
 
@@ -22,7 +22,7 @@ def is_launched() -> bool:
 
 
 def is_main_process() -> bool:
-    return not is_one_of_several() or os.environ.get("RANK", "0") == "0"
+    return not is_distributed() or os.environ.get("RANK", "0") == "0"
 
 
 def wait_for_main_process() -> None:
@@ -54,7 +54,7 @@ def _restore_determinism(torch: Any, before: bool) -> None:
 
 
 @contextmanager
-def leaving_no_trace() -> Iterator[None]:
+def preserving_global_state() -> Iterator[None]:
     """Undo what Trainer and Accelerate set for the whole process, in the libraries that the caller has imported."""
     with ExitStack() as undo:
         undo.callback(_restore_environment, dict(os.environ))

@@ -22,6 +22,6 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda found: ascii(found[0])[1:-1], text)
 
 
-def tell(message: str) -> None:
+def log(message: str) -> None:
     """Print a line above any bar."""
     tqdm.write(printable(message), file=sys.stderr)

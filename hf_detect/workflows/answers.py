@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..data.io.reader import Text
+from ..data.io.reader import Example
 from ..inference.scorer import Scorer
 from ..output.directory import OutputDir
 from ..tasks.base import Task
@@ -19,7 +19,7 @@ OFFICIAL_SUFFIXES = {".json", ".jsonl"}
 OFFICIAL_ID = re.compile(r"(?P<prefix>[a-z]{0,5}[-_]?)\d+|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
-def _has_users_ids(task: Task, rows: Sequence[Text]) -> bool:
+def _has_users_ids(task: Task, rows: Sequence[Example]) -> bool:
     """Return whether the ids are not row numbers, the packaged sample's, or those of a shared task's official file."""
     source = Path(rows[0].row.source)
     if source.is_relative_to(PACKAGE) or all(row.id == number for number, row in enumerate(rows)):
@@ -34,7 +34,7 @@ def _has_users_ids(task: Task, rows: Sequence[Text]) -> bool:
 class TestAnswers:
     """Answers go into the model's `results`, unless they carry the user's ids: people share that folder as it is."""
 
-    def __init__(self, task: Task, rows: list[Text], output: Path) -> None:
+    def __init__(self, task: Task, rows: list[Example], output: Path) -> None:
         self._task, self._rows = task, rows
         if _has_users_ids(task, rows):
             model = output.resolve()

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..data.io.outputs import Rows, table_output
-from ..data.io.reader import read_texts
+from ..data.io.reader import read_examples
 from ..data.io.rows import is_blank
 from ..data.splits import GROUP_COLUMN
 from ..errors import InputError
-from ..generation.augmentation import augment_rows, count_idle
+from ..generation.augmentation import augment_rows, describe_unchanged
 from ..settings.augmentation import METHODS, AugmentationSettings
 
 METHOD_COLUMN = "augmentation"
@@ -29,7 +29,7 @@ def _with_variants(
     """Return the rows with their variants, and for each method how many texts it left unchanged."""
     if not options.augmentation_methods:
         raise InputError(f"Give --augment one or more of: {' '.join(METHODS)}.")
-    items = read_texts(location, text_columns)
+    items = read_examples(location, text_columns)
     for item in items:
         if item.row.column(METHOD_COLUMN):
             raise item.row.error(f"there is already a column {METHOD_COLUMN!r}. Augment the original file.")
@@ -47,4 +47,4 @@ def _with_variants(
         rows.append(values | {METHOD_COLUMN: "original"})
         column = str(item.row.column(*text_columns))
         rows += [values | {column: versions[index], METHOD_COLUMN: method} for method, versions in variants.items()]
-    return rows, {method: count_idle(texts, versions) for method, versions in variants.items()}
+    return rows, {method: describe_unchanged(texts, versions) for method, versions in variants.items()}

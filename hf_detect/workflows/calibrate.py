@@ -10,17 +10,17 @@ import numpy as np
 
 from ..data.cleaning import are_empty, build_cleaner
 from ..data.io.contexts import with_contexts
-from ..data.io.reader import Data, read_as, read_texts
-from ..data.io.rows import fold
-from ..data.labels.gold import Labelled, known
+from ..data.io.reader import Data, read_as, read_examples
+from ..data.io.rows import normalize_name
+from ..data.labels.gold import LabelledRows, has_label
 from ..data.splits import GROUP_COLUMN, group_column_of, related_rows, text_hashes
 from ..errors import InputError
 from ..evaluation.calibration import MIN_ROWS, calibration_error, fit_heads, has_one_answer
-from ..evaluation.fpr_threshold import all_for_bound, fit_bounds, split_for_bound
+from ..evaluation.fpr_threshold import all_as_negatives, fit_fpr_thresholds, split_off_negatives
 from ..evaluation.metrics import Outcome
-from ..evaluation.precision_threshold import Cuts
+from ..evaluation.precision_threshold import ThresholdCurve
 from ..inference.detector import Detector, scorer_of
-from ..inference.model_folders import read_seen, stamp_of
+from ..inference.model_folders import file_stamps, read_seen
 from ..inference.scorer import Scorer
 from ..model.decisions import decide
 from ..model.heads import Head
@@ -32,8 +32,8 @@ from ..output.inputs import check_not_inputs
 from ..output.model_files import CALIBRATION_FILE, copy_model, model_files
 from ..tasks.base import task_named
 from ..tasks.rows import check_columns
-from ..utils.processes import leaving_no_trace
-from .evaluate import labelled_for, with_negative_label
+from ..utils.processes import preserving_global_state
+from .evaluate import read_labelled_rows, with_negative_label
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ def check_target_fpr(target_fpr: float | None) -> None:
         raise InputError("--target_fpr must lie between 0 and 1: for 1%, write 0.01.")
 
 
-@leaving_no_trace()
+@preserving_global_state()
 def calibrate(
     model: Detector | str | Path,
     file: Data,
@@ -87,10 +87,12 @@ def calibrate(
             raise InputError(f"This detector is an average of several models. Calibrate one, such as {scorer.folder}.")
         check_not_inputs([output / "config.json"], scorer.folders)
         scorer = with_negative_label(scorer, negative_label)
-        if (target_fpr or target_precision) and (main := scorer.config.heads[0]).negative_label is None:
+        if (target_fpr or target_precision) and (main := scorer.config.main_head).negative_label is None:
             flag = "--target_fpr" if target_fpr else "--target_precision"
             raise InputError(f"{flag} needs --negative_label, the innocent one of {main.classes}.")
-        data = (_innocent_rows if all_negative else labelled_for)(scorer, read_as(file, encoding, sheet), text_column)
+        data = (_innocent_rows if all_negative else read_labelled_rows)(
+            scorer, read_as(file, encoding, sheet), text_column
+        )
         if not len(data := _unseen(scorer, data)):
             raise InputError("Only 0 unseen rows are left to fit on. Give rows that training never saw.")
         if target_precision is None:
@@ -104,26 +106,26 @@ def calibrate(
         scorer.config.save_pretrained(folder)
         write_json(folder / CALIBRATION_FILE, figures)
         _extend_card(folder / "README.md", figures)
-    return Detector(replace(scorer, folder=output, stamp=stamp_of(output)))
+    return Detector(replace(scorer, folder=output, stamp=file_stamps(output)))
 
 
-def _innocent_rows(scorer: Scorer, file: Data, text_column: str | None) -> Labelled:
+def _innocent_rows(scorer: Scorer, file: Data, text_column: str | None) -> LabelledRows:
     """They need no labels. But where the file has the model's, none may say otherwise."""
-    config, main = scorer.config, scorer.config.heads[0]
-    texts = read_texts(file, [text_column] if text_column else scorer.text_columns)
+    config, main = scorer.config, scorer.config.main_head
+    texts = read_examples(file, [text_column] if text_column else scorer.text_columns)
     texts = list(with_contexts(texts, config.context_columns))
     try:
         gold = task_named(config.task)().gold(config.heads, config.label_layout or {}, texts, Counter())[main.name].hard
     except InputError:  # it has no such column, or one that means something else
         gold = np.full((len(texts), len(main.classes)), np.nan)
-    data = Labelled(texts, {})
+    data = LabelledRows(texts, {})
     if (guilty := gold[:, main.classes.index(str(main.negative_label))] == 0).any():
         raise InputError(f"--all_negative takes only {main.negative_label!r}. Other labels: {data.describe(guilty)}.")
     empty = are_empty(texts, build_cleaner(config.cleaning, config.undo_evasion))
     return data.without(np.array(empty), "for a text that is empty once cleaned")
 
 
-def _unseen(scorer: Scorer, data: Labelled) -> Labelled:
+def _unseen(scorer: Scorer, data: LabelledRows) -> LabelledRows:
     seen = read_seen(scorer.folders)
     if seen is None:
         logger.warning("This model has no record of its training rows. Make sure that it never saw these.")
@@ -132,14 +134,14 @@ def _unseen(scorer: Scorer, data: Labelled) -> Labelled:
         logger.warning(
             "This model has also learnt from rows that it has no record of. Make sure that it never saw these."
         )
-    return data.without(np.isin(text_hashes(data.texts), seen), "because training or checkpoint selection saw them")
+    return data.without(np.isin(text_hashes(data.examples), seen), "because training or checkpoint selection saw them")
 
 
-def _fit_temperatures(scorer: Scorer, before: list[Head], data: Labelled) -> tuple[list[Head], dict[str, Any]]:
+def _fit_temperatures(scorer: Scorer, before: list[Head], data: LabelledRows) -> tuple[list[Head], dict[str, Any]]:
     main = before[0]
-    if (rows := known(data.gold[main.name].hard).sum()) < MIN_ROWS:
+    if (rows := has_label(data.gold[main.name].hard).sum()) < MIN_ROWS:
         raise InputError(f"Only {rows} unseen labelled rows are left to fit on. Add at least {MIN_ROWS - rows} more.")
-    logits = scorer.logits([item.text for item in data.texts]).values
+    logits = scorer.logits([item.text for item in data.examples]).values
     heads, held_out_error = fit_heads(before, data, logits)
     figures: dict[str, Any] = {
         "temperature_rows": len(data),
@@ -153,7 +155,7 @@ def _fit_temperatures(scorer: Scorer, before: list[Head], data: Labelled) -> tup
 
 def _fit(
     scorer: Scorer,
-    data: Labelled,
+    data: LabelledRows,
     target: float | None,
     group_column: str | None,
     all_negative: bool,
@@ -166,16 +168,18 @@ def _fit(
     if target is not None:
         check_columns(data, [bound_by] if bound_by else [], "--bound_by")
         # Rows of one kind of writer are not versions of one text.
-        is_same = bound_by and fold(bound_by) == fold(group_column or GROUP_COLUMN)
+        is_same = bound_by and normalize_name(bound_by) == normalize_name(group_column or GROUP_COLUMN)
         group_column = None if is_same else group_column_of(data, group_column)
         if all_negative:
-            innocent = all_for_bound(main, data.texts, target, group_column, bound_by)
+            innocent = all_as_negatives(main, data.examples, target, group_column, bound_by)
         else:
-            data, innocent = split_for_bound(main, data, target, group_column, bound_by)
+            data, innocent = split_off_negatives(main, data, target, group_column, bound_by)
     if not all_negative:
         heads, figures = _fit_temperatures(scorer, heads, data)
     if target is not None:
-        heads[0], familiar, by_writer = fit_bounds(scorer, heads, innocent, target, all_negative or bool(bound_by))
+        heads[0], familiar, by_writer = fit_fpr_thresholds(
+            scorer, heads, innocent, target, all_negative or bool(bound_by)
+        )
         fitted = heads[0].fitted
         figures |= {"target_fpr": target, "bound_rows": len(innocent.texts), "accuse_below": fitted.accuse_below}
         figures |= {f"accuse_below_under_{words}_words": bound for words, bound in fitted.accuse_short_below or ()}
@@ -187,19 +191,19 @@ def _fit(
     return figures
 
 
-def _fit_precision(scorer: Scorer, data: Labelled, target: float, group_column: str | None) -> dict[str, Any]:
+def _fit_precision(scorer: Scorer, data: LabelledRows, target: float, group_column: str | None) -> dict[str, Any]:
     """The same for a precision. Every row goes to the threshold, so the temperatures stay as they are."""
     main, *others = scorer.config.heads
     heads = [main.with_fitted(accuse_below=None, accuse_short_below=None), *others]
-    data = data.without(~known(data.gold[main.name].hard), f"for having no clear label for {main.name!r}")
-    firsts = np.unique(related_rows(data.texts, group_column_of(data, group_column)), return_index=True)[1]
+    data = data.without(~has_label(data.gold[main.name].hard), f"for having no clear label for {main.name!r}")
+    firsts = np.unique(related_rows(data.examples, group_column_of(data, group_column)), return_index=True)[1]
     data = data.without(~np.isin(np.arange(len(data)), firsts), "as related rows count once")
-    logits = scorer.logits([item.text for item in data.texts])
+    logits = scorer.logits([item.text for item in data.examples])
     outcome = Outcome.of(main, data.gold[main.name], decide(heads, logits.values)[main.name])
     negative = main.classes.index(str(main.negative_label))
     is_guilty, is_accused = ~outcome.gold[:, negative], ~outcome.chosen[:, negative]
-    cuts = Cuts.of(outcome.scores[is_accused, negative], is_guilty[is_accused])
-    cut = cuts.weakest_for(target)
+    cuts = ThresholdCurve.of(outcome.scores[is_accused, negative], is_guilty[is_accused])
+    cut = cuts.loosest_for(target)
     scorer.config.set_heads([heads[0].with_fitted(accuse_below=float(cuts.bounds[cut])), *others])
     scorer.config.familiar = None
     return {

@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 
 from ..data.io.outputs import table_output
-from ..data.io.reader import Data, Text, read_as, read_texts
-from ..data.io.rows import fold
-from ..data.labels.gold import Labelled
+from ..data.io.reader import Data, Example, read_as, read_examples
+from ..data.io.rows import normalize_name
+from ..data.labels.gold import LabelledRows
 from ..data.splits import group_column_of, related_rows, warn_of_leakage
-from ..errors import InputError, listed
+from ..errors import InputError, quoted_list
 from ..evaluation.metrics import Outcome
 from ..evaluation.paired_bootstrap import paired_differences
 from ..inference.model_folders import read_seen
 from ..inference.scorer import Scorer
 from ..model.decisions import decide
-from ..utils.processes import leaving_no_trace
-from .evaluate import Model, labelled_for, scorer_to_judge
+from ..utils.processes import preserving_global_state
+from .evaluate import Model, read_labelled_rows, scorer_to_evaluate
 
 logger = logging.getLogger(__name__)
 
@@ -40,9 +40,9 @@ class Comparison:
     rows: int
 
 
-def _judged(name: str, scorer: Scorer, rows: Labelled, classes: Sequence[str]) -> Outcome:
+def _judged(name: str, scorer: Scorer, rows: LabelledRows, classes: Sequence[str]) -> Outcome:
     """With the main head's classes in this order."""
-    main, texts = scorer.config.heads[0], [item.text for item in rows.texts]
+    main, texts = scorer.config.main_head, [item.text for item in rows.examples]
     seen = read_seen(scorer.folders)
     warn_of_leakage(rows, seen, f"model {name} in training or checkpoint selection")
     if seen is None or scorer.config.has_unrecorded_rows:
@@ -50,12 +50,12 @@ def _judged(name: str, scorer: Scorer, rows: Labelled, classes: Sequence[str]) -
     found = Outcome.of(
         main, rows.gold[main.name], decide(scorer.config.heads, scorer.logits(texts).values, texts)[main.name]
     )
-    order = [list(map(fold, main.classes)).index(fold(own)) for own in classes]
+    order = [list(map(normalize_name, main.classes)).index(normalize_name(own)) for own in classes]
     return replace(found, gold=found.gold[:, order], chosen=found.chosen[:, order], scores=found.scores[:, order])
 
 
-def _places(rows: Labelled, outcome: Outcome) -> list[str]:
-    return [rows.texts[row].row.place for row in outcome.rows]
+def _places(rows: LabelledRows, outcome: Outcome) -> list[str]:
+    return [rows.examples[row].row.place for row in outcome.rows]
 
 
 def _verdict(metrics: dict[str, dict[str, Any]], parted: int, groups: int, has_one_class: bool) -> str:
@@ -80,7 +80,7 @@ def _verdict(metrics: dict[str, dict[str, Any]], parted: int, groups: int, has_o
     return f"{verdict}: {figures}{''.join(changes)}."
 
 
-def _parted(texts: Sequence[Text], classes: Sequence[str], a: Outcome, b: Outcome) -> list[dict[str, Any]]:
+def _parted(texts: Sequence[Example], classes: Sequence[str], a: Outcome, b: Outcome) -> list[dict[str, Any]]:
     """The widest disagreement first."""
 
     def named(marks: np.ndarray) -> str:
@@ -104,18 +104,21 @@ def _compare(
     group_column: str | None,
     dtype: str,
 ) -> Comparison:
-    scorers = [scorer_to_judge(model, negative_label, dtype) for model in models]
-    first, second = (scorer.config.heads[0] for scorer in scorers)
-    if set(map(fold, first.classes)) != set(map(fold, second.classes)) or first.takes(0) != second.takes(0):
+    scorers = [scorer_to_evaluate(model, negative_label, dtype) for model in models]
+    first, second = (scorer.config.main_head for scorer in scorers)
+    if (
+        set(map(normalize_name, first.classes)) != set(map(normalize_name, second.classes))
+        or first.is_multi_label != second.is_multi_label
+    ):
         raise InputError(
-            f"A answers with {listed(first.classes)} and B with {listed(second.classes)}. They must match."
+            f"A answers with {quoted_list(first.classes)} and B with {quoted_list(second.classes)}. They must match."
         )
-    innocent = {fold(head.negative_label) for head in (first, second) if head.negative_label is not None}
+    innocent = {normalize_name(head.negative_label) for head in (first, second) if head.negative_label is not None}
     if len(innocent) > 1:
-        raise InputError(f"A and B take different classes for the innocent one: {listed(sorted(innocent))}.")
+        raise InputError(f"A and B take different classes for the innocent one: {quoted_list(sorted(innocent))}.")
     columns = [text_column] if text_column else [name for scorer in scorers for name in scorer.text_columns]
-    texts = read_texts(file, columns)
-    rows = [labelled_for(scorer, texts, text_column) for scorer in scorers]
+    texts = read_examples(file, columns)
+    rows = [read_labelled_rows(scorer, texts, text_column) for scorer in scorers]
     a, b = (_judged(name, *own, first.classes) for name, own in zip("AB", zip(scorers, rows, strict=True), strict=True))
 
     # Their cleaning may leave different texts empty.
@@ -124,9 +127,9 @@ def _compare(
     if not len(a.rows) or (a.gold != b.gold).any():
         raise InputError("A and B read other labels from these rows. Compare models that share a label column.")
     shared = rows[0].take(a.rows)
-    groups = related_rows(shared.texts, group_column_of(shared, group_column))
-    index = list(map(fold, first.classes)).index(innocent.pop()) if innocent else None
-    metrics, parted = paired_differences(a, b, index, groups), _parted(shared.texts, first.classes, a, b)
+    groups = related_rows(shared.examples, group_column_of(shared, group_column))
+    index = list(map(normalize_name, first.classes)).index(innocent.pop()) if innocent else None
+    metrics, parted = paired_differences(a, b, index, groups), _parted(shared.examples, first.classes, a, b)
     verdict = _verdict(metrics, len(parted), len(set(groups)), has_one_class=a.gold.any(0).sum() < 2)
     return Comparison(metrics, verdict, parted, len(shared))
 
@@ -147,7 +150,7 @@ def comparison(
     return found
 
 
-@leaving_no_trace()
+@preserving_global_state()
 def compare(
     model_a: Model,
     model_b: Model,

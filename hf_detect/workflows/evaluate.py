@@ -9,25 +9,25 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..data.io.reader import Data, read_as, read_texts
-from ..data.io.rows import fold
-from ..data.labels.gold import Labelled
+from ..data.io.reader import Data, read_as, read_examples
+from ..data.io.rows import normalize_name
+from ..data.labels.gold import LabelledRows
 from ..data.labels.votes import class_name
 from ..data.splits import warn_of_leakage
-from ..errors import InputError, listed
-from ..evaluation.results import figures_of, score_labelled, write_results
-from ..evaluation.robustness import attack_figures, chosen_attacks
-from ..evaluation.sentences import sentence_figures
+from ..errors import InputError, quoted_list
+from ..evaluation.results import compute_metrics_json, score_labelled, write_results
+from ..evaluation.robustness import attack_metrics, chosen_attacks
+from ..evaluation.sentences import sentence_metrics_of
 from ..inference.detector import Detector, scorer_of
 from ..inference.model_folders import read_seen
 from ..inference.scorer import Scorer
 from ..output.atomic import read_json_object
-from ..output.files import OutputFiles, claim_files
+from ..output.files import OutputFiles, open_output_files
 from ..output.model_files import CALIBRATION_FILE
 from ..tasks.base import task_named
-from ..tasks.metrics import metrics_on
+from ..tasks.metrics import make_metrics_function
 from ..tasks.rows import check_columns, check_has_labels, usable_rows
-from ..utils.processes import leaving_no_trace
+from ..utils.processes import preserving_global_state
 
 logger = logging.getLogger(__name__)
 
@@ -41,37 +41,41 @@ def with_negative_label(scorer: Scorer, negative_label: Any) -> Scorer:
     config = deepcopy(scorer.config)
     if negative_label is not None:
         main, *others = config.heads
-        label = next((name for name in main.classes if fold(name) == fold(class_name(negative_label))), None)
+        label = next(
+            (name for name in main.classes if normalize_name(name) == normalize_name(class_name(negative_label))), None
+        )
         if label is None:
-            raise InputError(f"--negative_label must be one of {listed(main.classes, 30)}.")
+            raise InputError(f"--negative_label must be one of {quoted_list(main.classes, 30)}.")
         config.set_heads([replace(main, negative_label=label), *others])
     return replace(scorer, config=config)
 
 
-def scorer_to_judge(model: Model, negative_label: Any, dtype: str) -> Scorer:
+def scorer_to_evaluate(model: Model, negative_label: Any, dtype: str) -> Scorer:
     saved = scorer_of(model, dtype)
-    scorer, main = with_negative_label(saved, negative_label), saved.config.heads[0]
-    if main.fitted.accuse_below is not None and scorer.config.heads[0] != main:
+    scorer, main = with_negative_label(saved, negative_label), saved.config.main_head
+    if main.fitted.accuse_below is not None and scorer.config.main_head != main:
         raise InputError(f"This model is calibrated for {main.negative_label!r}. Leave out --negative_label.")
     return scorer
 
 
-def labelled_for(scorer: Scorer, data: Data, text_column: str | None, unknown: Counter[str] | None = None) -> Labelled:
+def read_labelled_rows(
+    scorer: Scorer, data: Data, text_column: str | None, unknown: Counter[str] | None = None
+) -> LabelledRows:
     """The rows, read as the model's training file was."""
-    texts = read_texts(data, [text_column] if text_column else scorer.text_columns)
+    texts = read_examples(data, [text_column] if text_column else scorer.text_columns)
     try:
         rows = usable_rows(task_named(scorer.config.task)(), scorer.config, texts, unknown)
         check_has_labels(scorer.config.heads, rows, f"Label some in {texts[0].row.source}.")
     except InputError:
         if unknown:  # too little is left without them, so name the first
-            labelled_for(scorer, texts, text_column)
+            read_labelled_rows(scorer, texts, text_column)
         raise
     return rows
 
 
 def _target_fpr(scorer: Scorer) -> float | None:
     """A model may have it only among the figures of its calibration."""
-    if scorer.config.heads[0].fitted.accuse_below is None:
+    if scorer.config.main_head.fitted.accuse_below is None:
         return None
     return scorer.config.target_fpr or read_json_object(scorer.folder / CALIBRATION_FILE).get("target_fpr")
 
@@ -89,7 +93,7 @@ def _warn_of_rates(summary: dict[str, Any]) -> None:
         logger.warning(message, rates[0], own["of"], rates[1], own["rows"], *rates[2:])
 
 
-@leaving_no_trace()
+@preserving_global_state()
 def evaluate(
     model: Model,
     file: Data,
@@ -119,7 +123,7 @@ def evaluate(
     if output is None:
         return _evaluate(model, file, None, text_column, negative_label, slice_by, attacks, dtype)
     paths = [Path(output, name).expanduser() for name in ("metrics.json", "report.html")]
-    with claim_files(paths, [file], overwrite) as claimed:
+    with open_output_files(paths, [file], overwrite) as claimed:
         return _evaluate(model, file, claimed, text_column, negative_label, slice_by, attacks, dtype)
 
 
@@ -133,31 +137,31 @@ def _evaluate(
     attacks: Sequence[str],
     dtype: str,
 ) -> dict[str, Any]:
-    scorer = scorer_to_judge(model, negative_label, dtype)
+    scorer = scorer_to_evaluate(model, negative_label, dtype)
     unknown: Counter[str] = Counter()
-    rows = labelled_for(scorer, file, text_column, unknown)
+    rows = read_labelled_rows(scorer, file, text_column, unknown)
     check_columns(rows, slice_by := [slice_by] if isinstance(slice_by, str) else slice_by, "--slice_by")
-    if (bound_by := read_json_object(scorer.folder / CALIBRATION_FILE).get("bound_by")) and rows.texts[0].row.column(
+    if (bound_by := read_json_object(scorer.folder / CALIBRATION_FILE).get("bound_by")) and rows.examples[0].row.column(
         bound_by
     ):
-        slice_by = list({fold(column): column for column in (bound_by, *slice_by)}.values())
+        slice_by = list({normalize_name(column): column for column in (bound_by, *slice_by)}.values())
     more: dict[str, Any] = {} if (target := _target_fpr(scorer)) is None else {"target_fpr": target}
     if scorer.config.target_precision:
         more["target_precision"] = scorer.config.target_precision
     if unknown:
         more["unknown_labels"] = dict(unknown.most_common(MAX_UNKNOWN_LABELS))
-        counts = ", ".join(f"{listed([name])} ({count})" for name, count in unknown.most_common(10))
+        counts = ", ".join(f"{quoted_list([name])} ({count})" for name, count in unknown.most_common(10))
         message = "Left out %d labels that the model has no class for, so the figures may lean high: %s."
         logger.warning(message, unknown.total(), counts)
     warn_of_leakage(rows, read_seen(scorer.folders), "the model in training or checkpoint selection")
-    heads, source = scorer.config.heads, Path(rows.texts[0].row.source).name
+    heads, source = scorer.config.heads, Path(rows.examples[0].row.source).name
     logits, sample = score_labelled(scorer, rows, source)
-    more |= sentence_figures(scorer, rows)
+    more |= sentence_metrics_of(scorer, rows)
     if attacks:
-        more["attacks"] = attack_figures(scorer, rows, logits, attacks)
-    metrics = metrics_on(task_named(scorer.config.task)(), heads, rows)
+        more["attacks"] = attack_metrics(scorer, rows, logits, attacks)
+    metrics = make_metrics_function(task_named(scorer.config.task)(), heads, rows)
     if output is None:
-        summary = figures_of(heads, rows, logits, metrics, slice_by, more)
+        summary = compute_metrics_json(heads, rows, logits, metrics, slice_by, more)
     else:
         names = scorer.folders if isinstance(model, Detector) else [model] if isinstance(model, str | Path) else model
         title = f"{' + '.join(Path(name).name for name in names)} on {source}"

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..data.io.reader import read_texts
+from ..data.io.reader import read_examples
 from ..errors import InputError, first_line, missing_extra
 from ..inference.model_folders import find_model
 from ..inference.runtimes.onnx import INPUTS, OUTPUTS
@@ -148,7 +148,7 @@ def _export(name: str, folder: Path, int8: bool, check_file: str) -> dict[str, A
     if (source / ONNX_FILE).exists():
         raise InputError(f"{name} is already exported. Give the model that it was made from.")
     original = Scorer.load(source, "cpu", "float32")
-    texts = [item.text for item in read_texts(check_file, original.text_columns)[:MAX_CHECK_TEXTS]]
+    texts = [item.text for item in read_examples(check_file, original.text_columns)[:MAX_CHECK_TEXTS]]
     # A graph can hold for the lengths it was traced with and fail for others.
     texts += [" ".join(texts)[: 20 * original.config.window_length], texts[0][:5]]
 
@@ -163,6 +163,6 @@ def _export(name: str, folder: Path, int8: bool, check_file: str) -> dict[str, A
         write_json(folder / "results" / "export.json", figures | {"int8": int8})
     if figures["same_label"] < INT8_AGREEMENT:
         logger.warning("The export often gives another label. Run `hf-detect evaluate` on it before relying on it.")
-    if int8 and original.config.heads[0].fitted.accuse_below is not None:
+    if int8 and original.config.main_head.fitted.accuse_below is not None:
         logger.warning("The false-positive bound was fitted before quantising. Calibrate the export to make it exact.")
     return figures

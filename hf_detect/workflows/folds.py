@@ -10,27 +10,27 @@ from typing import NamedTuple, cast
 import numpy as np
 import torch
 
-from ..data.io.reader import Text
-from ..data.labels.gold import Labelled
+from ..data.io.reader import Example
+from ..data.labels.gold import LabelledRows
 from ..data.splits import assign_folds, group_column_of, text_hashes
 from ..errors import InputError
 from ..evaluation.results import score_labelled, write_results
-from ..inference.ensemble import Ensemble, where_it_fits, write_ensemble
+from ..inference.ensemble import Ensemble, run_where_it_fits, write_ensemble
 from ..inference.scorer import Scorer
 from ..output.checkpoints import last_checkpoint
 from ..output.directory import OutputDir
 from ..output.fingerprint import Fingerprint
 from ..output.model_files import fold_names, has_evaluated_model
 from ..tasks.base import Plan, Task
-from ..tasks.metrics import metrics_on
+from ..tasks.metrics import make_metrics_function
 from ..tasks.prepare import prepare
 from ..tasks.split import check_split, sampled, warn_of_gaps
 from ..training.arguments import DetectorArguments
 from ..training.callbacks.hub import HubCallback
 from ..training.distributed import on_main_process
 from ..training.fingerprint import learning_settings, make_fingerprint, rows_digest
-from ..training.starting_point import Start
-from ..utils.progress import tell
+from ..training.starting_point import StartingPoint
+from ..utils.progress import log
 
 
 class Fold(NamedTuple):
@@ -38,8 +38,8 @@ class Fold(NamedTuple):
 
     args: DetectorArguments
     plan: Plan
-    train_dataset: list[Text]
-    eval_dataset: list[Text] | None
+    train_dataset: list[Example]
+    eval_dataset: list[Example] | None
 
 
 class Folds:
@@ -48,12 +48,12 @@ class Folds:
     def __init__(
         self,
         task: Task,
-        start: Start,
+        start: StartingPoint,
         count: int,
         args: DetectorArguments,
         plan: Plan,
-        train: list[Text],
-        dev: list[Text] | None,
+        train: list[Example],
+        dev: list[Example] | None,
     ) -> None:
         if start.loaded is not None:
             raise InputError("Each fold needs fresh weights. Give the model by its name or folder.")
@@ -69,7 +69,7 @@ class Folds:
         # Vote decoding has now learnt its grid from all the rows. The folds share it, so that they can be averaged.
         self.plan = replace(plan, heads=data.config.heads)
         if plan.teacher and self.dev is not None:
-            self.plan = replace(self.plan, teacher=plan.teacher.apart_from(self.dev.texts, args.group_column))
+            self.plan = replace(self.plan, teacher=plan.teacher.apart_from(self.dev.examples, args.group_column))
         self.fold_of_row = assign_folds(self.rows, count, args.seed, group_column_of(self.rows, args.group_column))
         # For each fold's folder, the mask of the rows that it leaves out.
         self.held_out = {self.output / name: self.fold_of_row == fold for fold, name in enumerate(fold_names(count))}
@@ -79,7 +79,7 @@ class Folds:
             check_split(data, self.rows, self.dev, "Give a --dev_file that has some.")
             warn_of_gaps(data, self.rows, self.dev)
 
-    def _slice(self, mask: np.ndarray) -> Labelled:
+    def _slice(self, mask: np.ndarray) -> LabelledRows:
         return self.rows.take(np.flatnonzero(mask))
 
     def _fingerprint(self) -> Fingerprint:
@@ -94,7 +94,7 @@ class Folds:
         teacher = self.plan.teacher
         if teacher is not None:
             run["teacher"] = teacher.digest
-            run["unlabelled rows"] = sha256(text_hashes(teacher.unlabelled.texts).tobytes()).hexdigest()
+            run["unlabelled rows"] = sha256(text_hashes(teacher.unlabelled.examples).tobytes()).hexdigest()
         return make_fingerprint(self.args, run, self.dev, self.plan.losses)
 
     def _args_of(self, fold: Path, resumes: bool = False) -> DetectorArguments:
@@ -128,10 +128,10 @@ class Folds:
         """Yield each fold that is still to be trained."""
         for fold, resumes in on_main_process(self.args, self._start_run).items():
             if self.args.process_index == 0:
-                tell(f"Training {fold.name} of {len(self.held_out)}.")
+                log(f"Training {fold.name} of {len(self.held_out)}.")
             held_out = self.held_out[fold]
             yield Fold(
-                self._args_of(fold, resumes), self.plan, self._slice(~held_out).texts, self._slice(held_out).texts
+                self._args_of(fold, resumes), self.plan, self._slice(~held_out).examples, self._slice(held_out).examples
             )
 
     def join(self) -> None:
@@ -139,7 +139,7 @@ class Folds:
         folds = list(self.held_out)
         with OutputDir.open(self.output) as out, out.scratch() as scratch:
             write = partial(self._write_results, scratch / "results")
-            where_it_fits(folds, self.args.device, self.args.evaluation_dtype, write)
+            run_where_it_fits(folds, self.args.device, self.args.evaluation_dtype, write)
             write_ensemble(scratch, folds)
             out.publish_ensemble(scratch, self._fingerprint())
 
@@ -161,7 +161,7 @@ class Folds:
             rows,
             logits,
             [sample],
-            metrics_on(self.task, heads, rows),
+            make_metrics_function(self.task, heads, rows),
             self.args.slice_by,
             {},
             quote_errors=self.args.quote_errors,

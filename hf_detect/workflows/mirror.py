@@ -8,25 +8,25 @@ from pathlib import Path
 from typing import Any
 
 from ..data.io.outputs import table_output
-from ..data.io.reader import Data, Text, read_as, read_texts
-from ..data.io.rows import fold, is_blank
+from ..data.io.reader import Data, Example, read_as, read_examples
+from ..data.io.rows import is_blank, normalize_name
 from ..data.labels.spans import SPANS_COLUMN
 from ..data.labels.votes import class_name
 from ..data.splits import GROUP_COLUMN
-from ..errors import InputError, listed
+from ..errors import InputError, quoted_list
 from ..generation.cache import open_cache
 from ..generation.clients.base import Client, Request
 from ..generation.clients.body import parse_extra_body
 from ..generation.clients.conversations import run_conversations
 from ..generation.clients.endpoint import EndpointClient
-from ..generation.mirroring.kinds import MAX_WORDS, Mirror, Original, mirror_of, parts_of
+from ..generation.mirroring.kinds import MAX_WORDS, Mirror, Original, mirror_of, split_long_text
 from ..generation.mirroring.prompts import BYTES_PER_TOKEN, PROMPTS, read_prompts
 from ..model.texts import encodable
 from ..settings.fields import hints_of
 from ..settings.mirroring import LOCAL, MirrorSettings
 from ..settings.validation import describe_unknown, validated
 from ..tasks.machine.scoring import HUMAN, MACHINE, SPELLINGS
-from ..utils.processes import leaving_no_trace
+from ..utils.processes import preserving_global_state
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +44,9 @@ def checked_options(options: MirrorSettings, task: str = "machine") -> MirrorSet
         raise InputError("Give --generator, a language model such as HuggingFaceTB/SmolLM2-360M-Instruct.")
     kinds: Any = list(dict.fromkeys(options.kinds or (["anew"] if task == "machine" else LABELS[task])))
     if unknown := [kind for kind in kinds if kind not in LABELS[task]]:
-        raise InputError(f"The task {task!r} has no class for {listed(unknown)}. It takes {listed(LABELS[task])}.")
+        raise InputError(
+            f"The task {task!r} has no class for {quoted_list(unknown)}. It takes {quoted_list(LABELS[task])}."
+        )
     extra_body = parse_extra_body(options.extra_body)
     if extra_body and not options.endpoint:
         raise InputError("--extra_body is for requests to an --endpoint. Give one, or leave it out.")
@@ -66,17 +68,17 @@ def _client(name: str, options: MirrorSettings) -> Client:
     return LocalClient(name.removeprefix(LOCAL), options.concurrency)
 
 
-def human_texts(data: Data, text_column: str | None) -> list[Text]:
-    texts = read_texts(data, [text_column or "text"])
+def human_texts(data: Data, text_column: str | None) -> list[Example]:
+    texts = read_examples(data, [text_column or "text"])
     for item in texts:
-        if not is_blank(label := item.row.get("label")) and SPELLINGS.get(fold(class_name(label))) == MACHINE:
+        if not is_blank(label := item.row.get("label")) and SPELLINGS.get(normalize_name(class_name(label))) == MACHINE:
             raise item.row.error(f"the label {label!r} means a machine. Give human texts only, or rename that column.")
     return texts
 
 
-def human_row(item: Text, text_column: str | None) -> dict[str, Any]:
-    taken = {*OWN_COLUMNS, fold(text_column or "text")}
-    others = {name: value for name, value in item.row.values.items() if fold(name) not in taken}
+def human_row(item: Example, text_column: str | None) -> dict[str, Any]:
+    taken = {*OWN_COLUMNS, normalize_name(text_column or "text")}
+    others = {name: value for name, value in item.row.values.items() if normalize_name(name) not in taken}
     # The user's own columns of these names mean something else, and are kept beside ours.
     others |= {f"original_{name}": item.row.get(name) for name in ("label", "model", "kind") if item.row.column(name)}
     group = f"text {item.id}" if is_blank(stated := item.row.get(GROUP_COLUMN)) else class_name(stated)
@@ -84,18 +86,18 @@ def human_row(item: Text, text_column: str | None) -> dict[str, Any]:
     return ours | {"kind": HUMAN} | others
 
 
-def human_rows(texts: Sequence[Text], text_column: str | None) -> list[tuple[dict[str, Any], Text]]:
+def human_rows(texts: Sequence[Example], text_column: str | None) -> list[tuple[dict[str, Any], Example]]:
     """A row for each text, or for each part of a long one, with the text that it is from."""
     rows, long = [], 0
     for item in texts:
         row = human_row(item, text_column)
-        long += len(parts := parts_of(row["text"])) > 1
+        long += len(parts := split_long_text(row["text"])) > 1
         for number, text in enumerate(parts, 1):
             rows.append((row | {"id": row["id"] + f"/{number}" * (len(parts) > 1), "text": text}, item))
     if long:
         logger.info("%d texts of over %d words are cut into parts, each of which gets a row.", long, MAX_WORDS)
     if empty := [item.id for item in texts if not item.text.strip()]:
-        logger.warning("%d texts are empty, and get no mirror: %s.", len(empty), listed(empty, 5))
+        logger.warning("%d texts are empty, and get no mirror: %s.", len(empty), quoted_list(empty, 5))
     return rows
 
 
@@ -114,12 +116,16 @@ def _cost(requests: Sequence[Request]) -> dict[str, int]:
 
 
 def mirror_rows(
-    humans: Sequence[tuple[dict[str, Any], Text]], options: MirrorSettings, task: str, seed: int, dry_run: bool = False
+    humans: Sequence[tuple[dict[str, Any], Example]],
+    options: MirrorSettings,
+    task: str,
+    seed: int,
+    dry_run: bool = False,
 ) -> Mirrored:
     prompts = read_prompts(options.prompts, humans[0][1].row) if options.prompts else PROMPTS
     jobs = [(index, kind) for index, (row, _) in enumerate(humans) if row["text"].strip() for kind in options.kinds]
 
-    def original(row: dict[str, Any], item: Text) -> Original:
+    def original(row: dict[str, Any], item: Example) -> Original:
         genre = options.genre or ("text" if is_blank(cell := item.row.get("genre")) else str(cell))
         return Original(row["text"], item.row, genre)
 
@@ -164,7 +170,7 @@ def _family(
         yield row | {"model": name, "kind": kind} | ({SPANS_COLUMN: spans} if has_spans else {})
 
 
-@leaving_no_trace()
+@preserving_global_state()
 def mirror(
     file: Data,
     *,
@@ -186,7 +192,7 @@ def mirror(
     if unknown := [name for name in flags if name not in hints_of(MirrorSettings)]:
         raise InputError(describe_unknown(unknown, hints_of(MirrorSettings)))
     if task not in LABELS:
-        raise InputError(f"--task must be one of {listed(LABELS)}.")
+        raise InputError(f"--task must be one of {quoted_list(LABELS)}.")
     options = checked_options(MirrorSettings(**flags), task)
     with table_output(None if dry_run else output, [file, options.prompts], overwrite) as write:
         humans = human_rows(human_texts(read_as(file, encoding, sheet), text_column), text_column)

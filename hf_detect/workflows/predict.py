@@ -13,7 +13,7 @@ from ..data.io.outputs import check_format
 from ..data.io.reader import LoneTextSource, open_source, read_as
 from ..errors import InputError
 from ..inference.batch.journal import check_journal
-from ..output.files import claim_files
+from ..output.files import open_output_files
 from ..settings.prediction import PredictOptions
 from ..tasks.base import TASKS, Task
 from ..utils.processes import is_main_process
@@ -68,17 +68,17 @@ def predict(
     with ExitStack() as held:
         claimed = None
         if output is not None and is_main_process():
-            claimed = held.enter_context(claim_files([output], [file], overwrite))
+            claimed = held.enter_context(open_output_files([output], [file], overwrite))
             check_journal(output, [file])
         source = held.enter_context(open_source(read_as(file, encoding, sheet, as_document=True)))
-        from ..inference.batch.job import Job, print_json_lines
+        from ..inference.batch.job import PredictionJob, print_json_lines
         from ..inference.batch.processes import Processes
         from ..inference.ensemble import load_models
-        from ..inference.formats.ranking import ranks_by_doubt
+        from ..inference.formats.ranking import ranks_by_uncertainty
 
         processes = Processes(device)
         scorer = load_models(model, processes.device, dtype)
-        scorer.check_can_give(options)
+        scorer.check_options(options)
         if isinstance(source, LoneTextSource) and not as_document:
             if scorer.reads_documents:
                 logger.info("Running text in %s is read as one document. For a text to a line, pipe it to `-`.", file)
@@ -86,14 +86,14 @@ def predict(
                 logger.warning("%s is read line by line. If it is one document, give --as_document.", file)
                 source = held.enter_context(open_source(read_as(file, encoding, sheet)))
         held.enter_context(scorer.runtime.sharing_cores())
-        if options.sort and ranks_by_doubt(scorer.config.heads[0]):
+        if options.sort and ranks_by_uncertainty(scorer.config.main_head):
             logger.warning(NO_INNOCENT_CLASS)
         write: Any = None
         notes = []
         if suffix == REPORT_SUFFIX:
-            from ..inference.formats.report import write_printable
+            from ..inference.formats.report import write_report
 
-            write = partial(write_printable, scorer, TASKS.get(scorer.config.task, Task).verdicts, source.name)
+            write = partial(write_report, scorer, TASKS.get(scorer.config.task, Task).verdicts, source.name)
             spans = scorer.config.reads_tokens
             options = replace(options, spans=spans, windows=not spans and len(scorer.folders) == 1)
         if suffix == SHEET_SUFFIX:
@@ -104,7 +104,7 @@ def predict(
                 lambda path, answered: queue.write(path, answered(), list(options.model_outputs)),
                 [queue.note],
             )
-        job = Job(scorer, source, options, processes, notes)
+        job = PredictionJob(scorer, source, options, processes, notes)
         if not processes.is_main:
             job.help_main_process()
         elif output is None:

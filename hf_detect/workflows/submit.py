@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..inference.ensemble import load_models
-from ..output.files import claim_files
+from ..output.files import open_output_files
 from ..output.inputs import check_not_inputs
 from ..tasks.base import Task
 from ..tasks.exist import task as exist
@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 
 def submit_file(task: Task, models: Sequence[str], file: str, output: Path, overwrite: bool, dtype: str) -> None:
     output = task.submission_file(output)
-    with claim_files([output], [file], overwrite) as claimed, claimed.writing() as scratch:
+    with open_output_files([output], [file], overwrite) as claimed, claimed.writing() as scratch:
         task.submit(load_models(models, dtype=dtype), file, scratch / output.name)
 
 
@@ -33,6 +33,6 @@ def submit_exist(
     check_not_inputs(folder.glob("task1_*"), [file])
     scorer = load_models(models, dtype=dtype)
     paths = [folder / name for name in exist.submission_names(scorer, team, run)]
-    with claim_files(paths, [file], overwrite) as claimed, claimed.writing() as scratch:
+    with open_output_files(paths, [file], overwrite) as claimed, claimed.writing() as scratch:
         exist.submit(scorer, file, scratch, team, run, sexist_model)
     logger.info("The submission is in %s.", folder)

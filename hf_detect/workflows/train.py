@@ -12,10 +12,10 @@ from typing import Self
 from transformers import PreTrainedModel, TrainerCallback
 
 from ..data.io.contexts import with_contexts
-from ..data.io.reader import Data, Text, read_as, read_texts
+from ..data.io.reader import Data, Example, read_as, read_examples
 from ..errors import InputError
 from ..inference.detector import Detector, scorer_of
-from ..inference.ensemble import where_it_fits
+from ..inference.ensemble import run_where_it_fits
 from ..inference.scorer import Scorer
 from ..output.directory import OutputDir
 from ..output.model_files import has_evaluated_model
@@ -26,11 +26,11 @@ from ..tasks.prepare import inherited_settings, plan_heads, text_columns
 from ..training.arguments import DetectorArguments
 from ..training.distillation import distillation_plan
 from ..training.distributed import on_main_process
-from ..training.starting_point import start_from
+from ..training.starting_point import starting_point
 from ..training.trainer import DetectorTrainer
 from ..utils.devices import free_memory, share_cores
-from ..utils.out_of_memory import naming_lack_of_memory
-from ..utils.processes import leaving_no_trace
+from ..utils.out_of_memory import explain_out_of_memory
+from ..utils.processes import preserving_global_state
 from .answers import TestAnswers
 from .folds import Fold, Folds
 
@@ -64,7 +64,7 @@ class Run:
         teacher = resolved.run.teacher
         self._teachers = list(teacher) if isinstance(teacher, list | tuple) else [teacher]
         self._teacher: Scorer | None = None
-        self._unlabelled: list[Text] = []
+        self._unlabelled: list[Example] = []
         self._answers: TestAnswers | None = None
 
     @property
@@ -81,9 +81,9 @@ class Run:
             out.check_can_train(self.args.resume_from_checkpoint, self._settings.folds)
 
         with ExitStack() as held:
-            held.enter_context(naming_lack_of_memory(MEMORY_ADVICE))
+            held.enter_context(explain_out_of_memory(MEMORY_ADVICE))
             on_main_process(self.args, claim_output)
-            self._start = start_from(self.model)
+            self._start = starting_point(self.model)
             self._held = held.pop_all()
         return self
 
@@ -97,7 +97,7 @@ class Run:
         config = teacher.config if teacher else None
         return self.args.with_changes(**inherited_settings(self.task, self.args, self._start.warm_start, config))
 
-    def load(self) -> tuple[list[Text], list[Text] | None]:
+    def load(self) -> tuple[list[Example], list[Example] | None]:
         """Return the training rows and any dev rows. The test file is read too, so that its faults show early."""
         settings = self._settings
         warm_start = self._start.warm_start
@@ -110,9 +110,9 @@ class Run:
         args = self._args_for(self._teacher)
         columns = text_columns(self.task, args, warm_start)
 
-        def read(data: Data, role: str, *other_columns: str) -> list[Text]:
+        def read(data: Data, role: str, *other_columns: str) -> list[Example]:
             data = read_as(data, settings.encoding, settings.sheet)
-            return read_texts(data, [*columns, *other_columns], name=f"the {role} data")
+            return read_examples(data, [*columns, *other_columns], name=f"the {role} data")
 
         train = [] if settings.train_file is None else read(settings.train_file, "training")
         if settings.unlabelled_file is not None:
@@ -126,7 +126,7 @@ class Run:
             on_main_process(self.args, partial(self._answers.check, self._inputs))
         return train, dev
 
-    def build_heads(self, train: list[Text]) -> Plan:
+    def build_heads(self, train: list[Example]) -> Plan:
         """Return the plan of the heads. With a teacher they are its heads, and it scores all texts here."""
         warm_start = self._start.warm_start
         if not self._teachers:
@@ -142,9 +142,9 @@ class Run:
             if len(self._teachers) > 1:
                 raise InputError("Give several teachers by their folders, or as one Detector.")
             return scorer_of(self._teachers[0])
-        return where_it_fits(self._teachers, self.args.device, self.args.evaluation_dtype, lambda scorer: scorer)
+        return run_where_it_fits(self._teachers, self.args.device, self.args.evaluation_dtype, lambda scorer: scorer)
 
-    def folds(self, plan: Plan, train: list[Text], dev: list[Text] | None) -> Iterator[Fold]:
+    def folds(self, plan: Plan, train: list[Example], dev: list[Example] | None) -> Iterator[Fold]:
         """Yield what the trainer needs for each model that is to be trained: one, unless `--folds` asks for more.
 
         After each turn of the caller's loop, the memory of a trainer that it has deleted is freed.
@@ -163,10 +163,10 @@ class Run:
         """Answer the test file, if there is one, into `results` or, if it has the user's ids, `OUTPUT_DIR-answers`."""
         if self._answers is not None:
             args = self.args
-            answer = partial(where_it_fits, [self.output], args.device, args.evaluation_dtype, self._answers.write)
+            answer = partial(run_where_it_fits, [self.output], args.device, args.evaluation_dtype, self._answers.write)
             on_main_process(args, answer)
 
-    def take_every_step(self, callbacks: Sequence[TrainerCallback] = ()) -> None:
+    def run_all_steps(self, callbacks: Sequence[TrainerCallback] = ()) -> None:
         """Do all that `hf-detect train` does."""
         train, dev = self.load()
         for fold in self.folds(self.build_heads(train), train, dev):
@@ -182,13 +182,13 @@ def train_unless_finished(task_name: str, options: Options, out: OutputDir) -> N
     if not (out.is_finished and has_evaluated_model(out.path)):
         placement = {"output_dir": out.path, "overwrite_output_dir": True, "resume_from_checkpoint": out.can_resume}
         with Run(task_name, options | placement) as run:
-            run.take_every_step()
+            run.run_all_steps()
         out.mark_finished()  # before the checkpoints go, or a kill would have it trained again
     out.remove_checkpoints()
     out.remove_checkpoints_of_folds()
 
 
-@leaving_no_trace()
+@preserving_global_state()
 def train(task_name: str, *, callbacks: Sequence[TrainerCallback] | None = None, **options: object) -> Detector | None:
     """Do what `hf-detect train` does, with its flags as keyword arguments.
 
@@ -198,7 +198,7 @@ def train(task_name: str, *, callbacks: Sequence[TrainerCallback] | None = None,
         The finished detector, which is also in `output_dir`. Under `accelerate launch`, only the main process gets it.
     """
     with Run(task_name, options) as run:
-        run.take_every_step(callbacks or ())
+        run.run_all_steps(callbacks or ())
         if run.args.process_index != 0:
             return None
-        return where_it_fits([run.output], run.args.device, run.args.evaluation_dtype, Detector)
+        return run_where_it_fits([run.output], run.args.device, run.args.evaluation_dtype, Detector)

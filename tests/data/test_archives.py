@@ -15,7 +15,7 @@ import pytest
 
 from hf_detect import InputError
 from hf_detect.data.io import archives
-from hf_detect.data.io.reader import read_texts
+from hf_detect.data.io.reader import read_examples
 from tests.support.documents import write_zip
 from tests.support.reading import targets
 
@@ -63,7 +63,7 @@ def pack(folder, kind, members):
 
 
 def texts_by_id(data):
-    return {item.id: item.row.fault or item.text for item in read_texts(data, ["text"])}
+    return {item.id: item.row.fault or item.text for item in read_examples(data, ["text"])}
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -81,7 +81,7 @@ def test_random_members_with_repeated_names_each_have_their_own_row_and_text(kin
     for _ in range(15):
         pool = ["".join(map(generator.choice, parts)) for _ in range(generator.randint(1, 8))]
         members = [(generator.choice(pool), f"essay {number}") for number in range(generator.randint(2, 12))]
-        rows = read_texts(pack(tmp_path, kind, members), ["text"])
+        rows = read_examples(pack(tmp_path, kind, members), ["text"])
         id_of = {item.text: item.id for item in rows}
         assert len(rows) == len(set(id_of.values())) == len(members)
         seen = set()
@@ -129,7 +129,7 @@ def test_annotators_tables_of_one_name_each_give_their_votes(tmp_path):
 def test_paths_give_a_row_each_in_their_order(tmp_path):
     for name in "ab":
         (tmp_path / f"{name}.txt").write_text(f"essay {name}")
-    rows = read_texts([tmp_path / name for name in ("b.txt", "a.txt", "b.txt")], ["text"])
+    rows = read_examples([tmp_path / name for name in ("b.txt", "a.txt", "b.txt")], ["text"])
     assert [(item.id, item.text) for item in rows] == [
         (str(tmp_path / "b.txt"), "essay b"),
         (str(tmp_path / "a.txt"), "essay a"),
@@ -155,7 +155,7 @@ def test_only_the_systems_files_are_skipped(is_packed, tmp_path):
 
 def test_a_member_above_the_archive_gets_a_row_and_no_class(tmp_path):
     members = {"../up.txt": "up", "human\\a.txt": "a", "../machine/b.txt": "b"}
-    rows = read_texts(write_zip(tmp_path / "essays.zip", members), ["text"])
+    rows = read_examples(write_zip(tmp_path / "essays.zip", members), ["text"])
     assert [(item.id, item.text, item.row.get("label")) for item in rows] == [
         ("../machine/b.txt", "b", "machine"),
         ("../up.txt", "up", None),

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_detect import Detector
-from hf_detect.data.cleaning import build_cleaner, by_tidiness, rebuild_tokenizer, tidiness
+from hf_detect.data.cleaning import build_cleaner, normalizers_by_simplicity, rebuild_tokenizer, text_simplicity
 from hf_detect.inference.runtimes.tokenizer import ScoringTokenizer
 from hf_detect.model.windows import encode, split_windows
 from tests.support.backbones import decoder_tokenizer, roberta_tokenizer, xlm_roberta_tokenizer
@@ -101,6 +101,6 @@ def test_skipping_idle_steps_changes_no_token_and_no_offset(build, cleaning):
 def test_no_letter_that_passes_for_undisguised_is_replaced():
     letters = (chr(code) for code in range(0x80, 0x20000) if not 0xD800 <= code < 0xE000)
     changing = [own for own in letters if not own.isalpha() or unicodedata.decomposition(own) or ord(own) < 0x2200]
-    text = "".join(f"x{own}x " for own in changing if tidiness(own) and unicodedata.category(own) != "Cn")
-    assert by_tidiness(UNDO)[1].normalize_str(text) == UNDO.normalize_str(text)
-    assert len(by_tidiness(UNDO)[1]) == 4 and len(by_tidiness(UNDO)[2]) == 0
+    text = "".join(f"x{own}x " for own in changing if text_simplicity(own) and unicodedata.category(own) != "Cn")
+    assert normalizers_by_simplicity(UNDO)[1].normalize_str(text) == UNDO.normalize_str(text)
+    assert len(normalizers_by_simplicity(UNDO)[1]) == 4 and len(normalizers_by_simplicity(UNDO)[2]) == 0

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from hf_detect import Detector, evaluate
-from hf_detect.data.io.reader import read_as, read_texts
+from hf_detect.data.io.reader import read_as, read_examples
 from tests.support.commands import refused, run
 from tests.support.documents import write_docx, write_odt, write_pdf, write_zip
 from tests.support.reading import targets
@@ -21,7 +21,7 @@ def runs(*texts):
 
 
 def words_of(data):
-    return {item.id: " ".join(item.text.split()) for item in read_texts(data, ["text"])}
+    return {item.id: " ".join(item.text.split()) for item in read_examples(data, ["text"])}
 
 
 def predictions(*arguments, **flags):
@@ -90,7 +90,7 @@ def test_a_lone_txt_file_as_a_document_is_whole_unless_it_holds_rows(content, te
     path.write_text(content)
     if is_packed:
         path = write_zip(tmp_path / "essay.zip", {"essay.txt": content})
-    assert [item.text for item in read_texts(read_as(path, None, None, as_document=True), ["text"])] == texts
+    assert [item.text for item in read_examples(read_as(path, None, None, as_document=True), ["text"])] == texts
     assert "one text to a line" not in caplog.text
 
 

@@ -7,7 +7,7 @@ import pandas
 import pytest
 
 from hf_detect import Detector, evaluate, train
-from hf_detect.data.io.reader import read_texts
+from hf_detect.data.io.reader import read_examples
 from tests.support.commands import refused
 from tests.support.documents import write_zip
 from tests.support.reading import inspected, targets
@@ -57,7 +57,7 @@ def test_doccano_in_fast_text_form(tmp_path):
     (path := tmp_path / "all.txt").write_text("\n".join(lines))
     assert targets(path)["label"] == [{"ok": 1}, {"rude": 1, "spam": 1}, {}]
 
-    assert [item.text for item in read_texts(path, ["text"])] == ["fine", 'buy it, "fool"\nnow', "no label"]
+    assert [item.text for item in read_examples(path, ["text"])] == ["fine", 'buy it, "fool"\nnow', "no label"]
 
 
 @pytest.mark.parametrize("suffix", [".jsonl", ".csv"])

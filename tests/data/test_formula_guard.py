@@ -9,7 +9,7 @@ import pytest
 from openpyxl import Workbook
 
 from hf_detect.data.io.outputs import write_table
-from hf_detect.data.io.reader import read_texts
+from hf_detect.data.io.reader import read_examples
 from tests.support.commands import run
 from tests.support.fake_endpoint import fake_endpoint, human_rows
 from tests.support.rows import topic_rows, write_csv, write_jsonl
@@ -31,7 +31,7 @@ def cells_of(path):
 
 
 def texts_by_id(path):
-    return {item.id: item.text for item in read_texts(path, ["text"])}
+    return {item.id: item.text for item in read_examples(path, ["text"])}
 
 
 def assert_safe(path):
@@ -68,7 +68,7 @@ def test_each_commands_csv_is_safe_and_gives_its_texts_back(written):
     given = {row["id"]: row["text"] for row in rows}
     back = [
         item
-        for item in read_texts(output, ["text"])
+        for item in read_examples(output, ["text"])
         if item.row.get("augmentation", "kind") in (None, "original", "human")
     ]
     assert len(back) >= len(STARTS)
@@ -118,4 +118,4 @@ def test_a_users_own_csv_keeps_its_apostrophes(tmp_path):
 def test_a_guarded_name_of_a_column_comes_back(tmp_path):
     write_table(tmp_path / "queue.csv", [{"@body": "@user", **PREDICTION}])
     assert_safe(tmp_path / "queue.csv")
-    assert [item.text for item in read_texts(tmp_path / "queue.csv", ["@body"])] == ["@user"]
+    assert [item.text for item in read_examples(tmp_path / "queue.csv", ["@body"])] == ["@user"]

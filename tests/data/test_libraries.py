@@ -8,7 +8,7 @@ import pytest
 from datasets import ClassLabel, Dataset, DatasetDict, Features, List, Value
 
 from hf_detect import InputError, evaluate, train
-from hf_detect.data.io.reader import read_texts
+from hf_detect.data.io.reader import read_examples
 from tests.support.reading import inspected, targets
 from tests.support.rows import topic_rows, write_csv
 
@@ -68,7 +68,7 @@ def test_random_tables_in_every_format(seed, tmp_path):
         )
     for name, write in (PANDAS | DATASETS).items():
         write(frame if name in PANDAS else dataset, tmp_path / name)
-        texts = read_texts(tmp_path / name, ["text"])
+        texts = read_examples(tmp_path / name, ["text"])
         assert [(item.id, item.text) for item in texts] == list(zip(columns["id"], columns["text"], strict=True)), name
         assert targets(tmp_path / name, list(expected)) == expected, name
 
@@ -93,7 +93,7 @@ def test_a_class_label_gives_its_names_and_minus_one_is_no_label(name, tmp_path)
 def test_a_folder_of_several_splits_names_them(tmp_path):
     DatasetDict({name: Dataset.from_dict({"text": ["a"]}) for name in ("train", "test")}).save_to_disk(tmp_path)
     with pytest.raises(InputError, match="splits 'train', 'test'. Name one"):
-        read_texts(tmp_path, ["text"])
+        read_examples(tmp_path, ["text"])
 
 
 def test_a_model_that_knows_classes_by_their_numbers_still_reads_them(backbone, tmp_path):

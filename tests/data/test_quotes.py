@@ -6,7 +6,7 @@ import random
 import pytest
 
 from hf_detect import InputError
-from hf_detect.data.io.reader import read_texts
+from hf_detect.data.io.reader import read_examples
 
 LAYOUTS = [("id", "text", "label"), ("text", "label"), ("id", "text"), ("label", "text")]
 LINES = [
@@ -32,7 +32,7 @@ def write_unquoted(path, texts, columns, separator):
 
 
 def texts_of(path):
-    return [item.text for item in read_texts(path, ["text"])]
+    return [item.text for item in read_examples(path, ["text"])]
 
 
 @pytest.mark.parametrize("columns", LAYOUTS, ids=" ".join)

@@ -18,7 +18,7 @@ from pyarrow import parquet
 
 from hf_detect import InputError
 from hf_detect.data.io import archives, text_files
-from hf_detect.data.io.reader import read_as, read_texts
+from hf_detect.data.io.reader import read_as, read_examples
 from tests.support.commands import refused, run
 from tests.support.rows import read_jsonl
 
@@ -34,7 +34,7 @@ RECORDS = [{"id": key, "text": text} for key, text in ROWS]
 def read(path, content=None):
     if content is not None:
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return [(item.id, item.text) for item in read_texts(str(path), ["text"])]
+    return [(item.id, item.text) for item in read_examples(str(path), ["text"])]
 
 
 def table(rows, separator=","):
@@ -126,9 +126,12 @@ def test_parquet_and_excel(tmp_path):
         read(tmp_path / "rows.xlsx")
     workbook["data Copy"].append([None, "x", "more"])
     workbook.save(tmp_path / "rows.xlsx")
-    assert [len(read_texts(read_as(tmp_path / "rows.xlsx", None, sheet), ["text"])) for sheet in ("DATA", 3)] == [4, 5]
+    assert [len(read_examples(read_as(tmp_path / "rows.xlsx", None, sheet), ["text"])) for sheet in ("DATA", 3)] == [
+        4,
+        5,
+    ]
     with pytest.raises(InputError, match="no sheet 'rows'"):
-        read_texts(read_as(tmp_path / "rows.xlsx", None, "rows"), ["text"])
+        read_examples(read_as(tmp_path / "rows.xlsx", None, "rows"), ["text"])
 
 
 def test_plain_text_one_column_and_standard_input(tmp_path, monkeypatch):
@@ -151,9 +154,9 @@ def test_a_data_set_gives_its_class_names(tmp_path):
         "label", ClassLabel(names=["x", "y"])
     )
     dataset.to_parquet(tmp_path / "train.parquet")
-    assert [item.row.get("label") for item in read_texts(f"hub:{tmp_path}:train", ["text"])] == ["y", "x"]
+    assert [item.row.get("label") for item in read_examples(f"hub:{tmp_path}:train", ["text"])] == ["y", "x"]
     with pytest.raises(InputError, match="cannot be loaded"):
-        read_texts(f"hub:{tmp_path}:dev", ["text"])
+        read_examples(f"hub:{tmp_path}:dev", ["text"])
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ def writers(seed, natives=300, learners=100):
     return rows + [{"text": text, "Writer": "learner"} for text in texts_with(LEARNER, learners, seed + 1)]
 
 
-def accused(detector, texts):
+def flagged(detector, texts):
     return np.mean([row["heads"]["machine"]["label"] == "machine" for row in detector.predict(texts)])
 
 
@@ -57,7 +57,7 @@ def test_the_bound_holds_for_each_kind_of_writer_and_evaluate_says_where_one_doe
     summary = evaluate(strict, held_out)
     assert summary["over_target"] == []
     assert [own["name"] for own in summary["slices"]["writer"]] == ["native", "learner"]
-    assert accused(Detector.from_pretrained(strict), texts_with(MACHINE, 50, 30)) > 0.9
+    assert flagged(Detector.from_pretrained(strict), texts_with(MACHINE, 50, 30)) > 0.9
 
     calibrate(model, writers(10), output=tmp_path / "pooled", target_fpr=0.05, all_negative=True)
     file = write_csv(tmp_path / "held-out.csv", held_out)
@@ -70,8 +70,8 @@ def test_the_bound_holds_for_each_kind_of_writer_and_evaluate_says_where_one_doe
 @pytest.mark.parametrize("words", [12, 25, 50])
 def test_it_holds_for_short_texts_by_every_route(words, model, strict):
     texts = texts_with(LEARNER, 300, 40, words)
-    rate = accused(detector := Detector.from_pretrained(strict), texts)
-    assert rate <= 0.05 < accused(Detector.from_pretrained(model), texts)
+    rate = flagged(detector := Detector.from_pretrained(strict), texts)
+    assert rate <= 0.05 < flagged(Detector.from_pretrained(model), texts)
     assert evaluate(detector, [{"text": text, "label": 0} for text in texts])["false_positives"]["rate"] == rate
     answers = pipeline("text-classification", model=str(strict), trust_remote_code=True)(texts[:60])
     assert [own["label"] for own in answers] == [
@@ -93,7 +93,7 @@ def test_with_labels_the_bound_is_by_writer_too(model, tmp_path):
     rows = [row | {"label": 0} for row in writers(10, 150, 150)]
     rows += [{"text": text, "label": 1} for text in texts_with(MACHINE, 60, 31)]
     detector = calibrate(model, rows, output=tmp_path / "model", target_fpr=0.05, bound_by="Writer")
-    assert accused(detector, texts_with(LEARNER, 300, 32)) <= 0.05
+    assert flagged(detector, texts_with(LEARNER, 300, 32)) <= 0.05
 
 
 def test_what_cannot_give_the_bound_is_named(model, tmp_path):

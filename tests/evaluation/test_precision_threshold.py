@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 import hf_detect
-from hf_detect.evaluation.precision_threshold import Cuts
+from hf_detect.evaluation.precision_threshold import ThresholdCurve
 from tests.support.commands import main_scores, refused, run
 from tests.support.rows import pan_rows, write_jsonl
 
@@ -16,11 +16,11 @@ def test_a_granted_precision_holds_at_its_confidence(rows, target):
     random, held = np.random.default_rng(0), []
     for _ in range(300):
         scores = random.uniform(0, 0.7, rows).round(3)
-        cuts = Cuts.of(scores, random.random(rows) > scores)
+        cuts = ThresholdCurve.of(scores, random.random(rows) > scores)
         try:
-            held.append(1 - cuts.bounds[cuts.weakest_for(target)] / 2 >= target)
+            held.append(1 - cuts.bounds[cuts.loosest_for(target)] / 2 >= target)
         except hf_detect.InputError as error:
-            assert cuts.weakest_for(float(re.search(r"they can is (0\.\d+)", str(error))[1])) >= 0
+            assert cuts.loosest_for(float(re.search(r"they can is (0\.\d+)", str(error))[1])) >= 0
     assert len(held) > 20 and len(held) - sum(held) <= 0.05 * 300
 
 

@@ -14,7 +14,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import hf_detect
 from hf_detect import train
-from hf_detect.generation.mirroring.kinds import parts_of
+from hf_detect.generation.mirroring.kinds import split_long_text
 from hf_detect.generation.mirroring.layout import laid_out_like
 from tests.support.fake_endpoint import HUMAN_WORDS, MACHINE_WORDS, human_rows, obedient, prose
 from tests.support.rows import write_csv
@@ -190,7 +190,7 @@ def test_a_local_model_writes_in_batches_beside_an_endpoint(has_chat, mirror, ba
 @given(st.integers(900, 5000), st.booleans())
 def test_a_long_text_is_cut_into_parts_that_lose_nothing(count, has_sentences):
     text = prose(Random(count), HUMAN_WORDS, count)
-    parts = parts_of(text := text if has_sentences else text.replace(".", ""))
+    parts = split_long_text(text := text if has_sentences else text.replace(".", ""))
     assert " ".join(parts) == text
     assert all(400 < len(part.split()) <= 1100 and part.endswith(".") == has_sentences for part in parts)
 

@@ -5,7 +5,7 @@ import torch
 from huggingface_hub import HfApi
 
 from hf_detect import Detector, DetectorTrainer, InputError
-from hf_detect.data.io.reader import read_texts
+from hf_detect.data.io.reader import read_examples
 from hf_detect.data.splits import text_hashes
 from hf_detect.inference.model_folders import read_seen
 from tests.support.commands import assert_same_weights, main_scores, metrics_of, refused, run
@@ -62,7 +62,7 @@ def test_folds_keep_groups_whole_and_every_row_is_judged_by_the_model_that_left_
     folds = [model / f"fold-{number}" for number in (1, 2, 3)]
     right = sum(metrics_of(fold)["accuracy"] * metrics_of(fold)["rows"] for fold in folds)
     assert metrics_of(model)["accuracy"] == pytest.approx(right / 63)
-    assert set(text_hashes(read_texts(str(source), ["text"]))) <= set(read_seen(folds))
+    assert set(text_hashes(read_examples(str(source), ["text"]))) <= set(read_seen(folds))
 
     together = Detector.from_pretrained(model).predict(TEXTS, windows=True)[1]["windows"]
     apart = [Detector.from_pretrained(fold).predict(TEXTS, windows=True)[1]["windows"] for fold in folds]

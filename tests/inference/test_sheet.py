@@ -12,7 +12,7 @@ from pyarrow import parquet
 
 import hf_detect
 from hf_detect import Detector
-from hf_detect.data.io.reader import read_texts
+from hf_detect.data.io.reader import read_examples
 from hf_detect.data.io.workbook_writing import Column, write_workbook
 from tests.support.commands import refused, run
 from tests.support.rows import read_jsonl, span_rows, topic_rows, write_csv, write_jsonl
@@ -157,7 +157,7 @@ def test_what_a_sheet_cannot_hold_is_refused_before_scoring(topic_model, tmp_pat
 )
 def test_any_text_comes_back_from_a_workbook_as_it_was(tmp_path_factory, texts):
     write_workbook(path := tmp_path_factory.mktemp("book") / "a.xlsx", [Column("n"), Column("text")], enumerate(texts))
-    assert [item.text for item in read_texts(path, ["text"])] == texts
+    assert [item.text for item in read_examples(path, ["text"])] == texts
 
 
 def test_short_comes_from_the_lengths_in_training(backbone, tmp_path):

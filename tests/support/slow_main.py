@@ -12,8 +12,7 @@ from pathlib import Path
 import torch
 
 from hf_detect import InputError, train
-from hf_detect.training import distillation, preprocessing, saving
-from hf_detect.training import linear_probe
+from hf_detect.training import distillation, linear_probe, preprocessing, saving
 from hf_detect.training.callbacks.checkpoints import CheckpointCallback
 from hf_detect.workflows import folds
 from hf_detect.workflows.answers import TestAnswers

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_detect import Detector, DetectorArguments, DetectorTrainer
-from hf_detect.data.io.reader import Text, read_texts
+from hf_detect.data.io.reader import Example, read_examples
 from hf_detect.data.io.rows import Row
-from hf_detect.data.labels.gold import Gold, Labelled
+from hf_detect.data.labels.gold import Gold, LabelledRows
 from hf_detect.data.splits import related_rows, split_off
 from hf_detect.model.stored_heads import head_to_dict
 from hf_detect.tasks.custom.task import Custom
@@ -63,7 +63,7 @@ def labels_for(model, cue):
 )
 def test_what_it_understands(cells, kind, votes, classes, tmp_path):
     path = write_jsonl(tmp_path / "rows.jsonl", [{"text": "a", "label": cell} for cell in cells])
-    plan = Custom().plan(DetectorArguments(), read_texts(str(path), ["text"]))
+    plan = Custom().plan(DetectorArguments(), read_examples(str(path), ["text"]))
     assert (head_to_dict(plan.heads[0])["kind"], plan.label_layout["label"]["votes"]) == (kind, votes)
     assert plan.heads[0].classes == (classes or sorted(cells))
 
@@ -176,10 +176,10 @@ def test_a_split_is_stratified_and_keeps_repeated_texts_and_groups_together(seed
     rng = random.Random(seed)
     classes = np.array([row % 10 == 0 for row in range(400)], dtype=int)
     values = [{"group": f"{label} {rng.randrange(3000)}"} for label in classes]
-    texts = [Text(0, f"{c} text {rng.randrange(900)}", Row("", "", v)) for c, v in zip(classes, values, strict=True)]
-    rest, aside = split_off(Labelled(texts, {"head": Gold(np.eye(2)[classes], np.eye(2)[classes])}), 0.25, seed)
+    texts = [Example(0, f"{c} text {rng.randrange(900)}", Row("", "", v)) for c, v in zip(classes, values, strict=True)]
+    rest, aside = split_off(LabelledRows(texts, {"head": Gold(np.eye(2)[classes], np.eye(2)[classes])}), 0.25, seed)
     assert len(rest) + len(aside) == 400
     for key in (lambda item: item.text, lambda item: item.row.get("group")):
-        assert not set(map(key, rest.texts)) & set(map(key, aside.texts))
+        assert not set(map(key, rest.examples)) & set(map(key, aside.examples))
     overshoot = aside.gold["head"].hard.sum(0) - [90, 10]
     assert 0 <= overshoot.min() <= overshoot.max() < np.bincount(related_rows(texts)).max()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hf_detect import Detector
-from hf_detect.data.io.reader import read_texts
+from hf_detect.data.io.reader import read_examples
 from hf_detect.data.labels.gold import training_targets
 from hf_detect.tasks.exist.task import JOINT_HEADS, PAPER_HEADS, Exist
 from tests.support.commands import ROOT, metrics_of, refused, run, training_log
@@ -124,7 +124,7 @@ def test_targets(heads, soft, expected, tmp_path):
     }
     harmless = {"labels_task1_1": ["NO"] * 6, "labels_task1_2": ["-"] * 6, "labels_task1_3": [["-"]] * 6}
     path = write_json(tmp_path / "votes.json", [{"tweet": "a", **votes} for votes in (sexist, harmless)])
-    golds = Exist().gold(heads, {}, read_texts(str(path), ["tweet"]))
+    golds = Exist().gold(heads, {}, read_examples(str(path), ["tweet"]))
     np.testing.assert_allclose(training_targets(heads, golds, soft), expected, rtol=1e-6)
 
 

@@ -6,7 +6,7 @@ from statistics import NormalDist
 import pytest
 
 from hf_detect import ExistMetric
-from hf_detect.data.io.reader import read_texts
+from hf_detect.data.io.reader import read_examples
 from hf_detect.tasks.exist.files import SUBTASKS, official_gold
 from tests.support.commands import refused, run
 from tests.support.rows import CATEGORIES, read_json, write_json
@@ -120,7 +120,7 @@ def test_the_official_scorers_figures(scoring_reference):
 @pytest.mark.parametrize("kind", ["hard", "soft"])
 @pytest.mark.parametrize("number", ["1.1", "1.2", "1.3"])
 def test_golds_built_from_votes_are_the_official_ones(number, kind, scoring_reference):
-    subtask, texts = SUBTASKS[number], read_texts(str(scoring_reference / "votes.json"), ["tweet"])
+    subtask, texts = SUBTASKS[number], read_examples(str(scoring_reference / "votes.json"), ["tweet"])
     gold = getattr(official_gold(subtask, [item.row for item in texts]), kind)
     built = {item.id: row.tolist() for item, row in zip(texts, gold, strict=True) if row[0] == row[0]}
     items = read_json(scoring_reference / "gold" / f"{subtask.head}_{kind}.json")

@@ -69,7 +69,7 @@ def test_mean_pooling_has_the_gradient_of_each_text_alone(kind, packs, backbone)
 
 @pytest.mark.parametrize("kind", ["roberta", "electra", "mpnet", "gemma2"])
 def test_a_run_in_many_pieces_gives_the_weights_of_the_plain_path(kind, backbone, pan_flags, tmp_path, monkeypatch):
-    for module in (packing, pieces):
+    for module in (packing, path):
         monkeypatch.setattr(module, "CPU_PIECE_TOKENS", 64)
     flags = pan_flags | {"model_name_or_path": backbone(kind, dropout=0.0), "head_dropout": 0, "weight_decay": 0}
     for fast_path in (True, False):
@@ -79,7 +79,7 @@ def test_a_run_in_many_pieces_gives_the_weights_of_the_plain_path(kind, backbone
 
 @given(st.lists(st.integers(1, 3000), min_size=1, max_size=64), st.booleans())
 def test_pieces_hold_every_row_once(lengths, on_cpu):
-    for split in (packing.split_packed(lengths), pieces.split_padded(lengths, on_cpu)):
+    for split in (packing.split_packed(lengths), path.split_padded(lengths, on_cpu)):
         assert all(split)
         assert sorted(row for piece in split for row in piece) == list(range(len(lengths)))
 

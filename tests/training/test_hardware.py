@@ -114,7 +114,7 @@ def test_a_finished_model_that_does_not_fit_on_the_card_runs_on_the_cpu(topic_mo
         return loaded_on[device]
 
     monkeypatch.setattr(ensemble, "load_models", load_on_cpu_only)
-    assert ensemble.where_it_fits([topic_model], torch.device("cuda"), "auto", lambda own: own) is loaded_on["cpu"]
+    assert ensemble.run_where_it_fits([topic_model], torch.device("cuda"), "auto", lambda own: own) is loaded_on["cpu"]
     assert "does not fit on cuda" in caplog.text
 
 

@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 from zipfile import BadZipFile, ZipFile
 
-from ...errors import InputError, first_line, naming_full_temporary_disk
+from ...errors import InputError, explain_full_temporary_disk, first_line
 from .file_names import is_hidden, unique_names
 
 logger = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zip", ".tar", ".tgz")
 DAMAGED = (BadZipFile, tarfile.TarError, lzma.LZMAError, zlib.error, EOFError, OSError, RuntimeError)
 
 
-def packing_of(path: Path) -> str | None:
+def compression_of(path: Path) -> str | None:
     """Packed bytes are never text, so they go by their content. A workbook is a zip file too."""
     with path.open("rb") as file:
         match = MAGIC.match(file.read(512))
@@ -50,7 +50,7 @@ def check_unpacked_size(size: int, path: Path, name: str) -> None:
 
 
 def is_archive(path: Path) -> bool:
-    if (packing := packing_of(path)) != "zip":
+    if (packing := compression_of(path)) != "zip":
         return packing is not None
     try:
         with ZipFile(path) as archive:
@@ -96,7 +96,7 @@ def _zip_members(path: Path, name: str) -> Iterator[_Member]:
 
 
 def _members(path: Path, name: str) -> Iterator[_Member]:
-    if (packing := packing_of(path)) == "zip":
+    if (packing := compression_of(path)) == "zip":
         yield from _zip_members(path, name)
         return
     with _open(path, packing) as stream:
@@ -188,7 +188,7 @@ def unpack_archive(path: Path, name: str, folder: Path) -> dict[str, Path]:
     """
     unpacker = _Unpacker(path, name, folder)
     try:
-        with naming_full_temporary_disk():
+        with explain_full_temporary_disk():
             for member in _members(path, name):
                 if not is_hidden(member.name):
                     unpacker.add(member)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ...errors import InputError, first_line, listed
+from ...errors import InputError, first_line, quoted_list
 from .features import declared_classes, with_class_names
 from .rows import Row
 
@@ -56,7 +56,9 @@ def saved_dataset_files(folder: Path, source: str) -> list[Path]:
         if (folder / "dataset_dict.json").is_file():
             splits = json.loads((folder / "dataset_dict.json").read_bytes())["splits"]
             if len(splits) != 1:
-                raise InputError(f"{source} holds the splits {listed(splits)}. Name one, as in {folder / splits[0]}.")
+                raise InputError(
+                    f"{source} holds the splits {quoted_list(splits)}. Name one, as in {folder / splits[0]}."
+                )
             folder /= splits[0]
         return [folder / file["filename"] for file in json.loads((folder / "state.json").read_bytes())["_data_files"]]
     except InputError:

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from ...errors import InputError, check_format_version
-from .rows import fold_column
+from .rows import normalize_column
 from .text_files import UNICODE, TextFile
 
 FORMAT_VERSION = 1
@@ -30,7 +30,7 @@ def _plain(node: yaml.Node, location: str, budget: list[int]) -> Any:
         return [_plain(item, location, budget) for item in node.value]
     mapping = {}
     for key_node, value in node.value:
-        if (key := fold_column(str(key_node.value))) in mapping:
+        if (key := normalize_column(str(key_node.value))) in mapping:
             raise InputError(f"{location}, line {key_node.start_mark.line + 1}: {key!r} is set twice. Keep one.")
         mapping[key] = _plain(value, location, budget)
     return mapping

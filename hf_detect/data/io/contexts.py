@@ -6,17 +6,17 @@ from itertools import chain
 
 from ...model.context import PAIR_KEY, in_context, joined_context
 from ...model.texts import MAX_TEXT_LENGTH
-from .reader import Text
+from .reader import Example
 
 NAMING_ROWS = 1000
 
 
-def with_contexts(texts: Iterable[Text], columns: Sequence[str] | None) -> Iterator[Text]:
+def with_contexts(texts: Iterable[Example], columns: Sequence[str] | None) -> Iterator[Example]:
     """A sparse file leaves out what a row lacks, so a column need only be in one of the first rows."""
     if not columns:
         yield from texts
         return
-    rest, first, missing = iter(texts), list[Text](), list(columns)
+    rest, first, missing = iter(texts), list[Example](), list(columns)
     while missing and len(first) < NAMING_ROWS and (item := next(rest, None)) is not None:
         first.append(item)
         missing = [name for name in missing if not item.row.column(name)]

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
-from ...errors import InputError, listed
+from ...errors import InputError, quoted_list
 from ...utils.progress import progress_bar
 from .document_text import READERS, UnreadableError, document_text
 from .file_names import is_hidden
@@ -75,7 +75,7 @@ class Documents:
         """Files that are `given_by_path` keep their order, and each has the class of the folder that it is in."""
         self.source, self._spool = source, spool
         if tables := sorted(name for name in files if _suffix(name) in TABLE_SUFFIXES):
-            logger.warning("%s is read as documents, so its tables are not read: %s.", source, listed(tables))
+            logger.warning("%s is read as documents, so its tables are not read: %s.", source, quoted_list(tables))
         names = list(files) if given_by_path else sorted(files.keys() - set(tables))
         unread = []
         with spool.open("w") as file, progress_bar("Reading", len(names), "document") as progress:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ...errors import InputError, listed
+from ...errors import InputError, quoted_list
 from .cells import unpack
 from .rows import Row, Votes, is_blank
 
@@ -160,7 +160,9 @@ def rows_of_annotators(source: str, by_file: Mapping[str, Iterable[Row]]) -> Ite
     is_marked = all("Comments" in row.values or _has_doccanos_data(row) for row in every)
     if not every or not is_doccano or not (len(keys) < 0.75 * len(every) or is_marked):
         names = (name.removeprefix(f"{source}/") for name in rows)
-        raise InputError(f"{source} holds {len(rows)} files ({listed(names)}). Unpack it, and give the one to read.")
+        raise InputError(
+            f"{source} holds {len(rows)} files ({quoted_list(names)}). Unpack it, and give the one to read."
+        )
     for name, own in rows.items():
         for row in own:
             voters = int(not is_blank(label := unpack(row.values["label"])) and label != [])

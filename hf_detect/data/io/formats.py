@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ...errors import InputError
-from .archives import is_archive, packing_of
+from .archives import compression_of, is_archive
 from .arrow_files import read_arrow, saved_dataset_files
 from .json_files import MAX_DOCUMENT_BYTES, read_json
 from .plain_text import is_fast_text, is_table, read_lines
@@ -54,7 +54,7 @@ class RowFile:
         # Bytes that are no text go by their content, whatever the file is called.
         if kind := arrow_kind(path):
             return read_arrow([path], name, kind)
-        if packing_of(path) == "zip" or suffix == ".xlsx":
+        if compression_of(path) == "zip" or suffix == ".xlsx":
             return read_workbook(path, name, columns, fix, self.sheet, self.warn)
         if suffix in (".csv", ".tsv"):
             return read_delimited(self._text, columns, fix)
@@ -72,7 +72,7 @@ class RowFile:
         """Return whether a .txt file is running text: no table with one of `columns`, JSON or fastText's lines."""
         with self.path.open("rb") as file:
             is_unread = file.read(16).startswith(UNREAD_MAGIC)
-        if is_unread or arrow_kind(self.path) or packing_of(self.path):
+        if is_unread or arrow_kind(self.path) or compression_of(self.path):
             return False
         try:
             text = TextFile(self.path, self.name, self.encoding, warn=lambda _message: None)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from .rows import fold_column
+from .rows import normalize_column
 
 # A spreadsheet runs a cell that starts like this, unless it is a plain number.
 FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)(\s*[=+\-@＝＋－＠]|[\t\r])")
@@ -36,7 +36,7 @@ def unguard(text: str) -> str:
 
 def is_our_table(header: Sequence[str]) -> bool:
     """Return whether these columns include those of a table that we write, in any order."""
-    names = set(map(fold_column, header))
+    names = set(map(normalize_column, header))
     if any(columns <= names for columns in COLUMNS_OF_OUR_TABLES.values()):
         return True
     # Predictions have `HEAD.label`, `HEAD.scores.CLASS` and `flags`. A reviewer may delete one of the three.

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
-from ...errors import InputError, listed
-from .rows import Row, fold_column
+from ...errors import InputError, quoted_list
+from .rows import Row, normalize_column
 from .text_files import TextFile
 
 MAX_NESTING = 32
@@ -22,7 +22,7 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     result = dict(pairs)
     if len(result) < len(pairs):
         repeated = (key for key, count in Counter(key for key, _ in pairs).items() if count > 1)
-        raise _Refused(f"the key {listed(repeated)} is repeated. Keep one.")
+        raise _Refused(f"the key {quoted_list(repeated)} is repeated. Keep one.")
     return result
 
 
@@ -49,7 +49,9 @@ def _parse(text: str, source: str, line: int) -> Any:
 
 def _row(source: str, place: str, value: Any) -> Row:
     if not isinstance(value, dict):
-        raise InputError(f'{source}, {place}: expected an object such as {{"text": "..."}}, not {listed([value])}.')
+        raise InputError(
+            f'{source}, {place}: expected an object such as {{"text": "..."}}, not {quoted_list([value])}.'
+        )
     return Row(source, place, value)
 
 
@@ -82,8 +84,8 @@ def _read_document(file: TextFile, columns: Sequence[str]) -> Iterator[Row]:
 
 def _items(document: dict[str, Any], columns: Sequence[str]) -> list[Any] | dict[str, Any] | None:
     """The rows of an object, in a list or by their ids, in each layout that pandas writes. `None` if it is one row."""
-    parts, wanted = list(document.values()), set(map(fold_column, columns))
-    names_a_column = not wanted.isdisjoint(map(fold_column, document))
+    parts, wanted = list(document.values()), set(map(normalize_column, columns))
+    names_a_column = not wanted.isdisjoint(map(normalize_column, document))
     if isinstance(document.get("data"), list) and not names_a_column:
         if isinstance(names := document.get("columns"), list):
             return [dict(zip(map(str, names), cells, strict=True)) for cells in document["data"]]
@@ -96,7 +98,7 @@ def _items(document: dict[str, Any], columns: Sequence[str]) -> list[Any] | dict
         return None
     keys = list(dict.fromkeys(key for part in parts for key in part))
     is_numbered = keys == [str(number) for number in range(len(keys))]
-    if not keys or not wanted.isdisjoint(map(fold_column, keys)) or not (names_a_column or is_numbered):
+    if not keys or not wanted.isdisjoint(map(normalize_column, keys)) or not (names_a_column or is_numbered):
         return document
     if any(len(part) != len(keys) for part in parts):
         return None

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import InputError, listed
+from ...errors import InputError, quoted_list
 from .features import declared_classes, with_class_names
 from .rows import NamedNumber, Row
 
@@ -60,12 +60,12 @@ def dataset_rows(dataset: Any) -> Iterator[dict[str, Any]]:
 
 def _records(data: Any, source: str) -> Iterable[Any]:
     if _is_a(data, "datasets", "DatasetDict", "IterableDatasetDict"):
-        raise InputError(f"{source} is a DatasetDict. Give one of its splits: {listed(data)}.")
+        raise InputError(f"{source} is a DatasetDict. Give one of its splits: {quoted_list(data)}.")
     if _is_a(data, "datasets", "Dataset", "IterableDataset"):
         return dataset_rows(data)
     if _is_a(data, "pandas", "DataFrame"):
         if repeated := [name for name, count in Counter(map(str, data.columns)).items() if count > 1]:
-            raise InputError(f"{source} has the column {listed(repeated)} more than once. Rename the others.")
+            raise InputError(f"{source} has the column {quoted_list(repeated)} more than once. Rename the others.")
         return (dict(zip(data.columns, cells, strict=True)) for cells in data.itertuples(index=False, name=None))
     if isinstance(data, Mapping):
         columns = [data[name] for name in data]
@@ -84,5 +84,5 @@ def memory_rows(data: Any, source: str) -> Iterator[Row]:
     declared = declared_classes(_features(data))
     for position, record in enumerate(_records(data, source)):
         if not isinstance(record, Mapping):
-            raise InputError(f"{source}, position {position}: expected a dict of columns, not {listed([record])}.")
+            raise InputError(f"{source}, position {position}: expected a dict of columns, not {quoted_list([record])}.")
         yield Row(source, f"position {position}", {str(key): plain_cell(record[key]) for key in record}, declared)

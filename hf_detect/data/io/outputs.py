@@ -11,7 +11,7 @@ from typing import Any
 
 from ...errors import InputError
 from ...output.atomic import atomic_file
-from ...output.files import claim_files
+from ...output.files import open_output_files
 from .formula_guard import guard
 
 FORMATS = (".jsonl", ".csv", ".parquet")
@@ -41,7 +41,7 @@ def as_json(value: Any) -> str:
     return value.json if isinstance(value, Serialised) else _to_json(value)
 
 
-def finite(value: Any) -> Any:
+def finite_or_none(value: Any) -> Any:
     """Neither JSON nor a workbook has NaN, which becomes `None`, or infinity, which becomes text."""
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
@@ -133,7 +133,7 @@ def table_output(
         return
     path = Path(output).expanduser()
     check_format(path)
-    with claim_files([path], inputs, overwrite) as claimed:
+    with open_output_files([path], inputs, overwrite) as claimed:
 
         def write(rows: Rows, first_columns: Sequence[str] = ()) -> None:
             with claimed.writing() as scratch:

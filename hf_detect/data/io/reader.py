@@ -12,7 +12,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from ...errors import InputError, first_line, listed, naming_full_temporary_disk
+from ...errors import InputError, explain_full_temporary_disk, first_line, quoted_list
 from ...model.texts import MAX_TEXT_LENGTH
 from ...output.files import is_our_file
 from .archives import is_archive, unpack_archive
@@ -68,7 +68,7 @@ def read_as(data: Data, encoding: str | None, sheet: str | None, *, as_document:
 
 
 @dataclass(frozen=True, slots=True)
-class Text:
+class Example:
     id: Any
     text: str
     row: Row
@@ -83,7 +83,7 @@ class Source(ABC):
     def rows(self, columns: Sequence[str], fix: str = NAME_TEXT_COLUMN) -> Iterator[Row]:
         """Stream the rows. A table's header is the first line that has one of `columns`."""
 
-    def texts(self, text_columns: Sequence[str], id_column: str | None = None) -> Iterator[Text]:
+    def texts(self, text_columns: Sequence[str], id_column: str | None = None) -> Iterator[Example]:
         """Stream each row's id and text. With no id column, the id is the row's number from 0."""
         has_ids = id_column is not None
         for number, row in enumerate(plain_rows(self.rows(text_columns), text_columns)):
@@ -99,7 +99,7 @@ class Source(ABC):
                 if number:
                     raise row.error("this row has an id and the rows above have none. Give every row one.")
                 has_ids = True
-            yield Text(_id_of(row, id_column or "id") if has_ids else number, text, row)
+            yield Example(_id_of(row, id_column or "id") if has_ids else number, text, row)
 
 
 class FileSource(Source):
@@ -144,9 +144,9 @@ class MemorySource(Source):
     def rows(self, columns: Sequence[str], fix: str = NAME_TEXT_COLUMN) -> Iterator[Row]:
         return memory_rows(self.data, self.name)
 
-    def texts(self, text_columns: Sequence[str], id_column: str | None = None) -> Iterator[Text]:
+    def texts(self, text_columns: Sequence[str], id_column: str | None = None) -> Iterator[Example]:
         """Rows that have been read already pass through."""
-        is_read = isinstance(self.data, list) and self.data and isinstance(self.data[0], Text)
+        is_read = isinstance(self.data, list) and self.data and isinstance(self.data[0], Example)
         return iter(self.data) if is_read else super().texts(text_columns, id_column)
 
 
@@ -228,7 +228,9 @@ def _open_documents(locations: Sequence[PathLike]) -> Iterator[Source]:
             raise InputError(f"{path} is not a document's file. Give a table, a folder or an archive on its own.")
     files = dict(zip(unique_names(list(map(str, paths))), paths, strict=True))
     with tempfile.TemporaryDirectory() as folder:
-        yield DocumentSource(Documents(listed(files, 3), files, Path(folder, "texts"), encoding, given_by_path=True))
+        yield DocumentSource(
+            Documents(quoted_list(files, 3), files, Path(folder, "texts"), encoding, given_by_path=True)
+        )
 
 
 @contextmanager
@@ -253,18 +255,18 @@ def open_source(data: Data, name: str = "the data") -> Iterator[Source]:
         path = Path(name).expanduser()
         if name == "-":
             name, path = "standard input", scratch() / "input"
-            with naming_full_temporary_disk(), path.open("wb") as copy:
+            with explain_full_temporary_disk(), path.open("wb") as copy:
                 shutil.copyfileobj(sys.stdin.buffer, copy)
         if not path.is_file() and not path.is_dir():
             raise InputError(f"{name} does not exist. Give the path of a file.")
-        with naming_full_temporary_disk():
+        with explain_full_temporary_disk():
             source = _source_at(path, name, file, scratch)
         yield source
 
 
-def read_texts(
+def read_examples(
     data: Data, text_columns: Sequence[str], id_column: str | None = None, *, name: str = "the data"
-) -> list[Text]:
+) -> list[Example]:
     with open_source(data, name) as source:
         texts = list(source.texts(text_columns, id_column))
     if not texts:

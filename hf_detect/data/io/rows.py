@@ -9,7 +9,7 @@ from functools import lru_cache
 from itertools import chain
 from typing import Any, Self
 
-from ...errors import InputError, listed
+from ...errors import InputError, quoted_list
 from .cells import unpack
 
 logger = logging.getLogger(__name__)
@@ -18,19 +18,19 @@ ABSENT = object()
 
 
 @lru_cache(maxsize=4096)
-def fold(name: str) -> str:
+def normalize_name(name: str) -> str:
     """The form in which names of columns and classes are compared: case, spaces and accents' encoding aside."""
     return unicodedata.normalize("NFC", " ".join(name.replace("\ufeff", "").split()).casefold())
 
 
 @lru_cache(maxsize=4096)
-def fold_column(name: str) -> str:
-    return re.sub(r"[ _-]+", "_", fold(name))
+def normalize_column(name: str) -> str:
+    return re.sub(r"[ _-]+", "_", normalize_name(name))
 
 
 @lru_cache(maxsize=256)
 def _spelled_like(name: str, keys: tuple[Any, ...]) -> list[Any]:
-    return [key for key in keys if fold_column(str(key)) == fold_column(name)]
+    return [key for key in keys if normalize_column(str(key)) == normalize_column(name)]
 
 
 def is_blank(value: Any) -> bool:
@@ -102,7 +102,7 @@ class Row:
         if name in values:
             return name
         if len(matches := _spelled_like(name, tuple(values))) > 1:
-            raise self.error(f"the columns {listed(matches)} could both be {name!r}. Rename one.")
+            raise self.error(f"the columns {quoted_list(matches)} could both be {name!r}. Rename one.")
         return matches[0] if matches else None
 
     def _nested(self, value: Any, name: str) -> Any:
@@ -152,4 +152,4 @@ class Row:
 
 
 def missing_column(names: Iterable[str], found: Iterable[str], fix: str) -> str:
-    return f"no column {' or '.join(map(repr, dict.fromkeys(names)))}; found {listed(found, 20) or 'none'}. {fix}"
+    return f"no column {' or '.join(map(repr, dict.fromkeys(names)))}; found {quoted_list(found, 20) or 'none'}. {fix}"

@@ -8,10 +8,10 @@ from contextlib import suppress
 from itertools import islice, zip_longest
 from typing import Any
 
-from ...errors import InputError, listed
+from ...errors import InputError, quoted_list
 from .exports import header_names
 from .formula_guard import is_our_table, unguard
-from .rows import MissingColumnError, Row, fold, fold_column, is_blank, missing_column
+from .rows import MissingColumnError, Row, is_blank, missing_column, normalize_column, normalize_name
 from .stray_quotes import AmbiguousQuotesError, StrayQuotes
 from .text_files import MAX_LINE_LENGTH, TextFile
 
@@ -29,8 +29,10 @@ Record = tuple[str, Cells]
 
 
 def holds_column(cells: Cells, columns: Sequence[str]) -> bool:
-    wanted = set(map(fold_column, header_names(columns)))
-    return any(isinstance(cell, str) and len(cell) < 500 and fold_column(unguard(cell)) in wanted for cell in cells)
+    wanted = set(map(normalize_column, header_names(columns)))
+    return any(
+        isinstance(cell, str) and len(cell) < 500 and normalize_column(unguard(cell)) in wanted for cell in cells
+    )
 
 
 def _filled(cells: Cells) -> list[int]:
@@ -39,7 +41,7 @@ def _filled(cells: Cells) -> list[int]:
 
 def is_surely_header(cells: Cells) -> bool:
     """A row or a sentence may hold one usual name of a column, but hardly two."""
-    return len({fold(cell) for cell in cells if isinstance(cell, str) and len(cell) < 20} & USUAL_COLUMNS) > 1
+    return len({normalize_name(cell) for cell in cells if isinstance(cell, str) and len(cell) < 20} & USUAL_COLUMNS) > 1
 
 
 def below_data(above: Sequence[Cells], header: Cells) -> bool:
@@ -70,7 +72,7 @@ def _repeats(header: list[str], cells: Cells) -> bool:
     """Of a wide header, one cell may differ: a title can end in the names of the columns."""
     if len(header) < 2 or len(cells) != len(header) or len(str(cells[-1])) > len(header[-1]) + 2:
         return False
-    others = sum(fold(str(cell)) != fold(name) for cell, name in zip(cells, header, strict=True))
+    others = sum(normalize_name(str(cell)) != normalize_name(name) for cell, name in zip(cells, header, strict=True))
     return others <= (len(_filled(header)) > 2)
 
 
@@ -94,7 +96,7 @@ def named_rows(
     if is_our_table(header):
         header, records = list(map(unguard, header)), _unguarded(records)
     if repeated := [name for name, count in Counter(header).items() if name and count > 1]:
-        raise InputError(f"{source}: the header has {listed(repeated)} more than once. Rename the others.")
+        raise InputError(f"{source}: the header has {quoted_list(repeated)} more than once. Rename the others.")
 
     last_named, gap = max(_filled(header), default=0), 0
     every_name = [name or f"(column {number})" for number, name in enumerate(header[: last_named + 1], 1)]

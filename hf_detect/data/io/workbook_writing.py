@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from zipfile import ZIP_DEFLATED, ZipFile
 
-from ...errors import naming_full_temporary_disk
+from ...errors import explain_full_temporary_disk
 from ...model.texts import encodable
-from .outputs import as_json, finite
+from .outputs import as_json, finite_or_none
 
 if TYPE_CHECKING:
     from openpyxl.worksheet._write_only import WriteOnlyWorksheet
@@ -35,7 +35,7 @@ class Column:
 
 def plain_value(value: Any) -> Any:
     """What a cell can hold without loss. All else becomes text."""
-    value = finite(value)
+    value = finite_or_none(value)
     if isinstance(value, date | time | timedelta) and getattr(value, "tzinfo", None) is None:
         return value
     if value is None or isinstance(value, float) or (isinstance(value, int) and abs(value) < MAX_WHOLE_NUMBER):
@@ -79,9 +79,9 @@ def write_workbook(
     try:
         title_cells, row_cells = ((list(map(cell, row)) for row in part) for part in (titles, rows))
         for row_of_cells in chain(title_cells, [header], row_cells):
-            with naming_full_temporary_disk():
+            with explain_full_temporary_disk():
                 sheet.append(row_of_cells)
-        with naming_full_temporary_disk():
+        with explain_full_temporary_disk():
             sheet.close()
         # `workbook.save` would leave the archive open after a failure, to fail again with a traceback at the exit.
         with ZipFile(path, "w", ZIP_DEFLATED) as archive:

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
-from ...errors import InputError, first_line, listed
+from ...errors import InputError, first_line, quoted_list
 from .archives import check_unpacked_size
-from .rows import Row, Warner, fold
+from .rows import Row, Warner, normalize_name
 from .tables import HEADER_WITHIN, below_data, holds_column, named_rows, no_header
 
 MAX_WORKBOOK_BYTES = 4 << 30
@@ -31,8 +31,12 @@ def _sheets(workbook: Any, source: str, wanted: str | None) -> list[Any]:
     if wanted is None:
         return workbook.worksheets
     numbered = {str(number): sheet for number, sheet in enumerate(workbook.worksheets, 1)}
-    if (sheet := (numbered | {fold(sheet.title): sheet for sheet in workbook.worksheets}).get(fold(wanted))) is None:
-        raise InputError(f"{source} has no sheet {wanted!r}. Give --sheet one of {listed(workbook.sheetnames)}.")
+    if (
+        sheet := (numbered | {normalize_name(sheet.title): sheet for sheet in workbook.worksheets}).get(
+            normalize_name(wanted)
+        )
+    ) is None:
+        raise InputError(f"{source} has no sheet {wanted!r}. Give --sheet one of {quoted_list(workbook.sheetnames)}.")
     return [sheet]
 
 
@@ -55,7 +59,7 @@ def read_workbook(
             if not titles:
                 raise no_header(source, columns, [cells for top in tops.values() for cells in top], fix)
             if len(titles) > 1:
-                raise InputError(f"{source}: the sheets {listed(titles)} all hold rows. Name one with --sheet.")
+                raise InputError(f"{source}: the sheets {quoted_list(titles)} all hold rows. Name one with --sheet.")
             records = enumerate((list(map(_unescaped, cells)) for cells in workbook[titles[0]].values), 1)
             yield from named_rows(source, ((f"row {number}", cells) for number, cells in records), columns, warn)
     except (BadZipFile, KeyError, SyntaxError) as error:

@@ -8,8 +8,8 @@ from typing import Any
 
 from ...model.context import context_of
 from ..io.exports import LABEL_STUDIO, PRODIGY
-from ..io.reader import Text
-from ..io.rows import Row, Votes, fold_column, is_blank
+from ..io.reader import Example
+from ..io.rows import Row, Votes, is_blank, normalize_column
 from .label_studio import question_columns
 
 logger = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ def label_columns_of(rows: Sequence[Row], text_column: str) -> list[str]:
     spellings = Counter(name for row in rows for name in row.questions)
     alike = defaultdict(list)
     for name in spellings:
-        alike[fold_column(name)].append(name)
+        alike[normalize_column(name)].append(name)
     questions = [max(names, key=spellings.__getitem__) for names in alike.values()]
     if rows[0].export == PRODIGY:
         # Each question is a head of its own, unless there is one alone, or no answer was a no.
@@ -37,7 +37,7 @@ def label_columns_of(rows: Sequence[Row], text_column: str) -> list[str]:
 
 
 def _annotator_column(row: Row) -> str | None:
-    names = [name for name in row.values if fold_column(name) in ANNOTATORS]
+    names = [name for name in row.values if normalize_column(name) in ANNOTATORS]
     return min(names, key=lambda name: name == "_session_id", default=None)
 
 
@@ -56,7 +56,7 @@ def _is_task(row: Row) -> bool:
     return isinstance(row.values.get("data"), dict)
 
 
-def gather_votes(texts: Sequence[Text], columns: Sequence[str], tell: bool = True) -> list[Text]:
+def gather_votes(texts: Sequence[Example], columns: Sequence[str], tell: bool = True) -> list[Example]:
     """Rows of other files come back as they are, and so do rows that have been gathered."""
     first = texts[0].row
     annotator = _annotator_column(first)
@@ -87,7 +87,7 @@ def gather_votes(texts: Sequence[Text], columns: Sequence[str], tell: bool = Tru
     return [_gathered(items, columns) for items in by_item.values()]
 
 
-def _has_two_answers(items: Sequence[Text], annotator: str, columns: Sequence[str]) -> bool:
+def _has_two_answers(items: Sequence[Example], annotator: str, columns: Sequence[str]) -> bool:
     answers = {
         (name, str(item.row.get(annotator)), str(cell))
         for item in items
@@ -97,7 +97,7 @@ def _has_two_answers(items: Sequence[Text], annotator: str, columns: Sequence[st
     return len({answer[:2] for answer in answers}) < len(answers)
 
 
-def _gathered(items: Sequence[Text], columns: Sequence[str]) -> Text:
+def _gathered(items: Sequence[Example], columns: Sequence[str]) -> Example:
     row = items[0].row
     cells = {row.column(name) or name: Votes(a for item in items for a in _answers(item.row, name)) for name in columns}
     questions = tuple(dict.fromkeys(name for item in items for name in item.row.questions))

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from ...model.heads import Head, label_index
-from ..io.reader import Text
+from ..io.reader import Example
 from .votes import RowVotes
 
 logger = logging.getLogger(__name__)
@@ -37,28 +37,28 @@ class Gold:
 
 
 @dataclass(frozen=True)
-class Labelled:
-    texts: list[Text]
+class LabelledRows:
+    examples: list[Example]
     gold: dict[str, Gold]
 
     def __len__(self) -> int:
-        return len(self.texts)
+        return len(self.examples)
 
     @property
     def sources(self) -> list[str]:
         """One file, but for a student's rows, which may come from two."""
-        return list(dict.fromkeys(item.row.source for item in self.texts))
+        return list(dict.fromkeys(item.row.source for item in self.examples))
 
     def take(self, indices: Sequence[int] | np.ndarray) -> Self:
         rows = np.asarray(indices, dtype=int)
         gold = {name: gold.take(rows) for name, gold in self.gold.items()}
-        return type(self)([self.texts[row] for row in rows], gold)
+        return type(self)([self.examples[row] for row in rows], gold)
 
     def followed_by(self, other: Self) -> Self:
         """Without voters and spans."""
         pairs = {name: (gold, other.gold[name]) for name, gold in self.gold.items()}
         gold = {name: Gold(np.vstack([a.hard, b.hard]), np.vstack([a.soft, b.soft])) for name, (a, b) in pairs.items()}
-        return type(self)(self.texts + other.texts, gold)
+        return type(self)(self.examples + other.examples, gold)
 
     def without(self, unwanted: np.ndarray, reason: str) -> Self:
         """Leave rows out, and say how many and which."""
@@ -68,11 +68,11 @@ class Labelled:
 
     def describe(self, rows: np.ndarray) -> str:
         """Name the rows of a boolean mask, for a message."""
-        places = [self.texts[row].row.place for row in np.flatnonzero(rows)[:10]] + ["..."] * int(rows.sum() > 10)
+        places = [self.examples[row].row.place for row in np.flatnonzero(rows)[:10]] + ["..."] * int(rows.sum() > 10)
         return f"{rows.sum()} of {len(self)} rows in {' and '.join(self.sources)} ({', '.join(places)})"
 
 
-def known(gold: np.ndarray) -> np.ndarray:
+def has_label(gold: np.ndarray) -> np.ndarray:
     """Which rows have an answer."""
     return ~np.isnan(gold[:, 0])
 
@@ -99,7 +99,9 @@ def majority(head: Head | type[Head], counts: np.ndarray, voters: np.ndarray) ->
     return np.where(clear, chosen, np.nan)
 
 
-def gold_from_votes(heads: Sequence[Head], texts: Sequence[Text], votes: dict[str, list[RowVotes]]) -> dict[str, Gold]:
+def gold_from_votes(
+    heads: Sequence[Head], texts: Sequence[Example], votes: dict[str, list[RowVotes]]
+) -> dict[str, Gold]:
     """Golds for all heads, from the votes on those that are not auxiliary."""
     golds: dict[str, Gold] = {}
     for head in heads:
@@ -137,7 +139,7 @@ def _child_gold(head: Head, counts: np.ndarray, voters: np.ndarray, applies: Gol
     return Gold(hard, joined(soft_share, shares(inside, inside_voters)))
 
 
-def own_gold(head: Head, gold: np.ndarray) -> np.ndarray:
+def conditional_gold(head: Head, gold: np.ndarray) -> np.ndarray:
     """The gold over `head.classes`, given that the head applies. NaN where it does not."""
     if head.parent is None:
         return gold
@@ -146,7 +148,7 @@ def own_gold(head: Head, gold: np.ndarray) -> np.ndarray:
 
 def training_targets(heads: Sequence[Head], golds: dict[str, Gold], soft: bool) -> np.ndarray:
     """One row of floats for each text, laid out like the logits, with NaN where a head has no target."""
-    parts = [own_gold(head, golds[head.name].soft if soft else golds[head.name].hard) for head in heads]
+    parts = [conditional_gold(head, golds[head.name].soft if soft else golds[head.name].hard) for head in heads]
     columns = [part[:, -head.width :] for head, part in zip(heads, parts, strict=True)]
     return np.concatenate(columns, axis=-1).astype(np.float32)
 

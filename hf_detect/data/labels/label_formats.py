@@ -9,11 +9,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ...errors import InputError, listed
+from ...errors import InputError, quoted_list
 from ...model.heads import NO_LABEL
 from ..io.cells import unpack
 from ..io.exports import DOCCANO, LABEL_STUDIO
-from ..io.rows import Row, Votes, fold, is_blank
+from ..io.rows import Row, Votes, is_blank, normalize_name
 from .gold import fleiss_kappa
 from .shares import ROUNDING, is_numeric, number_in, rounded_from, stated_shares
 from .specs import HeadSpec
@@ -32,9 +32,11 @@ def setting(spec: HeadSpec, *keys: str) -> str:
 
 def read_column(spec: HeadSpec, rows: Sequence[Row], known: Sequence[str] = ()) -> tuple[LabelColumn, bool]:
     """The column's reading, and whether its classes are tags. `known` are the classes that a model has already."""
-    ignored = {NOT_REVIEWED, *map(fold, spec.ignore)}
+    ignored = {NOT_REVIEWED, *map(normalize_name, spec.ignore)}
     cells = [
-        cell for row in rows if not is_blank(cell := unpack(row.get(spec.column))) and fold(str(cell)) not in ignored
+        cell
+        for row in rows
+        if not is_blank(cell := unpack(row.get(spec.column))) and normalize_name(str(cell)) not in ignored
     ]
     stated = spec.model_dump(include={"separator", "vote_separator", "ignore"}, exclude_none=True)
     if any(str(cell) == str(NO_LABEL) for cell in cells) and spec.kind is None and str(NO_LABEL) not in known:
@@ -46,7 +48,11 @@ def read_column(spec: HeadSpec, rows: Sequence[Row], known: Sequence[str] = ()) 
     column = _with_votes(spec, column, cells)
     entries = [entry for cell in cells for entry in column.entries(cell)]
     if column.separator is None and spec.kind != "single":
-        new = [entry for entry in entries if isinstance(entry, str) and fold(entry) not in map(fold, known)]
+        new = [
+            entry
+            for entry in entries
+            if isinstance(entry, str) and normalize_name(entry) not in map(normalize_name, known)
+        ]
         column = replace(column, separator=_tag_separator(new, known, rows[0].export))
     if spec.kind is not None or column.separator is not None:
         return column, spec.kind != "single"
@@ -71,7 +77,7 @@ def _holds_shares(spec: HeadSpec, cells: Sequence[Any], source: str) -> bool:
         return False
     if all(re.fullmatch(r"0,\d", cell) for cell in fractions):
         message = "Cells such as %s in %r are read as shares. If they are numbered tags, set %s."
-        logger.warning(message, listed([min(fractions)]), spec.column, setting(spec, 'separator: ","'))
+        logger.warning(message, quoted_list([min(fractions)]), spec.column, setting(spec, 'separator: ","'))
     return True
 
 
@@ -84,7 +90,7 @@ def _are_by_class(spec: HeadSpec, cells: Sequence[dict[Any, Any]]) -> bool:
     if NAMED_AS_VOTES.search(spec.column) and values <= {0, 1}:
         return False
     message = "The keys in %r (%s) are read as classes. If that is right, set %s; if they are annotators, %s."
-    logger.warning(message, spec.column, listed(cells[0], 3), setting(spec, "shares: true"), "`votes: true`")
+    logger.warning(message, spec.column, quoted_list(cells[0], 3), setting(spec, "shares: true"), "`votes: true`")
     return True
 
 
@@ -93,7 +99,8 @@ def _are_vectors(spec: HeadSpec, cells: Sequence[list[Any]], source: str) -> boo
 
     def refuse(as_vector: str, *keys: str) -> NoReturn:
         raise InputError(
-            f"{source}: the column {spec.column!r} has lists such as {listed(cells[:1])}, which can be read in two "
+            f"{source}: the column {spec.column!r} has lists such as {quoted_list(cells[:1])}, which can be read in "
+            "two "
             f"ways. For {as_vector}, put {setting(spec, *keys)} in a --config. For one vote from each annotator, "
             f"put {setting(spec, 'votes: true')}."
         )
@@ -137,7 +144,7 @@ def _read_shares(spec: HeadSpec, column: LabelColumn, cells: Sequence[Any]) -> t
 def _repeating_share(lists: Iterable[Sequence[Any]]) -> float:
     """Of the lists that could, the share that has a value twice. Votes often do, and tags only by a slip."""
     longer = [cell for cell in lists if len(cell) > 1]
-    return sum(len({fold(str(entry)) for entry in cell}) < len(cell) for cell in longer) / max(1, len(longer))
+    return sum(len({normalize_name(str(entry)) for entry in cell}) < len(cell) for cell in longer) / max(1, len(longer))
 
 
 def _are_votes(spec: HeadSpec, lists: Sequence[Sequence[Any]], least_share: float) -> bool:
@@ -177,12 +184,12 @@ def _tag_separator(entries: Iterable[str], known: Sequence[str], export: str | N
 
     So it does if the same parts come in two orders.
     """
-    values = set(map(fold, entries))
+    values = set(map(normalize_name, entries))
     if export == DOCCANO and any(re.search(r"[^#\s]#[^#\s]", value) for value in values):
         return "#"
-    alone = values | set(map(fold, known))
+    alone = values | set(map(normalize_name, known))
     for mark in SEPARATORS:
-        joined = [tuple(map(fold, value.split(mark))) for value in values if mark in value]
+        joined = [tuple(map(normalize_name, value.split(mark))) for value in values if mark in value]
         parts = Counter(part for own in joined for part in own)
         mostly_alone = sum(count for part, count in parts.items() if part in alone) > parts.total() / 2
         if mostly_alone or len(set(map(frozenset, joined))) < len(set(joined)):
@@ -194,7 +201,7 @@ def _are_tags(spec: HeadSpec, lists: Sequence[list[Any]], column: LabelColumn, r
     """Some tools write even one class as a list, which is empty where nobody gave a label."""
     if not lists or any(len(entry) > 1 for entry in lists) or (column.votes and row.export is None):
         are_tags = bool(lists)
-    elif len({fold(str(entry[0])) for entry in lists if entry}) < 2:
+    elif len({normalize_name(str(entry[0])) for entry in lists if entry}) < 2:
         return row.export != LABEL_STUDIO or not all(lists)
     elif are_tags := not all(lists) and row.export not in (DOCCANO, LABEL_STUDIO):
         message = "No row of %r has two tags. If it holds one class, and an empty list is no label, set %s."

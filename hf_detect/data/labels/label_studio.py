@@ -9,10 +9,10 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ...errors import InputError, listed
+from ...errors import InputError, quoted_list
 from ..io.cells import unpack
 from ..io.exports import LABEL_STUDIO_OWN
-from ..io.rows import Row, fold, fold_column, is_blank
+from ..io.rows import Row, is_blank, normalize_column, normalize_name
 
 logger = logging.getLogger(__name__)
 
@@ -39,10 +39,10 @@ def _holds_no_classes(rows: Sequence[Row], name: str) -> bool:
 
 def _is_free_text(rows: Sequence[Row], name: str) -> bool:
     """Return whether a column is named as a remark, or its values hardly repeat. In a few rows, classes may not."""
-    cells = [fold(str(cell)) for cell in _filled(rows, name) if not isinstance(cell, list)]
+    cells = [normalize_name(str(cell)) for cell in _filled(rows, name) if not isinstance(cell, list)]
     is_wordy = sum(len(cell.split()) for cell in cells) >= 3 * len(cells)
     hardly_repeats = len(set(cells)) > 0.75 * len(cells) and (is_wordy or len(cells) >= ROWS_TO_TELL_FREE_TEXT)
-    return hardly_repeats or bool(NAMED_AS_FREE_TEXT.fullmatch(fold_column(name)))
+    return hardly_repeats or bool(NAMED_AS_FREE_TEXT.fullmatch(normalize_column(name)))
 
 
 def _is_surely_answer(rows: Sequence[Row], name: str) -> bool:
@@ -51,7 +51,7 @@ def _is_surely_answer(rows: Sequence[Row], name: str) -> bool:
     for row in rows:
         by_task[str(row.values.get("id"))].add(str(row.values.get(name)))
     differs = "id" in rows[0].values and any(len(values) > 1 for values in by_task.values())
-    return differs or (not all(row.voters for row in rows) and not NAMED_AS_DATA.fullmatch(fold_column(name)))
+    return differs or (not all(row.voters for row in rows) and not NAMED_AS_DATA.fullmatch(normalize_column(name)))
 
 
 def _is_in_order(columns: Sequence[str]) -> bool:
@@ -78,12 +78,14 @@ def question_columns(rows: Sequence[Row], text_column: str) -> list[str]:
     possible = [name for name in possible if not _holds_no_classes(rows, name)]
     choices = [name for name in possible if not _is_free_text(rows, name)] or possible
     sure = [name for name in choices if _is_surely_answer(rows, name)]
-    questions = [name for name in choices if name in sure or not NAMED_AS_DATA.fullmatch(fold_column(name))] or choices
+    questions = [
+        name for name in choices if name in sure or not NAMED_AS_DATA.fullmatch(normalize_column(name))
+    ] or choices
     is_clear = data_ends_before or (questions == sure and _is_in_order(list(rows[0].values)))
     if len(questions) > 1 and not is_clear:
         if "label" not in questions:
             raise InputError(
-                f"{source} does not tell answers from a task's own data, and any of {listed(questions)} may hold "
+                f"{source} does not tell answers from a task's own data, and any of {quoted_list(questions)} may hold "
                 "labels. Name those that do with --label_columns, or export the project as JSON."
             )
         questions = ["label"]
@@ -91,5 +93,5 @@ def question_columns(rows: Sequence[Row], text_column: str) -> list[str]:
         message = (
             "%s does not tell answers from a task's own data. Labels are taken from %s; else give --label_columns."
         )
-        logger.warning(message, source, listed(questions))
+        logger.warning(message, source, quoted_list(questions))
     return questions

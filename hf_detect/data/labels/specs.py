@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from ...errors import InputError, listed
+from ...errors import InputError, quoted_list
 from ...model.heads import HeadLoss
-from ..io.rows import fold_column
+from ..io.rows import normalize_column
 from .votes import class_name
 
 Name = Annotated[
@@ -51,8 +51,8 @@ class HeadSpec(BaseModel):
 def _problem(error: Any) -> str:
     key = error["loc"][0]
     if error["type"] == "extra_forbidden":
-        return f"unknown key {key!r}. Use {listed(HeadSpec.model_fields, 30)}."
-    return f"{key} is {listed([error['input']])}. {error['msg']}."
+        return f"unknown key {key!r}. Use {quoted_list(HeadSpec.model_fields, 30)}."
+    return f"{key} is {quoted_list([error['input']])}. {error['msg']}."
 
 
 def _spec(number: int, entry: dict[str, Any]) -> HeadSpec:
@@ -80,8 +80,8 @@ def head_specs(heads: str | Sequence[dict[str, Any]] | None, label_columns: Sequ
     specs = [_spec(number, entry) for number, entry in enumerate(entries, 1)]
     if not label_columns:
         return specs
-    stated = {fold_column(spec.column): spec for spec in specs}
-    return [stated.get(fold_column(name)) or plain_spec(name) for name in label_columns]
+    stated = {normalize_column(spec.column): spec for spec in specs}
+    return [stated.get(normalize_column(name)) or plain_spec(name) for name in label_columns]
 
 
 def plain_spec(column: str) -> HeadSpec:

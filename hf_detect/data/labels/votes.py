@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
-from ...errors import listed
+from ...errors import quoted_list
 from ..io.cells import unpack
-from ..io.rows import NamedNumber, Row, Votes, fold, is_blank
+from ..io.rows import NamedNumber, Row, Votes, is_blank, normalize_name
 from .shares import YES_NO, settled, stated_shares
 from .spans import is_labelled_span
 
@@ -82,8 +82,12 @@ class LabelColumn:
 
     def _read_cell(self, row: Row, cell: Any) -> list[Vote] | dict[str, float]:
         if not (self.votes and isinstance(cell, dict)) and (found := stated_shares(cell, self.shares)) is not None:
-            ignored = set(map(fold, self.ignore))
-            return {class_name(name): share for name, share in found.items() if fold(class_name(name)) not in ignored}
+            ignored = set(map(normalize_name, self.ignore))
+            return {
+                class_name(name): share
+                for name, share in found.items()
+                if normalize_name(class_name(name)) not in ignored
+            }
         return [self._vote(row, entry) for entry in self.entries(cell)]
 
     def classes_in(self, row: Row) -> list[tuple[str, ...]]:
@@ -101,17 +105,17 @@ class LabelColumn:
             raise row.error(f"{self.name!r} holds spans, where classes belong. `train machine` learns from spans.")
         if any(isinstance(value, list | dict) for value in values):
             raise row.error(
-                f"{self.name!r} holds {listed([entry])} where a class or a list of classes belongs. "
+                f"{self.name!r} holds {quoted_list([entry])} where a class or a list of classes belongs. "
                 f"Name a field inside it, as in --label_columns {self.name}.FIELD."
             )
         names = [class_name(value) for value in values if not is_blank(value)]
-        ignored = {NOT_REVIEWED, *map(fold, self.ignore)}
-        kept = tuple(name for name in names if fold(name) not in ignored)
+        ignored = {NOT_REVIEWED, *map(normalize_name, self.ignore)}
+        kept = tuple(name for name in names if normalize_name(name) not in ignored)
         return None if not kept and (names or None in values or self.empty_is_unlabelled) else kept
 
     def spelling(self, name: str, spellings: dict[str, str]) -> str | None:
         other = str(name.number) if isinstance(name, NamedNumber) else YES_NO.get(name) if self.shares else None
-        return spellings.get(fold(name)) or spellings.get(other or "")
+        return spellings.get(normalize_name(name)) or spellings.get(other or "")
 
     def read(
         self, row: Row, spellings: dict[str, str], takes: Callable[[int], bool], unknown: Counter[str] | None = None
@@ -127,7 +131,7 @@ class LabelColumn:
             if (found := self.spelling(name, spellings)) is not None:
                 return found
             if unknown is None:
-                classes = listed(dict.fromkeys(spellings.values()), 30)
+                classes = quoted_list(dict.fromkeys(spellings.values()), 30)
                 raise row.error(f"unknown label {name!r} in {self.name!r}. Use one of {classes}.")
             unknown[name] += 1
             return None
@@ -141,8 +145,8 @@ class LabelColumn:
             return dict(shares) if written and not is_partial and (shares or takes(0)) else []
         votes = []
         for vote in (vote for vote in written if vote is not None):
-            if len({fold(name) for name in vote}) > 1 and not takes(len(vote)):
-                raise row.error(f"{self.name!r} has {listed(vote)} where one class belongs. Keep one.")
+            if len({normalize_name(name) for name in vote}) > 1 and not takes(len(vote)):
+                raise row.error(f"{self.name!r} has {quoted_list(vote)} where one class belongs. Keep one.")
             if takes(len(known := tuple(filter(None, dict.fromkeys(map(spelled, vote)))))):
                 votes.append(known)
         return votes
@@ -155,10 +159,12 @@ class LabelColumn:
 
     def _settled(self, row: Row, written: dict[str, float], takes: Callable[[int], bool]) -> dict[str, float]:
         if (shares := settled(written, self.voters, sum_to_one=not takes(0))) is None:
-            raise row.error(f"{self.name!r} holds {listed([row.get(self.name)])}, where shares from 0 to 1 belong.")
+            raise row.error(
+                f"{self.name!r} holds {quoted_list([row.get(self.name)])}, where shares from 0 to 1 belong."
+            )
         return shares
 
 
 def spellings_of(labels: Iterable[str], outside: str | None = None) -> dict[str, str]:
     dash = {} if outside is None else {DOES_NOT_APPLY: outside}
-    return dash | {fold(label): label for label in labels}
+    return dash | {normalize_name(label): label for label in labels}

@@ -7,10 +7,10 @@ from hashlib import sha256
 from random import Random
 from typing import Any, Protocol
 
-from ...data.io.rows import Row, fold, is_blank
+from ...data.io.rows import Row, is_blank, normalize_name
 from ...errors import InputError
 from ...settings.augmentation import AugmentationSettings, check_methods
-from ...utils.out_of_memory import naming_lack_of_memory
+from ...utils.out_of_memory import explain_out_of_memory
 from ...utils.progress import progress_bar
 from ..cache import open_cache
 from .aeda import Aeda
@@ -68,13 +68,13 @@ def augment(
             "back_translation": BackTranslation(translate),
         }[method]
         flag = "--mlm_model" if method == "mlm" else "--translation_model"
-        with naming_lack_of_memory(f"Close other programs, give a smaller {flag}, or leave out the method {method}."):
+        with explain_out_of_memory(f"Close other programs, give a smaller {flag}, or leave out the method {method}."):
             variants[method] = _apply(method, augmenter, rows, seed, cache_dir)
-        logger.info("%s: %s.", method, count_idle(texts, variants[method]))
+        logger.info("%s: %s.", method, describe_unchanged(texts, variants[method]))
     return variants
 
 
-def count_idle(texts: Sequence[str], variants: Sequence[str]) -> str:
+def describe_unchanged(texts: Sequence[str], variants: Sequence[str]) -> str:
     """Say how many variants add nothing."""
     empty = sum(not variant.strip() for variant in variants)
     same = sum(variant.split() == text.split() != [] for variant, text in zip(variants, texts, strict=True))
@@ -101,7 +101,7 @@ def augment_rows(
 
 
 def _language_code(language: str) -> str:
-    name = fold(language)
+    name = normalize_name(language)
     return LANGUAGE_CODES.get(name, name.replace("_", "-").split("-")[0])
 
 

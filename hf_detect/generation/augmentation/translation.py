@@ -7,7 +7,7 @@ from itertools import islice
 from random import Random
 from typing import Any
 
-from ...errors import InputError, listed
+from ...errors import InputError, quoted_list
 from ...model.texts import encodable
 from .words import RATE, pick_words, replace_spans
 
@@ -33,7 +33,9 @@ def _language_prefix(name: str, offered: Sequence[str], target: str) -> str:
     valid = list(filter(tag_is_valid, codes))
     if tag_is_valid(target) and (code := closest_supported_match(target, valid, MAX_LANGUAGE_DISTANCE)):
         return f">>{code}<< "
-    raise InputError(f"{name!r} writes {listed(codes)}, and {target!r} is not among them. Mend --translation_model.")
+    raise InputError(
+        f"{name!r} writes {quoted_list(codes)}, and {target!r} is not among them. Mend --translation_model."
+    )
 
 
 class Marian:

@@ -17,7 +17,7 @@ from transformers import (
 
 from ...errors import InputError
 from ...utils.devices import best_device, prefers_bf16, prevent_4bit_repacking, share_cores
-from ...utils.out_of_memory import naming_lack_of_memory
+from ...utils.out_of_memory import explain_out_of_memory
 from ...utils.pretrained import loading
 from ...utils.unasked_requests import fetching_only_the_model
 from .base import CUT_OFF, EMPTY, TOO_LONG, Answer, Failure, OnReply, Reply, Request
@@ -102,7 +102,7 @@ class LocalClient:
         return Answer(answer, is_cut_off)
 
     @fetching_only_the_model()  # some quantised formats ask for their kernels only at the first pass
-    @naming_lack_of_memory("Lower --concurrency, or name a smaller or quantised --generator.")
+    @explain_out_of_memory("Lower --concurrency, or name a smaller or quantised --generator.")
     def generate(self, requests: Sequence[Request], on_reply: OnReply) -> None:
         """The longest come first, so that a lack of memory shows at once."""
         context = getattr(self.model.config.get_text_config(), "max_position_embeddings", None) or 1 << 20

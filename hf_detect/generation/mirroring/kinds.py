@@ -36,7 +36,7 @@ class Mirror:
     spans: list[Range] | None
 
 
-def parts_of(text: str) -> list[str]:
+def split_long_text(text: str) -> list[str]:
     """All of it, in as few parts as keep each near `MAX_WORDS` at most. They end at sentences, where it has any."""
     words = [word.start() for word in WORD.finditer(text)]
     if (count := math.ceil(len(words) / MAX_WORDS)) < 2:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 from random import Random
 
-from ...data.io.reader import Data, read_texts
-from ...data.io.rows import Row, fold, is_blank
-from ...errors import InputError, listed
+from ...data.io.reader import Data, read_examples
+from ...data.io.rows import Row, is_blank, normalize_name
+from ...errors import InputError, quoted_list
 from ...model.texts import WORD, count_words
 from ..clients.base import Request
 
@@ -47,15 +47,17 @@ BYTES_PER_TOKEN = 4.3
 def read_prompts(data: Data, row: Row) -> Prompts:
     """The user's replace ours of the same `kind`. `row` has the columns that they may name."""
     own: dict[str, list[str]] = {}
-    for item in (item for item in read_texts(data, ["prompt", "text"]) if item.text.strip()):
-        kind = "anew" if is_blank(cell := item.row.get("kind")) else fold(str(cell))
+    for item in (item for item in read_examples(data, ["prompt", "text"]) if item.text.strip()):
+        kind = "anew" if is_blank(cell := item.row.get("kind")) else normalize_name(str(cell))
         if kind not in PROMPTS:
-            raise item.row.error(f"the kind is {listed([cell])}. Use one of {listed(PROMPTS)}.")
+            raise item.row.error(f"the kind is {quoted_list([cell])}. Use one of {quoted_list(PROMPTS)}.")
         if unknown := [
-            name for name in FIELD.findall(item.text) if fold(name) not in OWN_FIELDS and not row.column(name)
+            name for name in FIELD.findall(item.text) if normalize_name(name) not in OWN_FIELDS and not row.column(name)
         ]:
-            raise item.row.error(f"{listed(unknown)} is no column of the texts, nor one of {listed(OWN_FIELDS)}.")
-        if kind != "anew" and "text" not in map(fold, FIELD.findall(item.text)):
+            raise item.row.error(
+                f"{quoted_list(unknown)} is no column of the texts, nor one of {quoted_list(OWN_FIELDS)}."
+            )
+        if kind != "anew" and "text" not in map(normalize_name, FIELD.findall(item.text)):
             raise item.row.error(f"a prompt of the kind {kind!r} needs {{text}}.")
         own.setdefault(kind, []).append(item.text)
     if not own:
@@ -84,7 +86,11 @@ def request_for(
 
     def value(found: re.Match) -> str:
         return (
-            values[name] if (name := fold(found[1])) in values else "" if is_blank(cell := row.get(name)) else str(cell)
+            values[name]
+            if (name := normalize_name(found[1])) in values
+            else ""
+            if is_blank(cell := row.get(name))
+            else str(cell)
         )
 
     prompt = FIELD.sub(value, template := random.choice(prompts[kind]))

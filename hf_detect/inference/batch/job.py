@@ -15,7 +15,7 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from ...data.io.outputs import Serialised, column_type
-from ...data.io.reader import Source, Text
+from ...data.io.reader import Example, Source
 from ...errors import InputError
 from ...model.answers import Prediction
 from ...model.context import context_of
@@ -24,7 +24,7 @@ from ...output.files import OutputFiles
 from ...settings.prediction import PredictOptions
 from ...utils.progress import progress_bar
 from ..formats.kept_columns import KeptColumns, kept_cells
-from ..formats.ranking import Answered, most_urgent_first
+from ..formats.ranking import Answered, in_review_order
 from ..formats.tables import Stream, flat_columns, write_answers
 from ..model_folders import model_digest
 from ..scorer import Scorer
@@ -35,19 +35,19 @@ from .streaming import answer_rows
 
 logger = logging.getLogger(__name__)
 
-Show = Callable[[list[Text], list[Prediction]], None]
+Show = Callable[[list[Example], list[Prediction]], None]
 
 
-def print_json_lines(_texts: list[Text], predictions: list[Prediction]) -> None:
+def print_json_lines(_texts: list[Example], predictions: list[Prediction]) -> None:
     print("\n".join(json.dumps(prediction, default=str) for prediction in predictions), flush=True)
 
 
-def _scored_part(item: Text) -> bytes:
+def _scored_part(item: Example) -> bytes:
     """All of a row that its prediction depends on."""
     return json.dumps([item.id, item.text, *filter(None, [item.row.fault, context_of(item.text)])]).encode()
 
 
-def _replayed(journal: Journal, texts: Iterator[Text]) -> Iterator[tuple[list[Text], list[Prediction]]]:
+def _replayed(journal: Journal, texts: Iterator[Example]) -> Iterator[tuple[list[Example], list[Prediction]]]:
     for predictions in journal.buffers():
         if len(rows := list(islice(texts, len(predictions)))) == len(predictions):
             yield rows, predictions
@@ -56,13 +56,13 @@ def _replayed(journal: Journal, texts: Iterator[Text]) -> Iterator[tuple[list[Te
 class _Survey:
     """A first pass over the input, which finds its faults before any scoring. Each of `notes` sees every row."""
 
-    def __init__(self, texts: Iterable[Text], *notes: Callable[[Text], Any]) -> None:
+    def __init__(self, texts: Iterable[Example], *notes: Callable[[Example], Any]) -> None:
         self.rows, self._digest, self._notes = 0, sha256(), notes
         self.has_own_ids = True
         self.id_type = column_type(map(self._note, texts))
         self.digest = self._digest.hexdigest()
 
-    def _note(self, item: Text) -> Any:
+    def _note(self, item: Example) -> Any:
         self.rows += 1
         self.has_own_ids &= item.row.values.get("id") == item.id
         self._digest.update(_scored_part(item))
@@ -71,7 +71,7 @@ class _Survey:
         return item.id
 
 
-class Job:
+class PredictionJob:
     """The rows of one input, and what is wanted for them. Making one reads them all once, and shows each to `notes`."""
 
     def __init__(
@@ -80,7 +80,7 @@ class Job:
         source: Source,
         options: PredictOptions,
         processes: Processes,
-        notes: Sequence[Callable[[Text], Any]] = (),
+        notes: Sequence[Callable[[Example], Any]] = (),
     ) -> None:
         self.scorer = scorer
         self.source = source
@@ -105,7 +105,7 @@ class Job:
             **self.options.model_outputs,
         }
 
-    def _answer(self, journal: Journal | None = None) -> Iterator[tuple[list[Text], list[Prediction]]]:
+    def _answer(self, journal: Journal | None = None) -> Iterator[tuple[list[Example], list[Prediction]]]:
         """First the buffers that the journal holds, which later rows may repeat. The others are added to it."""
         texts, repeats = self._texts(), Repeats()
         done = self.processes.gather(journal.rows if journal else 0)[0]
@@ -126,7 +126,7 @@ class Job:
     def _as_wanted(self, answered: Iterator[Answered]) -> Iterator[Answered]:
         if (names := self.options.keep_columns) is not None:
             answered = ((item, own | {"columns": kept_cells(item.row, names)}) for item, own in answered)
-        return most_urgent_first(self.scorer.config.heads[0], answered) if self.options.sort else answered
+        return in_review_order(self.scorer.config.main_head, answered) if self.options.sort else answered
 
     def help_main_process(self) -> None:
         deque(self._answer(), maxlen=0)

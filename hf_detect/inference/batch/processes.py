@@ -3,7 +3,7 @@
 from typing import TypeVar
 
 from ...errors import InputError
-from ...utils.processes import is_launched, is_one_of_several, wait_for_main_process
+from ...utils.processes import is_distributed, is_launched, wait_for_main_process
 from ..runtimes.base import Device, check_device
 
 Item = TypeVar("Item")
@@ -18,7 +18,7 @@ class Processes:
         self.device: Device = device
         if alone:
             return
-        if is_one_of_several():
+        if is_distributed():
             import torch
             from accelerate import PartialState
 

@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ...data.io.reader import Text
+from ...data.io.reader import Example
 from ...model.answers import Prediction
 from ...model.context import key_of
 
@@ -13,7 +13,7 @@ from ...model.context import key_of
 MAX_TEXTS, MAX_CHARACTERS = 50_000, 10_000_000
 
 
-def answer_of_row(item: Text, prediction: Prediction) -> Prediction:
+def answer_of_row(item: Example, prediction: Prediction) -> Prediction:
     faults = [] if item.row.fault is None else ["unreadable", item.row.fault]
     return {"id": item.id, **prediction, "flags": [*prediction["flags"], *faults]}
 
@@ -28,7 +28,7 @@ class _Slot:
 
 @dataclass(frozen=True)
 class Buffer:
-    rows: list[Text]
+    rows: list[Example]
     slots: list[_Slot]
     new: list[int]
 
@@ -56,7 +56,7 @@ class Repeats:
         self._slots: OrderedDict[tuple[str | None, ...], _Slot] = OrderedDict()
         self._characters = 0
 
-    def note(self, rows: list[Text]) -> Buffer:
+    def note(self, rows: list[Example]) -> Buffer:
         buffer = Buffer(rows, [], [])
         for index, item in enumerate(rows):
             text, context = key_of(item.text)

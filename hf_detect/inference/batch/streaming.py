@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice, starmap
 from typing import Any, TypeVar
 
-from ...data.io.reader import Text
+from ...data.io.reader import Example
 from ...model.answers import Prediction
 from ...model.texts import buffers
 from ...settings.prediction import PredictOptions
@@ -72,8 +72,8 @@ def _predicted(
 
 
 def answer_rows(
-    scorer: Scorer, rows: Iterable[Text], options: PredictOptions, processes: Processes, repeats: Repeats
-) -> Iterator[tuple[list[Text], list[Prediction]]]:
+    scorer: Scorer, rows: Iterable[Example], options: PredictOptions, processes: Processes, repeats: Repeats
+) -> Iterator[tuple[list[Example], list[Prediction]]]:
     """Each buffer of rows with its answers, in the main process.
 
     Processes take turns at the buffers that one process would form, so their batches and answers are its own.
@@ -82,7 +82,7 @@ def answer_rows(
     def own_texts(turn: list[Buffer]) -> list[str]:
         return turn[processes.index].new_texts if processes.index < len(turn) else []
 
-    scorer.check_can_give(options)
+    scorer.check_options(options)
     remaining = map(repeats.note, buffers(rows, lambda item: item.text))
     turns = iter(lambda: list(islice(remaining, processes.count)), [])
     for turn, own in _predicted(scorer, turns, own_texts, options):

@@ -3,21 +3,21 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ...data.io.outputs import column_type, finite
-from ...data.io.reader import Text
-from ...data.io.rows import Row, fold_column
+from ...data.io.outputs import column_type, finite_or_none
+from ...data.io.reader import Example
+from ...data.io.rows import Row, normalize_column
 
 
 def kept_cells(row: Row, names: Sequence[str]) -> dict[str, Any]:
     """With no names, all of them."""
     cells = {name: row.get(name) for name in names} if names else row.every_cell or row.values
-    return {str(name): finite(cell) for name, cell in cells.items()}
+    return {str(name): finite_or_none(cell) for name, cell in cells.items()}
 
 
 def free_name(name: str, taken: Sequence[str]) -> str:
-    folded = set(map(fold_column, taken))
+    folded = set(map(normalize_column, taken))
     numbered = (name, *(f"{name} {number}" for number in range(2, len(folded) + 3)))
-    return next(own for own in numbered if fold_column(own) not in folded)
+    return next(own for own in numbered if normalize_column(own) not in folded)
 
 
 class KeptColumns:
@@ -28,7 +28,7 @@ class KeptColumns:
         self._missing, self._first = self.names, list[Row]()
         self._types: dict[str, set[type]] = {}
 
-    def note(self, item: Text) -> dict[str, Any]:
+    def note(self, item: Example) -> dict[str, Any]:
         self._first = self._first or [item.row]
         self._missing = [name for name in self._missing if not item.row.column(name)]
         for name, cell in (cells := kept_cells(item.row, self.names)).items():

@@ -7,48 +7,48 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from typing import Any
 
-from ...data.io.reader import Text
+from ...data.io.reader import Example
 from ...errors import InputError
 from ...model.answers import Prediction
 from ...model.heads import Head
 from ...model.sigmoids import TINY
 
-Answered = tuple[Text, Prediction]
+Answered = tuple[Example, Prediction]
 ABOVE_ANY_SCORE = 1000
 
 
-def suspicion(main: Head, answer: dict[str, Any]) -> float | None:
+def positive_score(main: Head, answer: dict[str, Any]) -> float | None:
     """One less the innocent class's score; or with no such class, the highest score."""
     if not (scores := answer["scores"]):
         return None
     return max(scores.values()) if main.negative_label is None else 1 - scores[main.negative_label]
 
 
-def accuses(main: Head, answer: dict[str, Any]) -> bool:
+def is_flagged(main: Head, answer: dict[str, Any]) -> bool:
     innocent = main.negative_label
     return innocent is not None and answer["label"] not in (None, [], innocent, [innocent])
 
 
-def ranks_by_doubt(main: Head) -> bool:
+def ranks_by_uncertainty(main: Head) -> bool:
     """Of classes that are all alike, none calls for action. A person is then most needed where the model is unsure."""
-    return main.negative_label is None and not main.takes(0)
+    return main.negative_label is None and not main.is_multi_label
 
 
-def urgency(main: Head, prediction: Prediction) -> float:
+def review_priority(main: Head, prediction: Prediction) -> float:
     """Accusations come first, since a short text can have a higher score than an accused one and still be uncertain."""
-    if (score := suspicion(main, answer := prediction["heads"][main.name])) is None:
+    if (score := positive_score(main, answer := prediction["heads"][main.name])) is None:
         return -1
     if main.negative_label is None:
-        return 1 - score if ranks_by_doubt(main) else score
+        return 1 - score if ranks_by_uncertainty(main) else score
     # One less a tiny score is one, which would not tell the surest accusations apart.
-    return -math.log(max(answer["scores"][main.negative_label], TINY)) + ABOVE_ANY_SCORE * accuses(main, answer)
+    return -math.log(max(answer["scores"][main.negative_label], TINY)) + ABOVE_ANY_SCORE * is_flagged(main, answer)
 
 
-def most_urgent_first(main: Head, answered: Iterable[Answered]) -> Iterator[Answered]:
+def in_review_order(main: Head, answered: Iterable[Answered]) -> Iterator[Answered]:
     """Sorts in a temporary database on disk, so memory stays flat. Ties keep their order."""
     with closing(sqlite3.connect("")) as database:
         database.execute("CREATE TABLE queue (urgency, content)")
-        rows = ((urgency(main, pair[1]), pickle.dumps(pair)) for pair in answered)
+        rows = ((review_priority(main, pair[1]), pickle.dumps(pair)) for pair in answered)
         try:
             database.executemany("INSERT INTO queue VALUES (?, ?)", rows)
             in_order = database.execute("SELECT content FROM queue ORDER BY urgency DESC, rowid")

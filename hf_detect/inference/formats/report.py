@@ -5,7 +5,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from ...data.io.reader import Text
+from ...data.io.reader import Example
 from ...model.answers import Prediction
 from ...model.heads import Head
 from ...output.atomic import atomic_file, read_json_object
@@ -13,13 +13,13 @@ from ...output.model_files import CALIBRATION_FILE, METRICS_FILE
 from ...utils.templates import stream
 from ..scorer import Scorer
 from ..sentences import MARKED_ABOVE
-from .ranking import accuses, suspicion
+from .ranking import is_flagged, positive_score
 from .wording import FLAG_WORDS
 
 
 def error_rate(scorer: Scorer) -> dict[str, Any]:
     """What is known of how often innocent texts are accused: a `target` with its rows, or what was found on `dev`."""
-    if scorer.config.heads[0].fitted.accuse_below is not None:
+    if scorer.config.main_head.fitted.accuse_below is not None:
         figures = read_json_object(scorer.folder / CALIBRATION_FILE)
         if precision := scorer.config.target_precision:
             return {"precision": precision, "rows": figures.get("bound_rows")}
@@ -34,9 +34,9 @@ def error_rate(scorer: Scorer) -> dict[str, Any]:
 def _parts(main: Head, text: str, prediction: Prediction) -> Iterator[tuple[str, float | None]]:
     """All of the text, in pieces. The marked ones have a score."""
     marked = [(own, own["score"]) for own in prediction.get("spans", ()) if own["score"] > MARKED_ABOVE]
-    if len(windows := prediction.get("windows", ())) > 1 and accuses(main, prediction["heads"][main.name]):
+    if len(windows := prediction.get("windows", ())) > 1 and is_flagged(main, prediction["heads"][main.name]):
         answers = ((own, own["heads"][main.name]) for own in windows if "spans" not in prediction)
-        marked += [(own, suspicion(main, answer)) for own, answer in answers if accuses(main, answer)]
+        marked += [(own, positive_score(main, answer)) for own, answer in answers if is_flagged(main, answer)]
     done = 0
     for span, score in marked:
         yield from ((text[done : span["start"]], None), (text[span["start"] : span["end"]], score))
@@ -44,14 +44,14 @@ def _parts(main: Head, text: str, prediction: Prediction) -> Iterator[tuple[str,
     yield text[done:], None
 
 
-def write_printable(
+def write_report(
     scorer: Scorer,
     verdicts: Mapping[str, str],
     source: str,
     output: Path,
-    answered: Callable[[], Iterator[tuple[Text, Prediction]]],
+    answered: Callable[[], Iterator[tuple[Example, Prediction]]],
 ) -> None:
-    main = scorer.config.heads[0]
+    main = scorer.config.main_head
 
     def documents() -> Iterator[dict[str, Any]]:
         for item, prediction in answered():
@@ -63,8 +63,8 @@ def write_printable(
             yield {
                 "id": item.id,
                 "verdict": verdict,
-                "accused": accuses(main, answer),
-                "score": suspicion(main, answer),
+                "accused": is_flagged(main, answer),
+                "score": positive_score(main, answer),
                 "share": prediction.get("machine_share"),
                 "notes": [FLAG_WORDS[flag] for flag in flags if flag != "empty" or "unreadable" not in flags],
                 "parts": _parts(main, item.text, prediction),

@@ -6,8 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ...data.io.reader import Text
-from ...data.io.rows import Row, fold_column, is_blank
+from ...data.io.reader import Example
+from ...data.io.rows import Row, is_blank, normalize_column
 from ...data.io.workbook_writing import MAX_CELL_LENGTH, MAX_COLUMNS, MAX_ROWS, Column, plain_value, write_workbook
 from ...data.labels.votes import NOT_REVIEWED
 from ...model.context import PAIR_KEY
@@ -69,27 +69,27 @@ class Sheet:
         clashing = [name for name in self._longest if self._answers.our_name(name) and name not in earlier]
         return {name: free_name(f"{name} before", self.user_columns) for name in clashing}
 
-    def _own_cells(self, item: Text) -> dict[str, Any]:
+    def _own_cells(self, item: Example) -> dict[str, Any]:
         cells = {} if self.kept is None else kept_cells(item.row, self.kept)
         if self.kept is not None and not self.kept and not self.is_sorted:
             return cells
         needed = {item.row.column(*self.text_columns) or "text": str(item.text)}
         contexts = (*self.config.context_columns, PAIR_KEY) if self.config.context_columns else ()
         needed |= {name: item.row.get(name) for name in contexts if item.row.column(name)}
-        taken = set(map(fold_column, cells))
+        taken = set(map(normalize_column, cells))
         return {
-            name: cell for name, cell in ({"id": item.id} | needed).items() if fold_column(name) not in taken
+            name: cell for name, cell in ({"id": item.id} | needed).items() if normalize_column(name) not in taken
         } | cells
 
     def _gap(self, row: Row) -> int:
         return 0 if self.is_sorted else row.gap
 
-    def note(self, item: Text) -> None:
+    def note(self, item: Example) -> None:
         """Refuses what Excel would cut off."""
         self._titles = () if self.is_sorted or self.kept is None else item.row.titles
         self._rows += 1 + self._gap(item.row)
         for name, cell in self._own_cells(item).items():
-            if fold_column(name) == fold_column(self.label_column) and not is_blank(cell):
+            if normalize_column(name) == normalize_column(self.label_column) and not is_blank(cell):
                 self.has_labels = True
             our_name = self._answers.our_name(name)
             if our_name and not self._answers.could_have_written(our_name, cell, item.text):
@@ -103,16 +103,16 @@ class Sheet:
 
     def _decision_cell(self, decision: Decision) -> Any:
         """Return the cell that training reads as this decision."""
-        main = self.config.heads[0]
+        main = self.config.main_head
         if decision is None:
-            return NOT_REVIEWED if main.takes(0) else None  # an empty cell would say that the text has no tag
+            return NOT_REVIEWED if main.is_multi_label else None  # an empty cell would say that the text has no tag
         # Where a model reads a list as annotators' votes, tags are one such vote.
         layout = (self.config.label_layout or {}).get(main.name, {"votes": True})
         return [decision] if isinstance(decision, list) and layout["votes"] else decision
 
     def renaming_note(self) -> list[str]:
         """What whoever trains on this sheet must know."""
-        if fold_column(used := self.text_columns[0]) == fold_column(self.config.text_column):
+        if normalize_column(used := self.text_columns[0]) == normalize_column(self.config.text_column):
             return []
         return [f"The texts are read from {used!r}. To train on the sheet, give --text_column {used!r}."]
 
@@ -120,16 +120,18 @@ class Sheet:
         self, output: Path, answered: Iterable[Answered], extras: Sequence[str], decisions: Mapping[int, Decision] = {}
     ) -> None:
         """`decisions` are those already made, by the row's place among `answered`."""
-        main, renamed = self.config.heads[0], self.renamed
+        main, renamed = self.config.main_head, self.renamed
         replaced = {name: str(self._answers.our_name(name)) for name in self.earlier_answers}
         added = [name for name in self._answers.names(extras) if name not in replaced.values()]
         names = [renamed.get(name, name) for name in self.user_columns] + added
-        label_column = next((name for name in names if fold_column(name) == fold_column(self.label_column)), None)
+        label_column = next(
+            (name for name in names if normalize_column(name) == normalize_column(self.label_column)), None
+        )
         if label_column is None:
             label_column = self.label_column
             names.append(label_column)
         columns = [Column(name, WIDE if self._longest.get(name, 0) > LONG_CELL else 18) for name in names]
-        choices = () if main.takes(2) else main.classes
+        choices = () if main.is_multi_label else main.classes
         columns[names.index(label_column)] = Column(label_column, 18, choices, is_highlighted=True)
 
         def rows() -> Iterator[list[Any]]:

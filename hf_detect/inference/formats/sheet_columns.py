@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from ...data.io.rows import fold_column, is_blank
+from ...data.io.rows import is_blank, normalize_column
 from ...model.answers import Prediction
 from ...model.heads import Head, labelled_heads
 from ..sentences import MARKED_ABOVE
-from .ranking import suspicion
+from .ranking import positive_score
 from .wording import FLAG_WORDS, NO_TAG, NOT_JUDGED, UNCERTAIN, answer_in_words, strongest_words
 
 WHY, MARKED_SHARE, MARKED, NOTES = "why (model)", "marked share (model)", "marked (model)", "notes (model)"
@@ -17,7 +17,7 @@ class AnswerColumns:
         self._main, *self._others = labelled_heads(heads)
         self._verdicts = verdicts
         self._answer, self._score = f"{self._main.name} (model)", f"{self._main.name} (score)"
-        self._names = {fold_column(name): name for name in self.names(["explain", "spans"])}
+        self._names = {normalize_column(name): name for name in self.names(["explain", "spans"])}
         # For each column that has a fixed vocabulary, all that it can hold between commas.
         self._vocabulary = {NOTES: {words for words, _ in FLAG_WORDS.values()}}
         for head in labelled_heads(heads):
@@ -38,7 +38,7 @@ class AnswerColumns:
     def cells(self, text: str, prediction: Prediction) -> dict[str, str | float | None]:
         """Return one row's cell for every column. It is blank where the prediction lacks that extra."""
         answers = prediction["heads"]
-        score = suspicion(self._main, answers[self._main.name])
+        score = positive_score(self._main, answers[self._main.name])
         share = prediction.get("machine_share")
         marked = [span for span in prediction.get("spans", ()) if span["score"] > MARKED_ABOVE]
         return {
@@ -53,7 +53,7 @@ class AnswerColumns:
 
     def our_name(self, name: str) -> str | None:
         """Return our spelling of a column's name, or `None` if we write no such column."""
-        return self._names.get(fold_column(name))
+        return self._names.get(normalize_column(name))
 
     def are_among(self, names: Collection[str]) -> bool:
         """Return whether a table has the columns that every round adds. One of them alone may be the user's."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
 
-from ...errors import InputError, listed
+from ...errors import InputError, quoted_list
 from ...model.scoring import Batching, Forward
 
 # A `torch.device` or its name. `None` is the best at hand.
@@ -40,4 +40,6 @@ def check_device(device: Device) -> None:
         gpus = accelerator_names()
     name = f"{gpus[0]}:{device}" if gpus and isinstance(device, int) else str(device)
     if name not in gpus:
-        raise InputError(f"The device {str(device)!r} is not available here. Choose from {listed(['cpu', *gpus])}.")
+        raise InputError(
+            f"The device {str(device)!r} is not available here. Choose from {quoted_list(['cpu', *gpus])}."
+        )

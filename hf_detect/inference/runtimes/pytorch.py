@@ -10,13 +10,13 @@ import torch
 from torch import Tensor, nn
 from transformers import TokenizersBackend
 
-from ...errors import InputError, listed
+from ...errors import InputError, quoted_list
 from ...model.arrays import on_arrays
 from ...model.configuration import DetectorConfig
 from ...model.modeling import DetectorModel
 from ...model.scoring import Forward, padded_batching
 from ...utils.devices import best_device, prefers_bf16
-from ...utils.out_of_memory import is_out_of_memory, naming_lack_of_memory
+from ...utils.out_of_memory import explain_out_of_memory, is_out_of_memory
 from ...utils.pretrained import loading
 from ..model_folders import check_cleaning, tokenizer_file
 from .base import CPU_MEMORY_ADVICE, GPU_MEMORY_ADVICE, MIN_THREADED_WIDTH, Runtime
@@ -34,11 +34,11 @@ def load_weights(folder: Path, config: Any, **options: Any) -> DetectorModel:
     with loading(str(folder), "model"):
         model, report = DetectorModel.from_pretrained(folder, config=config, **options)
     if report["missing_keys"]:
-        raise InputError(f"{folder} lacks the weights {listed(sorted(report['missing_keys']), 3)}. Copy it again.")
+        raise InputError(f"{folder} lacks the weights {quoted_list(sorted(report['missing_keys']), 3)}. Copy it again.")
     return model
 
 
-@naming_lack_of_memory(CPU_MEMORY_ADVICE)
+@explain_out_of_memory(CPU_MEMORY_ADVICE)
 def load_model(folder: Path, name: str) -> tuple[DetectorModel, TokenizersBackend]:
     with loading(name, "model"):
         config, tokenizer = DetectorConfig.from_pretrained(folder), load_tokenizer(folder)
@@ -87,7 +87,7 @@ def torch_runtime(model: DetectorModel, device: str | torch.device | None, dtype
             if isinstance(layer, nn.Linear):
                 layer.to(torch.bfloat16)
     advice = CPU_MEMORY_ADVICE if kind.type == "cpu" else GPU_MEMORY_ADVICE
-    with naming_lack_of_memory(advice):
+    with explain_out_of_memory(advice):
         model.to(kind).eval()
 
     def encode(input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, ...]:
@@ -97,4 +97,4 @@ def torch_runtime(model: DetectorModel, device: str | torch.device | None, dtype
     sharing_cores = _one_thread if width < MIN_THREADED_WIDTH else nullcontext
     # The model's device has an index, which holds in any thread.
     forward = _in_halves_if_needed(on_arrays(encode, model.device))
-    return Runtime(naming_lack_of_memory(advice)(forward), batching, dtype, sharing_cores)
+    return Runtime(explain_out_of_memory(advice)(forward), batching, dtype, sharing_cores)

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from tokenizers import Tokenizer
 
-from ...data.cleaning import by_tidiness, tidiness
+from ...data.cleaning import normalizers_by_simplicity, text_simplicity
 from ..model_folders import tokenizer_file
 
 
@@ -16,7 +16,7 @@ class ScoringTokenizer:
     def __init__(self, backend: Tokenizer, split_special_tokens: bool, pad_token: Any, unk_token: Any) -> None:
         self.backend_tokenizer, self.split_special_tokens = backend, split_special_tokens
         self.pad_token_id, self.unk_token_id = self._id_of(pad_token) or 0, self._id_of(unk_token)
-        self._normalizers = by_tidiness(backend.normalizer)
+        self._normalizers = normalizers_by_simplicity(backend.normalizer)
 
     @classmethod
     def of(cls, tokenizer: Any) -> Self:
@@ -36,7 +36,7 @@ class ScoringTokenizer:
     def encode_batch(self, inputs: list[Any]) -> list[Any]:
         """Of texts or pairs. `windows.encode` calls it, with the tokenizer to itself."""
         backend, encodings = self.backend_tokenizer, dict[int, Any]()
-        levels = [tidiness(own) if isinstance(own, str) else min(map(tidiness, own)) for own in inputs]
+        levels = [text_simplicity(own) if isinstance(own, str) else min(map(text_simplicity, own)) for own in inputs]
         try:
             for level in set(levels):
                 rows = [row for row, own in enumerate(levels) if own == level]

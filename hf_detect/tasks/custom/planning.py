@@ -4,20 +4,20 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ...data.io.reader import Text
-from ...data.io.rows import Row, fold_column
+from ...data.io.reader import Example
+from ...data.io.rows import Row, normalize_column
 from ...data.labels.annotators import gather_votes, label_columns_of
-from ...data.labels.guessing import extend_head, find_class, understand_column
+from ...data.labels.guessing import extend_head, find_class, infer_head
 from ...data.labels.specs import HeadSpec, head_specs, plain_spec
 from ...data.labels.votes import LabelColumn
-from ...errors import InputError, listed
+from ...errors import InputError, quoted_list
 from ...model.heads import Head, HeadLoss, labelled_heads
 from ...model.single_label import one_against_rest
 from ...settings.training import TrainingSettings
 from ..base import Plan
 
 
-def plan_heads(settings: TrainingSettings, texts: Sequence[Text], earlier: Plan | None) -> Plan:
+def plan_heads(settings: TrainingSettings, texts: Sequence[Example], earlier: Plan | None) -> Plan:
     rows, specs = [item.row for item in texts], head_specs(settings.heads, settings.label_columns)
     if not specs and earlier is None:
         specs = list(map(plain_spec, label_columns_of(rows, settings.text_column or "text")))
@@ -40,7 +40,7 @@ def plan_heads(settings: TrainingSettings, texts: Sequence[Text], earlier: Plan 
     for name, spec in zip(names, specs, strict=True):
         if name not in layout:
             _refuse_repeats([*heads, name])
-            heads[name], layout[name] = understand_column(spec, list(heads.values()), layout, rows)
+            heads[name], layout[name] = infer_head(spec, list(heads.values()), layout, rows)
         losses[name] = replace(losses.get(name, HeadLoss()), **spec.loss_options)
         for auxiliary in _auxiliary_heads(heads[name], spec):
             if auxiliary not in [replace(head, fitted=auxiliary.fitted) for head in earlier.heads]:
@@ -51,19 +51,19 @@ def plan_heads(settings: TrainingSettings, texts: Sequence[Text], earlier: Plan 
 
 def _kept_head(spec: HeadSpec, layout: dict[str, LabelColumn]) -> str | None:
     """A finished detector's head is known by its name, or by its column where no other name is stated."""
-    by_column = {fold_column(column.name): name for name, column in layout.items() if spec.name == spec.column}
-    return (by_column | {fold_column(name): name for name in layout}).get(fold_column(spec.name))
+    by_column = {normalize_column(column.name): name for name, column in layout.items() if spec.name == spec.column}
+    return (by_column | {normalize_column(name): name for name in layout}).get(normalize_column(spec.name))
 
 
 def _auxiliary_heads(head: Head, spec: HeadSpec) -> list[Head]:
-    if spec.auxiliary and (head.takes(2) or head.parent):
+    if spec.auxiliary and (head.is_multi_label or head.parent):
         raise InputError(f"{spec.name!r} cannot have auxiliary heads. They need a single-label head with no parent.")
     classes = (find_class(head, name, "auxiliary") for name in spec.auxiliary)
     return [one_against_rest(f"{head.name}={name}", head, name) for name in classes]
 
 
 def _check_column(name: str, text_column: str, rows: Sequence[Row]) -> None:
-    if fold_column(name) == fold_column(text_column):
+    if normalize_column(name) == normalize_column(text_column):
         raise InputError(f"{name!r} holds the texts, so it cannot be a label column too.")
     if not any(row.column(name) for row in rows):
         rows[0].require(name, fix="Rename the column that holds the labels, or train with --label_columns NAME.")
@@ -71,4 +71,4 @@ def _check_column(name: str, text_column: str, rows: Sequence[Row]) -> None:
 
 def _refuse_repeats(names: Sequence[str]) -> None:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"The head {listed(repeated)} is asked for twice. Keep one.")
+        raise InputError(f"The head {quoted_list(repeated)} is asked for twice. Keep one.")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...data.io.reader import Text
+from ...data.io.reader import Example
 from ...data.labels.annotators import gather_votes
 from ...settings.training import TrainingSettings
 from ..base import LabelLayout, Plan, Task
@@ -16,10 +16,10 @@ class Custom(Task):
     name = "custom"
     takes_label_columns = True
 
-    def plan(self, settings: TrainingSettings, examples: Sequence[Text], earlier: Plan | None = None) -> Plan:
+    def plan(self, settings: TrainingSettings, examples: Sequence[Example], earlier: Plan | None = None) -> Plan:
         from .planning import plan_heads  # pydantic is slow to import, for `--help`
 
         return plan_heads(settings, examples, earlier)
 
-    def one_row_for_each_text(self, label_layout: LabelLayout, examples: list[Text]) -> list[Text]:
+    def one_row_for_each_text(self, label_layout: LabelLayout, examples: list[Example]) -> list[Example]:
         return gather_votes(examples, [column["name"] for column in label_layout.values()])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...data.io.rows import Row
-from ...data.labels.gold import Gold, count_votes, known, majority, shares
+from ...data.labels.gold import Gold, count_votes, has_label, majority, shares
 from ...data.labels.votes import LabelColumn, spellings_of
 from ...model.multi_label import MultiLabelHead
 from ...model.single_label import SingleLabelHead
@@ -82,4 +82,4 @@ def official_gold(subtask: Subtask, rows: Sequence[Row]) -> Gold:
             chosen[row] = np.array(subtask.labels) == earliest
     sexist = official_gold(SEXIST, rows).hard
     hard = np.where(sexist[:, :1] == 1, ~subtask.children, chosen)
-    return Gold(np.where((known(sexist) & hard.any(-1))[:, None], hard, np.nan), shares(counts, voters))
+    return Gold(np.where((has_label(sexist) & hard.any(-1))[:, None], hard, np.nan), shares(counts, voters))

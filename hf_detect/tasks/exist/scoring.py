@@ -10,8 +10,8 @@ import numpy as np
 
 from ...data.io.reader import open_source
 from ...data.io.rows import Row
-from ...data.labels.gold import known
-from ...errors import InputError, listed
+from ...data.labels.gold import has_label
+from ...errors import InputError, quoted_list
 from ...evaluation.icm import cross_entropy, hard_icm, official_f1, soft_icm
 from ..submissions import by_id, refuse_ids
 from .files import CATEGORIES, NO, SEXIST, SUBTASKS, Subtask, official_gold
@@ -25,14 +25,14 @@ SUM_TOLERANCE = 0.02
 
 def hard_metrics(subtask: Subtask, gold: np.ndarray, chosen: np.ndarray) -> dict[str, float]:
     """A row of NaN in `gold` has no hard gold, and an answer to it counts against F1 alone."""
-    if not (rows := known(gold)).any():
+    if not (rows := has_label(gold)).any():
         return {}
     gold, with_gold = gold[rows] > 0, chosen[rows]
     return hard_icm(gold, with_gold, subtask.children) | {"f1": official_f1(gold, with_gold, chosen[~rows])}
 
 
 def soft_metrics(subtask: Subtask, gold: np.ndarray, scores: np.ndarray) -> dict[str, float]:
-    if not (rows := known(gold)).any():
+    if not (rows := has_label(gold)).any():
         return {}
     metrics = soft_icm(gold[rows], scores[rows], subtask.children)
     return metrics if subtask.several else metrics | {"cross_entropy": cross_entropy(gold[rows], scores[rows])}
@@ -50,18 +50,20 @@ def _weights(subtask: Subtask, row: Row, soft: bool) -> list[float]:
     value = _value(row)
     if not isinstance(value, dict if soft else list if subtask.several else str):
         shape = "a probability for each class" if soft else "a list of classes" if subtask.several else "one class"
-        raise row.error(f"the value is {listed([value])}, where subtask {subtask.number} needs {shape} in every row.")
+        raise row.error(
+            f"the value is {quoted_list([value])}, where subtask {subtask.number} needs {shape} in every row."
+        )
     if unknown := [name for name in _classes_in(value) if name not in subtask.labels]:
-        raise row.error(f"unknown class {listed(unknown)}. Write exactly one of {listed(subtask.labels)}.")
+        raise row.error(f"unknown class {quoted_list(unknown)}. Write exactly one of {quoted_list(subtask.labels)}.")
     if not soft:
         if not value:
             raise row.error('the list of classes is empty. For a text that is not sexist, write ["NO"].')
         return [float(label in _classes_in(value)) for label in subtask.labels]
     if missing := [label for label in subtask.labels if label not in value]:
-        raise row.error(f"no probability for {listed(missing)}. Give one for every class.")
+        raise row.error(f"no probability for {quoted_list(missing)}. Give one for every class.")
     weights = [_value(row)[label] for label in subtask.labels]
     if bad := [weight for weight in weights if type(weight) not in (int, float) or not 0 <= weight <= 1]:
-        raise row.error(f"{listed(bad)} is not a probability. Give numbers from 0 to 1.")
+        raise row.error(f"{quoted_list(bad)} is not a probability. Give numbers from 0 to 1.")
     if not subtask.several and abs(sum(weights) - 1) > SUM_TOLERANCE:
         raise row.error(f"the probabilities sum to {sum(weights):.3g}. Make them sum to 1.")
     return weights
@@ -110,14 +112,16 @@ def score(gold_file: str, pred_file: str, number: str | None, allow_missing: boo
         raise InputError(f"{pred_file} is {kind} and {gold_file} is not. Give the {kind} gold, or a file with votes.")
     else:
         gold = value_matrix(subtask, rows, soft)
-    if not known(gold).any():
+    if not has_label(gold).any():
         raise InputError(f"No row of {gold_file} has a gold for subtask {subtask.number}.")
 
     extra = [key for key in predictions if key not in gold_rows]
     # Only an official hard gold file leaves ids out, and never all of them.
     if soft or from_votes or len(extra) == len(predictions):
         refuse_ids(pred_file, extra, f"are not in {gold_file}. Check that the files belong together.")
-    missing = [key for key, has_gold in zip(gold_rows, known(gold), strict=True) if has_gold and key not in predictions]
+    missing = [
+        key for key, has_gold in zip(gold_rows, has_label(gold), strict=True) if has_gold and key not in predictions
+    ]
     if not allow_missing:
         refuse_ids(pred_file, missing, "are missing. Add them, or score them as wrong with --allow_missing.")
     elif missing:
@@ -129,7 +133,7 @@ def score(gold_file: str, pred_file: str, number: str | None, allow_missing: boo
     predicted[[position[key] for key in predictions]] = value_matrix(subtask, predictions.values(), soft)
     if soft:
         return soft_metrics(subtask, gold, predicted)
-    if without_gold := int((~known(gold) & predicted.any(-1)).sum()):
+    if without_gold := int((~has_label(gold) & predicted.any(-1)).sum()):
         message = "%d extra ids have no hard gold. The organisers skip them in ICM and count them against F1; so do we."
         logger.warning(message, without_gold)
     return hard_metrics(subtask, gold, predicted > 0)

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
-from ...data.io.reader import Data, Text, read_texts
-from ...data.io.rows import Row, fold, is_blank
-from ...data.labels.gold import Gold, Labelled, count_votes, known, majority, shares
+from ...data.io.reader import Data, Example, read_examples
+from ...data.io.rows import Row, is_blank, normalize_name
+from ...data.labels.gold import Gold, LabelledRows, count_votes, has_label, majority, shares
 from ...errors import InputError
 from ...evaluation.names import flat_names
 from ...model.heads import ClassOf, Head, HeadLoss
@@ -102,7 +102,7 @@ class Exist(Task):
         subtask: Any = SUBTASK_OF[heads[0].name].number if len(heads) == 1 else "all"
         return replace(self, task=subtask)
 
-    def plan(self, settings: TrainingSettings, texts: Sequence[Text], earlier: Plan | None = None) -> Plan:
+    def plan(self, settings: TrainingSettings, texts: Sequence[Example], earlier: Plan | None = None) -> Plan:
         if earlier is not None and (own := self.for_model(earlier.heads).task) != self.task:
             raise InputError(f"This detector keeps its heads. Fine-tune it with --task {own}.")
         if self.task == "all":
@@ -117,7 +117,7 @@ class Exist(Task):
         self,
         heads: Sequence[Head],
         label_layout: LabelLayout,
-        texts: Sequence[Text],
+        texts: Sequence[Example],
         unknown: Counter[str] | None = None,
     ) -> dict[str, Gold]:
         rows = [item.row for item in texts]
@@ -125,11 +125,13 @@ class Exist(Task):
             return {head.name: official_gold(SUBTASK_OF[head.name], rows) for head in heads}
         return {heads[0].name: _paper_gold(SUBTASK_OF[heads[0].name], rows)}
 
-    def extra_metrics(self, heads: Sequence[Head], data: Labelled) -> DecisionMetrics:
+    def extra_metrics(self, heads: Sequence[Head], data: LabelledRows) -> DecisionMetrics:
         """The official metrics against the official golds, overall and by language."""
-        rows = [item.row for item in data.texts]
+        rows = [item.row for item in data.examples]
         golds = {head.name: official_gold(SUBTASK_OF[head.name], rows) for head in heads}
-        languages = np.array(["" if is_blank(row.get("lang")) else fold(str(row.get("lang"))) for row in rows])
+        languages = np.array(
+            ["" if is_blank(row.get("lang")) else normalize_name(str(row.get("lang"))) for row in rows]
+        )
         parts = {"": np.ones(len(rows), dtype=bool)} | {f"_{code}": languages == code for code in ("en", "es")}
 
         def measure(decisions: dict[str, "Decision"]) -> dict[str, float]:
@@ -145,12 +147,12 @@ class Exist(Task):
 
         return measure
 
-    def check_test_file(self, texts: Sequence[Text]) -> None:
+    def check_test_file(self, texts: Sequence[Example]) -> None:
         by_id(item.row for item in texts)
         if self.task == "1.2":
             _sexist_model(self.task1_1_model, "auto")
 
-    def answer_test_file(self, scorer: "Scorer", texts: list[Text], folder: Path) -> None:
+    def answer_test_file(self, scorer: "Scorer", texts: list[Example], folder: Path) -> None:
         submit(scorer, texts, submission_folder(folder, DEFAULT_TEAM), DEFAULT_TEAM, 1, self.task1_1_model)
 
 
@@ -163,7 +165,7 @@ def _paper_gold(subtask: Subtask, rows: Sequence[Row]) -> Gold:
         voters = categories.sum(-1, keepdims=True)
         return Gold(majority(THREE_CLASS, categories, voters), shares(categories, voters))
     union = np.column_stack([~categories.any(-1), categories > 0])
-    return Gold(np.where(known(soft)[:, None], union, np.nan), soft)
+    return Gold(np.where(has_label(soft)[:, None], union, np.nan), soft)
 
 
 def _official_answers(subtask: Subtask, decisions: dict[str, "Decision"]) -> tuple[np.ndarray, np.ndarray]:
@@ -180,7 +182,7 @@ def _sexist_model(name: str | None, dtype: str) -> "Scorer":
     if name is None:
         raise InputError(NEEDS_SEXIST_MODEL)
     scorer = load_models([name], dtype=dtype)
-    if scorer.config.task != Exist.name or scorer.config.heads[0].name != SEXIST.head:
+    if scorer.config.task != Exist.name or scorer.config.main_head.name != SEXIST.head:
         raise InputError(f"--task1_1_model {name} was not trained for subtask 1.1. Train one with --task 1.1.")
     return scorer
 
@@ -210,7 +212,7 @@ def submit(scorer: "Scorer", data: Data, folder: Path, team: str, run: int, sexi
     if sexist_model is not None and not needs_gate:
         logger.warning("This model says NO for itself, so --task1_1_model is not used.")
     gate = _sexist_model(sexist_model, scorer.precision) if needs_gate else None
-    texts = read_texts(data, scorer.text_columns)
+    texts = read_examples(data, scorer.text_columns)
     ids = list(by_id(item.row for item in texts))
     decisions, empty = decide_all(scorer, texts, NO)
     if gate is not None:

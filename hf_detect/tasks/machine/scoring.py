@@ -8,7 +8,7 @@ import numpy as np
 from ...data.io.reader import Data
 from ...data.io.rows import Row
 from ...data.labels.votes import LabelColumn
-from ...errors import InputError, listed
+from ...errors import InputError, quoted_list
 from ...evaluation.classification import roc_auc
 from ...model.single_label import SingleLabelHead
 from ..submissions import by_id, labelled_rows, refuse_ids
@@ -52,7 +52,7 @@ def _probability(row: Row) -> float:
     except (TypeError, ValueError):
         value = math.nan
     if not 0 <= value <= 1:
-        raise row.error(f"the label is {listed([cell])}. Give the probability of a machine, from 0 to 1.")
+        raise row.error(f"the label is {quoted_list([cell])}. Give the probability of a machine, from 0 to 1.")
     return value
 
 
@@ -62,7 +62,7 @@ def score(gold_file: Data, pred_file: Data) -> dict[str, float]:
     )
     refuse_ids(pred_file, [key for key in predicted if key not in gold], f"are not in {gold_file}.")
     if missing := [key for key in gold if key not in predicted]:
-        logger.warning("%s lacks %d id(s) (%s), which count as 0.5.", pred_file, len(missing), listed(missing, 5))
+        logger.warning("%s lacks %d id(s) (%s), which count as 0.5.", pred_file, len(missing), quoted_list(missing, 5))
     truth = np.array([_is_machine(row) for row in gold.values()])
     if truth.all() or not truth.any():
         raise InputError(f"{gold_file} has only {CLASSES[int(truth[0])]} texts. The official metrics need both kinds.")

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...data.io.exports import DOCCANO
-from ...data.io.reader import Data, Text, read_texts
-from ...data.labels.gold import Gold, Labelled, gold_from_votes, known
+from ...data.io.reader import Data, Example, read_examples
+from ...data.labels.gold import Gold, LabelledRows, gold_from_votes, has_label
 from ...data.labels.spans import SPANS_COLUMN, is_unaccepted, read_spans, spans_column
 from ...data.sentences import Range
 from ...errors import InputError
@@ -50,7 +50,7 @@ class Machine(Task):
     def defaults(self, given: Options) -> Options:
         return {"crops": 1, "num_train_epochs": 2}
 
-    def plan(self, settings: TrainingSettings, texts: Sequence[Text], earlier: Plan | None = None) -> Plan:
+    def plan(self, settings: TrainingSettings, texts: Sequence[Example], earlier: Plan | None = None) -> Plan:
         can_read_tokens = settings.mean_pooling or not settings.linear_probe
         has_spans = spans_column(texts) is not None
         reads_tokens = earlier.heads[0].reads_tokens if earlier else has_spans and can_read_tokens
@@ -65,7 +65,7 @@ class Machine(Task):
     def label_columns(self, heads: Sequence[Head], label_layout: LabelLayout) -> Sequence[str]:
         return LABEL_COLUMNS
 
-    def one_row_for_each_text(self, label_layout: LabelLayout, texts: list[Text]) -> list[Text]:
+    def one_row_for_each_text(self, label_layout: LabelLayout, texts: list[Example]) -> list[Example]:
         """In doccano's zip, every annotator has every text. No spans mean a human's only if nobody marked any."""
         if texts[0].row.export != DOCCANO or all(item.row.voters for item in texts) or spans_column(texts) is None:
             return texts
@@ -77,7 +77,7 @@ class Machine(Task):
         self,
         heads: Sequence[Head],
         label_layout: LabelLayout,
-        texts: Sequence[Text],
+        texts: Sequence[Example],
         unknown: Counter[str] | None = None,
     ) -> dict[str, Gold]:
         column = spans_column(texts)
@@ -89,14 +89,14 @@ class Machine(Task):
         gold = gold_from_votes(heads, texts, {HEAD: votes})[HEAD]
         return {HEAD: replace(gold, spans=spans) if heads[0].reads_tokens or column else gold}
 
-    def extra_metrics(self, heads: Sequence[Head], data: Labelled) -> DecisionMetrics:
-        rows = known(gold := data.gold[HEAD].hard)
+    def extra_metrics(self, heads: Sequence[Head], data: LabelledRows) -> DecisionMetrics:
+        rows = has_label(gold := data.gold[HEAD].hard)
         return lambda decisions: official_metrics(gold[rows, 1] > 0, decisions[HEAD].scores.numpy()[rows, 1])
 
-    def check_test_file(self, texts: Sequence[Text]) -> None:
+    def check_test_file(self, texts: Sequence[Example]) -> None:
         by_id(item.row for item in texts)
 
-    def answer_test_file(self, scorer: "Scorer", texts: list[Text], folder: Path) -> None:
+    def answer_test_file(self, scorer: "Scorer", texts: list[Example], folder: Path) -> None:
         self.submit(scorer, texts, folder / SUBMISSION)
 
     def submission_file(self, output: Path) -> Path:
@@ -105,10 +105,10 @@ class Machine(Task):
     def submit(self, scorer: "Scorer", data: Data, output: Path) -> None:
         from ...model.decisions import decide
 
-        main = scorer.config.heads[0]
+        main = scorer.config.main_head
         if scorer.config.task not in ANSWERING_TASKS:
             raise InputError(f"This model is for {scorer.config.task!r}. Train one with `hf-detect train machine`.")
-        self.check_test_file(texts := read_texts(data, scorer.text_columns))
+        self.check_test_file(texts := read_examples(data, scorer.text_columns))
         logits = scorer.logits([item.text for item in texts])
         decision = decide(scorer.config.heads, logits.values, [item.text for item in texts])[main.name]
         scores, abstains = 1 - decision.scores.numpy()[:, 0], decision.uncertain.numpy() | logits.empty
@@ -121,7 +121,7 @@ class Machine(Task):
         return score(gold, predicted)
 
 
-def _machine_ranges(item: Text, head: Head, column: str | None) -> list[Range] | None:
+def _machine_ranges(item: Example, head: Head, column: str | None) -> list[Range] | None:
     """A label without spans is for the whole text. `column` is that of the spans."""
     if column and is_unaccepted(item):
         return None

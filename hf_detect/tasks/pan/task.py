@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...data.io.reader import Data, Text, read_texts
+from ...data.io.reader import Data, Example, read_examples
 from ...data.io.rows import Row, is_blank
 from ...data.labels.gold import Gold, gold_from_votes
 from ...data.labels.votes import LabelColumn, spellings_of
@@ -79,7 +79,7 @@ class Pan(Task):
             "the sample is model-written, so this model shows the flow and nothing about accuracy."
         )
 
-    def plan(self, settings: TrainingSettings, texts: Sequence[Text], earlier: Plan | None = None) -> Plan:
+    def plan(self, settings: TrainingSettings, texts: Sequence[Example], earlier: Plan | None = None) -> Plan:
         if len(earlier.heads) == 1 if earlier else not self.auxiliary_heads:
             return Plan([MAIN], {MAIN.name: HeadLoss(balanced=True)})
         auxiliary = [one_against_rest(name, MAIN, detects) for name, detects in AUXILIARY.items()]
@@ -93,7 +93,7 @@ class Pan(Task):
         self,
         heads: Sequence[Head],
         label_layout: LabelLayout,
-        texts: Sequence[Text],
+        texts: Sequence[Example],
         unknown: Counter[str] | None = None,
     ) -> dict[str, Gold]:
         labels = [_label(item.row) for item in texts]
@@ -102,10 +102,10 @@ class Pan(Task):
             logger.warning(message, texts[0].row.source, CLASSES[1], "and not as any text by a machine")
         return gold_from_votes(heads, texts, {MAIN.name: [[] if label is None else [(label,)] for label in labels]})
 
-    def check_test_file(self, texts: Sequence[Text]) -> None:
+    def check_test_file(self, texts: Sequence[Example]) -> None:
         _by_official_id([item.row for item in texts])
 
-    def answer_test_file(self, scorer: "Scorer", texts: list[Text], folder: Path) -> None:
+    def answer_test_file(self, scorer: "Scorer", texts: list[Example], folder: Path) -> None:
         submit(scorer, texts, folder / "submission.jsonl")
 
     def submit(self, scorer: "Scorer", data: Data, output: Path) -> None:
@@ -135,7 +135,7 @@ def _by_official_id(rows: Sequence[Row]) -> dict[str, Row]:
 def submit(scorer: "Scorer", data: Data, output: Path) -> None:
     if scorer.config.task != Pan.name:
         raise InputError(f"This model was trained for {scorer.config.task!r}. Train one with `hf-detect train pan`.")
-    texts = read_texts(data, scorer.text_columns)
+    texts = read_examples(data, scorer.text_columns)
     _by_official_id([item.row for item in texts])  # refuses missing and repeated ids
     decisions, empty = decide_all(scorer, texts, CLASSES[0])
     labels = np.where(empty, 0, decisions[MAIN.name].chosen.numpy().argmax(-1)).tolist()

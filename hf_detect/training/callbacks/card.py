@@ -14,7 +14,7 @@ from ...tasks.split import Split
 from ...tasks.teacher_scores import AGREEMENT_ONLY
 from ...utils.templates import render
 from ..setup import Setup
-from ..starting_point import Start
+from ..starting_point import StartingPoint
 from .checkpoints import CheckpointCallback
 
 
@@ -30,7 +30,7 @@ def _rows_of(sources: Sequence[str]) -> str:
     return f" of {' and '.join(names)}" if names and len(names) == len(sources) else ""
 
 
-def _describe_data(split: Split, start: Start) -> str:
+def _describe_data(split: Split, start: StartingPoint) -> str:
     """Return the card's sentences on what the model has learnt from."""
     train, dev = split.train, split.dev
     is_split_off = set(dev.sources) <= set(train.sources)

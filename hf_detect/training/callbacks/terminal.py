@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from transformers import TrainerCallback
 
-from ...utils.progress import progress_bar, tell
+from ...utils.progress import log, progress_bar
 from ..arguments import DetectorArguments
 
 logger = logging.getLogger(__name__)
@@ -20,10 +20,10 @@ def announce_run(args: DetectorArguments, parameters: int, rows: int) -> None:
     where = f"{args.world_size} process(es) on {args.device.type}, {torch.get_num_threads()} thread(s) each"
     precision = "fp32" if args.mixed_precision == "no" else args.mixed_precision
     note = " Epochs, steps and the learning rate do not apply." if args.linear_probe else ""
-    tell(f"Training {what} on {rows:,} rows: {where}, in {precision}.{note}")
+    log(f"Training {what} on {rows:,} rows: {where}, in {precision}.{note}")
     if args.idle_gpus:
         count = args.idle_gpus + 1
-        tell(
+        log(
             f"One of {count} GPUs is used. To use all, start the same command with `accelerate launch "
             f"--multi_gpu --num_processes {count}`, followed by your script or by `-m hf_detect train ...`."
         )
@@ -64,7 +64,7 @@ class TerminalCallback(TrainerCallback):
                 parts.append(f"{args.selection_metric} {score:.4f}")
             is_best = state.best_metric is None or _is_better(args, score, state.best_metric)
             parts += ["best so far"] * bool(is_best and state.global_step and args.load_best_model_at_end)
-        tell("  ".join(parts))
+        log("  ".join(parts))
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_others: Any) -> None:
         self.close()

@@ -9,7 +9,7 @@ from hashlib import file_digest, sha256
 from pathlib import Path
 from typing import Any
 
-from ...data.io.reader import Data, read_as, read_texts
+from ...data.io.reader import Data, read_as, read_examples
 from ...errors import InputError
 from ...output.directory import OutputDir
 from ...output.model_files import has_evaluated_model
@@ -91,7 +91,7 @@ def _run_study(location: str, out: OutputDir, evaluate_on: Sequence[str], flags:
         folders[name] = Path(_folder_name(name, [*_as_words(layers), str(settings.train_file), str(settings.dev_file)]))
         columns = [args.text_column] if args.text_column else resolved.task.text_columns
     for labelled in evaluate_on:
-        read_texts(read_as(labelled, settings.encoding, settings.sheet), columns)
+        read_examples(read_as(labelled, settings.encoding, settings.sheet), columns)
     for model in (folder / f"seed-{seed}" for folder in folders.values() for seed in study.seeds):
         if not has_evaluated_model(out.path / model):
             with out.child(model) as run:

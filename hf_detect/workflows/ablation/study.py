@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from ...data.io.config_files import as_flag_values, read_config
-from ...errors import InputError, listed
+from ...errors import InputError, quoted_list
 from ...settings.validation import Options
 from ...tasks.base import TASKS
 
@@ -35,9 +35,9 @@ class Study:
         """A variant's own settings win over `flags`, and those over the shared `settings`. A `config` is under all."""
         content = read_config(location)
         if unknown := [key for key in content if key not in KEYS]:
-            raise InputError(f"{location}: unknown key {listed(unknown)}. Use {listed(KEYS)}.")
+            raise InputError(f"{location}: unknown key {quoted_list(unknown)}. Use {quoted_list(KEYS)}.")
         if not isinstance(task := content.get("task"), str) or task not in TASKS:
-            raise InputError(f"{location}: task must be one of {listed(TASKS)}.")
+            raise InputError(f"{location}: task must be one of {quoted_list(TASKS)}.")
         seeds = _list_of(str, content.get("seeds") or ["42"], f"{location}: seeds must be a list of whole numbers.")
         if not all(seed.isdecimal() for seed in seeds) or len(set(map(int, seeds))) < len(seeds):
             raise InputError(f"{location}: seeds must be different whole numbers.")
@@ -48,7 +48,7 @@ class Study:
         def as_layer(settings: Options) -> Options:
             if empty := [key for key, value in settings.items() if value in (None, [])]:
                 raise InputError(
-                    f"{location}: {listed(empty)} is empty, which switches nothing off. "
+                    f"{location}: {quoted_list(empty)} is empty, which switches nothing off. "
                     "Give a value, such as `augment: none`."
                 )
             config = {"config": str(Path(location).parent / str(settings["config"]))} if "config" in settings else {}
@@ -60,7 +60,7 @@ class Study:
                 raise InputError(f"{location}: each variant needs a name of its own.")
             variants[name] = [as_layer(shared), flags, as_layer(entry)]
             if taken := [f"--{key}" for layer in variants[name] for key in layer if key in OURS]:
-                raise InputError(f"An ablation sets {listed(taken)} for itself. Leave that out.")
+                raise InputError(f"An ablation sets {quoted_list(taken)} for itself. Leave that out.")
         return cls(task, list(map(int, seeds)), metrics, variants)
 
 

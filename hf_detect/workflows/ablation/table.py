@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import sem, t
 
-from ...errors import InputError, listed
+from ...errors import InputError, quoted_list
 from ...utils.templates import markdown_text
 
 Summary = dict[str, Any]
@@ -24,7 +24,9 @@ def check_metrics(metrics: Sequence[str], runs: Sequence[Summary]) -> None:
     for metric in metrics:
         if not any(isinstance(_look_up(run, metric), int | float) for run in runs):
             names = [name for name, value in runs[0].items() if isinstance(value, float)]
-            raise InputError(f"No run has a figure {metric!r}. The runs are kept; choose from {listed(names, 200)}.")
+            raise InputError(
+                f"No run has a figure {metric!r}. The runs are kept; choose from {quoted_list(names, 200)}."
+            )
 
 
 def _interval_over_rows(run: Summary, metric: str) -> list[float] | None:

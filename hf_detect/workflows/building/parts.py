@@ -6,11 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from hashlib import sha256
 
-from ...data.io.reader import Text
+from ...data.io.reader import Example
 from ...data.splits import related_rows
-from ...errors import InputError, listed
+from ...errors import InputError, quoted_list
 from ...evaluation.fpr_threshold import rows_needed
-from ...evaluation.summary import values_of
+from ...evaluation.summary import column_values
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ TEST_SHARE = 0.2
 MIN_MIRRORED = 25
 
 
-def _shuffled_groups(texts: Sequence[Text], seed: int) -> list[list[int]]:
+def _shuffled_groups(texts: Sequence[Example], seed: int) -> list[list[int]]:
     """A group's place depends on its own text, so an archive that has grown finds most of its mirrors in the cache."""
     members = defaultdict(list)
     for row, group in enumerate(related_rows(texts).tolist()):
@@ -42,16 +42,16 @@ def _sample(groups: list[list[int]], limit: int) -> list[list[int]]:
 
 
 def divide(
-    texts: Sequence[Text], target: float, bound_by: str | None, max_texts: int, seed: int
-) -> dict[str, list[Text]]:
+    texts: Sequence[Example], target: float, bound_by: str | None, max_texts: int, seed: int
+) -> dict[str, list[Example]]:
     """Related texts stay together, and calibration gets as many of each kind of writer as the bound needs."""
     groups = _sample(_shuffled_groups(texts, seed), max_texts)
-    writers, needed = values_of(texts, bound_by) if bound_by else [""] * len(texts), rows_needed(target)
+    writers, needed = column_values(texts, bound_by) if bound_by else [""] * len(texts), rows_needed(target)
     counts = Counter(writer for rows in groups for writer in {writers[row] for row in rows})
     fix = "Add texts, or raise --target_fpr" + " or --max_texts" * (len(texts) > max_texts)
     takes = f"A false-positive rate under {target:g} takes {needed} unrelated texts"
     if bound_by and (few := [name for name in dict.fromkeys(writers) if counts[name] < needed]):
-        found = "; ".join(f"{listed([name])} needs {needed - counts[name]} more" for name in few[:12])
+        found = "; ".join(f"{quoted_list([name])} needs {needed - counts[name]} more" for name in few[:12])
         raise InputError(f"{takes} for each {bound_by!r}: {found}. {fix}.")
 
     wanted = {writer: max(needed, round(CALIBRATION_SHARE * count)) for writer, count in counts.items()}

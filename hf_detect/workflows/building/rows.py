@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ...data.io.reader import Text
-from ...data.io.rows import fold, is_blank
+from ...data.io.reader import Example
+from ...data.io.rows import is_blank, normalize_name
 from ...data.labels.votes import class_name
 from ...data.splits import GROUP_COLUMN
 from ...tasks.machine.scoring import HUMAN
@@ -28,8 +28,8 @@ class NeededColumns:
 
 
 def without_personal_data(
-    humans: Sequence[tuple[dict[str, object], Text]], needed: NeededColumns
-) -> list[tuple[dict[str, object], Text]]:
+    humans: Sequence[tuple[dict[str, object], Example]], needed: NeededColumns
+) -> list[tuple[dict[str, object], Example]]:
     """Keep only our columns and the needed ones. Each text's id must already be its number in the archive.
 
     A group, like any other numbered value, is named by the number of its first text.
@@ -41,8 +41,8 @@ def without_personal_data(
         lean[GROUP_COLUMN] = first_with.setdefault((GROUP_COLUMN, row[GROUP_COLUMN]), item.id)
         for name in needed.numbered:
             cell = row.get(name, item.row.get(name))
-            if fold(name) not in OWN_COLUMNS and not is_blank(cell):
-                lean[name] = first_with.setdefault((name, fold(class_name(cell))), item.id)
+            if normalize_name(name) not in OWN_COLUMNS and not is_blank(cell):
+                lean[name] = first_with.setdefault((name, normalize_name(class_name(cell))), item.id)
         for name in needed.as_they_are:
             if item.row.column(name):
                 lean[name] = item.row.get(name)

@@ -13,11 +13,11 @@ import numpy as np
 
 from ...data.io.config_files import read_config
 from ...data.io.outputs import write_table
-from ...data.io.reader import Data, Text, read_as, read_texts
-from ...data.io.rows import fold
-from ...data.labels.gold import Labelled
+from ...data.io.reader import Data, Example, read_as, read_examples
+from ...data.io.rows import normalize_name
+from ...data.labels.gold import LabelledRows
 from ...data.splits import GROUP_COLUMN
-from ...errors import InputError, check_format_version, listed
+from ...errors import InputError, check_format_version, quoted_list
 from ...generation.mirroring.prompts import read_prompts
 from ...output.atomic import read_json_object, write_json
 from ...output.directory import OutputDir
@@ -32,7 +32,7 @@ from ...tasks.options import resolve_options
 from ...tasks.prepare import inherited_settings
 from ...tasks.rows import check_columns
 from ...training.arguments import DetectorArguments
-from ...training.starting_point import start_from
+from ...training.starting_point import starting_point
 from ..calibrate import calibrate, check_target_fpr
 from ..evaluate import evaluate
 from ..mirror import OWN_COLUMNS, checked_options, human_row, human_rows, human_texts, mirror_rows
@@ -58,14 +58,14 @@ def _training_options(flags: Options, seed: int) -> tuple[dict[str, Any], Needed
     """Check the training flags before any mirror is paid for. Return them, and the columns that they make it read."""
     given = typed_options(flags, task_named(TASK).setting_groups()) | {"seed": seed}
     if taken := [f"--{name}" for name in OWN_SETTINGS if name in given]:
-        raise InputError(f"`build` sets {listed(taken)} itself. Leave that out.")
+        raise InputError(f"`build` sets {quoted_list(taken)} itself. Leave that out.")
     if "config" not in given:
-        is_warm_start = "model_name_or_path" in given and start_from(given["model_name_or_path"]).warm_start
+        is_warm_start = "model_name_or_path" in given and starting_point(given["model_name_or_path"]).warm_start
         given = NOISE | (WARM_START if is_warm_start else NEW_PROBE) | given
     resolved = resolve_options(TASK, given)
     args = DetectorArguments(**resolved.arguments)
     args.check_conflicts()
-    start = start_from(resolved.run.model_name_or_path)
+    start = starting_point(resolved.run.model_name_or_path)
     if start.warm_start is not None:
         start.warm_start.check_task(resolved.task)
     start.describe(args.with_changes(**inherited_settings(resolved.task, args, start.warm_start)))
@@ -76,7 +76,7 @@ def _training_options(flags: Options, seed: int) -> tuple[dict[str, Any], Needed
     return given | {"folds": 1, "group_column": GROUP_COLUMN}, needed
 
 
-def _digest(parts: dict[str, list[Text]], options: MirrorSettings, training: dict[str, Any], *others: Any) -> str:
+def _digest(parts: dict[str, list[Example]], options: MirrorSettings, training: dict[str, Any], *others: Any) -> str:
     rows = {name: [item.row.values for item in texts] for name, texts in parts.items()}
     prompts = options.prompts and read_prompts(options.prompts, parts[TRAIN][0].row)
     config = "config" in training and read_config(training["config"])
@@ -91,7 +91,7 @@ def _check_output(output: Path, digest: str) -> None:
     check_format_version(output / RECORD, record.get("format_version", FORMAT_VERSION), FORMAT_VERSION)
     taken = [name for name in (RECORD, ROWS, UNCALIBRATED, MODEL, REPORT) if (output / name).exists()]
     if taken and record.get("job") != digest:
-        held = "a build from other texts or settings" if "job" in record else listed(taken)
+        held = "a build from other texts or settings" if "job" in record else quoted_list(taken)
         raise InputError(f"{output} holds {held}. Choose another --output; cached mirrors are not asked for again.")
 
 
@@ -105,7 +105,7 @@ def _generator_names(options: MirrorSettings) -> list[str]:
 
 
 def _mirrored_rows(
-    part: str, humans: Sequence[tuple[dict[str, Any], Text]], options: MirrorSettings, seed: int
+    part: str, humans: Sequence[tuple[dict[str, Any], Example]], options: MirrorSettings, seed: int
 ) -> list[dict[str, Any]]:
     """Return the human rows with their mirrors, unless those are too few."""
     made = mirror_rows(humans, options, TASK, seed)
@@ -117,7 +117,7 @@ def _mirrored_rows(
 
 def _check_stored_rows(path: Path, options: MirrorSettings, text_column: str | None) -> None:
     """Refuse to go on from rows with too few mirrors, which version 0.1.0 stored like any others."""
-    rows = [item.row.values for item in read_texts(path, [text_column or "text"])]
+    rows = [item.row.values for item in read_examples(path, [text_column or "text"])]
     if shortage := shortage_of_mirrors(rows, _generator_names(options)):
         raise InputError(
             f"Too few mirrors in {path}: {shortage}. Choose another --output; cached mirrors are not asked for again."
@@ -157,15 +157,15 @@ def build(
 ) -> dict[str, Any]:
     """Returns the test's `metrics.json`, or for a dry run, what the mirrors would cost."""
     check_target_fpr(target_fpr)
-    if bound_by and fold(bound_by) in OWN_COLUMNS:
+    if bound_by and normalize_name(bound_by) in OWN_COLUMNS:
         raise InputError(f"Mirrors have a column {bound_by!r} of their own. Rename the column for --bound_by.")
     options, output = checked_options(options), output.expanduser()
     if isinstance(file, str) and Path(file).expanduser().resolve() in (output / ROWS).resolve().parents:
         raise InputError(f"--output {output} lies among the documents, and would be read as some. Put it elsewhere.")
-    archive = Labelled(human_texts(read_as(file, encoding, sheet), text_column), {})
+    archive = LabelledRows(human_texts(read_as(file, encoding, sheet), text_column), {})
     check_columns(archive, [bound_by] if bound_by else [], "--bound_by")
-    is_empty = np.array([not item.text.strip() for item in archive.texts])
-    texts = archive.without(is_empty, "for an empty text").texts
+    is_empty = np.array([not item.text.strip() for item in archive.examples])
+    texts = archive.without(is_empty, "for an empty text").examples
     # An id may be a person's name, so each text goes by its place in the archive.
     numbers = (np.flatnonzero(~is_empty) + 1).tolist()
     texts = [replace(item, id=number) for item, number in zip(texts, numbers, strict=True)]
