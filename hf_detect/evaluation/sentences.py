@@ -10,7 +10,7 @@ from ..data.labels.spans import character_mask
 from ..data.sentences import Range
 from ..inference.scorer import Scorer
 from ..inference.sentences import MARKED_ABOVE
-from ..model.answers import Prediction
+from ..model.answers import Prediction, SentenceScore
 from ..model.texts import buffers, count_words
 from ..settings.prediction import PredictOptions
 from ..utils.progress import progress_bar
@@ -55,7 +55,7 @@ def _figures(
     }
 
 
-def _boundary_error(text: str, ranges: list[Range], sentences: list[dict[str, Any]], marked: np.ndarray) -> int | None:
+def _boundary_error(text: str, ranges: list[Range], sentences: list[SentenceScore], marked: np.ndarray) -> int | None:
     """For a text with one change of author: how far from it lies the one cut that agrees best with the marks."""
     before, after = text[: ranges[0][0]], text[ranges[0][1] :]
     if len(ranges) > 1 or bool(before.strip()) == bool(after.strip()):

@@ -77,7 +77,9 @@ def load_models(names: Sequence[str | Path], device: Device = None, dtype: str =
     config.set_heads([_mean_head(heads) for heads in zip(*(member.config.heads for member in members), strict=True)])
     config.has_unrecorded_rows = any(member.config.has_unrecorded_rows for member in members)
     cuts = {(own.config.window_length, (own.folder / "tokenizer.json").read_bytes()) for own in members}
-    return Ensemble(**vars(first) | {"config": config}, members=members, share_windows=len(cuts) == 1)
+    return Ensemble(
+        first.folder, config, first.tokenizer, first.runtime, first.stamp, members=members, share_windows=len(cuts) == 1
+    )
 
 
 def run_where_it_fits(

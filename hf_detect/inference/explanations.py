@@ -5,7 +5,7 @@ from itertools import chain, pairwise
 
 import numpy as np
 
-from ..model.answers import Prediction
+from ..model.answers import HeadAnswer, Prediction, WordWeight
 from ..model.context import context_of, in_context
 from ..model.decisions import decide
 from ..model.heads import Head
@@ -30,7 +30,7 @@ def _log_odds(scores: np.ndarray) -> np.ndarray:
 class _Explanation:
     """One text's. Where an answer has several tags it is about the strongest, and where it has none, against that."""
 
-    def __init__(self, text: str, answer: dict) -> None:
+    def __init__(self, text: str, answer: HeadAnswer) -> None:
         self.text, scores = text, np.array(list(answer["scores"].values()))
         self.words = [word.span() for word in WORD.finditer(text)] if len(scores) else []
         self.weights = np.zeros(len(self.words))
@@ -71,7 +71,7 @@ def with_explanations(
             own.refine()
     explanations = (
         [
-            {"start": start, "end": end, "weight": weight}
+            WordWeight(start=start, end=end, weight=weight)
             for (start, end), weight in zip(own.words, own.weights.tolist(), strict=True)
         ]
         for own in found

@@ -15,6 +15,7 @@ from ..errors import InputError, explain_light_install, quoted_list
 from ..model.answers import Prediction, answer_texts
 from ..model.context import key_of
 from ..model.scoring import Batches, Scored, Scoring
+from ..model.settings import DetectorSettings
 from ..model.texts import buffers
 from ..output.model_files import ONNX_FILE
 from ..settings.prediction import PredictOptions
@@ -54,7 +55,7 @@ class Scorer:
     """`config` is a `DetectorConfig`, or for an export, the same settings without transformers."""
 
     folder: Path
-    config: Any
+    config: DetectorSettings
     tokenizer: Any
     runtime: Runtime
     stamp: Any = None

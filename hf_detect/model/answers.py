@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import compress
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
@@ -14,7 +14,56 @@ from .scoring import Scored
 from .settings import DetectorSettings
 from .texts import count_words
 
-Prediction = dict[str, Any]
+# A class, a multi-label head's tags, or `None` where the head gives no answer.
+Label = str | list[str] | None
+
+
+class HeadAnswer(TypedDict):
+    """One head's answer, and the probability of each of its classes."""
+
+    label: Label
+    scores: dict[str, float]
+
+
+class WindowPrediction(TypedDict):
+    """The answers for the window of a text that covers the characters from `start` to `end`."""
+
+    start: int
+    end: int
+    heads: dict[str, HeadAnswer]
+    flags: list[str]
+
+
+class SentenceScore(TypedDict):
+    """The probability that a machine wrote the sentence from `start` to `end`."""
+
+    start: int
+    end: int
+    score: float
+
+
+class WordWeight(TypedDict):
+    """How much the word from `start` to `end` backs the answer. A negative weight speaks against it."""
+
+    start: int
+    end: int
+    weight: float
+
+
+class Prediction(TypedDict):
+    """The answers for one text: each head's by its name, and flags such as `short` or `uncertain`.
+
+    `Detector.predict` always adds `id`, and the other keys where they are asked for.
+    """
+
+    heads: dict[str, HeadAnswer]
+    flags: list[str]
+    id: NotRequired[Any]
+    windows: NotRequired[list[WindowPrediction]]
+    spans: NotRequired[list[SentenceScore]]
+    machine_share: NotRequired[float | None]
+    explanation: NotRequired[list[WordWeight]]
+    columns: NotRequired[dict[str, Any]]
 
 
 def answer_texts(
@@ -27,7 +76,8 @@ def answer_texts(
         unfamiliar = are_unfamiliar(config.familiar, np.array([item.embedding for item in scored]), texts)
     for prediction, text, item, is_unfamiliar in zip(predictions, texts, scored, unfamiliar, strict=True):
         if not item.spans:
-            prediction.update(heads={head.name: {"label": None, "scores": {}} for head in heads}, flags=["empty"])
+            prediction["heads"] = {head.name: HeadAnswer(label=None, scores={}) for head in heads}
+            prediction["flags"] = ["empty"]
         elif count_words(text, config.min_words) < config.min_words:
             prediction["flags"].append("short")
         if item.spans and config.context_columns and context_of(text) is None:
@@ -41,7 +91,10 @@ def answer_texts(
         if windows:
             parts = [text[start:end] for start, end in item.spans]
             answers = zip(item.spans, _answer_logits(heads, item.window_logits, parts), strict=True)
-            prediction["windows"] = [{"start": start, "end": end, **answer} for (start, end), answer in answers]
+            prediction["windows"] = [
+                WindowPrediction(start=start, end=end, heads=answer["heads"], flags=answer["flags"])
+                for (start, end), answer in answers
+            ]
     return predictions
 
 
@@ -49,7 +102,9 @@ def ranked_classes(prediction: Prediction) -> list[dict[str, Any]]:
     """The main head's classes from the highest score down, in the shape of a stock text classifier's answer."""
     scores = next(iter(prediction["heads"].values()))["scores"]
     flags = {"flags": prediction["flags"]} if prediction["flags"] else {}
-    ranked = sorted(scores.items(), key=lambda item: -item[1]) or [(None, None)]
+    if not scores:
+        return [{"label": None, "score": None, **flags}]
+    ranked = sorted(scores.items(), key=lambda item: -item[1])
     return [{"label": label, "score": score, **flags} for label, score in ranked]
 
 

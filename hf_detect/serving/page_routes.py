@@ -4,7 +4,7 @@ import asyncio
 import logging
 import tempfile
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from fastapi import FastAPI, Query, Request, Response
 from fastapi.responses import FileResponse
@@ -22,6 +22,7 @@ from ..inference.formats.report import error_rate
 from ..inference.formats.sheet import USE_CSV, Decision
 from ..inference.scorer import Scorer
 from ..inference.sentences import MARKED_ABOVE
+from ..model.answers import Prediction
 from ..model.context import context_of
 from ..settings.serving import MAX_BODY_BYTES, MAX_DOCUMENT_BYTES, Limits
 from ..tasks.base import TASKS, Task
@@ -60,7 +61,7 @@ def _for_review(scorer: Scorer, table: Table) -> dict[str, Any]:
 
 def _download(scorer: Scorer, table: Table, reviewed: Reviewed) -> Response:
     review = Review(scorer, table)
-    queue = review.rows_alone(reviewed.predictions, reviewed.decisions)
+    queue = review.rows_alone(cast(list[Prediction], reviewed.predictions), reviewed.decisions)
     if table.form.sheet is None:
         return Response(queue, media_type=XLSX)
     try:

@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,7 +21,9 @@ from ..evaluation.metrics import Outcome
 from ..evaluation.precision_threshold import ThresholdCurve
 from ..inference.detector import Detector, scorer_of
 from ..inference.model_folders import file_stamps, read_seen
+from ..inference.runtimes.onnx import ExportedConfig
 from ..inference.scorer import Scorer
+from ..model.configuration import DetectorConfig
 from ..model.decisions import decide
 from ..model.heads import Head
 from ..model.modeling import DetectorModel
@@ -103,7 +105,7 @@ def calibrate(
         scorer.check_folder_is_as_loaded()
         copy_model(scorer.folder, folder, model_files(scorer.folder))
         save_code(DetectorModel, folder)
-        scorer.config.save_pretrained(folder)
+        cast(DetectorConfig | ExportedConfig, scorer.config).save_pretrained(folder)
         write_json(folder / CALIBRATION_FILE, figures)
         _extend_card(folder / "README.md", figures)
     return Detector(replace(scorer, folder=output, stamp=file_stamps(output)))

@@ -3,20 +3,21 @@
 import csv
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
 from ...errors import InputError
+from ...model.answers import Prediction
 from ...output.atomic import atomic_file
 from ...output.files import open_output_files
 from .formula_guard import guard
 
 FORMATS = (".jsonl", ".csv", ".parquet")
 
-Rows = Sequence[dict[str, Any]]
+Rows = Sequence[Mapping[str, Any]]
 
 
 def check_format(output: Path, *others: str) -> None:
@@ -29,9 +30,9 @@ class Serialised(dict):
 
     __slots__ = ("json",)
 
-    def __init__(self, row: dict[str, Any]) -> None:
+    def __init__(self, row: Mapping[str, object]) -> None:
         super().__init__(row)
-        self.json = _to_json(row)
+        self.json = _to_json(self)
 
 
 _to_json = json.JSONEncoder(ensure_ascii=False, default=str, check_circular=False).encode
@@ -48,9 +49,9 @@ def finite_or_none(value: Any) -> Any:
     return value
 
 
-def flat_prediction(prediction: dict[str, Any]) -> dict[str, Any]:
-    row = dict(prediction)
-    for name, answer in row.pop("heads").items():
+def flat_prediction(prediction: Prediction) -> dict[str, object]:
+    row = {key: value for key, value in prediction.items() if key != "heads"}
+    for name, answer in prediction["heads"].items():
         row[f"{name}.label"] = answer["label"]
         row |= {f"{name}.scores.{label}": score for label, score in answer["scores"].items()}
     return row

@@ -10,7 +10,7 @@ from functools import cached_property, partial
 from hashlib import sha256
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from tqdm.auto import tqdm
 
@@ -119,7 +119,8 @@ class PredictionJob:
         with progress_bar("Predicting", self._survey.rows, "row", **options) as progress:
             for rows, predictions in answer_rows(self.scorer, texts, self.options, self.processes, repeats):
                 if journal:
-                    journal.append(predictions := list(map(Serialised, predictions)))
+                    predictions = cast(list[Prediction], [Serialised(prediction) for prediction in predictions])
+                    journal.append(predictions)
                 progress.update(len(rows))
                 yield rows, predictions
 

@@ -5,11 +5,10 @@ import pickle
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from typing import Any
 
 from ...data.io.reader import Example
 from ...errors import InputError
-from ...model.answers import Prediction
+from ...model.answers import HeadAnswer, Prediction
 from ...model.heads import Head
 from ...model.sigmoids import TINY
 
@@ -17,14 +16,14 @@ Answered = tuple[Example, Prediction]
 ABOVE_ANY_SCORE = 1000
 
 
-def positive_score(main: Head, answer: dict[str, Any]) -> float | None:
+def positive_score(main: Head, answer: HeadAnswer) -> float | None:
     """One less the innocent class's score; or with no such class, the highest score."""
     if not (scores := answer["scores"]):
         return None
     return max(scores.values()) if main.negative_label is None else 1 - scores[main.negative_label]
 
 
-def is_flagged(main: Head, answer: dict[str, Any]) -> bool:
+def is_flagged(main: Head, answer: HeadAnswer) -> bool:
     innocent = main.negative_label
     return innocent is not None and answer["label"] not in (None, [], innocent, [innocent])
 

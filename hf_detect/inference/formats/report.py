@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ...data.io.reader import Example
-from ...model.answers import Prediction
+from ...model.answers import Prediction, SentenceScore, WindowPrediction
 from ...model.heads import Head
 from ...output.atomic import atomic_file, read_json_object
 from ...output.model_files import CALIBRATION_FILE, METRICS_FILE
@@ -33,7 +33,9 @@ def error_rate(scorer: Scorer) -> dict[str, Any]:
 
 def _parts(main: Head, text: str, prediction: Prediction) -> Iterator[tuple[str, float | None]]:
     """All of the text, in pieces. The marked ones have a score."""
-    marked = [(own, own["score"]) for own in prediction.get("spans", ()) if own["score"] > MARKED_ABOVE]
+    marked: list[tuple[SentenceScore | WindowPrediction, float | None]] = [
+        (own, own["score"]) for own in prediction.get("spans", ()) if own["score"] > MARKED_ABOVE
+    ]
     if len(windows := prediction.get("windows", ())) > 1 and is_flagged(main, prediction["heads"][main.name]):
         answers = ((own, own["heads"][main.name]) for own in windows if "spans" not in prediction)
         marked += [(own, positive_score(main, answer)) for own, answer in answers if is_flagged(main, answer)]

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ...data.io.outputs import flat_prediction, write_rows
+from ...model.answers import Prediction
 from ...model.heads import Head
 from ...model.texts import buffers
 from ...settings.prediction import PredictOptions
@@ -29,7 +30,7 @@ def write_answers(output: Path, answered: Iterator[Answered], ours: dict[str, ty
     """In a table, a column of the user's whose name is one of ours gets a number after it."""
     names = {name: free_name(name, [*ours, *kept]) if name in ours else name for name in kept}
 
-    def flat(prediction: dict[str, Any]) -> dict[str, Any]:
+    def flat(prediction: Prediction) -> dict[str, Any]:
         cells = prediction.get("columns", {})
         return flat_prediction(prediction) | {names[name]: cells.get(name) for name in names}
 
