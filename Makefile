@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: help install demo test quality style bench gpu-check
+.PHONY: help install demo test quality style docs bench gpu-check
 
 help:  ## List the targets
 	@grep -E '^[a-z-]+:.*##' Makefile | sed -E 's/:.*## /\t/'
@@ -29,6 +29,9 @@ quality: $(READY)  ## Check with ruff and mypy
 style: $(READY)  ## Rewrite the code in the project's style
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
+
+docs: $(READY)  ## Write the manual's two generated pages anew
+	$(BIN)/python docs/generate.py
 
 bench: $(READY)  ## Compare speeds: make bench DOCUMENTS=train.jsonl TWEETS=train.csv
 	$(BIN)/python -m benchmarks --documents "$(DOCUMENTS)" --tweets "$(TWEETS)" $(BENCH_FLAGS)
