@@ -1,1 +1,1 @@
-"""Files and tables to rows, and rows to files."""
+"""Reading files and tables into rows, and writing rows to files."""

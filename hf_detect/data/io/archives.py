@@ -1,4 +1,4 @@
-"""Compressed files, unpacked into a folder within a limit."""
+"""Unpacking archives and compressed files into a folder, with limits on their size and number of members."""
 
 import bz2
 import gzip
@@ -9,7 +9,7 @@ import re
 import stat
 import tarfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 from zipfile import BadZipFile, ZipFile
@@ -20,9 +20,11 @@ from .file_names import is_hidden, unique_names
 logger = logging.getLogger(__name__)
 
 # Tables of text shrink to about a fifth, so only a file made to fill the disk comes near this.
-MAX_RATIO, ALWAYS_ALLOWED = 100, 256 << 20
+MAX_RATIO = 100
+ALWAYS_ALLOWED = 256 << 20
 MAX_MEMBERS = 100_000
-MAX_LINK_LENGTH, MAX_LINKS_IN_A_ROW = 4096, 40
+MAX_LINK_LENGTH = 4096
+MAX_LINKS_IN_A_ROW = 40
 # An empty file with this suffix stands for a link whose target is not in the archive.
 BROKEN_LINK_SUFFIX = ".broken-link"
 MAGIC = re.compile(
@@ -32,17 +34,26 @@ MAGIC = re.compile(
 )
 SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zip", ".tar", ".tgz")
 DAMAGED = (BadZipFile, tarfile.TarError, lzma.LZMAError, zlib.error, EOFError, OSError, RuntimeError)
+OPENERS: dict[str | None, Callable[[Path, str], Any]] = {"gz": gzip.open, "bz2": bz2.open, "xz": lzma.open}
+# One of these members shows that a zip file is an Office or OpenDocument file.
+OFFICE_MEMBERS = {"[Content_Types].xml", "mimetype"}
 
 
 def compression_of(path: Path) -> str | None:
-    """Packed bytes are never text, so they go by their content. A workbook is a zip file too."""
+    """Return "gz", "bz2", "xz", "zst", "zip" or "tar" by the file's first bytes, or `None`. A workbook is "zip" too."""
     with path.open("rb") as file:
-        match = MAGIC.match(file.read(512))
-    return match and match.lastgroup
+        return _compression_of_stream(file)
+
+
+def _compression_of_stream(stream: IO[bytes]) -> str | None:
+    match = MAGIC.match(stream.read(512))
+    return match.lastgroup if match else None
 
 
 def check_unpacked_size(size: int, path: Path, name: str) -> None:
-    if size > (limit := max(ALWAYS_ALLOWED, MAX_RATIO * path.stat().st_size)):
+    """Raise an `InputError` if `size` bytes are more than the file at `path` may unpack to."""
+    limit = max(ALWAYS_ALLOWED, MAX_RATIO * path.stat().st_size)
+    if size > limit:
         raise InputError(
             f"{name} unpacks to over {limit >> 20:,} MiB, which is the limit for a file of its size. "
             "If you trust it, unpack it or save it as CSV."
@@ -50,22 +61,23 @@ def check_unpacked_size(size: int, path: Path, name: str) -> None:
 
 
 def is_archive(path: Path) -> bool:
-    if (packing := compression_of(path)) != "zip":
-        return packing is not None
+    """Return whether a file is an archive or is compressed. A workbook or document that is a zip file is neither."""
+    compression = compression_of(path)
+    if compression != "zip":
+        return compression is not None
     try:
         with ZipFile(path) as archive:
-            return not {"[Content_Types].xml", "mimetype"} & set(archive.namelist())
+            return OFFICE_MEMBERS.isdisjoint(archive.namelist())
     except BadZipFile:
         return path.suffix.lower() != ".xlsx"
 
 
-def _open(path: Path, packing: str | None) -> IO[bytes]:
-    if packing == "zst":
+def _open_decompressed(path: Path, compression: str | None) -> IO[bytes]:
+    if compression == "zst":
         import pyarrow
 
         return pyarrow.input_stream(str(path), compression="zstd")
-    openers: dict[Any, Any] = {"gz": gzip.open, "bz2": bz2.open, "xz": lzma.open}
-    return openers.get(packing, open)(path, "rb")
+    return OPENERS.get(compression, open)(path, "rb")
 
 
 class _Member(NamedTuple):
@@ -83,50 +95,59 @@ def _symbolic_link(name: str, target: str) -> _Member:
 
 def _zip_members(path: Path, name: str) -> Iterator[_Member]:
     with ZipFile(path) as archive:
-        check_unpacked_size(sum(item.file_size for item in archive.infolist()), path, name)
-        for item in archive.infolist():
-            member = item.filename.replace("\\", "/")  # as some Windows programs write it
-            if member.endswith("/"):
+        check_unpacked_size(sum(info.file_size for info in archive.infolist()), path, name)
+        for info in archive.infolist():
+            member_name = info.filename.replace("\\", "/")  # as some Windows programs write it
+            if member_name.endswith("/"):
                 continue
-            with archive.open(item) as content:
-                if stat.S_ISLNK(item.external_attr >> 16):
-                    yield _symbolic_link(member, content.read(MAX_LINK_LENGTH).decode(errors="replace"))
+            with archive.open(info) as content:
+                if stat.S_ISLNK(info.external_attr >> 16):
+                    yield _symbolic_link(member_name, content.read(MAX_LINK_LENGTH).decode(errors="replace"))
                 else:
-                    yield _Member(member, content)
+                    yield _Member(member_name, content)
+
+
+def _tar_members(stream: IO[bytes], path: Path, name: str) -> Iterator[_Member]:
+    with tarfile.open(fileobj=stream, mode="r|") as tar:
+        for info in tar:
+            check_unpacked_size(info.offset_data + info.size, path, name)
+            if info.isfile():
+                yield _Member(info.name, tar.extractfile(info))
+            elif info.islnk():
+                yield _Member(info.name, target=info.linkname, is_hard_link=True)
+            elif info.issym():
+                yield _symbolic_link(info.name, info.linkname)
 
 
 def _members(path: Path, name: str) -> Iterator[_Member]:
-    if (packing := compression_of(path)) == "zip":
+    """Yield an archive's files and links, or the one file that was compressed. Read each before asking for the next."""
+    compression = compression_of(path)
+    if compression == "zip":
         yield from _zip_members(path, name)
         return
-    with _open(path, packing) as stream:
-        is_tar = (match := MAGIC.match(stream.read(512))) and match.lastgroup == "tar"
-    with _open(path, packing) as stream:
-        if not is_tar:
+    with _open_decompressed(path, compression) as stream:
+        is_tar = _compression_of_stream(stream) == "tar"
+    with _open_decompressed(path, compression) as stream:
+        if is_tar:
+            yield from _tar_members(stream, path, name)
+        else:
             yield _Member(path.stem if path.suffix.lower() in SUFFIXES else path.name, stream)
-            return
-        with tarfile.open(fileobj=stream, mode="r|") as tar:
-            for item in tar:
-                check_unpacked_size(item.offset_data + item.size, path, name)
-                if item.isfile():
-                    yield _Member(item.name, tar.extractfile(item))
-                elif item.islnk():
-                    yield _Member(item.name, target=item.linkname, is_hard_link=True)
-                elif item.issym():
-                    yield _symbolic_link(item.name, item.linkname)
 
 
 class _Unpacker:
     """Writes members into a folder, each under its number. A link becomes a copy of the member that it leads to."""
 
     def __init__(self, archive: Path, name: str, folder: Path) -> None:
-        self._archive, self._name, self._folder = archive, name, folder
+        self._archive = archive
+        self._name = name
+        self._folder = folder
         self._size = 0
         self._members: list[_Member] = []
-        self._latest: dict[str, int] = {}
+        self._latest: dict[str, int] = {}  # for each name, the number of the last member that has it
         self._hard_link_targets: dict[int, int | None] = {}
 
     def add(self, member: _Member) -> None:
+        """Write a file's content, or keep a link for `finish`."""
         number = len(self._members)
         if number == MAX_MEMBERS:
             raise InputError(f"{self._name} holds over {MAX_MEMBERS:,} files. Split it.")
@@ -142,7 +163,8 @@ class _Unpacker:
         """Write the links, whose targets may have come after them, and return every member's file."""
         paths = [self._copy_target(number) for number in range(len(self._members))]
         names = [member.name for member in self._members]
-        if repeats := len(names) - len(set(names)):
+        repeats = len(names) - len(set(names))
+        if repeats:
             logger.warning(
                 "%s repeats a name %d time(s). Repeats get a number, as in 'a (2).txt'.", self._name, repeats
             )
@@ -159,7 +181,7 @@ class _Unpacker:
                 file.write(chunk)
 
     def _follow_links(self, number: int) -> int | None:
-        """Return the member that holds this one's content. No link is followed out of the archive."""
+        """Return the number of the member with this one's content, or `None` if a link leaves the archive or loops."""
         for _ in range(MAX_LINKS_IN_A_ROW):
             target = self._members[number].target
             if target is None:
@@ -171,7 +193,9 @@ class _Unpacker:
         return None
 
     def _copy_target(self, number: int) -> Path:
-        path, target = self._path(number), self._follow_links(number)
+        """Return a member's file. For a link, first write it: a copy of the target, or an empty file without one."""
+        path = self._path(number)
+        target = self._follow_links(number)
         if target is None:
             path = self._folder / f"{number}{BROKEN_LINK_SUFFIX}"
             path.touch()

@@ -1,4 +1,4 @@
-"""Lists and mappings that a table holds as text: in JSON, or as Python and NumPy print them."""
+"""Parsing the lists and dicts that a table holds as text: in JSON, or as Python and NumPy print them."""
 
 import ast
 import json
@@ -22,11 +22,15 @@ TOKEN = re.compile(
 STARTS = ("[", "{", "(", "set(", "frozenset(", "array(", "Counter(")
 CLOSERS = {"[": "]", "(": ")", "{": "}"}
 
+# The name of the group of `TOKEN` that matched, and the text that it matched.
 Token = tuple[str, str]
 
 
-def unpack(cell: Any) -> Any:
-    """Any other cell comes back as it is."""
+def unpack(cell: object) -> Any:
+    """Return the list or dict that a string cell spells out, such as `"['a', 'b']"`, or any other cell as it is.
+
+    Results are cached and shared between equal cells, so they must not be changed.
+    """
     if isinstance(cell, str) and len(cell) < MAX_CELL_LENGTH and cell.lstrip().startswith(STARTS):
         parsed = _parse(cell.strip())
         return parsed if isinstance(parsed, list | dict) else cell
@@ -34,48 +38,69 @@ def unpack(cell: Any) -> Any:
 
 
 @lru_cache(maxsize=4096)
-def _parse(text: str) -> Any:
-    """Python's own reader will not do: NumPy writes no commas, and it would take ['a' 'b'] for ['ab']."""
-    for read in (json.loads, _read_printed):
+def _parse(text: str) -> object:
+    """Return the value that JSON or a printed Python value stands for, or `None` if the text is neither."""
+    for parse in (json.loads, _parse_printed):
         try:
-            return read(text)
+            return parse(text)
         except (ValueError, SyntaxError, TypeError, RecursionError, StopIteration):
             continue
     return None
 
 
+def _parse_printed(text: str) -> object:
+    """Parse a value as Python or NumPy prints it, or return `None` if more text follows the value.
+
+    `ast.literal_eval` will not do: NumPy writes no commas, and it would take `['a' 'b']` for `['ab']`.
+    """
+    tokens = _tokens(text)
+    value = _parse_value(next(tokens), tokens)
+    return None if next(tokens, None) else value
+
+
 def _tokens(text: str) -> Iterator[Token]:
     position = 0
     while position < len(text):
-        if (match := TOKEN.match(text, position)) is None:
+        match = TOKEN.match(text, position)
+        if match is None:
             raise ValueError(text)
         position = match.end()
         yield str(match.lastgroup), match[0].strip()
 
 
-def _read_printed(text: str) -> Any:
-    tokens = _tokens(text)
-    value = _value(next(tokens), tokens)
-    return None if next(tokens, None) else value
-
-
-def _value(token: Token, rest: Iterator[Token]) -> Any:
+def _parse_value(token: Token, rest: Iterator[Token]) -> object:
+    """Return the value that starts with `token`, and consume its other tokens from `rest`."""
     kind, text = token
     if kind == "text":
         return ast.literal_eval(text)
     if kind == "number":
         return int(text) if text.lstrip("+-").isdigit() else float(text)
-    if kind == "word":
+    if kind == "word":  # any word but these two is a spelling of `None`
         return {"true": True, "false": False}.get(text.removeprefix("np.").rstrip("_").lower())
-    if kind != "call" and text not in CLOSERS:
-        raise ValueError(text)
-    items, marks = [], set()
-    while (inner := next(rest))[1] != CLOSERS[text[-1]]:
-        if inner[1] in (",", ":"):
-            marks.add(inner[1])
-        elif inner[0] != "dtype":
-            items.append(_value(inner, rest))
+    if kind == "call" or text in CLOSERS:
+        return _parse_brackets(text, rest)
+    raise ValueError(text)
+
+
+def _parse_brackets(opener: str, rest: Iterator[Token]) -> object:
+    """Return what lies between `opener`, which is a bracket or a call such as `array(`, and its closing bracket."""
+    closer = CLOSERS[opener[-1]]
+    entries = []
+    marks = set()
+    for token in rest:
+        kind, text = token
+        if text == closer:
+            break
+        if text in (",", ":"):
+            marks.add(text)
+        elif kind != "dtype":
+            entries.append(_parse_value(token, rest))
+    else:
+        raise ValueError(f"{opener} is not closed")
     if ":" in marks:
-        return dict(zip(items[::2], items[1::2], strict=True))
-    only_wraps = len(items) == 1 and (kind == "call" or (text == "(" and not marks))
-    return items[0] if only_wraps else items
+        return dict(zip(entries[::2], entries[1::2], strict=True))
+    # `array([1])` and `([1])` only wrap a list, but `([1],)` is a tuple that holds one.
+    is_call = opener not in CLOSERS
+    if len(entries) == 1 and (is_call or (opener == "(" and not marks)):
+        return entries[0]
+    return entries

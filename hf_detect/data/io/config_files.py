@@ -1,6 +1,8 @@
 """Reading a YAML config. Its values stay text, as those of flags are, until the settings give them their types."""
 
 import json
+from collections.abc import Iterator, Mapping
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -11,32 +13,39 @@ from .rows import normalize_column
 from .text_files import UNICODE, TextFile
 
 FORMAT_VERSION = 1
-# A config has too few letters to tell more code pages apart, and no flag names its own.
+# A config has too few letters to tell more code pages apart, and no flag gives its encoding.
 CONFIG_ENCODINGS = (*UNICODE, "cp1252", "cp1251")
 MAX_CONFIG_BYTES = 1 << 20
 MAX_VALUES = 100_000
 NULLS = ("", "~", "null", "Null", "NULL")
 
 
-def _plain(node: yaml.Node, location: str, budget: list[int]) -> Any:
-    """Leave every scalar a string, since YAML would make a string of 3e-5 and booleans of YES and NO."""
-    where = f"{location}, line {node.start_mark.line + 1}"
-    budget[0] -= 1
-    if budget[0] < 0:
+def _to_python(node: yaml.Node, location: str, counter: Iterator[int]) -> object:
+    """Return a YAML node as dicts, lists, strings and `None`. `counter` numbers the values, which aliases can multiply.
+
+    Every scalar stays a string, since YAML would make a string of 3e-5 and booleans of YES and NO.
+    """
+    if next(counter) > MAX_VALUES:
+        where = f"{location}, line {node.start_mark.line + 1}"
         raise InputError(f"{where}: the config expands to over {MAX_VALUES:,} values. Use fewer aliases.")
     if isinstance(node, yaml.ScalarNode):
         return None if node.style is None and node.value in NULLS else node.value
     if isinstance(node, yaml.SequenceNode):
-        return [_plain(item, location, budget) for item in node.value]
+        return [_to_python(entry, location, counter) for entry in node.value]
     mapping = {}
-    for key_node, value in node.value:
-        if (key := normalize_column(str(key_node.value))) in mapping:
+    for key_node, value_node in node.value:
+        key = normalize_column(str(key_node.value))
+        if key in mapping:
             raise InputError(f"{location}, line {key_node.start_mark.line + 1}: {key!r} is set twice. Keep one.")
-        mapping[key] = _plain(value, location, budget)
+        mapping[key] = _to_python(value_node, location, counter)
     return mapping
 
 
 def read_config(location: str) -> dict[str, Any]:
+    """Return a YAML file's mapping, with normalized keys and with scalars as strings.
+
+    Its `format_version` is checked and left out.
+    """
     path = Path(location).expanduser()
     if not path.is_file():
         raise InputError(f"The config {location} does not exist. Give the path of a YAML file.")
@@ -44,7 +53,7 @@ def read_config(location: str) -> dict[str, Any]:
         raise InputError(f"{location} is over 1 MiB, so it cannot be a config.")
     try:
         root = yaml.compose("".join(TextFile(path, location, CONFIG_ENCODINGS).lines()), Loader=yaml.BaseLoader)
-        config = {} if root is None else _plain(root, location, [MAX_VALUES])
+        config = {} if root is None else _to_python(root, location, count(1))
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{location} is not valid YAML: {' '.join(str(error).split())[:400]}") from error
     if not isinstance(config, dict):
@@ -56,12 +65,14 @@ def read_config(location: str) -> dict[str, Any]:
     return config
 
 
-def as_flag_values(config: dict[str, Any]) -> dict[str, str | list[str] | None]:
-    """Return a config's values as flags would give them: text, or a list of texts. Anything nested becomes JSON."""
+def as_flag_values(config: Mapping[str, object]) -> dict[str, str | list[str] | None]:
+    """Return a config's values as flags would give them: a string, or a list of them. Anything nested becomes JSON."""
     values: dict[str, str | list[str] | None] = {}
     for name, value in config.items():
-        if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        if value is None or isinstance(value, str):
+            values[name] = value
+        elif isinstance(value, list) and all(isinstance(entry, str) for entry in value):
             values[name] = value or None
         else:
-            values[name] = json.dumps(value) if isinstance(value, dict | list) else value
+            values[name] = json.dumps(value)
     return values

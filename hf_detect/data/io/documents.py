@@ -1,9 +1,9 @@
-"""Documents as rows: one for each file, whether it can be read or not."""
+"""Reading documents as rows: one for each file, whether it can be read or not."""
 
 import json
 import logging
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from ...errors import InputError, quoted_list
@@ -50,53 +50,78 @@ def files_under(folder: Path) -> dict[str, Path]:
 
 
 def is_document(name: str) -> bool:
-    """On its own, a .txt file is one text to a line."""
+    """Return whether a file given alone is read as a document. A .txt file is not: it has one text on each line."""
     return _suffix(name) in READERS.keys() - {".txt"}
 
 
 def are_documents(files: Mapping[str, Path]) -> bool:
+    """Return whether more of these files are documents, .txt files included, than are tables."""
     suffixes = [_suffix(name) for name in files]
     return sum(suffix in READERS for suffix in suffixes) > sum(suffix in TABLE_SUFFIXES for suffix in suffixes)
 
 
-def _labels(names: list[str]) -> list[str | None]:
-    """The outermost folder names a document's class, unless it only wraps them all."""
-    folders = [tuple(part for part in name.split("/")[:-1] if part not in ("", ".", "..")) for name in names]
-    is_wrapped = len({own[:1] for own in folders}) == 1 and all(own[1:] for own in folders)
-    return [own[is_wrapped] if own else None for own in folders]
+def _labels_from_folders(names: list[str]) -> list[str | None]:
+    """Return each document's class: its outermost folder, or the next one if a single folder wraps all the others."""
+    folder_paths = [tuple(part for part in name.split("/")[:-1] if part not in ("", ".", "..")) for name in names]
+    outermost = {folders[:1] for folders in folder_paths}
+    is_wrapped = len(outermost) == 1 and all(len(folders) > 1 for folders in folder_paths)
+    depth = 1 if is_wrapped else 0
+    return [folders[depth] if folders else None for folders in folder_paths]
 
 
 class Documents:
-    """Each is read once, and its text then waits in `spool`, so that memory does not grow with their number."""
+    """The texts of several documents. Each is extracted once and kept on disk, so memory does not grow with them.
+
+    Args:
+        source: What messages call the documents together.
+        files: Each document's path by its name, which becomes its id.
+        spool: The temporary file in which to keep the texts.
+        given_by_path: Whether the user listed the files. They then keep their order, and each has the class of the
+            folder that it is in. Otherwise they are sorted by name.
+    """
 
     def __init__(
         self, source: str, files: Mapping[str, Path], spool: Path, encoding: str | None, given_by_path: bool = False
     ) -> None:
-        """Files that are `given_by_path` keep their order, and each has the class of the folder that it is in."""
-        self.source, self._spool = source, spool
-        if tables := sorted(name for name in files if _suffix(name) in TABLE_SUFFIXES):
+        self.source = source
+        self._spool = spool
+        tables = sorted(name for name in files if _suffix(name) in TABLE_SUFFIXES)
+        if tables:
             logger.warning("%s is read as documents, so its tables are not read: %s.", source, quoted_list(tables))
-        names = list(files) if given_by_path else sorted(files.keys() - set(tables))
-        unread = []
-        with spool.open("w") as file, progress_bar("Reading", len(names), "document") as progress:
-            for name, label in zip(names, _labels(names), strict=True):
-                text, flag = "", None
+        labels: Sequence[str | None]
+        if given_by_path:
+            names = list(files)
+            labels = [path.absolute().parent.name for path in files.values()]
+        else:
+            names = sorted(files.keys() - set(tables))
+            labels = _labels_from_folders(names)
+        self._extract(files, dict(zip(names, labels, strict=True)), encoding)
+
+    def _extract(self, files: Mapping[str, Path], labels: Mapping[str, str | None], encoding: str | None) -> None:
+        """Write the text of each document in `labels` to the spool, and warn of those that cannot be read."""
+        unreadable = []
+        with self._spool.open("w") as file, progress_bar("Reading", len(labels), "document") as progress:
+            for name, label in labels.items():
                 try:
                     text = document_text(files[name], name, encoding)
+                    flag = None
                 except UnreadableError as error:
+                    text = ""
                     flag = error.flag
-                    unread.append((name, flag, str(error)))
-                if given_by_path:
-                    label = files[name].absolute().parent.name
+                    unreadable.append((name, flag, str(error)))
                 print(json.dumps([name, text, label, flag]), file=file)
                 progress.update()
-        for details in unread[:MAX_WARNINGS]:
-            logger.warning("%s cannot be read, and is flagged %s: %s.", *details)
-        if len(unread) > MAX_WARNINGS:
-            logger.warning("In all, %d of %d documents cannot be read.", len(unread), len(names))
+        for name, flag, reason in unreadable[:MAX_WARNINGS]:
+            logger.warning("%s cannot be read, and is flagged %s: %s.", name, flag, reason)
+        if len(unreadable) > MAX_WARNINGS:
+            logger.warning("In all, %d of %d documents cannot be read.", len(unreadable), len(labels))
 
     def rows(self, text_column: str) -> Iterator[Row]:
+        """Yield a row for each document, with its name as `id`, its text, and its class as `label` if it has one."""
         with self._spool.open() as file:
-            for name, text, label, flag in map(json.loads, file):
-                values = {"id": name, text_column: text} | ({} if label is None else {"label": label})
+            for line in file:
+                name, text, label, flag = json.loads(line)
+                values = {"id": name, text_column: text}
+                if label is not None:
+                    values["label"] = label
                 yield Row(self.source, name, values, fault=flag)

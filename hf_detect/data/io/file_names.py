@@ -26,7 +26,8 @@ def is_hidden(name: str) -> bool:
 
 def unique_names(names: Sequence[str]) -> list[str]:
     """Number the repeats of a name, as in `a.txt`, `a (2).txt`. No number is used that would give another's name."""
-    taken, last_number = set(names), Counter[str]()
+    taken = set(names)
+    last_number: Counter[str] = Counter()
     unique = []
     for name in names:
         last_number[name] += 1

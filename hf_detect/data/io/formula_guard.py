@@ -1,4 +1,4 @@
-"""The apostrophe that keeps a spreadsheet from running a cell of our CSV files, and its removal when one comes back."""
+"""Guarding our CSV files against formula injection with an apostrophe, and removing it when they are read back."""
 
 import re
 from collections.abc import Sequence
@@ -17,11 +17,12 @@ COLUMNS_OF_OUR_TABLES = {
 
 
 def guard(text: str) -> str:
-    """Put an apostrophe before a formula. Any that the text has before it are doubled, so that `unguard` is exact."""
+    """Put an apostrophe before a formula. Apostrophes already before it are doubled, so that `unguard` is exact."""
     rest = text.lstrip("'")
     if not FORMULA.match(rest):
         return text
-    return "'" * (2 * (len(text) - len(rest)) + 1) + rest
+    apostrophes = len(text) - len(rest)
+    return "'" * (2 * apostrophes + 1) + rest
 
 
 def unguard(text: str) -> str:
@@ -31,7 +32,8 @@ def unguard(text: str) -> str:
     rest = text.lstrip("'")
     if not FORMULA.match(rest):
         return text
-    return "'" * ((len(text) - len(rest)) // 2) + rest
+    apostrophes = len(text) - len(rest)
+    return "'" * (apostrophes // 2) + rest
 
 
 def is_our_table(header: Sequence[str]) -> bool:

@@ -1,4 +1,4 @@
-"""Markdown to HTML in which the tags that a text only talks about stay text. Needs the `documents` extra."""
+"""Rendering Markdown as HTML, so that tags which a text only mentions stay text. Needs the `documents` extra."""
 
 import re
 from html import escape
@@ -19,16 +19,21 @@ COMMENT_OR_STYLE = re.compile(r"<!--(?:(?!-->).)*-->|<style>[^<]*</style>", re.D
 
 def _tags_in_use(source: str) -> set[str]:
     """Return the formatting tags that are both opened and closed, and those that need no closing."""
-    opened, closed = set[str](), set[str]()
+    opened = set()
+    closed = set()
     for tag in TAG.finditer(source):
-        (closed if tag["closing"] else opened).add(tag["name"].lower())
+        if tag["closing"]:
+            closed.add(tag["name"].lower())
+        else:
+            opened.add(tag["name"].lower())
     return (FORMATTING_TAGS & opened & closed) | UNPAIRED_TAGS
 
 
 def markdown_to_html(source: str) -> str:
     """Render Markdown, keeping only the HTML that formats text. A browser would hide all after a `<script>`."""
     parser = MarkdownIt().enable(["table", "strikethrough"]).disable("html_block")
-    blocks, tags_in_use = parser.parse(source), _tags_in_use(source)
+    blocks = parser.parse(source)
+    tags_in_use = _tags_in_use(source)
     for block in blocks:
         if block.type == "inline" and COMMENT_OR_STYLE.fullmatch(block.content):
             block.children = []

@@ -1,9 +1,9 @@
-"""Rows of a table that is already in memory: a DataFrame, a Dataset, a list of dicts or a dict of columns."""
+"""Reading rows from a table that is in memory: a DataFrame, a Dataset, a list of dicts or a dict of columns."""
 
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 
@@ -11,15 +11,21 @@ from ...errors import InputError, quoted_list
 from .features import declared_classes, with_class_names
 from .rows import NamedNumber, Row
 
+if TYPE_CHECKING:
+    from datasets import Dataset, IterableDataset
 
-def _is_a(value: Any, library: str, *names: str) -> bool:
-    """Never imports the library: if nobody has, the value cannot be its."""
+
+def _is_a(value: object, library: str, *class_names: str) -> TypeGuard[Any]:
+    """Return whether `value` is an instance of one of a library's classes, without importing the library.
+
+    If nobody has imported it, the value cannot be from it.
+    """
     module = sys.modules.get(library)
-    return module is not None and isinstance(value, tuple(getattr(module, name) for name in names))
+    return module is not None and isinstance(value, tuple(getattr(module, name) for name in class_names))
 
 
-def is_table(data: Any) -> bool:
-    """Iterating over most of these gives the names of their columns."""
+def is_table(data: object) -> bool:
+    """Return whether `data` is a DataFrame, a Dataset or a dict of columns. Iterating over one gives no texts."""
     return (
         isinstance(data, Mapping)
         or _is_a(data, "pandas", "DataFrame")
@@ -27,44 +33,55 @@ def is_table(data: Any) -> bool:
     )
 
 
-def is_row_of_frame(data: Any, text_columns: Iterable[str]) -> bool:
-    """A Series is otherwise a column of texts."""
+def is_row_of_frame(data: object, text_columns: Iterable[str]) -> bool:
+    """Return whether `data` is a Series with a text column in its index. Any other Series is a column of texts."""
     return _is_a(data, "pandas", "Series") and any(name in data.index for name in text_columns)
 
 
-def plain_cell(value: Any) -> Any:
-    """The value as a JSON file would give it."""
+def plain_cell(value: object) -> object:
+    """Return a cell as a JSON file would give it: arrays, tensors, tuples and sets as lists, and `NA` as `None`."""
     if value is None or type(value) in (str, int, float, bool, NamedNumber):
         return value
     if isinstance(value, np.ndarray | np.generic) or _is_a(value, "torch", "Tensor"):
         return plain_cell(value.tolist())
-    if isinstance(value, list | tuple | set | frozenset):
-        return list(map(plain_cell, sorted(value, key=str) if isinstance(value, set | frozenset) else value))
+    if isinstance(value, list | tuple):
+        return [plain_cell(entry) for entry in value]
+    if isinstance(value, set | frozenset):
+        return [plain_cell(entry) for entry in sorted(value, key=str)]
     if isinstance(value, Mapping):
-        return {key: plain_cell(item) for key, item in value.items()}
+        return {key: plain_cell(entry) for key, entry in value.items()}
     pandas = sys.modules.get("pandas")
-    return None if pandas and (value is pandas.NA or value is pandas.NaT) else value
+    if pandas is not None and (value is pandas.NA or value is pandas.NaT):
+        return None
+    return value
 
 
-def _features(data: Any) -> dict[str, Any]:
-    return data.features.to_dict() if _is_a(data, "datasets", "Dataset", "IterableDataset") and data.features else {}
+def _features(data: object) -> dict[str, object]:
+    """Return the features of a Dataset in their JSON form. Any other table has none."""
+    if _is_a(data, "datasets", "Dataset", "IterableDataset") and data.features:
+        return data.features.to_dict()
+    return {}
 
 
-def dataset_rows(dataset: Any) -> Iterator[dict[str, Any]]:
-    """With each `ClassLabel` by its name."""
+def dataset_rows(dataset: "Dataset | IterableDataset") -> Iterator[dict[str, object]]:
+    """Return the records of a Dataset, with each `ClassLabel` by its name."""
     features = _features(dataset)
     # A format only hides columns and changes their types, but a transform is part of what the caller sees.
-    transforms = getattr(dataset, "format", {}).get("type") == "custom"
-    return (with_class_names(row, features) for row in (dataset if transforms else dataset.with_format(None)))
+    has_transform = getattr(dataset, "format", {}).get("type") == "custom"
+    if not has_transform:
+        dataset = dataset.with_format(None)
+    return (with_class_names(record, features) for record in dataset)
 
 
-def _records(data: Any, source: str) -> Iterable[Any]:
+def _records(data: object, source: str) -> Iterable[object]:
+    """Return the records of any table in memory. The caller checks that each is a mapping."""
     if _is_a(data, "datasets", "DatasetDict", "IterableDatasetDict"):
         raise InputError(f"{source} is a DatasetDict. Give one of its splits: {quoted_list(data)}.")
     if _is_a(data, "datasets", "Dataset", "IterableDataset"):
         return dataset_rows(data)
     if _is_a(data, "pandas", "DataFrame"):
-        if repeated := [name for name, count in Counter(map(str, data.columns)).items() if count > 1]:
+        repeated = [name for name, count in Counter(map(str, data.columns)).items() if count > 1]
+        if repeated:
             raise InputError(f"{source} has the column {quoted_list(repeated)} more than once. Rename the others.")
         return (dict(zip(data.columns, cells, strict=True)) for cells in data.itertuples(index=False, name=None))
     if isinstance(data, Mapping):
@@ -80,7 +97,8 @@ def _records(data: Any, source: str) -> Iterable[Any]:
     return data
 
 
-def memory_rows(data: Any, source: str) -> Iterator[Row]:
+def memory_rows(data: object, source: str) -> Iterator[Row]:
+    """Yield the rows of a table in memory, which messages call `source`."""
     declared = declared_classes(_features(data))
     for position, record in enumerate(_records(data, source)):
         if not isinstance(record, Mapping):

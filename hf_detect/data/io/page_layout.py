@@ -1,4 +1,4 @@
-"""From a PDF's pages back to running text, without what the typesetting added."""
+"""Turning a PDF's pages back into running text, without what the typesetting added."""
 
 import re
 from collections import Counter
@@ -13,12 +13,15 @@ MARGIN_LINES = 2
 
 
 def _pattern(line: str) -> str:
+    """Return a line with `#` for each number, so that a header is the same on every page."""
     return re.sub(r"\d+", "#", line.casefold())
 
 
 def _without_margins(pages: Sequence[list[str]]) -> list[str]:
-    """A header or footer is a page number, or a line that stands at the edge of most pages."""
-    edges = Counter(own for page in pages for own in set(map(_pattern, page[:MARGIN_LINES] + page[-MARGIN_LINES:])))
+    """Return all lines but headers and footers, which are page numbers or stand at the edge of most pages."""
+    edges: Counter[str] = Counter()
+    for page in pages:
+        edges.update({_pattern(line) for line in page[:MARGIN_LINES] + page[-MARGIN_LINES:]})
 
     def is_margin(line: str) -> bool:
         return bool(PAGE_NUMBER.fullmatch(_pattern(line))) or edges[_pattern(line)] > max(1, len(pages) / 2)
@@ -31,17 +34,28 @@ def _without_margins(pages: Sequence[list[str]]) -> list[str]:
     ]
 
 
+def _is_authors_hyphen(before: str, after: str, words: set[str]) -> bool:
+    """Return whether a hyphen at a line's end belongs to the word, going by the `words` in the rest of the text."""
+    first = before.casefold()
+    second = after.casefold()
+    if f"{first}-{second}" in words:
+        return True
+    if first + second not in words and first in words and second in words:
+        return True
+    # As in "COVID-19" and "anti-American".
+    return not (first + second).isalpha() or (after.istitle() and not before.isupper())
+
+
 def running_text(pages: Sequence[str]) -> str:
-    """A hyphen at a line's end stays where the rest of the text shows it to be the author's."""
+    """Return the pages' text on one line, without headers, footers, ligatures and the typesetter's hyphens."""
     lines = [[line.strip() for line in JOINED_LINES.sub("-\n", page).splitlines() if line.strip()] for page in pages]
     text = "\n".join(_without_margins(lines)).translate(LIGATURES)
     unbroken = BROKEN_WORD.sub(" ", text).casefold()
-    words = {*re.findall(r"\w+", unbroken), *re.findall(r"\b(?=(\w{1,60}-\w+))", unbroken)}
+    words = set(re.findall(r"\w+", unbroken))
+    words.update(re.findall(r"\b(?=(\w{1,60}-\w+))", unbroken))  # hyphenated pairs, which may overlap
 
-    def mended(match: re.Match[str]) -> str:
-        first, rest = match[1].casefold(), match[2].casefold()
-        is_own = f"{first}-{rest}" in words or (first + rest not in words and {first, rest} <= words)
-        is_own |= not (first + rest).isalpha() or (match[2].istitle() and not match[1].isupper())
-        return match[1] + "-" * is_own + match[2]
+    def rejoined(match: re.Match[str]) -> str:
+        before, after = match.groups()
+        return f"{before}-{after}" if _is_authors_hyphen(before, after, words) else before + after
 
-    return BROKEN_WORD.sub(mended, text).replace("\n", " ")
+    return BROKEN_WORD.sub(rejoined, text).replace("\n", " ")

@@ -1,10 +1,11 @@
-"""Files of lines: one text to a line, or fastText's labels in front of each."""
+"""Reading files with one text on each line, which may have fastText's labels in front of it."""
 
 import csv
 import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from .exports import DOCCANO
 from .rows import Row
 from .tables import HEADER_WITHIN, NO_SEPARATOR, delimited_records, find_header, is_surely_header
 from .text_files import TextFile
@@ -13,13 +14,15 @@ FAST_TEXT = re.compile(r"\s*(?P<labels>(?:__label__\S+\s*)*)(?P<text>.*?)(?: __c
 
 
 def is_table(file: TextFile, columns: Sequence[str], is_named_text: bool) -> bool:
-    """Only the first line may be a header: in prose, a later line could pass for one.
+    """Return whether a file whose suffix names no table format holds a table. `is_named_text` says that it is .txt.
 
-    Spreadsheets save tables as .txt too. There, the header must be unlike a sentence, and the rows as wide as it.
+    Only the first line may be the header, since in prose a later line could pass for one. Spreadsheets save tables as
+    .txt too. There, the header must be unlike a sentence, and the rows as wide as it.
     """
-    if (found := find_header(file, columns, within=1)) is None:
+    dialect_and_header = find_header(file, columns, within=1)
+    if dialect_and_header is None:
         return False
-    dialect, header = found
+    dialect, header = dialect_and_header
     try:
         widths = {len(cells) for cells in islice(csv.reader(file.lines(), **dialect), HEADER_WITHIN) if cells}
     except csv.Error:
@@ -37,10 +40,12 @@ def is_table(file: TextFile, columns: Sequence[str], is_named_text: bool) -> boo
 
 
 def is_fast_text(file: TextFile) -> bool:
+    """Return whether one of the first lines starts with fastText's `__label__`."""
     return any(line.lstrip('"').startswith("__label__") for line in islice(file.lines(), HEADER_WITHIN))
 
 
 def read_lines(file: TextFile) -> Iterator[Row]:
+    """Return a row for each line, with the column `text`, and with `label` too if the file is in fastText's format."""
     if is_fast_text(file):
         return _read_fast_text(file)
     lines = enumerate(file.lines(), 1)
@@ -48,8 +53,10 @@ def read_lines(file: TextFile) -> Iterator[Row]:
 
 
 def _read_fast_text(file: TextFile) -> Iterator[Row]:
-    """Doccano quotes a line as CSV does, and puts its comments after the text."""
+    """Yield the rows of a fastText file. Doccano quotes a line as CSV does, and puts its comments after the text."""
     for place, cells in delimited_records(file, {"delimiter": NO_SEPARATOR, "strict": True}):
-        if cells and (parts := FAST_TEXT.fullmatch(cells[0])):
+        if not cells:
+            continue
+        if parts := FAST_TEXT.fullmatch(cells[0]):
             labels = [word.removeprefix("__label__") for word in parts["labels"].split()]
-            yield Row(file.name, place, {"text": parts["text"].strip(), "label": labels}, export="doccano")
+            yield Row(file.name, place, {"text": parts["text"].strip(), "label": labels}, export=DOCCANO)

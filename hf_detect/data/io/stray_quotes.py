@@ -12,11 +12,13 @@ from dataclasses import dataclass
 from ...errors import InputError
 
 NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
-# The comma of "1,000" parts no cells, and nor does a mark with a space after it.
+# The comma of "1,000" separates no cells, and nor does a comma or semicolon with a space after it.
 SEPARATOR_IN_PROSE = re.compile(r"(?<=\d),(?=\d{3}\b(?!,))|[,;](?= )")
 DIGITS = re.compile(r"\d+")
 SENTENCE_ENDS = (".", "!", "?", ":")
-ROWS_SAMPLED, MAX_LABEL_LENGTH, MAX_SUSPECTS = 10_000, 100, 1000
+ROWS_SAMPLED = 10_000
+MAX_LABEL_LENGTH = 100
+MAX_SUSPECTS = 1000
 
 
 class AmbiguousQuotesError(InputError):
@@ -33,18 +35,23 @@ class _Suspect:
 
 
 class StrayQuotes:
-    """`note` each record of a table, and then `check` them."""
+    """Detects rows that stray quotes have swallowed. Call `note` with each record of a table, and then `check`.
+
+    Args:
+        is_spaced: Whether the file has a space after each separator.
+    """
 
     def __init__(self, header: Sequence[str], separator: str, is_spaced: bool) -> None:
-        """`is_spaced` says that the file has a space after each separator."""
-        self._header, self._separator, self._is_spaced = header, separator, is_spaced
+        self._header = header
+        self._separator = separator
+        self._is_spaced = is_spaced
         self._suspects: list[_Suspect] = []
         self._has_real_quoting = False
         self._sampled = 0
         self._values: dict[int, Counter[str]] = defaultdict(Counter)
 
     def note(self, first_line: int, cells: Sequence[str], lines: Sequence[str]) -> None:
-        """`lines` are the record as the file has it."""
+        """Keep a record if it is suspect, and sample its values. `lines` are the record as the file has it."""
         values = self._values_if_rows(cells, lines) if len(lines) > 1 else None
         if values is not None:
             if len(self._suspects) < MAX_SUSPECTS:
@@ -58,12 +65,16 @@ class StrayQuotes:
                     self._values[column][cell] += 1
 
     def check(self, source: str) -> None:
-        """Refuse a suspect that holds ids or labels, and any other unless it reads as prose or the file has quoting."""
+        """Raise an `InputError` if a suspect record holds swallowed rows, or may do so.
+
+        It does if its lines have ids or labels. It may, unless its lines read as prose or the file has real quoting.
+        """
         for suspect in self._suspects:
-            is_proven = any(self._are_ids_or_labels(*column) for column in suspect.values.items())
-            is_prose = any(self._are_prose(*column) for column in suspect.values.items())
+            is_proven = any(self._are_ids_or_labels(column, values) for column, values in suspect.values.items())
+            is_prose = any(self._are_prose(column, values) for column, values in suspect.values.items())
             if is_proven or not (is_prose or self._has_real_quoting):
-                raise (InputError if is_proven else AmbiguousQuotesError)(
+                error_type = InputError if is_proven else AmbiguousQuotesError
+                raise error_type(
                     f"{source}, line {suspect.first_line}: a quote opens here and closes on line {suspect.last_line}, "
                     "around lines that look like rows. If they are, double each quote in those two texts and put the "
                     "whole text in quotes. If they are one text, save the file as .xlsx or JSON Lines."
@@ -81,7 +92,7 @@ class StrayQuotes:
         known = sum(value in seen for value in values)
         if known == len(values) and any(seen[value] > 1 for value in values):
             return True
-        # Only the suspect's own id is known, and the others differ from it in their digits alone.
+        # Only the id on the suspect's first line is known, and the others differ from it in their digits alone.
         shapes = {DIGITS.sub("0", value) for value in values}
         is_id = column < len(self._header) and self._header[column].strip().lower().endswith("id")
         return is_id and known <= 1 and len(set(values)) == len(values) and len(shapes) == 1
@@ -98,12 +109,12 @@ class StrayQuotes:
         return 2 * unlike >= len(values)
 
     def _values_if_rows(self, cells: Sequence[str], lines: Sequence[str]) -> dict[int, list[str]] | None:
-        """If most of the lines look like rows, return what those have in the columns around the quoted cell."""
-        broken = [column for column, cell in enumerate(cells) if "\n" in cell or "\r" in cell]
-        if not broken or len(self._header) < 2:
+        """Return what a record's lines hold in each column around the quoted cell, or `None` if few are like rows."""
+        multiline = [column for column, cell in enumerate(cells) if "\n" in cell or "\r" in cell]
+        if not multiline or len(self._header) < 2:
             return None
         # The columns after the cell count from the end, since a text may hold the separator.
-        outside = [*range(broken[0]), *range(broken[-1] + 1 - len(cells), 0)]
+        outside = [*range(multiline[0]), *range(multiline[-1] + 1 - len(cells), 0)]
         filled = [line.rstrip("\r\n") for line in lines if line.strip()]
         rows = [row for row in map(self._split, filled) if self._is_row(row, cells, outside)]
         if len(rows) <= len(filled) * 2 / 3:
@@ -111,6 +122,7 @@ class StrayQuotes:
         return {column % len(cells): [row[column] for row in rows] for column in outside}
 
     def _split(self, line: str) -> list[str]:
+        """Return the cells that a line would have as a row without quoting."""
         if self._separator == "\t":
             # Texts hardly hold tabs, so a line with one is a row, though it may stop at its last filled cell.
             row = line.split("\t")
@@ -120,7 +132,7 @@ class StrayQuotes:
         return SEPARATOR_IN_PROSE.sub(" ", line).split(self._separator)
 
     def _is_row(self, row: Sequence[str], cells: Sequence[str], outside: Sequence[int]) -> bool:
-        """Return whether a line has a row's cells, each like the record's own in that column."""
+        """Return whether a line has a row's cells, each like the record's cell in that column."""
         if len(row) < max(len(cells), len(self._header)):
             return False
         if cells[0] and not row[0]:  # an indented paragraph
@@ -130,6 +142,7 @@ class StrayQuotes:
         return all(self._is_alike(row[column].strip(), cells[column].strip(), column) for column in outside)
 
     def _is_alike(self, value: str, known: str, column: int) -> bool:
+        """Return whether `value` is a number where `known` is one, and has a digit where `known` is an id with one."""
         if value and NUMBER.fullmatch(known):
             return bool(NUMBER.fullmatch(value))
         is_id = column == 0 and self._header[0].strip().lower() == "id"

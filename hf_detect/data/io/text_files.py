@@ -1,4 +1,4 @@
-"""Bytes to lines of text."""
+"""Decoding a text file into lines, in the encoding that is given or detected."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -19,16 +19,28 @@ ENCODINGS = [
 
 
 def _is_mostly_utf_8(sample: bytes) -> bool:
-    """One stray byte makes chardet rule out UTF-8, and its confidence is then no lower than for a short file."""
+    """Return whether the sample is UTF-8 with a few stray bytes.
+
+    One stray byte makes chardet rule out UTF-8, and its confidence is then no lower than for a short file.
+    """
     text = sample.decode("utf-8", errors="replace")
-    lines = [line for line in text.split("\n") if not line.isascii()]
+    non_ascii_lines = [line for line in text.split("\n") if not line.isascii()]
+    valid_lines = [line for line in non_ascii_lines if "\ufffd" not in line]
     # A line in a code page is hardly ever valid UTF-8 too.
-    is_in_many_lines = 4 * sum("\ufffd" not in line for line in lines) >= len(lines)
-    return is_in_many_lines or 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", errors="ignore"))
+    if len(valid_lines) >= len(non_ascii_lines) / 4:
+        return True
+    non_ascii_characters = len(text) - len(text.encode("ascii", errors="ignore"))
+    return text.count("\ufffd") <= non_ascii_characters / 2
 
 
 class TextFile:
-    """A text file, and the name by which messages call it."""
+    """A text file whose lines can be read more than once.
+
+    Args:
+        name: What messages call the file.
+        encoding: The file's encoding, or several to detect it among. By default it is detected among `ENCODINGS`.
+        warn: Receives the warnings about the file. By default each is logged once.
+    """
 
     def __init__(
         self,
@@ -37,9 +49,13 @@ class TextFile:
         encoding: str | Sequence[str] | None = None,
         warn: Callable[[str], None] | None = None,
     ) -> None:
-        """Several encodings are those to choose from."""
-        self.path, self.name, self.warn = path, name, warn or Warner()
-        self.encoding = encoding if encoding and isinstance(encoding, str) else self._guess(encoding or ENCODINGS)
+        self.path = path
+        self.name = name
+        self.warn = warn or Warner()
+        if encoding and isinstance(encoding, str):
+            self.encoding = encoding
+        else:
+            self.encoding = self._detect_encoding(encoding or ENCODINGS)
         try:
             "".encode(self.encoding)
         except LookupError:
@@ -47,15 +63,15 @@ class TextFile:
                 f"--encoding {encoding} is not known. Write a name such as utf-8, cp1252 or gbk."
             ) from None
 
-    def _guess(self, candidates: Sequence[str]) -> str:
+    def _detect_encoding(self, candidates: Sequence[str]) -> str:
         import chardet
 
         with self.path.open("rb") as file:
             sample = file.read(SAMPLE_BYTES)
         ranked = chardet.detect_all(sample, ignore_threshold=True, include_encodings=candidates, max_bytes=SAMPLE_BYTES)
         # Short files often tie, and "año" is likelier than "ańo".
-        detected = max(ranked, key=lambda own: (own["confidence"], own["encoding"] == "Windows-1252"))["encoding"]
-        encoding = "utf-8" if detected in (None, "ascii") else str(detected).lower()
+        best = max(ranked, key=lambda guess: (guess["confidence"], guess["encoding"] == "Windows-1252"))
+        encoding = "utf-8" if best["encoding"] in (None, "ascii") else str(best["encoding"]).lower()
         if encoding.startswith("utf"):
             return encoding
         if _is_mostly_utf_8(sample):
@@ -65,7 +81,7 @@ class TextFile:
         return encoding
 
     def lines(self, limit: int = MAX_LINE_LENGTH) -> Iterator[str]:
-        """The lines, with their endings as written."""
+        """Yield the lines with their endings as written. Raise an `InputError` at one of over `limit` characters."""
         number = 0
         with self.path.open(encoding=self.encoding, newline="") as file:
             try:
@@ -74,7 +90,7 @@ class TextFile:
                         raise InputError(f"{self.name}, line {number}: longer than {limit:,} characters. Split it.")
                     yield line.removeprefix("\ufeff") if number == 1 else line
             except UnicodeError as error:
-                # Bytes are decoded in blocks, so the fault may lie some lines ahead.
+                # Bytes are decoded in blocks, so the bad ones may lie some lines ahead.
                 ahead = error.object[: error.start] if isinstance(error, UnicodeDecodeError) else b""
                 number += 1 + (ahead.count(b"\n") or ahead.count(b"\r"))
                 raise InputError(
