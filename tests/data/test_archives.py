@@ -1,4 +1,4 @@
-"""Every file of an archive or a folder gets its own row. The texts are model-written."""
+"""Every file of an archive or a folder gets a row. The texts are model-written."""
 
 import bz2
 import gzip
@@ -44,30 +44,30 @@ def pack(folder, kind, members):
         with ZipFile(path, "w") as archive, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of the repeated names
             for name, content in members:
-                item = ZipInfo(name)
-                item.external_attr = (stat.S_IFLNK if isinstance(content, SymbolicLink) else stat.S_IFREG) << 16
-                archive.writestr(item, content)
+                info = ZipInfo(name)
+                info.external_attr = (stat.S_IFLNK if isinstance(content, SymbolicLink) else stat.S_IFREG) << 16
+                archive.writestr(info, content)
         return path
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as archive:
         for name, content in members:
-            item = tarfile.TarInfo(name)
+            info = tarfile.TarInfo(name)
             if isinstance(content, HardLink | SymbolicLink):
-                item.type = tarfile.LNKTYPE if isinstance(content, HardLink) else tarfile.SYMTYPE
-                item.linkname = content
+                info.type = tarfile.LNKTYPE if isinstance(content, HardLink) else tarfile.SYMTYPE
+                info.linkname = content
             else:
-                item.size = len(content.encode())
-            archive.addfile(item, io.BytesIO(content.encode()))
+                info.size = len(content.encode())
+            archive.addfile(info, io.BytesIO(content.encode()))
     path.write_bytes(COMPRESSORS[kind](buffer.getvalue()))
     return path
 
 
 def texts_by_id(data):
-    return {item.id: item.row.fault or item.text for item in read_examples(data, ["text"])}
+    return {example.id: example.row.fault or example.text for example in read_examples(data, ["text"])}
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_repeated_name_gets_a_number_and_its_own_text(kind, tmp_path):
+def test_a_repeated_name_gets_a_number_and_keeps_its_text(kind, tmp_path):
     path = pack(tmp_path, kind, [("a.txt", "first"), ("a.txt", "second"), ("b.txt", "third")])
     assert texts_by_id(path) == {"a.txt": "first", "a (2).txt": "second", "b.txt": "third"}
     path = pack(tmp_path, kind, [("a.txt", "first"), ("a.txt", "second"), ("a (2).txt", "third")])
@@ -75,14 +75,14 @@ def test_a_repeated_name_gets_a_number_and_its_own_text(kind, tmp_path):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_random_members_with_repeated_names_each_have_their_own_row_and_text(kind, tmp_path):
+def test_random_members_with_repeated_names_each_have_a_row_and_keep_their_text(kind, tmp_path):
     generator = random.Random(kind)
     parts = (["", "", "./", "../", "/", "x/"], ["a", "A", "a (2)", ".a", "ñ"], [".txt", ".txt", ".TXT", ".md"])
     for _ in range(15):
         pool = ["".join(map(generator.choice, parts)) for _ in range(generator.randint(1, 8))]
         members = [(generator.choice(pool), f"essay {number}") for number in range(generator.randint(2, 12))]
         rows = read_examples(pack(tmp_path, kind, members), ["text"])
-        id_of = {item.text: item.id for item in rows}
+        id_of = {example.text: example.id for example in rows}
         assert len(rows) == len(set(id_of.values())) == len(members)
         seen = set()
         for name, text in members:
@@ -130,7 +130,7 @@ def test_paths_give_a_row_each_in_their_order(tmp_path):
     for name in "ab":
         (tmp_path / f"{name}.txt").write_text(f"essay {name}")
     rows = read_examples([tmp_path / name for name in ("b.txt", "a.txt", "b.txt")], ["text"])
-    assert [(item.id, item.text) for item in rows] == [
+    assert [(example.id, example.text) for example in rows] == [
         (str(tmp_path / "b.txt"), "essay b"),
         (str(tmp_path / "a.txt"), "essay a"),
         (str(tmp_path / "b (2).txt"), "essay b"),
@@ -156,7 +156,7 @@ def test_only_the_systems_files_are_skipped(is_packed, tmp_path):
 def test_a_member_above_the_archive_gets_a_row_and_no_class(tmp_path):
     members = {"../up.txt": "up", "human\\a.txt": "a", "../machine/b.txt": "b"}
     rows = read_examples(write_zip(tmp_path / "essays.zip", members), ["text"])
-    assert [(item.id, item.text, item.row.get("label")) for item in rows] == [
+    assert [(example.id, example.text, example.row.get("label")) for example in rows] == [
         ("../machine/b.txt", "b", "machine"),
         ("../up.txt", "up", None),
         ("human/a.txt", "a", "human"),

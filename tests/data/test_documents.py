@@ -21,7 +21,7 @@ def runs(*texts):
 
 
 def words_of(data):
-    return {item.id: " ".join(item.text.split()) for item in read_examples(data, ["text"])}
+    return {example.id: " ".join(example.text.split()) for example in read_examples(data, ["text"])}
 
 
 def predictions(*arguments, **flags):
@@ -47,7 +47,9 @@ def essays(tmp_path):
         ["A well-known or-", "chard stands by the river. Its well-"],
         ["known apples ripen in September, all", "300 trees."],
     ]
-    write_pdf(folder / "f.pdf", *(["Essay by A. Student", *own, f"Page {n} of 2"] for n, own in enumerate(pages, 1)))
+    write_pdf(
+        folder / "f.pdf", *(["Essay by A. Student", *lines, f"Page {n} of 2"] for n, lines in enumerate(pages, 1))
+    )
     return folder
 
 
@@ -69,7 +71,7 @@ def test_a_zip_and_several_files_are_documents_too(essays, topic_model, tmp_path
     assert len(predictions(topic_model, essays / "d.docx")) == 1
 
 
-def test_a_lone_txt_file_is_lines_and_names_the_flag_that_reads_it_whole(essays, topic_model):
+def test_a_lone_txt_file_is_lines_and_names_the_flag_that_reads_it_as_one_document(essays, topic_model):
     done = run("predict", topic_model, essays / "a.txt")
     assert (len(done.out.splitlines()), "--as_document" in done.err) == (3, True)
     assert len(predictions(topic_model, essays / "a.txt", "--as_document")) == 1
@@ -85,12 +87,12 @@ def test_a_lone_txt_file_is_lines_and_names_the_flag_that_reads_it_whole(essays,
         ("__label__a one\n__label__b two\n", ["one", "two"]),
     ],
 )
-def test_a_lone_txt_file_as_a_document_is_whole_unless_it_holds_rows(content, texts, is_packed, tmp_path, caplog):
+def test_a_lone_txt_file_as_a_document_is_one_text_unless_it_holds_rows(content, texts, is_packed, tmp_path, caplog):
     path = tmp_path / "essay.txt"
     path.write_text(content)
     if is_packed:
         path = write_zip(tmp_path / "essay.zip", {"essay.txt": content})
-    assert [item.text for item in read_examples(read_as(path, None, None, as_document=True), ["text"])] == texts
+    assert [example.text for example in read_examples(read_as(path, None, None, as_document=True), ["text"])] == texts
     assert "one text to a line" not in caplog.text
 
 
@@ -141,7 +143,9 @@ def test_several_files_have_the_classes_of_their_folders(topic_model, tmp_path):
         == 60
     )
     run("calibrate", topic_model, write_jsonl(tmp_path / "rows.jsonl", rows), output=tmp_path / "rows")
-    from_files, from_rows = (read_json(tmp_path / own / "results/calibration.json") for own in ("calibrate", "rows"))
+    from_files, from_rows = (
+        read_json(tmp_path / folder / "results/calibration.json") for folder in ("calibrate", "rows")
+    )
     assert from_files == pytest.approx(from_rows)
 
 

@@ -57,7 +57,7 @@ def test_doccano_in_fast_text_form(tmp_path):
     (path := tmp_path / "all.txt").write_text("\n".join(lines))
     assert targets(path)["label"] == [{"ok": 1}, {"rude": 1, "spam": 1}, {}]
 
-    assert [item.text for item in read_examples(path, ["text"])] == ["fine", 'buy it, "fool"\nnow', "no label"]
+    assert [example.text for example in read_examples(path, ["text"])] == ["fine", 'buy it, "fool"\nnow', "no label"]
 
 
 @pytest.mark.parametrize("suffix", [".jsonl", ".csv"])
@@ -75,7 +75,7 @@ def test_doccano_zips_a_file_for_each_annotator(suffix, tmp_path):
 def test_doccano_of_old_lists_each_annotators_labels(tmp_path):
     given = [[(1, 6), (2, 6)], [(1, 6), (2, 7)], []]
     rows = notes(
-        *([{"user": user, "label": label} for user, label in own] for own in given),
+        *([{"user": user, "label": label} for user, label in pairs] for pairs in given),
         column="annotations",
         annotation_approver=None,
     )
@@ -100,7 +100,9 @@ def label_studio_tasks(key="annotations", field="text"):
         [],
     ]
     guessed = {"predictions": [{"result": [rude]}], "drafts": [{"result": [rude]}]}
-    return [{"id": 10 + n, "data": {field: f"note {n}"}, key: own, **guessed} for n, own in enumerate(annotations)]
+    return [
+        {"id": 10 + n, "data": {field: f"note {n}"}, key: of_task, **guessed} for n, of_task in enumerate(annotations)
+    ]
 
 
 LABEL_STUDIO_TARGETS = {
@@ -128,12 +130,12 @@ def test_label_studios_row_for_each_annotation(suffix, tmp_path):
         {
             "text": f"note {key}",
             "id": key,
-            **own,
-            "annotator": n if own else None,
-            "annotation_id": n if own else None,
+            **answer,
+            "annotator": n if answer else None,
+            "annotation_id": n if answer else None,
             "lead_time": 1,
         }
-        for n, (key, own) in enumerate(answers)
+        for n, (key, answer) in enumerate(answers)
     ]
     if suffix == ".json":
         path, columns = write_json(tmp_path / "min.json", rows), ()
@@ -142,14 +144,14 @@ def test_label_studios_row_for_each_annotation(suffix, tmp_path):
         frame[sorted(frame)].to_csv(path := tmp_path / f"min{suffix}", sep=",\t"[suffix == ".tsv"], index=False)
         assert "'tone', 'topics'" in refused("inspect", path)
         columns = ["tone", "topics"]
-    assert targets(path, columns) == {name: [*own[:2], None] for name, own in LABEL_STUDIO_TARGETS.items()}
+    assert targets(path, columns) == {name: [*rows[:2], None] for name, rows in LABEL_STUDIO_TARGETS.items()}
 
 
 def test_label_studios_taxonomies_and_ratings(tmp_path):
     results = [
         [result("kind", taxonomy=[["harm", leaf]]), result("stars", rating=n + 1)] for n, leaf in enumerate("xy")
     ]
-    tasks = [{"data": {"text": f"note {n}"}, "annotations": [{"result": own}]} for n, own in enumerate(results)]
+    tasks = [{"data": {"text": f"note {n}"}, "annotations": [{"result": of_task}]} for n, of_task in enumerate(results)]
     assert targets(write_json(tmp_path / "project.json", tasks)) == {
         "kind": [{"harm > x": 1}, {"harm > y": 1}],
         "stars": [{"1": 1}, {"2": 1}],
@@ -157,7 +159,7 @@ def test_label_studios_taxonomies_and_ratings(tmp_path):
 
 
 def asked(*answers, **shared):
-    return [{"text": f"note {n}", "answer": answer, **own, **shared} for n, answer, own in answers]
+    return [{"text": f"note {n}", "answer": answer, **fields, **shared} for n, answer, fields in answers]
 
 
 def test_prodigys_yes_or_no(tmp_path):
@@ -208,9 +210,9 @@ def test_prodigys_choices(style, second, expected, tmp_path):
 def test_a_row_for_each_annotator(names, tmp_path):
     votes = [("ok", "ok", "rude"), ("rude", "rude", "rude")] * 6
     rows = [
-        dict(zip(names, (f"h{n}", f"w{who}", f"note {n}", own[who]), strict=True))
+        dict(zip(names, (f"h{n}", f"w{who}", f"note {n}", labels[who]), strict=True))
         for who in range(3)
-        for n, own in enumerate(votes)
+        for n, labels in enumerate(votes)
     ]
     path = write_csv(tmp_path / "batch.csv", rows)
     assert list(targets(path).values()) == [[{"ok": TWO_THIRDS, "rude": THIRD}, {"rude": 1}] * 6]
@@ -241,14 +243,14 @@ def test_a_model_of_one_tools_export_reads_another_and_predicts_each_row(backbon
         output_dir=tmp_path / "model",
     )
     crowd = write_csv(tmp_path / "crowd.csv", [row | {"rater": who} for row in topic_rows(12, 1) for who in "ab"])
-    figures = [evaluate(detector, data) for data in (crowd, topic_rows(12, 1))]
-    assert [(own["rows"], own["accuracy"] > 0.9) for own in figures] == [(12, True)] * 2
+    all_metrics = [evaluate(detector, data) for data in (crowd, topic_rows(12, 1))]
+    assert [(metrics["rows"], metrics["accuracy"] > 0.9) for metrics in all_metrics] == [(12, True)] * 2
     assert [len(Detector.from_pretrained(tmp_path / "model").predict(path)) for path in (export, crowd)] == [90, 24]
 
 
 def flat_answers(*tones, **data):
-    own = {"annotator": 1, "lead_time": 2}
-    return [row | data | own | {"annotation_id": row["id"] + 1} for row in notes(*tones, column="tone")]
+    metadata = {"annotator": 1, "lead_time": 2}
+    return [row | data | metadata | {"annotation_id": row["id"] + 1} for row in notes(*tones, column="tone")]
 
 
 def test_a_blank_single_choice_in_label_studios_table_is_no_label(tmp_path):
@@ -277,7 +279,7 @@ def test_doccanos_tags_need_not_stand_alone_and_its_empty_rows_are_counted(tmp_p
     ],
 )
 def test_a_table_that_only_resembles_an_export_keeps_its_labels(others, tmp_path):
-    rows = [row | own for row, own in zip(notes("ok", "rude"), others, strict=True)]
+    rows = [row | cells for row, cells in zip(notes("ok", "rude"), others, strict=True)]
     assert targets(write_jsonl(tmp_path / "rows.jsonl", rows)) == {"label": [{"ok": 1}, {"rude": 1}]}
 
 
@@ -293,7 +295,7 @@ def test_prodigys_question_may_be_spelled_in_two_ways(tmp_path):
 
 
 def json_min(count, data, **answers):
-    """`data` has the names of a task's own columns, in their order. Each answer is a function of the task's number."""
+    """`data` has the names of a task's data columns, in their order. Each answer is a function of the task's number."""
     cells = {
         "id": lambda n: n,
         "text": lambda n: f"note {n}",

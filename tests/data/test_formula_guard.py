@@ -31,7 +31,7 @@ def cells_of(path):
 
 
 def texts_by_id(path):
-    return {item.id: item.text for item in read_examples(path, ["text"])}
+    return {example.id: example.text for example in read_examples(path, ["text"])}
 
 
 def assert_safe(path):
@@ -67,12 +67,12 @@ def test_each_commands_csv_is_safe_and_gives_its_texts_back(written):
     assert_safe(output)
     given = {row["id"]: row["text"] for row in rows}
     back = [
-        item
-        for item in read_examples(output, ["text"])
-        if item.row.get("augmentation", "kind") in (None, "original", "human")
+        example
+        for example in read_examples(output, ["text"])
+        if example.row.get("augmentation", "kind") in (None, "original", "human")
     ]
     assert len(back) >= len(STARTS)
-    assert [item.text for item in back] == [given[item.id] for item in back]
+    assert [example.text for example in back] == [given[example.id] for example in back]
 
 
 @pytest.mark.parametrize("saved_as", [",", ";", "\t", "xlsx"])
@@ -110,7 +110,7 @@ def test_only_a_formula_is_changed(tmp_path):
     assert cells_of(tmp_path / "queue.csv")[1:] == [["'tis"], ["-3"], ["'@user"], ["'''@user"]]
 
 
-def test_a_users_own_csv_keeps_its_apostrophes(tmp_path):
+def test_a_users_csv_keeps_its_apostrophes(tmp_path):
     rows = [row | {"flags": "", "model": "m", "group": 1} for row in with_starts(topic_rows(9))]
     assert texts_by_id(write_csv(tmp_path / "rows.csv", rows)) == {row["id"]: row["text"] for row in rows}
 
@@ -118,4 +118,4 @@ def test_a_users_own_csv_keeps_its_apostrophes(tmp_path):
 def test_a_guarded_name_of_a_column_comes_back(tmp_path):
     write_table(tmp_path / "queue.csv", [{"@body": "@user", **PREDICTION}])
     assert_safe(tmp_path / "queue.csv")
-    assert [item.text for item in read_examples(tmp_path / "queue.csv", ["@body"])] == ["@user"]
+    assert [example.text for example in read_examples(tmp_path / "queue.csv", ["@body"])] == ["@user"]

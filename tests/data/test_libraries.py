@@ -48,13 +48,13 @@ def random_table(seed):
         "text": [" ".join(rng.choices(WORDS, k=rng.randint(1, 5))) for _ in range(size)],
         "class": [*classes, *rng.choices([*classes, None], k=size - 3)],
         "tags": [tags, *(rng.sample(tags, rng.randint(0, 3)) for _ in range(size - 1))],
-        "vector": [[round(weight / sum(own), 4) for weight in own[:2]] for own in weights],
+        "vector": [[round(weight / sum(row), 4) for weight in row[:2]] for row in weights],
     }
-    columns["vector"] = [[*own, round(1 - sum(own), 4)] for own in columns["vector"]]
+    columns["vector"] = [[*row, round(1 - sum(row), 4)] for row in columns["vector"]]
     return columns, {
         "class": [name and {name: 1} for name in columns["class"]],
-        "tags": [dict.fromkeys(own, 1) for own in columns["tags"]],
-        "vector": [{str(place): share for place, share in enumerate(own) if share} for own in columns["vector"]],
+        "tags": [dict.fromkeys(row, 1) for row in columns["tags"]],
+        "vector": [{str(place): share for place, share in enumerate(row) if share} for row in columns["vector"]],
     }
 
 
@@ -64,12 +64,14 @@ def test_random_tables_in_every_format(seed, tmp_path):
     frame, dataset = pandas.DataFrame(columns), Dataset.from_dict(columns)
     if seed % 2:  # as it comes back from Parquet or a Dataset
         frame = frame.assign(
-            tags=[np.array(own, dtype=object) for own in columns["tags"]], vector=list(np.array(columns["vector"]))
+            tags=[np.array(row, dtype=object) for row in columns["tags"]], vector=list(np.array(columns["vector"]))
         )
     for name, write in (PANDAS | DATASETS).items():
         write(frame if name in PANDAS else dataset, tmp_path / name)
-        texts = read_examples(tmp_path / name, ["text"])
-        assert [(item.id, item.text) for item in texts] == list(zip(columns["id"], columns["text"], strict=True)), name
+        examples = read_examples(tmp_path / name, ["text"])
+        assert [(example.id, example.text) for example in examples] == list(
+            zip(columns["id"], columns["text"], strict=True)
+        ), name
         assert targets(tmp_path / name, list(expected)) == expected, name
 
 
@@ -82,7 +84,7 @@ def test_a_class_label_gives_its_names_and_minus_one_is_no_label(name, tmp_path)
     ]
     write = DATASETS.get(name, lambda dataset, path: DatasetDict(train=dataset).save_to_disk(path))
     write(Dataset.from_list(rows, features), path := tmp_path / name)
-    assert {name: own[:3] for name, own in targets(path, ["label", "tags", "meta.tone"]).items()} == {
+    assert {name: rows[:3] for name, rows in targets(path, ["label", "tags", "meta.tone"]).items()} == {
         "label": [None, {"toxic": 1}, {"ok": 1}],
         "tags": [{}, {"toxic": 1}, {"toxic": 1, "ok": 1}],
         "meta.tone": [{"toxic": 1}, {"ok": 1}, {"toxic": 1}],

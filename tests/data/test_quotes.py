@@ -32,7 +32,7 @@ def write_unquoted(path, texts, columns, separator):
 
 
 def texts_of(path):
-    return [item.text for item in read_examples(path, ["text"])]
+    return [example.text for example in read_examples(path, ["text"])]
 
 
 @pytest.mark.parametrize("columns", LAYOUTS, ids=" ".join)

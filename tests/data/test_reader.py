@@ -34,7 +34,7 @@ RECORDS = [{"id": key, "text": text} for key, text in ROWS]
 def read(path, content=None):
     if content is not None:
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return [(item.id, item.text) for item in read_examples(str(path), ["text"])]
+    return [(example.id, example.text) for example in read_examples(str(path), ["text"])]
 
 
 def table(rows, separator=","):
@@ -154,7 +154,7 @@ def test_a_data_set_gives_its_class_names(tmp_path):
         "label", ClassLabel(names=["x", "y"])
     )
     dataset.to_parquet(tmp_path / "train.parquet")
-    assert [item.row.get("label") for item in read_examples(f"hub:{tmp_path}:train", ["text"])] == ["y", "x"]
+    assert [example.row.get("label") for example in read_examples(f"hub:{tmp_path}:train", ["text"])] == ["y", "x"]
     with pytest.raises(InputError, match="cannot be loaded"):
         read_examples(f"hub:{tmp_path}:dev", ["text"])
 
