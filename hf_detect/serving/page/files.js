@@ -1,24 +1,37 @@
-// Chosen and dropped files, each as [its path, the file].
+// Listing the files that were dropped on the page, each as [its path, the file].
 
 import { areHidden } from "./server.js";
 
 export const isTable = (name) => /\.(csv|tsv|json|jsonl|xlsx)$/i.test(name);
 
+const readFile = (entry) => new Promise((resolve, reject) => entry.file(resolve, reject));
+const readEntries = (reader) => new Promise((resolve, reject) => reader.readEntries(resolve, reject));
+
+// Returns the files at or under a `FileSystemEntry`, without the system's hidden ones.
 async function filesUnder(entry) {
-  if (entry.isFile) return [[entry.fullPath.slice(1), await new Promise((...settle) => entry.file(...settle))]];
-  const [reader, found] = [entry.createReader(), []];
+  if (entry.isFile) return [[entry.fullPath.slice(1), await readFile(entry)]];
+  const reader = entry.createReader();
+  const files = [];
   // A folder is listed a part at a time.
-  for (let part; (part = await new Promise((...settle) => reader.readEntries(...settle))).length; ) {
-    const hidden = await areHidden(part.map(({ name }) => name));
-    for (const child of part.filter((_, index) => !hidden[index])) found.push(...(await filesUnder(child)));
+  while (true) {
+    const children = await readEntries(reader);
+    if (!children.length) return files;
+    const isHidden = await areHidden(children.map(({ name }) => name));
+    for (const [index, child] of children.entries()) {
+      if (!isHidden[index]) files.push(...(await filesUnder(child)));
+    }
   }
-  return found;
 }
 
-export async function droppedFiles({ items }) {
-  const found = [...items].filter((item) => item.kind === "file").map((item) => {
-    const [entry, file] = [item.webkitGetAsEntry(), item.getAsFile()];
-    return entry?.isDirectory ? filesUnder(entry) : [[file.name, file]];
-  });
-  return (await Promise.all(found)).flat();
+// Returns the files of a drop, with those inside its folders.
+export async function droppedFiles(dataTransfer) {
+  // The items can be read only during the event, so nothing is awaited in this loop.
+  const listings = [];
+  for (const item of dataTransfer.items) {
+    if (item.kind !== "file") continue;
+    const entry = item.webkitGetAsEntry();
+    const file = item.getAsFile();
+    listings.push(entry?.isDirectory ? filesUnder(entry) : [[file.name, file]]);
+  }
+  return (await Promise.all(listings)).flat();
 }

@@ -1,64 +1,88 @@
+// The page's entry point: it checks a pasted text or dropped files, and connects the controls to the other modules.
+
 import { focusChoice, onChoice, showChoices } from "./choices.js";
 import { Decisions } from "./decisions.js";
 import { droppedFiles, isTable } from "./files.js";
-import { Queue, explain, isQuickToExplain } from "./queue.js";
+import { Queue, addExplanations, isQuickToExplain } from "./queue.js";
 import { element, resultView } from "./render.js";
-import { about, detect, learnAboutModel, scoreFile, sheetOf } from "./server.js";
+import { about, detect, fetchWorkbook, learnAboutModel, scoreFile } from "./server.js";
 import { clearAll, countStored, watchOtherTabs } from "./storage.js";
 
-const $ = (selector) => document.querySelector(selector);
 const CSV_HEADER = /^(?:"[^"]*"|[^"\n])*\n/;
-// One piece of work for the pasted text, and one for files. A new one stops the one before it.
-const running = {};
-// `openTable` is the file of the queue, and `formTable` the one that the choices are for. They differ while one is asked for.
-let queue, download, openTable, formTable;
+// A name that ends in .txt, or has no suffix.
+const PLAIN_TEXT_NAME = /(\.txt|^[^.]*)$/i;
 
+// The `AbortController` of the latest task of each kind: "text" for the pasted text, and "file" for files.
+const controllers = {};
+// The queue that is shown, and the function that downloads its results.
+let queue;
+let download;
+// The queue's table, as its `file` and the server's `form` for it.
+let openTable;
+// The file that the form of choices is for. It is not the queue's while a new file waits for a choice.
+let choicesFile;
+
+const $ = (selector) => document.querySelector(selector);
 const counted = (count, unit) => `${count} ${unit}${count === 1 ? "" : "s"}`;
+const stem = (name) => name.replace(/\.[^.]*$/, "");
 
-function say(message = "", failed = false) {
-  Object.assign($("#status"), { textContent: message, className: failed ? "error" : "" });
-  if (failed) $("#status").scrollIntoView({ block: "nearest" });
+// Shows a message in the status line, or without one, empties the line.
+function showStatus(message = "") {
+  $("#status").textContent = message;
+  $("#status").className = "";
 }
 
-function report(error) {
-  if (error.name !== "AbortError") say(error.message, true);
+function showError(message) {
+  $("#status").textContent = message;
+  $("#status").className = "error";
+  $("#status").scrollIntoView({ block: "nearest" });
 }
 
-async function run(kind, work) {
-  running[kind]?.abort();
-  const { signal } = (running[kind] = new AbortController());
-  say("Checking…");
+// Shows an error, unless it only says that a task was aborted.
+function reportError(error) {
+  if (error.name !== "AbortError") showError(error.message);
+}
+
+// Runs `task(signal)` and shows its status, after aborting the previous task of the same kind.
+async function runTask(kind, task) {
+  controllers[kind]?.abort();
+  const controller = new AbortController();
+  controllers[kind] = controller;
+  showStatus("Checking…");
   try {
     await learnAboutModel();
-    await work(signal);
-    say();
+    await task(controller.signal);
+    showStatus();
   } catch (error) {
-    report(error);
+    reportError(error);
   }
 }
 
-// An answer never stands beside another text.
+// The pasted text
+
+// Removes the result and aborts its task, so that an answer never stands beside another text.
 function clearResult() {
-  if (running.text && !running.text.signal.aborted) say();
-  running.text?.abort();
+  if (controllers.text && !controllers.text.signal.aborted) showStatus();
+  controllers.text?.abort();
   $("#result").replaceChildren();
 }
 
 async function checkText(signal) {
-  const item = { text: $("#text").value, context: about.context ? $("#context").value : null };
-  const parameters = { windows: true, spans: about.spans, explain: isQuickToExplain(item.text) };
-  const { content, main } = await detect([item], parameters, signal);
-  const show = () => $("#result").replaceChildren(...resultView(item, main, () => explain([item], signal).then(show, report)));
-  [item.prediction] = content;
-  show();
+  const example = { text: $("#text").value, context: about.context ? $("#context").value : null };
+  const parameters = { windows: true, spans: about.spans, explain: isQuickToExplain(example.text) };
+  const { content: predictions, mainHead } = await detect([example], parameters, signal);
+  example.prediction = predictions[0];
+
+  function showResult() {
+    const onExplain = () => addExplanations([example], signal).then(showResult, reportError);
+    $("#result").replaceChildren(...resultView(example, mainHead, onExplain));
+  }
+  showResult();
 }
 
-function save(blob, name) {
-  const link = Object.assign(element("a", ""), { href: URL.createObjectURL(blob), download: name });
-  link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
-}
+// The queue
 
+// Updates what the page says about the decisions on the queue, and about those in the browser's storage.
 function showProgress() {
   const decisions = queue?.decisions;
   $("#decided").textContent = decisions ? `${decisions.decidedCount} of ${decisions.rows.length} decided` : "";
@@ -68,132 +92,212 @@ function showProgress() {
   const stored = countStored();
   $("#stored").hidden = !stored.decisions;
   $("#stored span").textContent =
-    `This browser keeps ${counted(stored.decisions, "decision")} on ${counted(stored.files, "file")}, without the texts. ` +
-    "Drop the same file to get them back.";
+    `This browser keeps ${counted(stored.decisions, "decision")} on ${counted(stored.files, "file")}, ` +
+    "without the texts. Drop the same file to get them back.";
 }
 
-// Asked only when the next queue is ready, since the reviewer can go on deciding while it loads.
+// Returns whether the queue may be replaced, and asks the reviewer if it has decisions that were not downloaded.
+// Call it only when the next queue is ready, since the reviewer can keep deciding while that loads.
 function mayReplaceQueue(signal) {
   signal.throwIfAborted();
   const decisions = queue?.decisions;
   if (!decisions || decisions.areDownloaded) return true;
-  const fate = decisions.areStored ? "They stay in this browser." : "This browser cannot keep them, so they will be lost.";
-  if (confirm(`Your decisions on ${openTable.file.name} have not been downloaded. ${fate} Close these rows?`)) return true;
+  const consequence = decisions.areStored
+    ? "They stay in this browser."
+    : "This browser cannot keep them, so they will be lost.";
+  const warning = `Your decisions on ${openTable.file.name} have not been downloaded. ${consequence}`;
+  if (confirm(`${warning} Close these rows?`)) return true;
   offerChoices(openTable.file, openTable.form);
   return false;
 }
 
-function showQueue(title, unit, answers) {
-  const rows = answers.flatMap(({ content: { texts, contexts, predictions, urgency } }) =>
-    predictions.map((prediction, row) => ({ text: texts[row], context: contexts[row], urgency: urgency[row], prediction })),
-  );
-  const items = rows.map((row, index) => ({ ...row, index }));
-  const [{ content, main }] = answers;
+// Returns the rows of all `results`, which are what `scoreFile` returned, as the examples that a `Queue` takes.
+function examplesOf(results) {
+  const examples = [];
+  for (const { content } of results) {
+    for (const [row, prediction] of content.predictions.entries()) {
+      examples.push({
+        text: content.texts[row],
+        context: content.contexts[row],
+        urgency: content.urgency[row],
+        prediction,
+        index: examples.length,
+      });
+    }
+  }
+  return examples;
+}
+
+// Replaces the queue by the rows of `results`. `unit` is what the summary calls a row.
+function showQueue(title, unit, results) {
+  const examples = examplesOf(results);
+  const { content, mainHead } = results[0];
   const decisions = content.digest ? new Decisions(content.digest, content.rows) : undefined;
   queue?.close();
-  queue = new Queue($("tbody"), items, main, decisions, report);
+  queue = new Queue($("tbody"), examples, mainHead, decisions, reportError);
   if (decisions) {
     decisions.onChange = (index) => {
       queue.showDecision(index);
       showProgress();
     };
   }
-  $("#summary").textContent = `${title ? `${title}: ` : ""}${counted(items.length, unit)}`;
-  $("#warnings").replaceChildren(...(content.warnings ?? []).map((warning) => element("p", "caution", warning)));
-  $("#keys").replaceChildren(...queue.keys);
+  const count = counted(examples.length, unit);
+  const warnings = content.warnings ?? [];
+  $("#summary").textContent = title ? `${title}: ${count}` : count;
+  $("#warnings").replaceChildren(...warnings.map((warning) => element("p", "caution", warning)));
+  $("#keys").replaceChildren(...queue.keyboardHelp);
   $("#ids").textContent = content.form ? (content.form.id_column ?? "Place") : "Id";
   $("#decisions").hidden = !decisions;
-  $("#rows").hidden = $(".heading").hidden = false;
+  $("#rows").hidden = false;
+  $(".heading").hidden = false;
   showProgress();
 }
 
-function focusQueue() {
+// Gives the focus to the queue's current row, so that the keyboard shortcuts work.
+function focusCurrentRow() {
   queue.current.row.focus({ preventScroll: true });
+}
+
+function scrollToQueue() {
+  focusCurrentRow();
   $("#drop").scrollIntoView();
 }
 
-function offerChoices(file, form) {
-  formTable = file;
-  showChoices(file?.name, form);
+// Downloads
+
+function saveFile(blob, name) {
+  const link = element("a");
+  link.href = URL.createObjectURL(blob);
+  link.download = name;
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }
 
-const stem = (name) => name.replace(/\.[^.]*$/, "");
-
-function offerCsv(title, answers) {
-  const sheets = answers.map(({ content: { csv } }, number) => (number ? csv.replace(CSV_HEADER, "") : csv));
-  // Without the byte-order mark, Excel garbles accented letters.
-  download = async () => save(new Blob(["\ufeff", ...sheets], { type: "text/csv" }), `${stem(title) || "documents"}-results.csv`);
-}
-
-function offerSheet(file, choices) {
-  const { items, decisions } = queue;
+// Makes the download button save the results as one CSV file.
+function offerCsv(title, results) {
+  const parts = results.map(({ content }, index) => (index === 0 ? content.csv : content.csv.replace(CSV_HEADER, "")));
   download = async () => {
-    const { changes } = decisions;
-    const { blob, hasRowsAlone } = await sheetOf(file, choices, items.map(({ prediction }) => prediction), changes);
-    save(blob, `${stem(file.name).replace(/-reviewed$/, "")}-reviewed.xlsx`);
-    decisions.markDownloaded(changes);
-    if (hasRowsAlone) throw new Error("This workbook could not be edited. The download has its rows and your decisions, but not its links or other sheets.");
+    // Without the byte-order mark, Excel garbles accented letters.
+    const blob = new Blob(["\ufeff", ...parts], { type: "text/csv" });
+    saveFile(blob, `${stem(title) || "documents"}-results.csv`);
   };
 }
 
-async function checkTable(chosen, picked, takesFocus, signal) {
+// Makes the download button save the queue's table as a workbook, with the decisions made by then.
+function offerWorkbook(file, choices) {
+  const { examples, decisions } = queue;
+  download = async () => {
+    const { changes } = decisions;
+    const predictions = examples.map(({ prediction }) => prediction);
+    const { blob, hasRowsAlone } = await fetchWorkbook(file, choices, predictions, changes);
+    saveFile(blob, `${stem(file.name).replace(/-reviewed$/, "")}-reviewed.xlsx`);
+    decisions.markDownloaded(changes);
+    if (hasRowsAlone) {
+      showError(
+        "This workbook could not be edited. " +
+          "The download has its rows and your decisions, but not its links or other sheets.",
+      );
+    }
+  };
+}
+
+// Dropped files
+
+// Shows the form of choices for a file, or without arguments, hides it.
+function offerChoices(file, form) {
+  choicesFile = file;
+  showChoices(file?.name, form);
+}
+
+// Scores a table and shows its queue. With `movesFocus`, the focus goes to the queue, or to a choice that is needed.
+async function checkTable(original, userChoices, movesFocus, signal) {
   // A copy, so that the download does not depend on a file that is changed meanwhile.
-  const file = new File([chosen.size > about.maxBytes ? chosen : await chosen.arrayBuffer()], chosen.name);
-  const choices = { suffix: file.name.match(/\.[^.]*$/)?.[0] ?? ".txt", ...picked };
-  const answer = await scoreFile("file", choices, file, signal).catch((error) => {
+  const bytes = original.size > about.maxBytes ? original : await original.arrayBuffer();
+  const file = new File([bytes], original.name);
+  const choices = { suffix: file.name.match(/\.[^.]*$/)?.[0] ?? ".txt", ...userChoices };
+  const result = await scoreFile("file", choices, file, signal).catch((error) => {
     if (error.form) offerChoices(file, error.form);
-    if (error.missing && takesFocus) focusChoice(error.missing);
+    if (error.missing && movesFocus) focusChoice(error.missing);
     throw error;
   });
   if (!mayReplaceQueue(signal)) return;
-  const { form, digest } = answer.content;
+  const { form, digest } = result.content;
   openTable = { file, form };
   offerChoices(file, form);
-  showQueue(form.sheets.length > 1 ? `${file.name}, ${form.sheet}` : file.name, "row", [answer]);
-  if (takesFocus) focusQueue();
-  if (digest) offerSheet(file, choices);
-  else offerCsv(file.name, [answer]);
+  showQueue(form.sheets.length > 1 ? `${file.name}, ${form.sheet}` : file.name, "row", [result]);
+  if (movesFocus) scrollToQueue();
+  if (digest) offerWorkbook(file, choices);
+  else offerCsv(file.name, [result]);
 }
 
+// Scores documents and zips, with one request for each, and shows them in one queue.
 async function checkDocuments(files, signal) {
   if (about.context) throw new Error("This model reads each text with what came before it, so it needs a table.");
-  const answers = [];
-  for (const [name, file] of files.sort(([a], [b]) => a.localeCompare(b))) {
-    say(`Checking ${answers.length + 1} of ${files.length}…`);
-    const tooLarge = file.size > about.maxBytes;
-    answers.push(await scoreFile("documents", { name, too_large: tooLarge }, tooLarge ? "" : file, signal));
+  const results = [];
+  for (const [name, file] of files.toSorted(([a], [b]) => a.localeCompare(b))) {
+    showStatus(`Checking ${results.length + 1} of ${files.length}…`);
+    const isTooLarge = file.size > about.maxBytes;
+    results.push(await scoreFile("documents", { name, too_large: isTooLarge }, isTooLarge ? "" : file, signal));
   }
-  const title = files.length > 1 ? "" : files[0][0];
   if (!mayReplaceQueue(signal)) return;
+  const title = files.length > 1 ? "" : files[0][0];
   offerChoices();
-  showQueue(title, "document", answers);
-  focusQueue();
-  if (queue.items.length === 1) queue.current.row.cells[1].click();
-  offerCsv(title, answers);
+  showQueue(title, "document", results);
+  scrollToQueue();
+  if (queue.examples.length === 1) queue.current.row.cells[1].click(); // opens its details
+  offerCsv(title, results);
 }
 
+// Checks files, each given as [its path, the file], as one table or else as documents.
 function checkFiles(files) {
-  if (!files.length) return say("There is no file in that.", true);
-  const [[name, file]] = files;
-  const isOneTable = files.length === 1 && (isTable(name) || (/(\.txt|^[^.]*)$/i.test(name) && $("#lines").checked));
-  if (!isOneTable && files.every(([own]) => isTable(own))) return say("Drop one table at a time.", true);
-  run("file", (signal) => (isOneTable ? checkTable(file, {}, true, signal) : checkDocuments(files, signal)));
+  if (!files.length) {
+    showError("There is no file in that.");
+    return;
+  }
+  const [firstName, firstFile] = files[0];
+  const hasTextPerLine = PLAIN_TEXT_NAME.test(firstName) && $("#lines").checked;
+  if (files.length === 1 && (isTable(firstName) || hasTextPerLine)) {
+    runTask("file", (signal) => checkTable(firstFile, {}, true, signal));
+  } else if (files.every(([name]) => isTable(name))) {
+    showError("Drop one table at a time.");
+  } else {
+    runTask("file", (signal) => checkDocuments(files, signal));
+  }
 }
+
+// Events
 
 $("#form").addEventListener("submit", (event) => {
   event.preventDefault();
-  run("text", checkText);
+  runTask("text", checkText);
 });
-onChoice((choices, takesFocus) => run("file", (signal) => checkTable(formTable, choices, takesFocus, signal)));
 $("#form").addEventListener("input", clearResult);
+
+$("#file").addEventListener("change", ({ target }) => {
+  if (target.files.length) checkFiles([...target.files].map((file) => [file.name, file]));
+  target.value = ""; // so that the same file can be chosen again
+});
+for (const type of ["dragover", "dragleave", "drop"]) {
+  document.addEventListener(type, (event) => {
+    if (!event.dataTransfer.types.includes("Files")) return;
+    event.preventDefault();
+    document.body.classList.toggle("dragging", type === "dragover");
+    if (type === "drop") droppedFiles(event.dataTransfer).then(checkFiles, reportError);
+  });
+}
+onChoice((choices, isSubmitted) => {
+  runTask("file", (signal) => checkTable(choicesFile, choices, isSubmitted, signal));
+});
+
 $("#download").addEventListener("click", () => {
-  say();
-  download().catch(report);
-  queue.current.row.focus({ preventScroll: true }); // so that the keys go on working
+  showStatus();
+  download().catch(reportError);
+  focusCurrentRow();
 });
 $("#clear").addEventListener("click", () => {
-  if (confirm(`Clear the ${counted(queue.decisions.changedCount, "decision")} that you made on ${openTable.file.name}?`)) queue.decisions.clear();
-  queue.current.row.focus({ preventScroll: true });
+  const count = counted(queue.decisions.changedCount, "decision");
+  if (confirm(`Clear the ${count} that you made on ${openTable.file.name}?`)) queue.decisions.clear();
+  focusCurrentRow();
 });
 $("#clear-all").addEventListener("click", () => {
   if (!confirm("Clear the decisions that this browser keeps, on every file?")) return;
@@ -205,19 +309,12 @@ watchOtherTabs((digest, index) => {
   if (digest === queue?.decisions?.digest) queue.decisions.reload(index);
   else showProgress();
 });
-$("#file").addEventListener("change", ({ target }) => {
-  if (target.files.length) checkFiles([...target.files].map((file) => [file.name, file]));
-  target.value = ""; // so that the same file can be chosen again
+// The browser asks even about stored decisions, since a private window drops its storage when it closes.
+addEventListener("beforeunload", (event) => {
+  if (queue?.decisions && !queue.decisions.areDownloaded) event.preventDefault();
 });
-for (const type of ["dragover", "dragleave", "drop"]) {
-  document.addEventListener(type, (event) => {
-    if (!event.dataTransfer.types.includes("Files")) return;
-    event.preventDefault();
-    document.body.classList.toggle("dragging", type === "dragover");
-    if (type === "drop") droppedFiles(event.dataTransfer).then(checkFiles, report);
-  });
-}
-// Even stored decisions are asked about, since a private window drops its storage when it closes.
-addEventListener("beforeunload", (event) => queue?.decisions?.areDownloaded === false && event.preventDefault());
+
 showProgress();
-learnAboutModel().then(() => ($("#before").hidden = !about.context), report);
+learnAboutModel().then(() => {
+  $("#before").hidden = !about.context;
+}, reportError);

@@ -1,160 +1,242 @@
-// A file's rows, the most urgent first, and the reviewer's decisions on them.
+// The review queue: a file's rows, the most urgent first, and the reviewer's decisions on them.
 
-import { accuses, element, inWords, labelsOf, notesOf, percent, resultView, suspicion, withWords } from "./render.js";
+import {
+  describeAnswer,
+  describeFlags,
+  element,
+  isPositive,
+  labelsOf,
+  markWords,
+  percent,
+  positiveScore,
+  resultView,
+} from "./render.js";
 import { about, detect } from "./server.js";
 
-const EXCERPT = 300;
+const EXCERPT_LENGTH = 300;
 const EXPLAINED_AT_A_TIME = 4;
-// Weighing a text's words costs as much as scoring 25 texts, so longer ones wait until someone asks.
+
+// Explaining a text costs as much as scoring 25 texts, so longer ones wait until someone asks.
 export const isQuickToExplain = (text) => text.length <= 1000 && !about.spans;
 
-export async function explain(items, signal) {
-  const { content } = await detect(items, { explain: true }, signal);
-  items.forEach((item, number) => (item.prediction.explanation = content[number].explanation));
+// Fetches the explanation of each example, and adds it to the example's prediction.
+export async function addExplanations(examples, signal) {
+  const { content: predictions } = await detect(examples, { explain: true }, signal);
+  for (const [index, example] of examples.entries()) example.prediction.explanation = predictions[index].explanation;
 }
 
 export class Queue {
-  #stop = new AbortController();
+  #requests = new AbortController();
 
-  // Each item has a `text`, `context`, `prediction`, `urgency` and `index`, and is in the file's order.
+  // Fills `tableBody` with a row for each example, and calls `onError` for a request that fails.
+  // The examples are in the file's order, and each has a `text`, `context`, `prediction`, `urgency` and `index`.
+  // Each gains its table row as `row`, and while it is open, the row below that as `details`.
   // Without `decisions`, the queue takes none.
-  constructor(body, items, main, decisions, report) {
-    Object.assign(this, { items, main, decisions, report });
-    this.sorted = items.toSorted((a, b) => b.urgency - a.urgency);
-    for (const item of items) this.#addRow(item);
-    body.replaceChildren(...this.sorted.map(({ row }) => row));
+  constructor(tableBody, examples, mainHead, decisions, onError) {
+    this.examples = examples;
+    this.mainHead = mainHead;
+    this.decisions = decisions;
+    this.onError = onError;
+    this.sorted = examples.toSorted((a, b) => b.urgency - a.urgency);
+    for (const example of examples) this.#addRow(example);
+    tableBody.replaceChildren(...this.sorted.map(({ row }) => row));
     this.#makeCurrent(this.sorted[0]);
-    this.#explainAccused().catch(report);
+    this.#explainPositives().catch(onError);
   }
 
+  // Stops the requests for explanations.
   close() {
-    this.#stop.abort();
+    this.#requests.abort();
   }
 
-  get keys() {
-    const key = (name, meaning) => [element("kbd", "", name), ` ${meaning}. `];
-    const classes = about.classes.slice(0, 9).flatMap((name, number) => key(number + 1, name));
-    const deciding = this.decisions ? [...classes, ...key("a", "agree"), ...key("0", "undo"), ...key("Delete", "no decision")] : [];
-    return ["The most urgent come first. ", ...key("↓ ↑", "move"), ...key("Enter", "details"), ...deciding];
-  }
-
-  #addRow(item) {
-    const { id, heads, flags } = item.prediction;
-    const answer = heads[this.main];
-    const isSuspect = accuses(answer) || flags.includes("uncertain");
-    const words = inWords(this.main, answer) + (isSuspect ? ` · ${percent(suspicion(answer))}` : "");
-    const notes = notesOf(flags).map(([name]) => name).filter((name) => name !== "uncertain");
-    const cells = [id, "", words, notes.join(", ")];
-    item.row = element("tr", accuses(answer) ? "row accused" : "row", ...cells.map((cell) => element("td", "", cell)));
+  // The nodes of the line that lists the keyboard shortcuts.
+  get keyboardHelp() {
+    const shortcuts = [["↓ ↑", "move"], ["Enter", "details"]];
     if (this.decisions) {
-      item.row.append(element("td", "", ...this.#controls(item), element("div", "in-file")));
-      this.showDecision(item.index);
+      shortcuts.push(...about.classes.slice(0, 9).map((name, index) => [index + 1, name]));
+      shortcuts.push(["a", "agree"], ["0", "undo"], ["Delete", "no decision"]);
     }
-    item.row.cells[1].dir = "auto";
-    item.row.cells[1].addEventListener("click", () => this.#toggleDetails(item));
-    item.row.addEventListener("focusin", () => this.#makeCurrent(item));
-    item.row.addEventListener("keydown", (event) => this.#onKey(item, event));
-    this.#setTabbing(item, -1);
-    this.#showText(item);
+    const nodes = shortcuts.flatMap(([key, meaning]) => [element("kbd", "", key), ` ${meaning}. `]);
+    return ["The most urgent come first. ", ...nodes];
   }
 
-  #controls(item) {
-    if (!about.tags) {
-      const select = element("select", "", new Option("", ""), ...about.classes.map((name) => new Option(name, name)));
-      select.ariaLabel = `Your decision on ${item.prediction.id}`;
-      select.addEventListener("change", () => {
-        this.decisions.decide(item.index, select.value ? [select.value] : null);
-        item.row.focus(); // in the list, the next key would change the decision
-      });
-      return [select];
+  #mainAnswer(example) {
+    return example.prediction.heads[this.mainHead];
+  }
+
+  #addRow(example) {
+    const { id, flags } = example.prediction;
+    const answer = this.#mainAnswer(example);
+    let verdict = describeAnswer(this.mainHead, answer);
+    if (isPositive(answer) || flags.includes("uncertain")) verdict += ` · ${percent(positiveScore(answer))}`;
+    const notes = describeFlags(flags).map(([name]) => name).filter((name) => name !== "uncertain");
+    const cells = [id, "", verdict, notes.join(", ")].map((content) => element("td", "", content));
+    const row = element("tr", isPositive(answer) ? "row positive" : "row", ...cells);
+    example.row = row;
+    if (this.decisions) {
+      const controls = about.tags ? this.#tagBoxes(example) : [this.#classList(example)];
+      row.append(element("td", "", ...controls, element("div", "in-file")));
+      this.showDecision(example.index);
     }
-    // The last box says that none applies, which is a decision too.
-    return [...about.classes, "no tag"].map((name, number) => {
-      const box = Object.assign(element("input", ""), { type: "checkbox", onchange: () => this.#choose(item, number) });
-      return element("label", "", box, ` ${name}`);
+    const textCell = cells[1];
+    textCell.dir = "auto";
+    textCell.addEventListener("click", () => this.#toggleDetails(example));
+    row.addEventListener("focusin", () => this.#makeCurrent(example));
+    row.addEventListener("keydown", (event) => this.#onKey(example, event));
+    this.#setTabIndex(example, -1);
+    this.#showText(example);
+  }
+
+  // Returns the drop-down list in which a row's class is decided.
+  #classList(example) {
+    const options = ["", ...about.classes].map((name) => new Option(name, name));
+    const select = element("select", "", ...options);
+    select.ariaLabel = `Your decision on ${example.prediction.id}`;
+    select.addEventListener("change", () => {
+      this.decisions.decide(example.index, select.value ? [select.value] : null);
+      example.row.focus(); // in the list, the next key would change the decision
     });
+    return select;
   }
 
-  #choose({ index }, number) {
-    const name = about.classes[number];
-    const now = this.decisions.get(index);
-    if (!about.tags) this.decisions.decide(index, [name]);
-    else if (name === undefined) this.decisions.decide(index, now?.length === 0 ? null : []);
-    else this.decisions.decide(index, about.classes.filter((tag) => (tag === name) !== !!now?.includes(tag)));
+  // Returns a checkbox for each tag, and a last one to say that none applies, which is a decision too.
+  #tagBoxes(example) {
+    const labelledBox = (text, onChange) => {
+      const box = element("input");
+      box.type = "checkbox";
+      box.addEventListener("change", onChange);
+      return element("label", "", box, ` ${text}`);
+    };
+    const boxes = about.classes.map((tag) => labelledBox(tag, () => this.#toggleTag(example, tag)));
+    return [...boxes, labelledBox("no tag", () => this.#toggleNoTag(example))];
   }
 
+  #toggleTag({ index }, tag) {
+    const tags = new Set(this.decisions.get(index));
+    if (tags.has(tag)) tags.delete(tag);
+    else tags.add(tag);
+    this.decisions.decide(index, about.classes.filter((name) => tags.has(name)));
+  }
+
+  #toggleNoTag({ index }) {
+    const hasNoTag = this.decisions.get(index)?.length === 0;
+    this.decisions.decide(index, hasNoTag ? null : []);
+  }
+
+  // Sets a row's controls to its decision.
   showDecision(index) {
-    const { row } = this.items[index];
+    const { row } = this.examples[index];
     const decision = this.decisions.get(index);
-    for (const select of row.querySelectorAll("select")) select.value = decision?.[0] ?? "";
-    row.querySelectorAll("input").forEach((box, number) => {
-      box.checked = number < about.classes.length ? !!decision?.includes(about.classes[number]) : decision?.length === 0;
-    });
+    if (about.tags) {
+      const boxes = [...row.querySelectorAll("input")];
+      const noTagBox = boxes.pop();
+      noTagBox.checked = decision?.length === 0;
+      for (const [position, box] of boxes.entries()) box.checked = Boolean(decision?.includes(about.classes[position]));
+    } else {
+      row.querySelector("select").value = decision?.[0] ?? "";
+    }
     // Nothing in the file's cell is overwritten unseen.
     const { label } = this.decisions.rows[index];
-    const differs = label && (this.decisions.isChanged(index) || !decision);
-    row.querySelector(".in-file").textContent = differs ? `In the file: ${label}` : "";
+    const differsFromFile = label !== "" && (this.decisions.isChanged(index) || !decision);
+    row.querySelector(".in-file").textContent = differsFromFile ? `In the file: ${label}` : "";
   }
 
   // A key does the same whether the row or one of its controls has the focus.
-  #onKey(item, event) {
+  #onKey(example, event) {
     if (event.ctrlKey || event.metaKey || event.altKey) return;
-    const answer = item.prediction.heads[this.main];
-    const move = (step) => this.sorted[this.sorted.indexOf(item) + step]?.row.focus();
     const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
-    if (["ArrowDown", "j"].includes(key)) move(1);
-    else if (["ArrowUp", "k"].includes(key)) move(-1);
-    else if (key === "Enter") this.#toggleDetails(item);
-    else if (!this.decisions) return;
-    else if (key === "0") this.items[this.decisions.undo()]?.row.focus();
-    else if (["Delete", "Backspace"].includes(key)) this.decisions.decide(item.index, null);
-    else if (key === "a" && answer.label !== null) {
-      this.decisions.decide(item.index, about.classes.filter((name) => labelsOf(answer).includes(name)));
-      move(1);
-    } else if (/^[1-9]$/.test(key) && key <= about.classes.length) {
-      this.#choose(item, key - 1);
-      if (!about.tags) move(1);
-    } else return;
-    event.preventDefault();
+    if (this.#navigateByKey(example, key) || this.#decideByKey(example, key)) event.preventDefault();
   }
 
-  #setTabbing({ row }, index) {
-    for (const own of [row, ...row.querySelectorAll("select, input")]) own.tabIndex = index;
+  // Acts on a key that moves or opens the details, and returns whether it was one.
+  #navigateByKey(example, key) {
+    if (key === "ArrowDown" || key === "j") this.#moveFocus(example, 1);
+    else if (key === "ArrowUp" || key === "k") this.#moveFocus(example, -1);
+    else if (key === "Enter") this.#toggleDetails(example);
+    else return false;
+    return true;
   }
 
-  // Tab stops at one row alone, so that it can leave a long queue.
-  #makeCurrent(item) {
-    if (this.current) this.#setTabbing(this.current, -1);
-    this.#setTabbing((this.current = item), 0);
+  // Acts on a key that makes or takes back a decision, and returns whether it was one.
+  #decideByKey(example, key) {
+    if (!this.decisions) return false;
+    const answer = this.#mainAnswer(example);
+    const numberedClass = /^[1-9]$/.test(key) ? about.classes[Number(key) - 1] : undefined;
+    if (key === "0") {
+      const index = this.decisions.undo();
+      this.examples[index]?.row.focus();
+    } else if (key === "Delete" || key === "Backspace") {
+      this.decisions.decide(example.index, null);
+    } else if (key === "a" && answer.label !== null) {
+      this.decisions.decide(example.index, about.classes.filter((name) => labelsOf(answer).includes(name)));
+      this.#moveFocus(example, 1);
+    } else if (numberedClass === undefined) {
+      return false;
+    } else if (about.tags) {
+      this.#toggleTag(example, numberedClass);
+    } else {
+      this.decisions.decide(example.index, [numberedClass]);
+      this.#moveFocus(example, 1);
+    }
+    return true;
   }
 
-  #showText(item) {
-    const { text, context, prediction, row, details } = item;
-    const explanation = accuses(prediction.heads[this.main]) ? prediction.explanation : undefined;
-    const before = context ? [element("div", "before", "After: ", ...withWords(context, [], EXCERPT / 2))] : [];
-    row.cells[1].replaceChildren(...before, ...(text.trim() ? withWords(text, explanation, EXCERPT) : ["(empty)"]));
+  #moveFocus(example, step) {
+    this.sorted[this.sorted.indexOf(example) + step]?.row.focus();
+  }
+
+  #setTabIndex({ row }, tabIndex) {
+    for (const node of [row, ...row.querySelectorAll("select, input")]) node.tabIndex = tabIndex;
+  }
+
+  // Makes this row the only one at which Tab stops, so that Tab can leave a long queue.
+  #makeCurrent(example) {
+    if (this.current) this.#setTabIndex(this.current, -1);
+    this.current = example;
+    this.#setTabIndex(example, 0);
+  }
+
+  // Renders an example's excerpt, and its details if they are open.
+  #showText(example) {
+    const { text, context, prediction, row, details } = example;
+    const explanation = isPositive(this.#mainAnswer(example)) ? prediction.explanation : undefined;
+    const excerpt = text.trim() ? markWords(text, explanation, EXCERPT_LENGTH) : ["(empty)"];
+    if (context) excerpt.unshift(element("div", "before", "After: ", ...markWords(context, [], EXCERPT_LENGTH / 2)));
+    row.cells[1].replaceChildren(...excerpt);
     if (!details) return;
-    const cells = this.decisions?.rows[item.index].cells ?? [];
-    const userColumns = element("dl", "", ...cells.flatMap(([name, cell]) => [element("dt", "", name), element("dd", "", cell)]));
-    details.cells[0].replaceChildren(userColumns, ...resultView(item, this.main, () => this.#explain([item]).catch(this.report)));
+
+    const userColumns = element("dl");
+    for (const [name, value] of this.decisions?.rows[example.index].cells ?? []) {
+      userColumns.append(element("dt", "", name), element("dd", "", value));
+    }
+    const onExplain = () => this.#explain([example]).catch(this.onError);
+    details.cells[0].replaceChildren(userColumns, ...resultView(example, this.mainHead, onExplain));
   }
 
-  #toggleDetails(item) {
-    item.details?.remove();
-    item.details = item.details ? undefined : element("tr", "details", Object.assign(element("td", ""), { colSpan: item.row.cells.length }));
-    if (!item.details) return;
-    item.row.after(item.details);
-    this.#showText(item);
-    if (!item.prediction.explanation && isQuickToExplain(item.text)) this.#explain([item]).catch(this.report);
+  #toggleDetails(example) {
+    if (example.details) {
+      example.details.remove();
+      example.details = undefined;
+      return;
+    }
+    const cell = element("td");
+    cell.colSpan = example.row.cells.length;
+    example.details = element("tr", "details", cell);
+    example.row.after(example.details);
+    this.#showText(example);
+    if (!example.prediction.explanation && isQuickToExplain(example.text)) this.#explain([example]).catch(this.onError);
   }
 
-  async #explain(items) {
-    await explain(items, this.#stop.signal);
-    for (const item of items) this.#showText(item);
+  async #explain(examples) {
+    await addExplanations(examples, this.#requests.signal);
+    for (const example of examples) this.#showText(example);
   }
 
-  async #explainAccused() {
-    const accused = this.sorted.filter(({ text, prediction }) => accuses(prediction.heads[this.main]) && isQuickToExplain(text));
-    while (accused.length) await this.#explain(accused.splice(0, EXPLAINED_AT_A_TIME));
+  // Explains the short texts with a positive answer in the background, the most urgent first.
+  async #explainPositives() {
+    const pending = this.sorted.filter((example) => {
+      return isPositive(this.#mainAnswer(example)) && isQuickToExplain(example.text);
+    });
+    while (pending.length) await this.#explain(pending.splice(0, EXPLAINED_AT_A_TIME));
   }
 }

@@ -1,5 +1,5 @@
 // Decisions, kept in the browser. An entry has a file's digest, a row's index and class names: no text, id or name.
-// Each row has an entry of its own, so that two tabs never overwrite each other's rows.
+// Each row has a separate entry, so that two tabs never overwrite each other's rows.
 
 const ANY_VERSION = "hf-detect/decisions/";
 const PREFIX = `${ANY_VERSION}v1/`;
@@ -23,7 +23,8 @@ export function load(digest, index) {
   }
 }
 
-// Returns whether the browser took it. Its storage may be full or blocked.
+// Stores a row's decision, or removes it if it is undefined, and returns whether that worked.
+// The browser's storage may be full or blocked.
 export function store(digest, index, decision) {
   try {
     if (decision === undefined) localStorage.removeItem(keyOf(digest, index));
@@ -34,10 +35,12 @@ export function store(digest, index, decision) {
   }
 }
 
+// Removes the decisions on every file, in every version of the format.
 export function clearAll() {
   for (const key of keysUnder(ANY_VERSION)) localStorage.removeItem(key);
 }
 
+// Returns how many decisions are stored, and on how many files.
 export function countStored() {
   const digests = keysUnder(PREFIX).map((key) => key.split("/").at(-2));
   return { decisions: digests.length, files: new Set(digests).size };
