@@ -1,9 +1,9 @@
-"""What the API's routes and the page's share."""
+"""Helpers for both the API's routes and the page's: JSON responses, and stopping work for a client that has left."""
 
 import asyncio
 import json
-from collections.abc import Coroutine
-from typing import Any, TypeVar
+from collections.abc import Awaitable
+from typing import TypeVar
 from urllib.parse import quote
 
 from fastapi import Request, Response
@@ -15,25 +15,36 @@ from ..model.answers import Prediction
 Result = TypeVar("Result")
 
 
-class Json(JSONResponse):
-    def render(self, content: Any) -> bytes:
-        """Escaped to ASCII, since half an emoji in a text has no UTF-8."""
+class AsciiJSONResponse(JSONResponse):
+    """A JSON response that is escaped to ASCII, since a lone surrogate in a text (half an emoji) has no UTF-8."""
+
+    def render(self, content: object) -> bytes:
         return json.dumps(content).encode()
 
 
-def naming_main_head(content: Any, predictions: list[Prediction]) -> Response:
-    """The main head comes first, but JavaScript moves keys that look like numbers."""
-    return Json(content, headers={"X-Main-Head": quote(next(iter(predictions[0]["heads"])))} if predictions else None)
+def response_with_main_head(content: object, predictions: list[Prediction]) -> Response:
+    """Return `content` as JSON, with the name of the predictions' main head in the header `X-Main-Head`.
+
+    The main head is the first key of `heads`, but JavaScript reorders keys that look like numbers.
+    """
+    if not predictions:
+        return AsciiJSONResponse(content)
+    main_head = next(iter(predictions[0]["heads"]))
+    return AsciiJSONResponse(content, headers={"X-Main-Head": quote(main_head)})
 
 
-async def while_connected(request: Request, work: Coroutine[Any, Any, Result]) -> Result:
-    """Cancels the work if the client hangs up. The request's body must have been read."""
-    working, leaving = asyncio.create_task(work), asyncio.ensure_future(request.receive())
+async def while_connected(request: Request, work: Awaitable[Result]) -> Result:
+    """Return the result of `work`, or cancel it and raise `ClientDisconnect` if the client hangs up first.
+
+    The request's body must have been read.
+    """
+    task = asyncio.ensure_future(work)
+    disconnect = asyncio.ensure_future(request.receive())
     try:
-        await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
-        if not working.done():
+        await asyncio.wait([task, disconnect], return_when=asyncio.FIRST_COMPLETED)
+        if not task.done():
             raise ClientDisconnect
-        return working.result()
+        return task.result()
     finally:
-        working.cancel()
-        leaving.cancel()
+        task.cancel()
+        disconnect.cancel()

@@ -20,11 +20,12 @@ from ..workflows.predict import sheet_for
 from .tables import Table
 from .workbook_editing import EditedWorkbook
 
-MAX_SHOWN_LENGTH, MAX_SHOWN_CELLS = 300, 30
+MAX_SHOWN_LENGTH = 300
+MAX_SHOWN_CELLS = 30
 
 
 class FileRow(TypedDict):
-    """What the file says of a row.
+    """The cells of one row that the page shows beside its text.
 
     Attributes:
         cells: The names and values of the user's other filled cells.
@@ -37,93 +38,132 @@ class FileRow(TypedDict):
     decision: list[str] | None
 
 
-def _shown(cell: object) -> str:
-    text = as_json(cell) if isinstance(cell, list | dict) else "" if is_blank(cell) else str(cell)
+def _format_cell(cell: object) -> str:
+    """Return a cell as text for the page, shortened if it is long."""
+    if isinstance(cell, list | dict):
+        text = as_json(cell)
+    elif is_blank(cell):
+        text = ""
+    else:
+        text = str(cell)
     return text if len(text) <= MAX_SHOWN_LENGTH else text[:MAX_SHOWN_LENGTH] + "…"
 
 
 class Review:
-    """A table under review. Making one refuses rows that a sheet cannot hold."""
+    """A table under review. The constructor raises an `InputError` for rows that an Excel sheet cannot hold."""
 
     def __init__(self, scorer: Scorer, table: Table) -> None:
-        self._config, self._table = scorer.config, table
+        self._config = scorer.config
+        self._table = table
         self._sheet: Sheet = sheet_for(scorer, table.text_column, (), is_sorted=False)
-        for item in table.items:
-            self._sheet.note(item)
+        for example in table.examples:
+            self._sheet.note(example)
 
     def digest(self) -> str:
-        """Return the key under which the browser keeps decisions. It is the same for the same rows and question.
+        """Return the key under which the browser keeps decisions. It is the same for the same rows and classes.
 
         It is made here, since browsers have no SHA-256 over plain http to another machine.
         """
-        table, main = self._table, self._config.main_head
+        table = self._table
+        head = self._config.main_head
         columns = [name for name, _ in table.form.columns]
         column = columns.index(table.form.column) if table.form.column in columns else table.form.column
-        rows = [table.form.sheet, column, [item.row.place for item in table.items]]
-        question = [main.name, self._sheet.label_column, sorted(main.classes), main.is_multi_label]
+        rows = [table.form.sheet, column, [example.row.place for example in table.examples]]
+        question = [head.name, self._sheet.label_column, sorted(head.classes), head.is_multi_label]
         return sha256(sha256(table.content).digest() + json.dumps([rows, question]).encode()).hexdigest()
 
     def rows(self) -> list[FileRow]:
+        """Return the label and the other cells of each row, without its text, its id and any earlier predictions."""
         hidden = {self._table.text_column, self._table.form.id_column, *self._sheet.earlier_answers}
         rows = []
-        for item in self._table.items:
-            label_column = item.row.column(self._sheet.label_column)
-            label = _shown(item.row.get(self._sheet.label_column))
+        for example in self._table.examples:
+            label_column = example.row.column(self._sheet.label_column)
             cells = [
-                (str(name), _shown(cell))
-                for name, cell in item.row.values.items()
+                (str(name), _format_cell(cell))
+                for name, cell in example.row.values.items()
                 if name not in hidden and name != label_column and not is_blank(cell)
             ]
-            label = "" if label == NOT_REVIEWED else label
-            rows.append(FileRow(cells=cells[:MAX_SHOWN_CELLS], label=label, decision=self._decision_in(item)))
+            label = _format_cell(example.row.get(self._sheet.label_column))
+            if label == NOT_REVIEWED:
+                label = ""
+            rows.append(FileRow(cells=cells[:MAX_SHOWN_CELLS], label=label, decision=self._read_decision(example)))
         return rows
 
-    def _decision_in(self, item: Example) -> list[str] | None:
-        """Read a row's label as training would. Split votes and unknown labels are no decision."""
-        config, main, name = self._config, self._config.main_head, self._sheet.label_column
+    def _read_decision(self, example: Example) -> list[str] | None:
+        """Return the classes that training would read in a row's label. Split votes and unknown labels give `None`."""
+        config = self._config
         if not self._sheet.has_labels or config.task not in TASKS:
             return None
-        alone = Example(item.id, item.text, Row(item.row.source, item.row.place, {name: item.row.get(name)}))
+        head = config.main_head
+        label_column = self._sheet.label_column
+        row = example.row
+        label_only = Example(
+            example.id, example.text, Row(row.source, row.place, {label_column: row.get(label_column)})
+        )
         try:
-            gold = TASKS[config.task]().gold([main], config.label_layout or {}, [alone])[main.name]
+            gold = TASKS[config.task]().gold([head], config.label_layout or {}, [label_only])[head.name]
         except InputError:
             return None
-        if not all(share in (0, 1) for share in gold.soft[0]):
+        is_unanimous = all(vote_share in (0, 1) for vote_share in gold.soft[0])
+        if not is_unanimous:
             return None
-        chosen = [label for label, is_chosen in zip(main.labels, gold.hard[0], strict=False) if is_chosen == 1]
-        return chosen if set(chosen) <= set(main.classes) and main.takes(len(chosen)) else None
+        chosen = [label for label, is_chosen in zip(head.labels, gold.hard[0], strict=False) if is_chosen == 1]
+        is_valid = set(chosen) <= set(head.classes) and head.takes(len(chosen))
+        return chosen if is_valid else None
 
-    def rows_alone(self, predictions: Sequence[Prediction], decisions: Mapping[int, Decision]) -> bytes:
-        """Return a new workbook of the user's rows, the predictions that the page was given, and the decisions."""
-        extras = ["explain", "spans"] if self._config.reads_tokens else ["explain"]
+    def new_workbook(self, predictions: Sequence[Prediction], decisions: Mapping[int, Decision]) -> bytes:
+        """Return a new workbook of the user's rows, the predictions that the page was given, and the decisions.
+
+        Args:
+            decisions: The reviewer's changes, by the index of their row.
+        """
+        model_outputs = ["explain", "spans"] if self._config.reads_tokens else ["explain"]
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "sheet.xlsx")
             try:
-                self._sheet.write(path, zip(self._table.items, predictions, strict=True), extras, decisions)
+                self._sheet.write(path, zip(self._table.examples, predictions, strict=True), model_outputs, decisions)
             except (LookupError, TypeError, ValueError, AttributeError) as error:
                 if isinstance(error, OSError):  # a full disk, which the message names
                     raise
                 raise InputError("These answers are not this model's for this file. Drop the file again.") from error
             return path.read_bytes()
 
-    def in_workbook(self, queue: bytes, decisions: Mapping[int, Decision]) -> bytes:
-        """Return the dropped workbook with the answers and decisions of `queue`, which `rows_alone` has made."""
-        table, sheet = self._table, self._sheet
-        workbook = EditedWorkbook(table.content, queue)
+    def edited_workbook(self, new_workbook: bytes, decisions: Mapping[int, Decision]) -> bytes:
+        """Return the dropped workbook, with the predictions and decisions copied in from what `new_workbook` gave."""
+        table = self._table
+        workbook = EditedWorkbook(table.content, new_workbook)
         if not table.form.has_header:
             workbook.add_queue_as_sheet()
             return workbook.to_bytes()
-        header_row = len(table.items[0].row.titles) + 1
-        queue_rows, sheet_rows = [], {header_row: header_row}
-        number = header_row
-        for item in table.items:
-            number += 1 + item.row.gap
-            queue_rows.append(number)
-            sheet_rows[number] = int(item.row.place.removeprefix("row "))
-        changed = dict.fromkeys(sheet.earlier_answers, queue_rows) | {name: [header_row] for name in sheet.renamed}
-        label_column = table.items[0].row.column(sheet.label_column)
-        if label_column is not None:
-            decided = [row for index, row in enumerate(queue_rows) if index in decisions]
-            changed[label_column] = decided if sheet.has_labels else queue_rows
-        workbook.add_to_sheet(str(table.form.sheet), sheet_rows, sheet.user_columns, changed)
+        row_numbers = self._row_numbers()
+        changed = self._changed_cells(list(row_numbers), decisions)
+        workbook.add_to_sheet(str(table.form.sheet), row_numbers, self._sheet.user_columns, changed)
         return workbook.to_bytes()
+
+    def _row_numbers(self) -> dict[int, int]:
+        """Map the number of the header, and of each row, in the new workbook to its number in the dropped one."""
+        examples = self._table.examples
+        header_row = len(examples[0].row.titles) + 1
+        row_numbers = {header_row: header_row}
+        number = header_row
+        for example in examples:
+            number += 1 + example.row.gap
+            row_numbers[number] = int(example.row.place.removeprefix("row "))
+        return row_numbers
+
+    def _changed_cells(self, row_numbers: Sequence[int], decisions: Mapping[int, Decision]) -> dict[str, list[int]]:
+        """Return the rows to overwrite in each of the user's columns that changes.
+
+        Args:
+            row_numbers: The numbers that the header and the rows have in the new workbook.
+        """
+        sheet = self._sheet
+        header_row, *rows = row_numbers
+        changed = dict.fromkeys(sheet.earlier_answers, rows)
+        for name in sheet.renamed:
+            changed[name] = [header_row]
+        label_column = self._table.examples[0].row.column(sheet.label_column)
+        if label_column is not None:
+            decided = [row for index, row in enumerate(rows) if index in decisions]
+            changed[label_column] = decided if sheet.has_labels else rows
+        return changed

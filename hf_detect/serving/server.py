@@ -6,6 +6,7 @@ import signal
 import socket
 from importlib.util import find_spec
 from ipaddress import ip_address
+from types import FrameType
 
 from ..errors import InputError, missing_extra
 from ..settings.serving import Limits
@@ -24,12 +25,23 @@ def _address_of(host: str) -> str:
 
 
 def _listen(host: str, port: int) -> socket.socket:
+    """Return a socket that listens on this address and port. Port 0 takes a free one."""
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, OverflowError) as error:
         raise InputError(f"Cannot listen on {host}, port {port}: {error}. Choose another --host or --port.") from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer waits for a delayed ACK
     return listener
+
+
+def _read_api_key() -> str | None:
+    """Return the API key from the environment, or `None` if its variable is not set."""
+    if API_KEY_VARIABLE not in os.environ:
+        return None
+    api_key = os.environ[API_KEY_VARIABLE].strip()
+    if not api_key:
+        raise InputError(f"{API_KEY_VARIABLE} is set but empty. Give it a key, or unset it to serve without one.")
+    return api_key
 
 
 def serve(
@@ -40,8 +52,7 @@ def serve(
         raise missing_extra("`hf-detect serve`", "serve")
     if min(limits.max_texts, limits.max_queue) < 1:
         raise InputError("--max_texts and --max_queue must be at least 1.")
-    if (api_key := os.environ.get(API_KEY_VARIABLE)) is not None and not (api_key := api_key.strip()):
-        raise InputError(f"{API_KEY_VARIABLE} is set but empty. Give it a key, or unset it to serve without one.")
+    api_key = _read_api_key()
     address = _address_of(host)
     is_local_only = api_key is None and not open_access
     if is_local_only and not ip_address(address).is_loopback:
@@ -58,11 +69,16 @@ def serve(
     from .batcher import MODEL_THREAD
 
     scorer = MODEL_THREAD.submit(load_models, [model], device, dtype).result()
-    app = create_app(Detector(scorer), limits, api_key, {"localhost", host.lower()} if is_local_only else None)
+    local_names = {"localhost", host.lower()} if is_local_only else None
+    app = create_app(Detector(scorer), limits, api_key, local_names)
     with _listen(address, port) as listener:
         port = listener.getsockname()[1]
         server = uvicorn.Server(uvicorn.Config(app, access_log=False, log_level="warning", ws="none"))
+
+        def stop(_number: int, _frame: FrameType | None) -> None:
+            server.should_exit = True
+
         # Uvicorn finishes what it accepted, and then raises the signal again, which would end in a failure status.
-        signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
+        signal.signal(signal.SIGTERM, stop)
         logger.info("Serving %s at http://%s:%d", model, f"[{address}]" if ":" in address else address, port)
         server.run([listener])

@@ -22,72 +22,81 @@ from ..settings.prediction import PredictOptions
 from ..settings.serving import MAX_BODY_BYTES
 
 MAX_UNPACKED_BYTES = 16 * MAX_BODY_BYTES
+# What messages call an upload.
 NAME = "The file"
 USE_PREDICT = "Split it, or use `hf-detect predict`."
 
 
-def check_unpacked(paths: Iterable[Path]) -> None:
-    """A small packed file can unfold to any size."""
-    unpacked = 0
+def check_unpacked_size(paths: Iterable[Path]) -> None:
+    """Raise an `InputError` if the zip files among `paths` unpack to too much. A small zip can unpack to any size."""
+    unpacked_bytes = 0
     for path in paths:
         with suppress(BadZipFile), ZipFile(path) as archive:
-            unpacked += sum(item.file_size for item in archive.infolist())
-    if unpacked > MAX_UNPACKED_BYTES:
+            unpacked_bytes += sum(member.file_size for member in archive.infolist())
+    if unpacked_bytes > MAX_UNPACKED_BYTES:
         raise InputError(f"{NAME} unpacks to over {MAX_UNPACKED_BYTES >> 20} MiB. {USE_PREDICT}")
 
 
-def within_limits(items: Iterable[Example], max_texts: int) -> list[Example]:
-    texts, characters = [], 0
-    for item in items:
-        texts.append(item)
-        characters += len(item.text)
-        if len(texts) > max_texts or characters > MAX_BODY_BYTES:
+def collect_within_limits(examples: Iterable[Example], max_texts: int) -> list[Example]:
+    """Return the examples as a list. Raise an `InputError` if there are none, or as soon as they pass a limit."""
+    collected = []
+    characters = 0
+    for example in examples:
+        collected.append(example)
+        characters += len(example.text)
+        if len(collected) > max_texts or characters > MAX_BODY_BYTES:
             raise InputError(f"{NAME} has over {max_texts:,} rows or {MAX_BODY_BYTES:,} characters. {USE_PREDICT}")
-    if not texts:
+    if not collected:
         raise InputError(f"{NAME} has no rows.")
-    return texts
+    return collected
 
 
-def unread_document(name: str, fault: str) -> Example:
+def unreadable_document(name: str, fault: str) -> Example:
+    """Return the empty example that stands for a document which was not read. `fault` becomes its prediction's flag."""
     return Example(name, "", Row(NAME, name, {}, fault=fault))
 
 
-def _document(name: str, path: Path) -> Example:
+def _read_document(name: str, path: Path) -> Example:
     try:
         text = document_text(path, NAME)  # its name may be a person's, and must not reach the log
     except UnreadableError as error:
-        return unread_document(name, error.flag)
-    return (
-        Example(name, text, Row(NAME, name, {})) if len(text) <= MAX_BODY_BYTES else unread_document(name, "too_large")
-    )
+        return unreadable_document(name, error.flag)
+    if len(text) > MAX_BODY_BYTES:
+        return unreadable_document(name, "too_large")
+    return Example(name, text, Row(NAME, name, {}))
 
 
 def read_documents(content: IO[bytes], name: str, max_texts: int) -> list[Example]:
-    """One document, or those of a zip, whose ids then start with its name."""
+    """Return the example of an uploaded document, or one for each document in a zip, with the id `name/member`."""
     suffix = PurePosixPath(name).suffix.lower()
     with tempfile.TemporaryDirectory() as folder:
-        with (path := Path(folder, "upload" + suffix * (suffix in READERS))).open("wb") as file:
+        path = Path(folder, f"upload{suffix}" if suffix in READERS else "upload")
+        with path.open("wb") as file:
             content.seek(0)
             shutil.copyfileobj(content, file)
         if suffix != ".zip":
-            return [_document(name, path)]
+            return [_read_document(name, path)]
         if compression_of(path) != "zip":
-            return [unread_document(name, "broken")]
-        check_unpacked([path])
+            return [unreadable_document(name, "broken")]
+        check_unpacked_size([path])
         files = unpack_archive(path, NAME, Path(folder))
         files = {member: file for member, file in files.items() if not is_our_file(file)}
-        check_unpacked(files.values())
-        return within_limits((_document(f"{name}/{own}", files[own]) for own in sorted(files)), max_texts)
+        check_unpacked_size(files.values())
+        examples = (_read_document(f"{name}/{member}", files[member]) for member in sorted(files))
+        return collect_within_limits(examples, max_texts)
 
 
-def results_csv(config: DetectorSettings, texts: Sequence[Example], predictions: Sequence[Prediction]) -> str:
+def results_csv(config: DetectorSettings, examples: Sequence[Example], predictions: Sequence[Prediction]) -> str:
+    """Return the CSV that the page offers for download: the columns that `predict` writes, and the texts."""
     rows = [
-        flat_prediction(prediction) | {"text": item.text} for item, prediction in zip(texts, predictions, strict=True)
+        flat_prediction(prediction) | {"text": example.text}
+        for example, prediction in zip(examples, predictions, strict=True)
     ]
-    shares = ["machine_share"] * config.reads_tokens
-    columns: dict[str, type] = dict.fromkeys(
-        ["id", "text", "flags", *flat_columns(config.heads, str, PredictOptions()), *shares], str
-    )
+    names = ["id", "text", "flags", *flat_columns(config.heads, str, PredictOptions())]
+    if config.reads_tokens:
+        names.append("machine_share")
+    column_types: dict[str, type] = dict.fromkeys(names, str)
     with tempfile.TemporaryDirectory() as folder:
-        write_rows(path := Path(folder, "results.csv"), [rows], columns)
+        path = Path(folder, "results.csv")
+        write_rows(path, [rows], column_types)
         return path.read_bytes().decode()

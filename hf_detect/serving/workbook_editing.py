@@ -1,4 +1,4 @@
-"""Adding answers and decisions to the user's own workbook, so that its links, formulas and other sheets stay."""
+"""Adding predictions and decisions to the user's workbook, so that its links, formulas and other sheets stay."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -15,7 +15,7 @@ from openpyxl.utils import get_column_letter
 from openpyxl.utils.datetime import to_excel
 from openpyxl.worksheet.cell_range import CellRange
 from openpyxl.worksheet.datavalidation import DataValidation
-from openpyxl.worksheet.table import TableColumn
+from openpyxl.worksheet.table import Table, TableColumn
 from openpyxl.worksheet.worksheet import Worksheet
 
 from ..data.io.rows import is_blank
@@ -26,7 +26,12 @@ FORMULA_CELL = re.compile(r'<c r="(\w+)"([^>]*)>(<f[^>]*?(?:/>|>[^<]*</f>))<v ?(
 
 
 class EditedWorkbook:
-    """The user's workbook, which takes cells from `queue`: the sheet that `Sheet.write` makes of the same rows."""
+    """The user's workbook, into which cells are copied from a review queue.
+
+    Args:
+        content: The user's .xlsx file.
+        queue: The .xlsx file that `Sheet.write` makes of the same rows, with predictions and decisions.
+    """
 
     def __init__(self, content: bytes, queue: bytes) -> None:
         self._content = content
@@ -34,7 +39,7 @@ class EditedWorkbook:
         self._queue: Worksheet = load_workbook(BytesIO(queue)).active
 
     def add_queue_as_sheet(self) -> None:
-        """Put the whole queue on a new sheet. Making room for a header on the user's would break their formulas."""
+        """Put the entire queue on a new sheet. Making room for a header on the user's would break their formulas."""
         sheet = self._book.create_sheet(self._queue.title)
         self._copy_columns(sheet, {column: column for column in range(1, self._queue.max_column + 1)}, header_row=1)
         for row in self._queue.iter_rows(min_row=2):
@@ -52,15 +57,17 @@ class EditedWorkbook:
             names: The queue's first columns, which were read from the sheet, by the names that they have there.
             changed: For some of `names`, the rows of the queue whose cells are copied.
         """
-        sheet, queue, header_row = self._book[title], self._queue, min(rows)
-        places = self._column_numbers(title, header_row)
+        sheet = self._book[title]
+        queue = self._queue
+        header_row = min(rows)
+        column_numbers = self._column_numbers(title, header_row)
         new_columns = [cell.column for cell in queue[header_row][len(names) :] if not is_blank(cell.value)]
         for column, name in enumerate(names, 1):
-            if name in changed and name not in places:  # the reader of an export has made this column
+            if name in changed and name not in column_numbers:  # the reader of an export has made this column
                 new_columns.append(column)
                 continue
             for row in changed.get(name, ()):
-                _put(sheet, rows[row], places[name], queue.cell(row, column).value)
+                _put(sheet, rows[row], column_numbers[name], queue.cell(row, column).value)
         first_free = _last_used_column(sheet, header_row) + 1
         targets = {column: first_free + offset for offset, column in enumerate(new_columns)}
         self._copy_columns(sheet, targets, header_row)
@@ -71,9 +78,10 @@ class EditedWorkbook:
         self._show(sheet)
 
     def _column_numbers(self, title: str, header_row: int) -> dict[str, int]:
+        """Return the number of each named column of a sheet, from 1."""
         with self._results() as results:
             results[title].reset_dimensions()
-            [header] = results[title].iter_rows(header_row, header_row, values_only=True)
+            header = next(results[title].iter_rows(header_row, header_row, values_only=True))
         return {str(name).strip(): number for number, name in enumerate(header, 1) if not is_blank(name)}
 
     def _results(self) -> closing[Workbook]:
@@ -81,15 +89,21 @@ class EditedWorkbook:
         return closing(load_workbook(BytesIO(self._content), read_only=True, data_only=True))
 
     def _copy_columns(self, sheet: Worksheet, targets: Mapping[int, int], header_row: int) -> None:
-        """Give each target column the header, width and list of choices of its column in the queue."""
+        """Copy the header, width and drop-down list of some of the queue's columns, but not their cells.
+
+        Args:
+            targets: For each column to copy, by its number in the queue, the number that it gets in `sheet`.
+        """
         if not targets:
             return
         _free_widths(sheet, min(targets.values()))
         for column, target in targets.items():
-            source, letter = self._queue.cell(header_row, column), get_column_letter(target)
+            source = self._queue.cell(header_row, column)
+            letter = get_column_letter(target)
             _put(sheet, header_row, target, source.value)
             header = sheet.cell(header_row, target)
-            header.font, header.fill = copy(source.font), copy(source.fill)
+            header.font = copy(source.font)
+            header.fill = copy(source.fill)
             header.alignment = Alignment(wrap_text=True, vertical="top")
             sheet.column_dimensions[letter].width = self._queue.column_dimensions[source.column_letter].width
             for choices in self._queue.data_validations.dataValidation:
@@ -98,6 +112,7 @@ class EditedWorkbook:
                     sheet.add_data_validation(DataValidation(type="list", formula1=choices.formula1, sqref=cells))
 
     def _show(self, sheet: Worksheet) -> None:
+        """Make the workbook open on this sheet."""
         sheet.sheet_state = "visible"
         self._book.active = sheet
         for other in self._book.worksheets:
@@ -105,7 +120,8 @@ class EditedWorkbook:
 
     def to_bytes(self) -> bytes:
         """Save the workbook with its formulas' last results, which openpyxl drops and which training reads."""
-        saved, output = BytesIO(), BytesIO()
+        saved = BytesIO()
+        output = BytesIO()
         self._book.save(saved)
         titles = {sheet.path.lstrip("/"): sheet.title for sheet in self._book.worksheets}
         with (
@@ -122,6 +138,7 @@ class EditedWorkbook:
 
 
 def _put(sheet: Worksheet, row: int, column: int, value: object) -> None:
+    """Write a value to a cell, which is unmerged first. A string never becomes a formula."""
     for merged in list(sheet.merged_cells.ranges):
         if merged.min_row <= row <= merged.max_row and merged.min_col <= column <= merged.max_col:
             sheet.unmerge_cells(merged.coord)
@@ -149,7 +166,7 @@ def _free_widths(sheet: Worksheet, first_column: int) -> None:
 
 
 def _widen_filters(sheet: Worksheet, header_row: int, last_column: int) -> None:
-    """Take the new columns into the rows' filter or table. Otherwise sorting would part rows from their decisions."""
+    """Extend the sheet's filter or table to the new columns, or sorting would separate rows from their decisions."""
 
     def widened(reference: str) -> str:
         cells = CellRange(reference)
@@ -165,10 +182,14 @@ def _widen_filters(sheet: Worksheet, header_row: int, last_column: int) -> None:
     table.ref = widened(table.ref)
     if table.autoFilter:
         table.autoFilter.ref = widened(table.autoFilter.ref)
+    _name_table_columns(sheet, table)
+
+
+def _name_table_columns(sheet: Worksheet, table: Table) -> None:
+    """Name a table's new and renamed columns as their header cells are named. Excel refuses it otherwise."""
     cells = CellRange(table.ref)
-    # Excel refuses a table whose columns are not named as its header cells are.
     for index, column in enumerate(range(cells.min_col, cells.max_col + 1)):
-        header = sheet.cell(header_row, column)
+        header = sheet.cell(cells.min_row, column)
         header.value = header.value or f"Column{column}"
         if index == len(table.tableColumns):
             next_id = max(entry.id for entry in table.tableColumns) + 1
@@ -181,17 +202,19 @@ def _with_results(xml: str, results: Workbook, title: str) -> str:
     """Give each formula in a sheet's XML the result that it has in `results`."""
     sheet = results[title]
     sheet.reset_dimensions()
-    wanted = {match[1] for match in FORMULA_CELL.finditer(xml)}
+    formula_places = {match[1] for match in FORMULA_CELL.finditer(xml)}
     cells = (cell for row in sheet.iter_rows() for cell in row if cell.value is not None)
-    by_place = {cell.coordinate: cell for cell in cells if cell.coordinate in wanted}
+    by_place = {cell.coordinate: cell for cell in cells if cell.coordinate in formula_places}
 
     def with_result(match: re.Match[str]) -> str:
         place, attributes, formula = match.groups()
         if place not in by_place:
             return match[0]
-        value, kind = by_place[place].value, by_place[place].data_type
+        value = by_place[place].value
+        kind = by_place[place].data_type
         if isinstance(value, date | time | timedelta):
-            value, kind = to_excel(value, results.epoch), "n"
+            value = to_excel(value, results.epoch)
+            kind = "n"
         elif isinstance(value, bool):
             value = int(value)
         elif kind == "s":
