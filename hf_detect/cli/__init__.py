@@ -1,4 +1,7 @@
-"""Flags to keyword arguments, and results to the terminal. Nothing here imports torch until a command needs it."""
+"""The command line: it parses flags, calls a workflow and prints the result.
+
+Nothing here imports torch until a command needs it.
+"""
 
 from .program import main
 

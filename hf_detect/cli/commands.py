@@ -1,4 +1,8 @@
-"""Each command's flags, handed to the function that does its work. Each returns the figures to print."""
+"""One function for each command but `train`, which hands the parsed flags to the command's workflow.
+
+Each returns the metrics to print, or `None` if it has nothing more to print. Workflows are imported inside the
+functions, so that a command loads torch only if it needs it.
+"""
 
 import json
 import sys
@@ -21,24 +25,31 @@ from ..utils.progress import log
 from .terminal import Printed, headline, prediction_table, show_built, show_comparison, show_rows, show_text
 
 
-def _file(options: Namespace, location: str) -> Data:
+def _input_file(options: Namespace, location: str) -> Data:
+    """Return the file at `location`, to be read with `--encoding` and `--sheet`."""
     return read_as(location, options.encoding, options.sheet)
 
 
 def _keywords(options: Namespace) -> dict[str, Any]:
+    """Return a command's flags as the keyword arguments of its workflow."""
     return {name: value for name, value in vars(options).items() if name != "command"}
 
 
-def _with_documents(options: Namespace) -> dict[str, Any]:
-    """A model is a folder or a name, so the files among them are further documents."""
-    first, *others = options.model
-    if documents := [name for name in others if Path(name).expanduser().is_file()]:
-        options.model = [first, *(name for name in others if name not in documents)]
+def _separate_documents_from_models(options: Namespace) -> None:
+    """Move the files in `options.model` to `options.file`.
+
+    In `MODEL a.pdf b.pdf`, argparse takes all but the last word for models. But a model is a folder or a Hub name.
+    """
+    first_model, *others = options.model
+    documents = [name for name in others if Path(name).expanduser().is_file()]
+    if documents:
+        other_models = [name for name in others if name not in documents]
+        options.model = [first_model, *other_models]
         options.file = [Path(name) for name in (*documents, options.file)]
-    return _keywords(options)
 
 
 def inspect(options: Namespace) -> Printed:
+    """Print how `train custom` would read a file."""
     from ..workflows.inspect import inspect
 
     inspection = inspect(options.file, options.settings)
@@ -49,30 +60,33 @@ def inspect(options: Namespace) -> Printed:
 
 
 def predict(options: Namespace) -> Printed:
+    """Write a file's predictions to `--output`, or print them: as a table on a terminal, and else as JSON Lines."""
     from ..workflows.predict import predict
 
-    prediction = PredictOptions(**vars(options).pop("prediction"))
+    predict_options = PredictOptions(**vars(options).pop("prediction"))
     # A table has no room for windows, sentences or further columns.
-    is_table = sys.stdout.isatty() and not (prediction.windows or prediction.spans) and prediction.keep_columns is None
-    predict(**_with_documents(options), options=prediction, show=prediction_table if is_table else None)
+    fits_table = not (predict_options.windows or predict_options.spans) and predict_options.keep_columns is None
+    show = prediction_table if sys.stdout.isatty() and fits_table else None
+    _separate_documents_from_models(options)
+    predict(**_keywords(options), options=predict_options, show=show)
     return None
 
 
 def submit(options: Namespace) -> Printed:
+    """Write a shared task's submission."""
     from ..workflows.submit import submit_exist, submit_file
 
     if options.output is None:  # as organisers call a system: PROGRAM dataset.jsonl output-folder
         if len(options.model) < 2 or not Path(options.model[-1]).is_file() or Path(options.file).is_file():
             raise InputError("Give --output, or a folder after the test file.")
-        options.output, options.file = Path(options.file), options.model.pop()
+        options.output = Path(options.file)
+        options.file = options.model.pop()
         options.output.mkdir(parents=True, exist_ok=True)
-    if options.task_name != "exist":
-        task = task_named(options.task_name)()
-        submit_file(task, options.model, _file(options, options.file), options.output, options.overwrite, options.dtype)
-    else:
+    test_file = _input_file(options, options.file)
+    if options.task_name == "exist":
         submit_exist(
             options.model,
-            _file(options, options.file),
+            test_file,
             options.output,
             options.overwrite,
             options.dtype,
@@ -80,51 +94,74 @@ def submit(options: Namespace) -> Printed:
             options.run,
             options.task1_1_model,
         )
+    else:
+        task = task_named(options.task_name)()
+        submit_file(task, options.model, test_file, options.output, options.overwrite, options.dtype)
     return None
 
 
 def score(options: Namespace) -> Printed:
-    if options.task_name == "exist":
-        return exist_scoring.score(
-            _file(options, options.gold), _file(options, options.pred), options.task, options.allow_missing
-        )
-    if options.allow_missing or options.task:
+    """Return the official metrics of a submission."""
+    if options.task_name != "exist" and (options.allow_missing or options.task):
         raise InputError("--allow_missing and --task are for EXIST. Leave them out.")
-    return task_named(options.task_name)().score(_file(options, options.gold), _file(options, options.pred))
+    gold = _input_file(options, options.gold)
+    submission = _input_file(options, options.pred)
+    if options.task_name == "exist":
+        return exist_scoring.score(gold, submission, options.task, options.allow_missing)
+    task = task_named(options.task_name)()
+    return task.score(gold, submission)
 
 
 def evaluate(options: Namespace) -> Printed:
+    """Evaluate a model on labelled rows, and return the main metrics."""
     from ..workflows.evaluate import evaluate
 
-    options.attacks = () if options.attacks is None else options.attacks or "all"
-    return headline(evaluate(**_with_documents(options)))
+    if options.attacks is None:
+        options.attacks = ()
+    elif not options.attacks:  # the flag without names
+        options.attacks = "all"
+    _separate_documents_from_models(options)
+    return headline(evaluate(**_keywords(options)))
 
 
 def calibrate(options: Namespace) -> Printed:
+    """Write a calibrated copy of a model, and return the record of its calibration."""
     from ..workflows.calibrate import calibrate
 
-    options.file = [Path(name) for name in options.file] if options.file[1:] else options.file[0]
+    if len(options.file) == 1:
+        options.file = options.file[0]
+    else:
+        options.file = [Path(name) for name in options.file]
     calibrate(**_keywords(options))
     return json.loads((options.output.expanduser() / CALIBRATION_FILE).read_bytes())
 
 
 def compare(options: Namespace) -> Printed:
+    """Print the metrics of two models on the same rows, and the rows on which they disagree."""
     from ..workflows.compare import comparison
 
-    names = ("output", "overwrite", "text_column", "negative_label", "group_column")
-    given = {name: getattr(options, name) for name in names}
-    found = comparison(options.model, _file(options, options.file), **given, dtype=options.dtype)
+    result = comparison(
+        options.model,
+        _input_file(options, options.file),
+        output=options.output,
+        overwrite=options.overwrite,
+        text_column=options.text_column,
+        negative_label=options.negative_label,
+        group_column=options.group_column,
+        dtype=options.dtype,
+    )
     if options.json:
-        return found.metrics
-    show_comparison(found, options.output)
+        return result.metrics
+    show_comparison(result, options.output)
     return None
 
 
 def audit(options: Namespace) -> Printed:
+    """Rank a file's labels by how likely they are to be wrong, and print the first few."""
     from ..workflows.audit import audit
 
     table = audit(options.file, output=options.output, overwrite=options.overwrite, **options.settings)
-    show_rows([row | {"doubt": f"{row['doubt']:.3f}"} for row in table if row["doubt"] is not None])
+    show_rows([{**row, "doubt": f"{row['doubt']:.3f}"} for row in table if row["doubt"] is not None])
     differing = sum(row["label"] not in (None, row["suggested"]) for row in table)
     log(
         f"\nThe model would change {differing:,} labels, and is often wrong itself. Read {options.output} from the top."
@@ -133,13 +170,13 @@ def audit(options: Namespace) -> Printed:
 
 
 def augment(options: Namespace) -> Printed:
+    """Write each row and its augmented variants to a file, and return a summary."""
     from ..workflows.augment import augment_file
 
     settings = AugmentationSettings(**options.augmentation)
     columns = [options.text_column] if options.text_column else exist.Exist.text_columns
-    return augment_file(
-        _file(options, options.file), columns, settings, options.seed, options.output, options.overwrite
-    )
+    file = _input_file(options, options.file)
+    return augment_file(file, columns, settings, options.seed, options.output, options.overwrite)
 
 
 def _announce_dry_run(options: Namespace) -> None:
@@ -148,6 +185,7 @@ def _announce_dry_run(options: Namespace) -> None:
 
 
 def mirror(options: Namespace) -> Printed:
+    """Write human texts with their mirrors, and return the counts. A dry run returns estimates."""
     from ..workflows.mirror import mirror
 
     if options.output is None and not options.dry_run:
@@ -158,6 +196,7 @@ def mirror(options: Namespace) -> Printed:
 
 
 def build(options: Namespace) -> Printed:
+    """Build a calibrated detector from human texts, and print its metrics. A dry run returns estimates."""
     from ..workflows.building.steps import MODEL, REPORT, build
 
     _announce_dry_run(options)
@@ -171,6 +210,7 @@ def build(options: Namespace) -> Printed:
 
 
 def ablate(options: Namespace) -> Printed:
+    """Train the variants of a study, and print the table of their metrics."""
     from ..workflows.ablation.runs import run_ablation
 
     print(run_ablation(options.file, options.output, options.evaluate_on, options.settings))
@@ -178,6 +218,7 @@ def ablate(options: Namespace) -> Printed:
 
 
 def serve(options: Namespace) -> Printed:
+    """Serve a model over HTTP until a signal stops it."""
     from ..serving import server
 
     limits = Limits(options.max_texts, options.max_queue)
@@ -186,7 +227,8 @@ def serve(options: Namespace) -> Printed:
 
 
 def export(options: Namespace) -> Printed:
+    """Export a model to ONNX, and return how it compares with the original."""
     from ..workflows.export import export_model
 
-    check_file = _file(options, options.check_file) if options.check_file else str(pan.SAMPLE)
+    check_file = _input_file(options, options.check_file) if options.check_file else str(pan.SAMPLE)
     return export_model(options.model, options.output, options.int8, check_file)

@@ -32,24 +32,28 @@ PREDICT_GC_THRESHOLD = 100_000
 
 
 class _Stopped(SystemExit):
-    """Unlike argparse's own exit, `main` returns this one's status."""
+    """An exit whose status `main` returns. Other exits, such as that of `--help`, pass through `main`."""
 
 
-class _AboveBars(logging.Handler):
+class _ProgressBarHandler(logging.Handler):
+    """Writes log records to standard error, above any progress bar."""
+
     def emit(self, record: logging.LogRecord) -> None:
         log(self.format(record))
 
 
 @contextmanager
 def _as_program() -> Iterator[None]:
-    logger, handler = logging.getLogger("hf_detect"), _AboveBars()
+    """Set up logging and signal handlers for the block, and turn a user's mistake or a signal into `_Stopped`."""
+    logger = logging.getLogger("hf_detect")
+    handler = _ProgressBarHandler()
     level = logger.level
     logger.addHandler(handler)
     logger.setLevel(logging.INFO if is_main_process() else logging.ERROR)
-    received: list[int] = []
+    received_signals: list[int] = []
     try:
         with (
-            stopping_cleanly(received),
+            stopping_cleanly(received_signals),
             preserving_global_state(),
             explain_full_disk("the output"),
             explain_light_install(),
@@ -63,7 +67,8 @@ def _as_program() -> Iterator[None]:
         log(f"error: {error}")
         raise _Stopped(USER_MISTAKE) from None
     except KeyboardInterrupt:
-        raise _Stopped(SIGNAL_STATUS + (received[0] if received else signal.SIGINT)) from None
+        signal_number = received_signals[0] if received_signals else signal.SIGINT
+        raise _Stopped(SIGNAL_STATUS + signal_number) from None
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)
@@ -71,15 +76,26 @@ def _as_program() -> Iterator[None]:
 
 @contextmanager
 def recipe(task_name: str, flags: Sequence[str] | None = None) -> Iterator["Run"]:
-    """Parse the flags of `hf-detect train`, and yield the run for a script to take through its steps.
+    """Start a training script that takes the flags of `hf-detect train`, as in `with recipe("pan") as run:`.
 
-    The script then ends as the command does: with a table of dev figures, or for a mistake, a message and status 2.
+    The block takes the run through its steps: `run.load()` reads the rows, `run.build_heads(...)` plans the heads,
+    `run.folds(...)` yields what each `DetectorTrainer` needs, and `run.submit()` answers `--test_file`. The output
+    folder is locked meanwhile. `recipes/pan.py` is a complete example.
+
+    The script then ends as the command does: with a table of dev metrics, or, after a mistake in the flags or the
+    files, with a message and exit status 2.
 
     Args:
-        flags: By default the script's own.
+        task_name: The task, as in `hf-detect train TASK`: `custom`, `pan`, `exist`, `machine`, or one that you defined.
+        flags: The flags, as a list of words. By default the script's, `sys.argv[1:]`.
+
+    Yields:
+        The run. Its `model`, `task` and `args` are the starting model, the task and the `DetectorArguments`.
     """
+    if flags is None:
+        flags = sys.argv[1:]
     with _as_program():
-        options = parse(["train", task_name, *(sys.argv[1:] if flags is None else flags)])
+        options = parse(["train", task_name, *flags])
         with _training_run(options) as run:
             yield run
 
@@ -96,6 +112,7 @@ def _training_run(options: Namespace) -> Iterator["Run"]:
 
 
 def _run(argv: Sequence[str]) -> None:
+    """Parse the arguments, run their command and print its result."""
     options = parse(argv)
     if options.command == "train":
         with _training_run(options) as run:
@@ -107,11 +124,23 @@ def _run(argv: Sequence[str]) -> None:
         raise InputError("Several processes cannot share standard input. Give the path of a file.")
     # Under `accelerate launch`, the other commands are left to the main process, so that only it writes.
     if is_main_process() or options.command == "predict":
-        show_metrics(getattr(commands, options.command)(options), as_json=getattr(options, "json", False))
+        command = getattr(commands, options.command)
+        show_metrics(command(options), as_json=getattr(options, "json", False))
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run `hf-detect` with these arguments, and return its exit status."""
+    """Run an `hf-detect` command in this process, as in `main(["predict", "my-model", "rows.csv"])`.
+
+    Results go to standard output, and progress and errors to standard error. A mistake is reported there too,
+    and raises nothing. Only `--help` raises `SystemExit`.
+
+    Args:
+        argv: The words that would follow `hf-detect` in a shell. By default `sys.argv[1:]`.
+
+    Returns:
+        The exit status: 0 for success, 2 for a mistake in the flags or the files, and 128 plus the signal's number if
+        a signal stopped the command (130 for Ctrl-C).
+    """
     if argv is None and sys.argv[1:2] == ["predict"]:
         gc.set_threshold(PREDICT_GC_THRESHOLD)
         atexit.register(gc.freeze)
@@ -121,6 +150,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except _Stopped as stopped:
         return stopped.args[0]
     except BrokenPipeError:  # the reader has left, as `head` does
-        if argv is None:  # we are the whole program, and Python would complain again as it exits
+        if argv is None:  # this is the program itself, and Python would complain again as it exits
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 0

@@ -21,11 +21,11 @@ def stopping_cleanly(received: list[int]) -> Iterator[None]:
 
     is_main_thread = threading.current_thread() is threading.main_thread()
     # A signal that the caller handles or ignores, as under nohup, stays theirs.
-    taken = [number for number in STOPPING_SIGNALS if is_main_thread and signal.getsignal(number) == signal.SIG_DFL]
-    for number in taken:
+    handled = [number for number in STOPPING_SIGNALS if is_main_thread and signal.getsignal(number) == signal.SIG_DFL]
+    for number in handled:
         signal.signal(number, stop)
     try:
         yield
     finally:
-        for number in taken:
+        for number in handled:
             signal.signal(number, signal.SIG_DFL)

@@ -1,15 +1,16 @@
-"""Results as a person reads them."""
+"""Printing results for a person at a terminal."""
 
 import json
 import shlex
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..data.io.reader import Example
 from ..evaluation.names import prefix_of
 from ..inference.formats.wording import strongest_words
+from ..model.answers import HeadAnswer, Prediction
 from ..model.heads import Head, labelled_heads
 from ..output.model_files import METRICS_FILE
 from ..utils.progress import log, printable
@@ -17,140 +18,202 @@ from ..utils.progress import log, printable
 if TYPE_CHECKING:
     from ..workflows.compare import Comparison
 
-Printed = dict[str, Any] | None
+# The names and values that a command prints as its result, if any.
+Printed = Mapping[str, object] | None
 
+# The metrics that are printed, of those in metrics.json.
 HEADLINE = ("macro_recall", "macro_f1", "micro_f1", "accuracy", "roc_auc")
 VOTE_HEADLINE = ("icm_norm", "icm_soft_norm", "decoded_icm_norm", "decoded_icm_soft_norm")
+# Each of these maps to the name under which it is printed.
 SENTENCE_HEADLINE = {
     "roc_auc": "sentence_roc_auc",
     "boundary_error_in_words": "boundary_error_in_words",
     "human_texts_marked": "human_texts_marked",
 }
-EXCERPT_CHARACTERS, SHORT_EXCERPT = 200, 70
+MAX_TEXT_CHARACTERS = 200
+MAX_CELL_CHARACTERS = 70
 ROWS_SHOWN = 10
 
 
-def _showable(text: str) -> str:
-    """Names and texts are the user's, and a console may lack their letters."""
+def _escaped(text: str) -> str:
+    """Escape control characters, and letters that the console's encoding lacks. A user's texts may hold either."""
     encoding = sys.stdout.encoding or "utf-8"
     return printable(text).encode(encoding, "backslashreplace").decode(encoding)
 
 
+def _one_line(value: object) -> str:
+    """Return a value as text, with a single space for each run of whitespace."""
+    return " ".join(str(value).split())
+
+
 def show_text(text: str) -> None:
-    print(_showable(text))
+    """Print a text, with escapes for what the console cannot or should not show."""
+    print(_escaped(text))
 
 
-def headline(summary: dict[str, Any]) -> Printed:
-    only, accused = summary.get("only_class"), summary["false_positives"]
-    if only is None:
-        figures = {name: summary[name] for name in (*HEADLINE, *VOTE_HEADLINE) if name in summary}
-    else:
-        figures = {} if accused else {f"recall_of_{only}": summary["accuracy"]}
-    if accused:
-        figures["false_positive_rate"] = accused["rate"]
-        if "target_fpr" in summary:
-            figures["target_fpr"] = summary["target_fpr"]
-    if "target_precision" in summary and summary.get("precision") is not None:
-        figures |= {name: summary[name] for name in ("precision", "target_precision")}
-    if {"target_fpr", "target_precision"} & set(summary) and summary.get("caught"):
-        figures["caught"] = summary["caught"]["rate"]
-    if summary["uncertain_share"]:
-        figures["uncertain_share"] = summary["uncertain_share"]
-    if accused and "recall_at_1_percent_fpr" in summary:
-        figures["recall_at_1_percent_fpr"] = summary["recall_at_1_percent_fpr"]
+def headline(summary: Mapping[str, Any]) -> dict[str, object]:
+    """Return the metrics that are worth printing, in order, from the contents of a metrics.json."""
+    only_class = summary.get("only_class")  # set if all rows have the same class
+    metrics: dict[str, object] = {}
+    if only_class is None:
+        metrics |= {name: summary[name] for name in (*HEADLINE, *VOTE_HEADLINE) if name in summary}
+    elif not summary["false_positives"]:
+        metrics[f"recall_of_{only_class}"] = summary["accuracy"]
+
+    metrics |= _threshold_metrics(summary)
+
     sentences = summary.get("sentences", {})
-    figures |= {shown: sentences[name] for name, shown in SENTENCE_HEADLINE.items() if sentences.get(name) is not None}
-    for attack, found in list(summary.get("attacks", {}).items())[1:]:
-        name = "roc_auc" if "roc_auc" in found else "changed_answers"
-        figures[f"{name}_under_{attack}"] = found[name]
-    others = [f"{prefix_of(name)}macro_f1" for name in list(summary["heads"])[1:] if only is None]
-    return figures | {name: summary[name] for name in others}
+    for name, printed_name in SENTENCE_HEADLINE.items():
+        if sentences.get(name) is not None:
+            metrics[printed_name] = sentences[name]
+
+    # The first entry is for the texts as they are.
+    for attack, attack_metrics in list(summary.get("attacks", {}).items())[1:]:
+        name = "roc_auc" if "roc_auc" in attack_metrics else "changed_answers"
+        metrics[f"{name}_under_{attack}"] = attack_metrics[name]
+
+    if only_class is None:
+        for head_name in list(summary["heads"])[1:]:  # the main head's are above
+            name = f"{prefix_of(head_name)}macro_f1"
+            metrics[name] = summary[name]
+    return metrics
 
 
-def show_metrics(figures: Printed, as_json: bool = False) -> None:
+def _threshold_metrics(summary: Mapping[str, Any]) -> dict[str, object]:
+    """Return the error rates at the model's threshold, each beside its target, and the fraction of abstentions."""
+    false_positives = summary["false_positives"]
+    metrics = {}
+    if false_positives:
+        metrics["false_positive_rate"] = false_positives["rate"]
+        if "target_fpr" in summary:
+            metrics["target_fpr"] = summary["target_fpr"]
+    if "target_precision" in summary and summary.get("precision") is not None:
+        metrics["precision"] = summary["precision"]
+        metrics["target_precision"] = summary["target_precision"]
+    has_target = "target_fpr" in summary or "target_precision" in summary
+    if has_target and summary.get("caught"):
+        metrics["caught"] = summary["caught"]["rate"]
+    if summary["uncertain_share"]:
+        metrics["uncertain_share"] = summary["uncertain_share"]
+    if false_positives and "recall_at_1_percent_fpr" in summary:
+        metrics["recall_at_1_percent_fpr"] = summary["recall_at_1_percent_fpr"]
+    return metrics
+
+
+def show_metrics(metrics: Printed, as_json: bool = False) -> None:
+    """Print a line for each metric, or all of them as one JSON object."""
     if as_json:
-        print(json.dumps(figures))
-    elif figures:
-        width = max(map(len, figures))
-        for name, value in figures.items():
-            print(_showable(f"{name:{width}}  {value:{'.4f' if isinstance(value, float) else ''}}"), flush=True)
+        print(json.dumps(metrics))
+    elif metrics:
+        width = max(map(len, metrics))
+        for name, value in metrics.items():
+            text = f"{value:.4f}" if isinstance(value, float) else f"{value}"
+            print(_escaped(f"{name:{width}}  {text}"), flush=True)
 
 
 def show_trained(output: Path) -> None:
+    """Print the dev metrics of the model in `output`, and what to run next."""
     if not (output / METRICS_FILE).exists():  # a recipe need not save
         return
     summary = json.loads((output / METRICS_FILE).read_bytes())
     log(f"\nOn {summary['rows']:,} rows that the model did not learn from, but may have been chosen on:")
     show_metrics(headline(summary))
-    _show_next(output, output / "results")
+    _show_next_step(output, output / "results")
 
 
-def show_built(summary: dict[str, Any], model: Path, report: Path) -> None:
+def show_built(summary: Mapping[str, Any], model: Path, report: Path) -> None:
+    """Print the held-out metrics of a detector that `build` made, with the recall for each generator."""
     log(f"\nOn {summary['rows']:,} human texts and mirrors that were kept apart:")
-    figures = {"roc_auc": summary["roc_auc"], "false_positive_rate": summary["false_positives"]["rate"]}
-    figures["target_fpr"] = summary["target_fpr"]
-    found = {own["name"]: own["caught"]["rate"] for own in summary["slices"]["model"] if own["caught"]}
-    show_metrics(figures | {f"caught of {name}": share for name, share in found.items()})
+    metrics = {
+        "roc_auc": summary["roc_auc"],
+        "false_positive_rate": summary["false_positives"]["rate"],
+        "target_fpr": summary["target_fpr"],
+    }
+    for generator in summary["slices"]["model"]:
+        if generator["caught"]:
+            metrics[f"caught of {generator['name']}"] = generator["caught"]["rate"]
+    show_metrics(metrics)
     log("Mirrors are easier to find than the texts of other generators, or those that a person has edited.")
-    _show_next(model, report)
+    _show_next_step(model, report)
 
 
-def _show_next(model: Path, report: Path) -> None:
+def _show_next_step(model: Path, report: Path) -> None:
     log(f"\nThe model is in {model}, and its report in {report / 'report.html'}.")
     log(f"Next: hf-detect predict {shlex.quote(str(model))} YOUR_FILE")
 
 
-def show_comparison(found: "Comparison", output: Path | None) -> None:
-    width = max(map(len, found.metrics))
+def show_comparison(comparison: "Comparison", output: Path | None) -> None:
+    """Print two models' metrics side by side, the verdict, and the first rows on which they disagree."""
+    width = max(map(len, comparison.metrics))
     print(f"{'':{width}}  {'A':>6}  {'B':>6}  {'B - A':>7}  95% interval")
-    for name, own in found.metrics.items():
-        low, high = own["interval"]
-        print(f"{name:{width}}  {own['a']:.4f}  {own['b']:.4f}  {own['difference']:+.4f}  {low:+.4f} to {high:+.4f}")
-    print(f"\n{found.verdict}")
-    if found.parted:
+    for name, metric in comparison.metrics.items():
+        low, high = metric["interval"]
+        values = f"{metric['a']:.4f}  {metric['b']:.4f}  {metric['difference']:+.4f}"
+        print(f"{name:{width}}  {values}  {low:+.4f} to {high:+.4f}")
+    print(f"\n{comparison.verdict}")
+    if comparison.parted:
         where = f"All are in {output}" if output else "For all, give --output"
-        show_text(f"\nThey part on {len(found.parted):,} of {found.rows:,} rows. {where}.")
-        show_rows(found.parted)
+        show_text(f"\nThey disagree on {len(comparison.parted):,} of {comparison.rows:,} rows. {where}.")
+        show_rows(comparison.parted)
 
 
-def show_rows(rows: Sequence[dict[str, Any]]) -> None:
-    """The first few, in columns. The last column is a text."""
-    shown = [list(rows[0]), *(row.values() for row in rows[:ROWS_SHOWN])]
-    cells = [[" ".join(str(cell).split())[:SHORT_EXCERPT] for cell in row] for row in shown]
+def show_rows(rows: Sequence[Mapping[str, object]]) -> None:
+    """Print the first few rows in aligned columns, under their keys. Long cells are shortened."""
+    lines = [list(rows[0].keys()), *(row.values() for row in rows[:ROWS_SHOWN])]
+    cells = [[_one_line(cell)[:MAX_CELL_CHARACTERS] for cell in line] for line in lines]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        show_text("  ".join(map(str.ljust, row, widths)).rstrip())
+    for line in cells:
+        padded = [cell.ljust(width) for cell, width in zip(line, widths, strict=True)]
+        show_text("  ".join(padded).rstrip())
 
 
-def _answer_cell(answer: dict[str, Any], flags: Sequence[str]) -> str:
-    if (label := answer["label"]) is None:
+def _format_answer(answer: HeadAnswer, flags: Sequence[str]) -> str:
+    """Return a head's answer as a cell of the table, such as `spam 93%`."""
+    label = answer["label"]
+    if label is None:
         return "" if "empty" in flags else "(uncertain)"
     names = label if isinstance(label, list) else [label]
-    return ", ".join(f"{name} {answer['scores'][name]:.0%}" for name in names) or "(no tag)"
+    if not names:
+        return "(no tag)"
+    return ", ".join(f"{name} {answer['scores'][name]:.0%}" for name in names)
 
 
-def prediction_table(heads: Sequence[Head]) -> Callable[[list[Example], list[dict[str, Any]]], None]:
-    """Prints each buffer of predictions as it comes. Answers wrap and are never cut, but texts are."""
+def prediction_table(heads: Sequence[Head]) -> Callable[[list[Example], list[Prediction]], None]:
+    """Return a function that prints a buffer of examples and their predictions as a table.
+
+    Long texts are shortened, but answers wrap, so that none is lost.
+    """
     from rich import box
     from rich.console import Console
     from rich.table import Column, Table
-    from rich.text import Text as Plain
+    from rich.text import Text
 
-    console, names = Console(highlight=False), [head.name for head in labelled_heads(heads)]
+    console = Console(highlight=False)
+    head_names = [head.name for head in labelled_heads(heads)]
 
-    def cell(value: Any) -> Plain:
-        return Plain(_showable(" ".join(str(value).split())))
+    def cell(value: object) -> Text:
+        return Text(_escaped(_one_line(value)))  # rich would read markup in a plain string
 
-    def show(texts: list[Example], predictions: list[dict[str, Any]]) -> None:
-        why = ["why"] * ("explanation" in predictions[0])
-        excerpt = Column("text", no_wrap=True, max_width=max(12, console.width // (len(names) + 2)))
-        others = [Column(cell(name), overflow="fold") for name in ("id", *names, *why, "flags")]
-        table = Table(others[0], excerpt, *others[1:], box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        for item, prediction in zip(texts, predictions, strict=True):
-            answers = (_answer_cell(prediction["heads"][name], prediction["flags"]) for name in names)
-            cells = (prediction["id"], item.text[:EXCERPT_CHARACTERS], *answers)
-            words = [", ".join(strongest_words(item.text, prediction))] * len(why)
-            table.add_row(*map(cell, (*cells, *words, ", ".join(prediction["flags"]))))
+    def wrapping_column(name: str) -> Column:
+        return Column(cell(name), overflow="fold")
+
+    def show(examples: list[Example], predictions: list[Prediction]) -> None:
+        has_explanations = "explanation" in predictions[0]
+        text_width = max(12, console.width // (len(head_names) + 2))
+        columns = [wrapping_column("id"), Column("text", no_wrap=True, max_width=text_width)]
+        columns += [wrapping_column(name) for name in head_names]
+        if has_explanations:
+            columns.append(wrapping_column("why"))
+        columns.append(wrapping_column("flags"))
+
+        table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for example, prediction in zip(examples, predictions, strict=True):
+            values = [prediction["id"], example.text[:MAX_TEXT_CHARACTERS]]
+            values += [_format_answer(prediction["heads"][name], prediction["flags"]) for name in head_names]
+            if has_explanations:
+                values.append(", ".join(strongest_words(example.text, prediction)))
+            values.append(", ".join(prediction["flags"]))
+            table.add_row(*map(cell, values))
         console.print(table)
 
     return show
