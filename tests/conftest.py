@@ -18,7 +18,7 @@ from tests.support.backbones import save_backbone  # noqa: E402
 from tests.support.commands import ROOT, run  # noqa: E402
 from tests.support.rows import exist_items, pan_rows, span_rows, topic_rows, write_json, write_jsonl  # noqa: E402
 
-# By default a quarter of an import, or of an export's tracing, goes on collecting garbage.
+# By default a quarter of an import, or of an export's tracing, is spent on collecting garbage.
 gc.set_threshold(100_000)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -126,7 +126,7 @@ def exported(made_once, span_model):
 
 @pytest.fixture(autouse=True)
 def quick_runs(monkeypatch):
-    """Most of a tiny run would go on t-SNE and on collecting garbage. The session's models are made with both."""
+    """Most of a tiny run would be spent on t-SNE and on collecting garbage. The session's models are made with both."""
     monkeypatch.setattr("sklearn.manifold.TSNE.fit_transform", lambda _tsne, points: points[:, :2])
     monkeypatch.setattr(gc, "collect", lambda *_: 0)
 
@@ -137,10 +137,16 @@ def trainer_for(backbone, tmp_path):
     from hf_detect import DetectorArguments, DetectorTrainer
 
     def build(name="out", trainer_type=DetectorTrainer, **options):
-        own = {"model": backbone("roberta"), "train_dataset": topic_rows(48), "eval_dataset": topic_rows(12, seed=1)}
-        own |= {key: options.pop(key) for key in list(options) if key not in DetectorArguments.__dataclass_fields__}
+        keywords = {
+            "model": backbone("roberta"),
+            "train_dataset": topic_rows(48),
+            "eval_dataset": topic_rows(12, seed=1),
+        }
+        keywords |= {
+            key: options.pop(key) for key in list(options) if key not in DetectorArguments.__dataclass_fields__
+        }
         args = DetectorArguments(tmp_path / name, **{"num_train_epochs": 1, "learning_rate": 5e-3} | options)
-        return trainer_type(args=args, **own)
+        return trainer_type(args=args, **keywords)
 
     return build
 
@@ -149,8 +155,8 @@ def trainer_for(backbone, tmp_path):
 def exist_flags(tmp_path_factory, backbone):
     folder = tmp_path_factory.mktemp("exist")
     unlabelled = {
-        key: {name: value for name, value in item.items() if not name.startswith("labels")}
-        for key, item in exist_items(30, seed=1).items()
+        key: {name: value for name, value in row.items() if not name.startswith("labels")}
+        for key, row in exist_items(30, seed=1).items()
     }
     return {
         "model_name_or_path": backbone("xlm-roberta"),
@@ -172,5 +178,5 @@ def exist_model(made_once, exist_flags):
 def scoring_reference():
     folder = ROOT.parent / "shared" / "data" / "exist-scoring"
     if not folder.is_dir():
-        pytest.skip("the official scorer's reference figures are not beside this checkout")
+        pytest.skip("the official scorer's reference metrics are not beside this checkout")
     return folder

@@ -13,11 +13,11 @@ LAYERS = re.findall(r"^\| `(\w+)/` \|", (ROOT / "docs/architecture.md").read_tex
 
 
 def imports():
-    """Each module's, wherever in it they stand."""
-    found = {}
+    """Return the modules that each module imports, wherever in it the import stands."""
+    imported = {}
     for path in PACKAGE.rglob("*.py"):
         parts = path.relative_to(ROOT).with_suffix("").parts
-        names = found[".".join(parts).removesuffix(".__init__")] = set()
+        names = imported.setdefault(".".join(parts).removesuffix(".__init__"), set())
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import):
                 names |= {alias.name for alias in node.names}
@@ -25,8 +25,8 @@ def imports():
                 module = resolve_name("." * node.level + (node.module or ""), ".".join(parts[:-1]))
                 names |= {f"{module}.{alias.name}" for alias in node.names}
     return {
-        module: {name if name in found else name.rpartition(".")[0] or name for name in names}
-        for module, names in found.items()
+        module: {name if name in imported else name.rpartition(".")[0] or name for name in names}
+        for module, names in imported.items()
     }
 
 

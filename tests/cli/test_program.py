@@ -46,7 +46,7 @@ def test_the_help_gives_every_flags_default(command):
         assert re.search(r"Default: |By default|Required", " ".join(flag.split())), flag
 
 
-def test_the_help_gives_a_tasks_own_defaults():
+def test_the_help_gives_the_defaults_of_the_task():
     shown = " ".join(build_parsers()[1]["train exist"].format_help().split())
     assert "a Hub name or a folder. Default: FacebookAI/xlm-roberta-large." in shown
     assert "cleans texts. Default: tweet." in shown

@@ -34,7 +34,7 @@ def survives_kills(command, folder, kills):
 
     start()
     points, unbroken = watched(command, folder), outcome()
-    # Once its ledger says so, a run has ended and only lets go of its lock.
+    # Once its manifest says so, a run has ended and only lets go of its lock.
     last = max((index for index, point in enumerate(points) if point == "os.rename .hf_detect.json"), default=None)
     numbers = range(1, len(points) + 1 if last is None else last + 2)
     for number in random.Random(13).sample(numbers, min(len(numbers), int(os.environ.get("KILLS", kills)))):
@@ -43,8 +43,9 @@ def survives_kills(command, folder, kills):
         assert users.items() <= contents(folder).items()
         command()
         assert users.items() <= contents(folder).items()
-        found = outcome()
-        assert not [name for name in found | unbroken if found.get(name) != unbroken.get(name)], points[:number][-3:]
+        recovered = outcome()
+        differing = [name for name in recovered | unbroken if recovered.get(name) != unbroken.get(name)]
+        assert not differing, points[:number][-3:]
 
 
 @pytest.fixture

@@ -86,9 +86,11 @@ def test_the_flag_leaves_nothing_stale_and_all_of_the_users(finished, model, pan
 
 
 @pytest.mark.parametrize("name", ["pan", "ensemble", "stopped-lora"])
-def test_the_flag_replaces_folders_that_have_no_ledger(name, finished, pan_flags, tmp_path):
+def test_the_flag_replaces_folders_that_have_no_manifest(name, finished, pan_flags, tmp_path):
     with tarfile.open(ROOT / "tests/released/9133b8e.tar.xz") as archive:
-        archive.extractall(tmp_path, [own for own in archive if own.name.startswith(f"{name}/")], filter="data")
+        archive.extractall(
+            tmp_path, [member for member in archive if member.name.startswith(f"{name}/")], filter="data"
+        )
     flags = pan_flags | {"test_file": pan_flags["dev_file"], "output_dir": (out := tmp_path / name)}
     put(out, "losses.py")
     assert "'losses.py'" in refused_at_once(out, "train", "pan", **flags | FLAG)
@@ -98,9 +100,9 @@ def test_the_flag_replaces_folders_that_have_no_ledger(name, finished, pan_flags
     assert contents(out).keys() == contents(finished).keys()
 
 
-def test_a_newer_ledger_stops_writing_but_not_reading(model, pan_flags):
-    ledger = model / ".hf_detect.json"
-    ledger.write_text(json.dumps(read_json(ledger) | {"format_version": 2}))
+def test_a_newer_manifest_stops_writing_but_not_reading(model, pan_flags):
+    manifest = model / ".hf_detect.json"
+    manifest.write_text(json.dumps(read_json(manifest) | {"format_version": 2}))
     assert "Upgrade" in refused_at_once(model, "train", "pan", **pan_flags | FLAG, output_dir=model)
     run("predict", model, pan_flags["dev_file"])
 

@@ -176,7 +176,7 @@ def essays(tmp_path):
     return folder.parent
 
 
-def test_our_outputs_among_the_essays_are_not_judged(pan_model, essays, tmp_path):
+def test_our_outputs_among_the_essays_are_not_scored(pan_model, essays, tmp_path):
     for name in ("report.html", "year 9/report.html", "answers.csv", "queue.xlsx") * 2:
         assert "Wrote 1 rows" in run("predict", pan_model, essays, output=essays / name).err
     for file in (essays, shutil.make_archive(tmp_path / "all", "zip", essays)):

@@ -43,9 +43,9 @@ def test_server_client_command_detector_and_pipeline_agree(server, served_model,
     expected = Detector.from_pretrained(served_model, dtype="float32").predict(TEXTS)
     assert any("uncertain" in row["flags"] for row in expected)
     printed = run("predict", served_model, write_jsonl(tmp_path / "rows.jsonl", [{"text": text} for text in TEXTS])).out
-    for found in (detect(server, TEXTS).json(), list(map(json.loads, printed.splitlines()))):
-        assert labels(found) == labels(expected)
-        torch.testing.assert_close(main_scores(found), main_scores(expected), atol=1e-4, rtol=0)
+    for predictions in (detect(server, TEXTS).json(), list(map(json.loads, printed.splitlines()))):
+        assert labels(predictions) == labels(expected)
+        torch.testing.assert_close(main_scores(predictions), main_scores(expected), atol=1e-4, rtol=0)
 
     client = InferenceClient(server.url)
     stock = pipeline("text-classification", model=str(served_model), trust_remote_code=True)
@@ -74,10 +74,10 @@ def test_concurrent_requests_are_batched_and_each_gets_its_own_answer(server, se
         Detector.from_pretrained(served_model).predict(TEXTS),
     )
     with ThreadPoolExecutor(40) as pool:
-        for number, found in enumerate(pool.map(ask, range(40))):
-            assert [(row["id"], "windows" in row) for row in found] == [(0, number >= 30), (1, number >= 30)]
+        for number, predictions in enumerate(pool.map(ask, range(40))):
+            assert [(row["id"], "windows" in row) for row in predictions] == [(0, number >= 30), (1, number >= 30)]
             torch.testing.assert_close(
-                main_scores(found), main_scores(expected[number : number + 2]), atol=1e-4, rtol=0
+                main_scores(predictions), main_scores(expected[number : number + 2]), atol=1e-4, rtol=0
             )
     assert metric(server, "hf_detect_batch_texts_count") - before < 30
 

@@ -116,7 +116,7 @@ def test_a_sheets_decisions_are_shown_and_a_round_adds_no_column(tab, tmp_path):
     assert [row[2] for row in saved] == ["Road ", "fruit", "ask the author", None]
 
 
-def test_a_tasks_own_spelling_of_labels_is_shown(server):
+def test_a_tasks_spelling_of_labels_is_shown(server):
     answer = requests.post(f"{server.url}/file?suffix=.csv", data="text,label\napple,0\napple,\napple,9").json()
     assert [row["decision"] for row in answer["rows"]] == [["fully human-written"], None, None]
 

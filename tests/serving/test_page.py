@@ -27,28 +27,32 @@ def check(page, text):
     expect(page.locator("#result h2")).to_be_visible()
 
 
-def test_a_long_text_gets_bars_and_is_shaded_only_if_it_is_accused(guarded, topic_model):
+def test_a_long_text_gets_bars_and_is_shaded_only_if_it_is_flagged(guarded, topic_model):
     detector, rows = Detector.from_pretrained(topic_model), topic_rows(90)
     fruit, road = (" ".join(row["text"] for row in rows[first::3]) for first in range(2))
-    accused, cleared = texts = [f"😀 {MARKUP} {fruit[:300]} {road}", f"{fruit} {road[:600]}"]
-    expected, whole = detector.predict(texts, windows=True)
+    flagged = f"😀 {MARKUP} {fruit[:300]} {road}"
+    cleared = f"{fruit} {road[:600]}"
+    expected, of_cleared = detector.predict([flagged, cleared], windows=True)
     with browser_page(http_credentials={"username": "", "password": "sesame"}) as (page, _):
         page.goto(guarded.url)
-        check(page, accused)
+        check(page, flagged)
         expect(page.get_by_text("evidence, not proof")).to_be_visible()
         expect(page.locator("#result h2")).to_have_text("label: road")
         widths = page.locator(".fill").evaluate_all("bars => bars.map(bar => bar.style.width)")
         scores = sorted(expected["heads"]["label"]["scores"].values(), reverse=True)
         assert [float(width[:-1]) / 100 for width in widths] == pytest.approx(scores, abs=1e-4)
         parts = page.locator(".window").evaluate_all("all => all.map(w => [w.lastChild.data, w.style.background])")
-        assert [part for part, _ in parts] == [accused[own["start"] : own["end"]] for own in expected["windows"]]
+        assert [part for part, _ in parts] == [
+            flagged[window["start"] : window["end"]] for window in expected["windows"]
+        ]
         assert len({shade for _, shade in parts}) > 1
         assert (page.locator("#result img, #result script").count(), page.title()) == (0, "Check a text")
 
         page.get_by_label("Paste a text").fill("another text")
         expect(page.locator("#result")).to_be_empty()
         check(page, cleared)
-        assert [own["heads"]["label"]["label"] for own in (whole, whole["windows"][-2])] == ["fruit", "road"]
+        labels = [answers["heads"]["label"]["label"] for answers in (of_cleared, of_cleared["windows"][-2])]
+        assert labels == ["fruit", "road"]
         assert not page.locator(".window").count()
 
 

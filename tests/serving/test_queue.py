@@ -16,7 +16,7 @@ TABLE = [["ref", "Comment", "note"], *([f"0{n}", text, "=1+1"] for n, text in en
 TABLE.insert(3, [])
 CONTENT = "Comments of May\n" + "".join(";".join(row) + "\n" for row in TABLE)
 CONTRAST = """() => {
-  const light = (colour) => colour.match(/\\d+/g).slice(0, 3).reduce((sum, own) => sum + +own, 0) / 765;
+  const light = (colour) => colour.match(/\\d+/g).slice(0, 3).reduce((sum, channel) => sum + +channel, 0) / 765;
   const { color, backgroundColor } = getComputedStyle(document.body);
   return light(color) - light(backgroundColor);
 }"""
@@ -46,7 +46,7 @@ def test_a_dropped_sheet_is_reviewed_by_keyboard_alone(width, scheme, guarded, t
         expect(page.locator("#warnings")).to_contain_text("read as a title")
         top = expected[order[0]]
         expect(page.locator(".row td:nth-child(3)").first).to_contain_text(f"label: {top['heads']['label']['label']}")
-        word = max(top["explanation"], key=lambda own: own["weight"])
+        word = max(top["explanation"], key=lambda word: word["weight"])
         expect(page.locator(".row").first.locator("mark")).to_contain_text(
             [TEXTS[order[0]][word["start"] : word["end"]]]
         )
@@ -87,8 +87,8 @@ def test_decisions_on_tags_are_one_vote_for_a_model_that_learnt_from_votes(backb
         expect(page.locator(".row label:has(:checked)")).to_have_text(["a", "b", "no tag"])
         press(page, "j", "j", "1", "Delete")
         download(page, tmp_path / "saved.xlsx")
-    found = evaluate(detector, tmp_path / "saved.xlsx")
-    assert (found["rows"], [own["support"] for own in found["heads"]["label"]["classes"]]) == (2, [1, 1])
+    metrics = evaluate(detector, tmp_path / "saved.xlsx")
+    assert (metrics["rows"], [entry["support"] for entry in metrics["heads"]["label"]["classes"]]) == (2, [1, 1])
 
 
 def test_a_wrong_key_gets_a_sentence(guarded):
@@ -103,5 +103,5 @@ def test_the_report_fits_a_phone(scheme, served_model, tmp_path):
     with browser_page(viewport={"width": 390, "height": 800}, color_scheme=scheme) as (page, _):
         page.goto((tmp_path / "report.html").as_uri())
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
-        assert page.locator(".scroll").evaluate_all("all => all.every(own => own.scrollWidth <= own.clientWidth)")
+        assert page.locator(".scroll").evaluate_all("all => all.every(box => box.scrollWidth <= box.clientWidth)")
         assert page.evaluate(CONTRAST) * (1 if scheme == "dark" else -1) > 0.7

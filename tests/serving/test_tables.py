@@ -158,7 +158,7 @@ def test_no_message_asks_for_a_flag(suffix, content, guarded):
     assert messages and not re.search(r"--\w", " ".join(messages))
 
 
-def test_a_workbook_comes_back_whole_and_can_be_trained_on_and_dropped_again(tab, topic_model, tmp_path):
+def test_a_workbook_comes_back_intact_and_can_be_trained_on_and_dropped_again(tab, topic_model, tmp_path):
     rows = [["May"], ["id", "text", "due"], [1, "apple", "=TODAY()"], [], [2, '="the "&Notes!A1', "=1>0"]]
     workbook = workbook_of(Notes=[["road"], ["=1/0"]], Posts=rows)
     posts = workbook["Posts"]

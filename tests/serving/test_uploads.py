@@ -13,7 +13,7 @@ from tests.support.rows import span_row
 from tests.support.server import serving
 
 MIXED, HUMAN = (span_row(Random(1), authors) for authors in ("hhmmh", "hhhhh"))
-ACCUSED, CLEARED = "Likely written by a machine, wholly or in part", "No clear sign of machine writing"
+FLAGGED, CLEARED = "Likely written by a machine, wholly or in part", "No clear sign of machine writing"
 # Training gives a window no target unless at least half of it is a machine's.
 MOSTLY_MACHINE = span_row(Random(1), "hmm")
 
@@ -27,8 +27,8 @@ def span_server(span_model):
 def test_sentences_are_served_to_those_who_ask(span_server, span_model):
     [expected] = Detector.from_pretrained(span_model).predict(MIXED["text"], spans=True)
     query = {"inputs": MIXED["text"], "parameters": {"spans": True}}
-    [found] = requests.post(f"{span_server.url}/detect", json=query).json()
-    assert found["spans"] == [pytest.approx(own, abs=1e-5) for own in expected["spans"]]
+    [served] = requests.post(f"{span_server.url}/detect", json=query).json()
+    assert served["spans"] == [pytest.approx(span, abs=1e-5) for span in expected["spans"]]
     assert "spans" not in requests.post(f"{span_server.url}/detect", json={"inputs": "a"}).json()[0]
 
 
@@ -42,7 +42,7 @@ def test_an_archive_past_a_limit_is_refused(span_server, tmp_path):
         assert cause in requests.post(f"{span_server.url}/documents?name=all.zip", data=content).json()["error"]
 
 
-def test_our_report_in_a_zip_is_not_judged(span_server, span_model, tmp_path):
+def test_our_report_in_a_zip_is_not_scored(span_server, span_model, tmp_path):
     (essays := tmp_path / "essays").mkdir()
     (essays / "ann.txt").write_text(HUMAN["text"])
     run("predict", span_model, essays, output=essays / "report.html")
@@ -65,7 +65,7 @@ def test_the_page_marks_sentences_and_gives_each_document_a_row(span_server, tmp
         page.locator("#file").set_input_files(sorted(folder.iterdir()))
         names = ["ann.docx", "bo.txt", "cy.pdf", "di.pdf", "late.zip/ed.md", "late.zip/marks.csv"]
         expect(page.locator(".row td:first-child")).to_have_text([names[row] for row in (0, 4, 1, 2, 3, 5)])
-        expect(page.locator(".row td:nth-child(3)")).to_contain_text([ACCUSED, ACCUSED, CLEARED, *["No answer"] * 3])
+        expect(page.locator(".row td:nth-child(3)")).to_contain_text([FLAGGED, FLAGGED, CLEARED, *["No answer"] * 3])
         expect(page.locator(".row td:nth-child(4)")).to_contain_text(["scanned", "too large", "other kind of file"])
         with page.expect_download() as download:
             page.get_by_text("Download the results").click()

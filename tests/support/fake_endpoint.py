@@ -31,8 +31,8 @@ def obedient(prompt):
     if prompt.startswith(("Polish", "Rewrite", "Make")):
         words = prompt.split('\n\n"')[1].rstrip('"').split()
         return " ".join(
-            random.choice(MACHINE_WORDS) if own.isalpha() and own.islower() and random.random() < 0.3 else own
-            for own in words
+            random.choice(MACHINE_WORDS) if word.isalpha() and word.islower() and random.random() < 0.3 else word
+            for word in words
         )
     return prose(random, MACHINE_WORDS, int(re.search(r"(\d+) words", prompt)[1]))
 

@@ -6,6 +6,6 @@ from sklearn.manifold import TSNE
 
 
 def skip_slow_steps():
-    """Most of a tiny run would go on t-SNE and on collecting garbage."""
+    """Most of a tiny run would be spent on t-SNE and on collecting garbage."""
     TSNE.fit_transform = lambda _tsne, points: points[:, :2]
     gc.collect = lambda: 0

@@ -53,7 +53,7 @@ def span_row(rng, authors):
 
 
 def span_rows(count, seed=0):
-    """As in public sets, the machine only ever goes on from a human's start."""
+    """As in public sets, the machine only ever continues a human's start."""
     rng = random.Random(seed)
     return [span_row(rng, ("hhhhh", "hhmmm", "hhhh", "hmmm")[row % 4]) for row in range(count)]
 
