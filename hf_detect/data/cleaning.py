@@ -51,7 +51,7 @@ def normalizers_by_simplicity(normalizer: Any) -> list[Any]:
 
     They take five sixths of the time of tokenising.
     """
-    steps = _steps(normalizer and json.loads(normalizer.__getstate__()))
+    steps = _steps(None if normalizer is None else json.loads(normalizer.__getstate__()))
     letters = set(chain(*letter_replacements()))
     undisguised = [own for own in steps if (own.get("pattern", {}).get("Regex"), own.get("content")) not in letters]
     idle = [_replace(INVISIBLE, ""), normalizers.NFC(), _replace(r"\s+", " "), normalizers.Strip()]

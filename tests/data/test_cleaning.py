@@ -4,6 +4,7 @@ from copy import deepcopy
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from tokenizers import normalizers
 
 from hf_detect import Detector
 from hf_detect.data.cleaning import build_cleaner, normalizers_by_simplicity, rebuild_tokenizer, text_simplicity
@@ -104,3 +105,11 @@ def test_no_letter_that_passes_for_undisguised_is_replaced():
     text = "".join(f"x{own}x " for own in changing if text_simplicity(own) and unicodedata.category(own) != "Cn")
     assert normalizers_by_simplicity(UNDO)[1].normalize_str(text) == UNDO.normalize_str(text)
     assert len(normalizers_by_simplicity(UNDO)[1]) == 4 and len(normalizers_by_simplicity(UNDO)[2]) == 0
+
+
+def test_a_tokenizer_whose_normalizer_is_an_empty_sequence_can_score():
+    tokenizer = roberta_tokenizer()
+    tokenizer.backend_tokenizer.normalizer = normalizers.Sequence([])
+    texts = ["the  apple", "the river", "аpple"]
+    expected = [encoding.ids for encoding in encode(tokenizer, texts)]
+    assert [encoding.ids for encoding in encode(ScoringTokenizer.of(deepcopy(tokenizer)), texts)] == expected
