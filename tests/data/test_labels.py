@@ -1,4 +1,4 @@
-"""The one reading of a label column, and `hf-detect inspect`, which shows it."""
+"""The label format that is inferred for a column, and `hf-detect inspect`, which shows it."""
 
 import json
 import re
@@ -68,7 +68,7 @@ def test_cells(cells, expected):
         ),
     ],
 )
-def test_two_readings_are_refused_and_each_has_its_setting(cells, setting, as_vector):
+def test_ambiguous_label_formats_are_refused_and_each_has_its_setting(cells, setting, as_vector):
     with pytest.raises(InputError, match="two ways.*shares: true.*votes: true"):
         targets(rows_of(cells))
     assert targets(rows_of(cells), heads=[{"name": "label", **setting}])["label"] == as_vector
@@ -94,10 +94,10 @@ def test_two_readings_are_refused_and_each_has_its_setting(cells, setting, as_ve
         ([0, 1], None),
     ],
 )
-def test_doubtful_classes_never_pass_in_silence(cells, warning, tmp_path):
+def test_suspicious_classes_get_a_warning(cells, warning, tmp_path):
     path = write_csv(tmp_path / "rows.csv", rows_of(cells * 4))
-    found = inspected(path)["warnings"]
-    assert re.search(warning, found[0]) if warning else not found
+    warnings = inspected(path)["warnings"]
+    assert re.search(warning, warnings[0]) if warning else not warnings
     assert not inspected(path, heads='[{"name": "label", "kind": "single"}]')["warnings"]
 
 
@@ -109,7 +109,7 @@ def test_doubtful_classes_never_pass_in_silence(cells, warning, tmp_path):
         (["0", "1", "0,2"], {"separator": ","}, {"0": 1, "2": 1}),
     ],
 )
-def test_a_likely_reading_is_announced_with_the_setting_for_the_other(cells, setting, expected, tmp_path):
+def test_a_likely_label_format_is_announced_with_the_setting_for_the_other(cells, setting, expected, tmp_path):
     path, heads = write_jsonl(tmp_path / "rows.jsonl", rows_of(cells * 4)), [{"name": "label", **setting}]
     [(key, value)] = setting.items()
     assert f"{key}: {json.dumps(value)}" in inspected(path)["warnings"][0]
@@ -140,9 +140,9 @@ def test_nested_fields_go_by_dotted_names(tmp_path):
 def test_votes_and_their_rounded_shares_give_the_same_targets():
     rows = [{"text": f"note {yes}", "annotations": ",".join("1" * yes + "0" * (6 - yes))} for yes in range(7)]
     rows = [row | {"soft_label": {"0": round(1 - yes / 6, 2), "1": round(yes / 6, 2)}} for yes, row in enumerate(rows)]
-    found = targets(rows, ["annotations", "soft_label"])
-    assert found["annotations"] == found["soft_label"]
-    assert found["soft_label"][1] == {"0": 0.83333, "1": 0.16667}
+    by_column = targets(rows, ["annotations", "soft_label"])
+    assert by_column["annotations"] == by_column["soft_label"]
+    assert by_column["soft_label"][1] == {"0": 0.83333, "1": 0.16667}
 
 
 def test_training_prints_what_inspect_does(backbone, tmp_path):
@@ -226,6 +226,6 @@ def test_inspect_takes_a_config_and_needs_neither_torch_nor_transformers(tmp_pat
 
 
 @pytest.mark.parametrize("other", ["café.", "\uff43afé"])
-def test_classes_that_look_alike_are_told_of(other, tmp_path):
+def test_classes_that_look_alike_get_a_warning(other, tmp_path):
     [warning] = inspected(write_csv(tmp_path / "rows.csv", rows_of(["café", other, "bar"] * 4)))["warnings"]
     assert "If they are one, spell them alike" in warning

@@ -1,1 +1,1 @@
-"""Label cells to heads and targets."""
+"""Reading label columns: inferring their format and their heads, and turning their cells into training targets."""

@@ -1,11 +1,10 @@
-"""Working out a head from its column: its classes, its place under a parent, and its innocent class."""
+"""Inferring a head from its label column: its classes, its place under a parent, and its negative class."""
 
 import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
 from ...errors import InputError, quoted_list
 from ...model.heads import ClassOf, Head
@@ -14,141 +13,203 @@ from ...model.single_label import SingleLabelHead
 from ...model.stored_heads import head_to_dict
 from ..io.exports import DOCCANO, PRODIGY
 from ..io.rows import Row, normalize_column, normalize_name
-from .label_formats import read_column, setting
+from .label_formats import infer_label_format
 from .shares import number_in
-from .specs import HeadSpec, plain_spec
-from .votes import DOES_NOT_APPLY, LabelColumn, class_name, spellings_of
-from .warnings import warn_of_doubtful_classes, warn_of_like_spellings
+from .specs import HeadSpec, config_hint, plain_spec
+from .votes import DOES_NOT_APPLY, LabelColumn, Vote, class_name, spellings_of
+from .warnings import warn_of_similar_spellings, warn_of_suspicious_classes
 
 logger = logging.getLogger(__name__)
 
 MAX_CLASSES = 1000
-INNOCENT = re.compile(r"no|0|false|none|ok|ham|human|(not|non)[ _-].+")
+NEGATIVE_CLASS_NAME = re.compile(r"no|0|false|none|ok|ham|human|(not|non)[ _-].+")
 
 
 def find_class(head: Head, name: str, key: str) -> str:
+    """Return the head's spelling of the class `name`, or raise an `InputError` that blames the setting `key`."""
     for label in head.classes:
         if normalize_name(label) == normalize_name(class_name(name)):
             return label
     raise InputError(f"{key} is {name!r}, but the classes of {head.name!r} are {quoted_list(head.classes, 30)}.")
 
 
-def _natural(name: str) -> str:
-    """Sorts 2 before 10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(30), normalize_name(name))
-
-
-def _spellings(names: Iterable[str]) -> dict[str, str]:
-    """Each class's commonest spelling, by its folded name."""
-    return {normalize_name(name): name for name, _ in reversed(Counter(names).most_common())}
-
-
-def _classes(head: Head, column: LabelColumn, rows: Sequence[Row], written: Sequence[Sequence[Any]]) -> list[str]:
-    """The head's own classes, or else those that a data set declares, and then any others that occur."""
-    declared = (rows[0].declared_classes or {}).get(str(rows[0].column(column.name)), [])
-    if not head.classes and any(row.export == PRODIGY and column.name in row.questions for row in rows):
-        declared = [f"not {column.name}", column.name]  # though every answer may have been the same
-    found = _spellings(name for row_votes in written for vote in row_votes for name in vote)
-    classes: dict[str, str] = {}
-    for name in (*(head.classes or map(class_name, declared)), *sorted(found.values(), key=_natural)):
-        classes.setdefault(normalize_name(name), name)
-    for name in (*column.ignore, *((head.outside, DOES_NOT_APPLY) if head.outside else ())):
-        classes.pop(normalize_name(name), None)
-    added = len(classes) - len(head.classes)
-    if len(classes) > MAX_CLASSES or (added > max(20, len(rows) / 2) and not head.is_multi_label):
-        where = f"{rows[0].source}: the column {column.name!r}"
-        raise InputError(f"{where} has {len(classes):,} different values, too many to be classes. Name another.")
-    return list(classes.values())
-
-
 def infer_head(
     spec: HeadSpec, earlier: Sequence[Head], layout: dict[str, LabelColumn], rows: Sequence[Row]
 ) -> tuple[Head, LabelColumn]:
-    column, several = read_column(spec, rows)
-    written = list(map(column.classes_in, rows))
+    """Return a new head for a label column, and the column's label format.
 
-    at_least_one = spec.parent is not None and all(vote for row_votes in written for vote in row_votes)
-    head: Head = MultiLabelHead(spec.name, [], at_least_one=at_least_one) if several else SingleLabelHead(spec.name, [])
+    Args:
+        earlier: The heads that come before this one. If there are none, it is the main head.
+        layout: The label format of each of them, by its name.
+    """
+    column, is_multi_label = infer_label_format(spec, rows)
+    votes = [column.classes_in(row) for row in rows]
+
+    head: Head
+    if is_multi_label:
+        at_least_one = spec.parent is not None and all(vote for row_votes in votes for vote in row_votes)
+        head = MultiLabelHead(spec.name, [], at_least_one=at_least_one)
+    else:
+        head = SingleLabelHead(spec.name, [])
     if spec.parent is not None:
-        head = _place_under_parent(head, spec, earlier, layout, zip(rows, written, strict=True))
-    head = replace(head, classes=_classes(head, column, rows, written))
-    if len(head.classes) < (1 if several or head.parent else 2):
+        parent = _find_parent(spec, earlier)
+        outside = spec.outside or _infer_outside(parent, layout[parent.head], rows, votes)
+        head = replace(head, parent=parent, outside=outside)
+
+    names = [name for row_votes in votes for vote in row_votes for name in vote]
+    head = replace(head, classes=_classes(head, column, rows, names))
+    min_classes = 1 if is_multi_label or head.parent else 2
+    if len(head.classes) < min_classes:
         where = f"{rows[0].source}: the column {spec.column!r}"
         raise InputError(f"{where} has the classes [{quoted_list(head.classes)}]. A detector needs at least two.")
-    if several and rows[0].export == DOCCANO and spec.empty is None and (empty := sum(not any(own) for own in written)):
-        message = "%d rows have no tag in %r, and are learnt so. If nobody has labelled them yet, set %s."
-        logger.warning(message, empty, spec.column, setting(spec, "empty: unlabelled"))
-    warn_of_like_spellings(spec, head.classes)
-    if not several and not column.shares:
-        warn_of_doubtful_classes(spec, head.classes)
+
+    if is_multi_label and rows[0].export == DOCCANO and spec.empty is None:
+        _warn_of_rows_without_tags(spec, votes)
+    warn_of_similar_spellings(spec, head.classes)
+    if not is_multi_label and not column.shares:
+        warn_of_suspicious_classes(spec, head.classes)
     return replace(head, negative_label=_negative_label(head, spec, is_main=not earlier)), column
 
 
 def extend_head(
     head: Head, column: LabelColumn, spec: HeadSpec | None, rows: Sequence[Row], is_main: bool
 ) -> tuple[Head, LabelColumn]:
-    """A finished detector's head, with any further classes that these rows have after its own."""
-    if spec is not None:
+    """Return a finished detector's head with the rows' new classes appended, and the rows' label format.
+
+    Args:
+        column: The label format of the rows that the detector was trained on.
+        spec: What the config of the warm start says about this head, if anything.
+    """
+    if spec is None:
+        spec = plain_spec(column.name)
+    else:
         _check_same_head(head, spec)
-    spec = spec or plain_spec(column.name)
-    ignore = spec.ignore or column.ignore
-    if set(map(normalize_name, ignore)) & set(map(normalize_name, head.classes)):
-        raise InputError(f"{head.name!r} keeps its classes, so ignore cannot name one of them.")
-    # The new rows may be laid out otherwise than the old ones, whose reading holds where they show nothing else.
-    kept: dict[str, Any] = {"ignore": ignore} | (
-        {"kind": "multi"} if head.is_multi_label else {"votes": spec.votes or column.votes or None}
-    )
-    are_numbered = all(number_in(name) is not None for name in head.classes) and len(head.classes) > 2
-    kept |= {"shares": False} if are_numbered and not column.shares and spec.shares is None else {}
-    found, _ = read_column(spec.model_copy(update=kept), rows, head.labels)
-    fallbacks = ("separator", "vote_separator", "shares", "empty_is_unlabelled")
-    column = replace(found, **{key: getattr(found, key) or getattr(column, key) for key in fallbacks})
-    written = list(map(column.classes_in, rows))
+    column = _warm_start_format(head, column, spec, rows)
     spellings = spellings_of(head.labels)
-    new = [[[name for name in vote if column.spelling(name, spellings) is None] for vote in own] for own in written]
-    head = replace(head, classes=_classes(head, column, rows, new))
+    names = (name for row in rows for vote in column.classes_in(row) for name in vote)
+    new_names = [name for name in names if column.spelling(name, spellings) is None]
+    head = replace(head, classes=_classes(head, column, rows, new_names))
     if spec.negative_label is not None:
         head = replace(head, negative_label=_negative_label(head, spec, is_main))
     return head, column
 
 
+def _warm_start_format(head: Head, old: LabelColumn, spec: HeadSpec, rows: Sequence[Row]) -> LabelColumn:
+    """Return the label format of new rows for a trained head. The old format holds where they show no other."""
+    ignore = spec.ignore or old.ignore
+    if set(map(normalize_name, ignore)) & set(map(normalize_name, head.classes)):
+        raise InputError(f"{head.name!r} keeps its classes, so ignore cannot name one of them.")
+    inherited: dict[str, object] = {"ignore": ignore}
+    if head.is_multi_label:
+        inherited["kind"] = "multi"
+    else:
+        inherited["votes"] = spec.votes or old.votes or None
+    are_numbered = len(head.classes) > 2 and all(number_in(name) is not None for name in head.classes)
+    if are_numbered and not old.shares and spec.shares is None:
+        inherited["shares"] = False
+    new, _ = infer_label_format(spec.model_copy(update=inherited), rows, head.labels)
+    return replace(
+        new,
+        separator=new.separator or old.separator,
+        vote_separator=new.vote_separator or old.vote_separator,
+        shares=new.shares or old.shares,
+        empty_is_unlabelled=new.empty_is_unlabelled or old.empty_is_unlabelled,
+    )
+
+
 def _check_same_head(head: Head, spec: HeadSpec) -> None:
-    own = head_to_dict(head)
+    """Raise an `InputError` if the config would change the kind of a trained head, or its place under a parent."""
+    stored = head_to_dict(head)
     stated = spec.model_dump(include={"kind", "parent", "parent_class", "outside"}, exclude_none=True)
-    for key in (key for key, value in stated.items() if normalize_column(value) != normalize_column(own.get(key, ""))):
-        raise InputError(f"The head {head.name!r} keeps its {key}, {own.get(key)!r}. Leave that key out of heads.")
+    for key, value in stated.items():
+        if normalize_column(value) != normalize_column(stored.get(key, "")):
+            raise InputError(
+                f"The head {head.name!r} keeps its {key}, {stored.get(key)!r}. Leave that key out of heads."
+            )
+
+
+def _natural_sort_key(name: str) -> str:
+    """Return a key that sorts 2 before 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(30), normalize_name(name))
+
+
+def _commonest_spellings(names: Iterable[str]) -> dict[str, str]:
+    """Return each class's commonest spelling, by its normalised name."""
+    return {normalize_name(name): name for name, _ in reversed(Counter(names).most_common())}
+
+
+def _declared_classes(column: LabelColumn, rows: Sequence[Row]) -> list[str]:
+    """Return the classes that the file itself lists for a column, as a `ClassLabel` does, in the file's order."""
+    if any(row.export == PRODIGY and column.name in row.questions for row in rows):
+        declared = [f"not {column.name}", column.name]  # both, though every answer may have been the same
+    else:
+        by_column = rows[0].declared_classes or {}
+        declared = by_column.get(str(rows[0].column(column.name)), [])
+    return [class_name(name) for name in declared]
+
+
+def _classes(head: Head, column: LabelColumn, rows: Sequence[Row], names: Iterable[str]) -> list[str]:
+    """Return the head's classes, or else those that the file declares, and then any others among `names`, sorted."""
+    first = head.classes or _declared_classes(column, rows)
+    others = sorted(_commonest_spellings(names).values(), key=_natural_sort_key)
+    classes: dict[str, str] = {}
+    for name in (*first, *others):
+        classes.setdefault(normalize_name(name), name)
+    not_classes = list(column.ignore)
+    if head.outside:
+        not_classes += [head.outside, DOES_NOT_APPLY]
+    for name in not_classes:
+        classes.pop(normalize_name(name), None)
+    added = len(classes) - len(head.classes)
+    hardly_repeat = added > max(20, len(rows) / 2) and not head.is_multi_label
+    if len(classes) > MAX_CLASSES or hardly_repeat:
+        where = f"{rows[0].source}: the column {column.name!r}"
+        raise InputError(f"{where} has {len(classes):,} different values, too many to be classes. Name another.")
+    return list(classes.values())
+
+
+def _warn_of_rows_without_tags(spec: HeadSpec, votes: Sequence[list[Vote]]) -> None:
+    """Warn of rows without a tag, since doccano exports a row that nobody has labelled in the same way."""
+    count = sum(not any(row_votes) for row_votes in votes)
+    if count:
+        message = "%d rows have no tag in %r, and are learnt so. If nobody has labelled them yet, set %s."
+        logger.warning(message, count, spec.column, config_hint(spec, "empty: unlabelled"))
 
 
 def _negative_label(head: Head, spec: HeadSpec, is_main: bool) -> str | None:
+    """Return the negative class: the one that the config names, or else the only one that is named like one."""
     if spec.negative_label is not None:
         if not is_main:
             raise InputError(f"{spec.name!r} cannot have a negative_label. Only the first head has one.")
         return find_class(head, spec.negative_label, "negative_label")
-    innocent = [name for name in head.classes if INNOCENT.fullmatch(normalize_name(name))]
-    # Of three or more numbered classes, 0 is no likelier than any other to be the innocent one.
-    numbered = len(head.classes) > 2 and innocent == ["0"]
-    return innocent[0] if is_main and not head.is_multi_label and len(innocent) == 1 and not numbered else None
+    if not is_main or head.is_multi_label:
+        return None
+    candidates = [name for name in head.classes if NEGATIVE_CLASS_NAME.fullmatch(normalize_name(name))]
+    # Of three or more numbered classes, 0 is no likelier than any other to be the negative one.
+    if candidates == ["0"] and len(head.classes) > 2:
+        return None
+    return candidates[0] if len(candidates) == 1 else None
 
 
-def _place_under_parent(
-    head: Head,
-    spec: HeadSpec,
-    earlier: Sequence[Head],
-    layout: dict[str, LabelColumn],
-    written: Iterable[tuple[Row, list[tuple[str, ...]]]],
-) -> Head:
-    parent = next(
-        (other for other in earlier if normalize_column(other.name) == normalize_column(str(spec.parent))), None
-    )
+def _find_parent(spec: HeadSpec, earlier: Sequence[Head]) -> ClassOf:
+    """Return the class of an earlier head that the config names as `parent` and `parent_class`."""
+    name = normalize_column(str(spec.parent))
+    parent = next((head for head in earlier if normalize_column(head.name) == name), None)
     if parent is None or parent.detects:
         raise InputError(f"The parent of {spec.name!r} is {spec.parent!r}, which is not a head listed before it.")
-    parent_class = find_class(parent, str(spec.parent_class), "parent_class")
-    # Unless it is stated, the class for "does not apply" is what the file has where the head does not.
-    elsewhere: list[str] = []
-    for row, row_votes in written:
-        above = {normalize_name(name) for vote in layout[parent.name].classes_in(row) for name in vote}
-        if above and normalize_name(parent_class) not in above:
-            elsewhere += (name for vote in row_votes for name in vote)
-    common = Counter(map(normalize_name, elsewhere)).most_common(1)
-    outside = spec.outside or (_spellings(elsewhere)[common[0][0]] if common else "none")
-    return replace(head, parent=ClassOf(parent.name, parent_class), outside=outside)
+    return ClassOf(parent.name, find_class(parent, str(spec.parent_class), "parent_class"))
+
+
+def _infer_outside(
+    parent: ClassOf, parent_column: LabelColumn, rows: Sequence[Row], votes: Sequence[list[Vote]]
+) -> str:
+    """Return the label for "does not apply": the commonest one in the rows where the parent has another class."""
+    names: list[str] = []
+    for row, row_votes in zip(rows, votes, strict=True):
+        parent_classes = {normalize_name(name) for vote in parent_column.classes_in(row) for name in vote}
+        if parent_classes and normalize_name(parent.name) not in parent_classes:
+            names.extend(name for vote in row_votes for name in vote)
+    if not names:
+        return "none"
+    commonest, _ = Counter(map(normalize_name, names)).most_common(1)[0]
+    return _commonest_spellings(names)[commonest]

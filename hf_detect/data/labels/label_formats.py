@@ -1,11 +1,10 @@
-"""The one reading that a label column's values are given: classes or tags; a label, votes or shares."""
+"""Inferring a column's label format from all of its cells: classes or tags, and plain labels, votes or shares."""
 
 import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any, NoReturn
 
 import numpy as np
 
@@ -15,8 +14,8 @@ from ..io.cells import unpack
 from ..io.exports import DOCCANO, LABEL_STUDIO
 from ..io.rows import Row, Votes, is_blank, normalize_name
 from .gold import fleiss_kappa
-from .shares import ROUNDING, is_numeric, number_in, rounded_from, stated_shares
-from .specs import HeadSpec
+from .shares import ROUNDING_TOLERANCE, infer_voters, is_numeric, number_in, stated_shares
+from .specs import HeadSpec, config_hint
 from .votes import NOT_REVIEWED, LabelColumn
 
 logger = logging.getLogger(__name__)
@@ -24,189 +23,267 @@ logger = logging.getLogger(__name__)
 SEPARATORS = "|;,#"
 NAMED_AS_VOTES = re.compile(r"vot|annotat|rater|rating|judg", re.IGNORECASE)
 MIN_KAPPA = 0.2
+# Fractions of the lists that repeat a value. Above the first they are likely votes, and above the second surely.
+LIKELY_VOTES = 0.1
+SURELY_VOTES = 0.5
 
 
-def setting(spec: HeadSpec, *keys: str) -> str:
-    return f"`heads: [{{name: {spec.name}, {', '.join(keys)}}}]`"
+def infer_label_format(spec: HeadSpec, rows: Sequence[Row], known: Sequence[str] = ()) -> tuple[LabelColumn, bool]:
+    """Return a column's label format, and whether it is multi-label. What `spec` states is not inferred.
 
-
-def read_column(spec: HeadSpec, rows: Sequence[Row], known: Sequence[str] = ()) -> tuple[LabelColumn, bool]:
-    """The column's reading, and whether its classes are tags. `known` are the classes that a model has already."""
-    ignored = {NOT_REVIEWED, *map(normalize_name, spec.ignore)}
-    cells = [
-        cell
-        for row in rows
-        if not is_blank(cell := unpack(row.get(spec.column))) and normalize_name(str(cell)) not in ignored
-    ]
-    stated = spec.model_dump(include={"separator", "vote_separator", "ignore"}, exclude_none=True)
-    if any(str(cell) == str(NO_LABEL) for cell in cells) and spec.kind is None and str(NO_LABEL) not in known:
-        stated["ignore"] = [*spec.ignore, str(NO_LABEL)]  # transformers' own mark for no label
-    column = LabelColumn(spec.column, **stated, empty_is_unlabelled=spec.empty == "unlabelled")
+    Args:
+        known: The classes that the head has already, in a warm start.
+    """
+    cells = _labelled_cells(spec, rows)
+    ignore = list(spec.ignore)
+    if spec.kind is None and str(NO_LABEL) not in known and any(str(cell) == str(NO_LABEL) for cell in cells):
+        ignore.append(str(NO_LABEL))  # how transformers marks a row without a label
+    column = LabelColumn(
+        spec.column,
+        separator=spec.separator,
+        vote_separator=spec.vote_separator,
+        ignore=ignore,
+        empty_is_unlabelled=spec.empty == "unlabelled",
+    )
     if _holds_shares(spec, cells, rows[0].source):
-        return _read_shares(spec, replace(column, shares=True), cells)
+        return _format_of_shares(spec, column, cells)
 
-    column = _with_votes(spec, column, cells)
+    column = _with_vote_format(spec, column, cells)
     entries = [entry for cell in cells for entry in column.entries(cell)]
     if column.separator is None and spec.kind != "single":
-        new = [
-            entry
-            for entry in entries
-            if isinstance(entry, str) and normalize_name(entry) not in map(normalize_name, known)
-        ]
-        column = replace(column, separator=_tag_separator(new, known, rows[0].export))
+        column = replace(column, separator=_tag_separator(entries, known, rows[0].export))
     if spec.kind is not None or column.separator is not None:
         return column, spec.kind != "single"
-    has_lists = any(isinstance(entry, list) for entry in entries)
+    if not any(isinstance(entry, list) for entry in entries):
+        return column, False
     lists = [entry if isinstance(entry, list) else [entry] for entry in entries if not is_blank(entry)]
-    return column, has_lists and _are_tags(spec, lists, column, rows[0])
+    return column, _lists_are_tags(spec, lists, column, rows[0].export)
 
 
-def _holds_shares(spec: HeadSpec, cells: Sequence[Any], source: str) -> bool:
-    if spec.shares is not None or spec.votes or spec.vote_separator or spec.separator or not cells:
-        return bool(spec.shares)
-    if all(isinstance(cell, Votes) for cell in cells):
-        cells = [entry for cell in cells for entry in cell if not is_blank(entry) and not isinstance(entry, list)]
-    if cells and all(isinstance(cell, dict) for cell in cells):
-        return all(is_numeric(cell.values()) for cell in cells) and _are_by_class(spec, cells)
-    if cells and all(isinstance(cell, list) and None not in cell and is_numeric(cell) for cell in cells):
-        return _are_vectors(spec, cells, source)
-    numbers = list(map(number_in, cells))
-    # "0,1" is two votes, and not a tenth.
-    fractions = {str(cell).strip() for n, cell in zip(numbers, cells, strict=True) if n and n < 1} - {"0,1"}
-    if not fractions or not all(number is not None and 0 <= number <= 1 for number in numbers):
+def _labelled_cells(spec: HeadSpec, rows: Sequence[Row]) -> list[object]:
+    """Return the column's cells that are neither blank nor ignored, with lists that are written as text parsed."""
+    ignored = {NOT_REVIEWED, *map(normalize_name, spec.ignore)}
+    cells = (unpack(row.get(spec.column)) for row in rows)
+    return [cell for cell in cells if not is_blank(cell) and normalize_name(str(cell)) not in ignored]
+
+
+def _holds_shares(spec: HeadSpec, cells: Sequence[object], source: str) -> bool:
+    """Return whether the cells give a number for each class, as a mapping, a vector or the share of yes."""
+    if spec.shares is not None:
+        return spec.shares
+    if spec.votes or spec.vote_separator or spec.separator:
+        return False
+    merged = [cell for cell in cells if isinstance(cell, Votes)]
+    if len(merged) == len(cells):  # each annotator may have given a share
+        cells = [entry for cell in merged for entry in cell if not is_blank(entry) and not isinstance(entry, list)]
+    if not cells:
+        return False
+    mappings = [cell for cell in cells if isinstance(cell, dict)]
+    if len(mappings) == len(cells):
+        return all(is_numeric(mapping.values()) for mapping in mappings) and _keys_are_classes(spec, mappings)
+    number_lists = [cell for cell in cells if isinstance(cell, list) and None not in cell and is_numeric(cell)]
+    if len(number_lists) == len(cells):
+        return _lists_are_vectors(spec, number_lists, source)
+    return _numbers_are_shares(spec, cells)
+
+
+def _numbers_are_shares(spec: HeadSpec, cells: Sequence[object]) -> bool:
+    """Return whether every cell is a number from 0 to 1, and some lie in between."""
+    fractions = set()
+    for cell in cells:
+        number = number_in(cell)
+        if number is None or not 0 <= number <= 1:
+            return False
+        if 0 < number < 1:
+            fractions.add(str(cell).strip())
+    fractions.discard("0,1")  # two votes, and not a tenth
+    if not fractions:
         return False
     if all(re.fullmatch(r"0,\d", cell) for cell in fractions):
         message = "Cells such as %s in %r are read as shares. If they are numbered tags, set %s."
-        logger.warning(message, quoted_list([min(fractions)]), spec.column, setting(spec, 'separator: ","'))
+        logger.warning(message, quoted_list([min(fractions)]), spec.column, config_hint(spec, 'separator: ","'))
     return True
 
 
-def _are_by_class(spec: HeadSpec, cells: Sequence[dict[Any, Any]]) -> bool:
-    """The keys of whole numbers are either classes, or annotators whose votes are numbers."""
-    stated = [own for cell in cells if (own := [value for value in cell.values() if not is_blank(value)])]
-    values = {value for own in stated for value in own}
-    if spec.kind or spec.votes is False or any(value % 1 for value in values) or len(set(map(sum, stated))) < 2:
+def _keys_are_classes(spec: HeadSpec, cells: Sequence[dict[object, float]]) -> bool:
+    """Return whether mappings to numbers are keyed by class, and not by annotators who vote with integers."""
+    if spec.kind or spec.votes is False:
+        return True
+    values: set[float] = set()
+    totals = set()
+    for cell in cells:
+        numbers = [value for value in cell.values() if not is_blank(value)]
+        if numbers:
+            values.update(numbers)
+            totals.add(sum(numbers))
+    if any(value % 1 for value in values) or len(totals) < 2:
         return True
     if NAMED_AS_VOTES.search(spec.column) and values <= {0, 1}:
         return False
     message = "The keys in %r (%s) are read as classes. If that is right, set %s; if they are annotators, %s."
-    logger.warning(message, spec.column, quoted_list(cells[0], 3), setting(spec, "shares: true"), "`votes: true`")
+    logger.warning(message, spec.column, quoted_list(cells[0], 3), config_hint(spec, "shares: true"), "`votes: true`")
     return True
 
 
-def _are_vectors(spec: HeadSpec, cells: Sequence[list[Any]], source: str) -> bool:
-    """Lists of numbers are either one number for each class, or classes that go by numbers."""
+def _lists_are_vectors(spec: HeadSpec, cells: Sequence[list[float]], source: str) -> bool:
+    """Return whether lists of numbers have one number for each class, and do not list numbered classes.
 
-    def refuse(as_vector: str, *keys: str) -> NoReturn:
-        raise InputError(
+    Raises:
+        InputError: They could as well be either.
+    """
+
+    def ambiguous(as_vector: str, *keys: str) -> InputError:
+        return InputError(
             f"{source}: the column {spec.column!r} has lists such as {quoted_list(cells[:1])}, which can be read in "
-            "two "
-            f"ways. For {as_vector}, put {setting(spec, *keys)} in a --config. For one vote from each annotator, "
-            f"put {setting(spec, 'votes: true')}."
+            f"two ways. For {as_vector}, put {config_hint(spec, *keys)} in a --config. For one vote from each "
+            f"annotator, put {config_hint(spec, 'votes: true')}."
         )
 
     if len({len(cell) for cell in cells}) > 1 or len(cells[0]) < 2:
         return False
     values = np.array(cells, dtype=float)
-    sums, are_whole = values.sum(-1), (values == values.round()).all()
-    if not are_whole or spec.votes is False and (values <= 1).all():
+    totals = values.sum(-1)
+    are_integers = (values == values.round()).all()
+    if not are_integers or (spec.votes is False and (values <= 1).all()):
         return bool(((values >= 0) & (values <= 1)).all())
     if NAMED_AS_VOTES.search(spec.column) or (values < 0).any():
         return False
     if (values > 1).any():
-        if len(np.unique(np.sort(values), axis=0)) > 2 and not np.ptp(sums):
-            refuse("each class's count of votes", "shares: true")
+        # Counts of votes have the same total in every row, however they are divided.
+        divisions = np.unique(np.sort(values), axis=0)
+        if len(divisions) > 2 and np.ptp(totals) == 0:
+            raise ambiguous("each class's count of votes", "shares: true")
         return False
-    if spec.kind == "multi" or (sums == 1).all():
+
+    # All values are 0 or 1 from here on.
+    if spec.kind == "multi" or (totals == 1).all():
         return True
-    # Annotators agree with each other, and say yes about equally often.
-    shares, rates = values.mean(-1), values.mean(0)
-    kappa = fleiss_kappa(np.column_stack([shares, 1 - shares]), np.full(len(cells), values.shape[1]))
-    if (kappa or 0) < MIN_KAPPA or rates.max() > 4 * rates.min():
-        if any(isinstance(value, float) for value in cells[0]):  # as transformers wants tags
-            return True
-        refuse("a 0 or 1 for each tag", "shares: true", "kind: multi")
-    message = "The lists of 0 and 1 in %r are read as annotators' votes. If each place is a tag, set %s."
-    logger.warning(message, spec.column, setting(spec, "shares: true", "kind: multi"))
-    return False
+    if _look_like_binary_votes(values):
+        message = "The lists of 0 and 1 in %r are read as annotators' votes. If each place is a tag, set %s."
+        logger.warning(message, spec.column, config_hint(spec, "shares: true", "kind: multi"))
+        return False
+    if any(isinstance(value, float) for value in cells[0]):  # transformers wants multi-label targets as floats
+        return True
+    raise ambiguous("a 0 or 1 for each tag", "shares: true", "kind: multi")
 
 
-def _read_shares(spec: HeadSpec, column: LabelColumn, cells: Sequence[Any]) -> tuple[LabelColumn, bool]:
-    """Classes share one vote, or a count of votes. Tags each have their own."""
-    stated = [list(own.values()) for cell in cells if (own := stated_shares(cell, True))]
-    values = {share for own in stated for share in own}
-    are_counts = max(values, default=0) > 1 + ROUNDING
-    sum_to_one = all(abs(sum(own) - 1) <= ROUNDING * len(own) for own in stated)
-    are_tags = spec.kind == "multi" if spec.kind else not are_counts and not sum_to_one
-    return replace(column, voters=None if are_counts else rounded_from(values)), are_tags
+def _look_like_binary_votes(values: np.ndarray) -> bool:
+    """Return whether columns of 0 and 1 behave like annotators, who agree and say yes about equally often."""
+    yes_by_row = values.mean(-1)
+    yes_by_column = values.mean(0)
+    voters = np.full(len(values), values.shape[1])
+    kappa = fleiss_kappa(np.column_stack([yes_by_row, 1 - yes_by_row]), voters)
+    return kappa is not None and kappa >= MIN_KAPPA and yes_by_column.max() <= 4 * yes_by_column.min()
 
 
-def _repeating_share(lists: Iterable[Sequence[Any]]) -> float:
-    """Of the lists that could, the share that has a value twice. Votes often do, and tags only by a slip."""
-    longer = [cell for cell in lists if len(cell) > 1]
-    return sum(len({normalize_name(str(entry)) for entry in cell}) < len(cell) for cell in longer) / max(1, len(longer))
+def _format_of_shares(spec: HeadSpec, column: LabelColumn, cells: Sequence[object]) -> tuple[LabelColumn, bool]:
+    """Return the label format of a column of shares, and whether it is multi-label.
+
+    The shares of a single-label head sum to one, or are counts of votes. Those of tags are independent.
+    """
+    by_class = (stated_shares(cell, numbers_are_shares=True) for cell in cells)
+    by_row = [list(shares.values()) for shares in by_class if shares]
+    values = {share for shares in by_row for share in shares}
+    are_counts = max(values, default=0) > 1 + ROUNDING_TOLERANCE
+    if spec.kind:
+        is_multi_label = spec.kind == "multi"
+    else:
+        sum_to_one = all(abs(sum(shares) - 1) <= ROUNDING_TOLERANCE * len(shares) for shares in by_row)
+        is_multi_label = not are_counts and not sum_to_one
+    return replace(column, shares=True, voters=None if are_counts else infer_voters(values)), is_multi_label
 
 
-def _are_votes(spec: HeadSpec, lists: Sequence[Sequence[Any]], least_share: float) -> bool:
-    if least_share < (share := _repeating_share(lists)) < 0.5:
-        message = "The cells of %r are read as votes, since some repeat a value. If they are tags, set %s."
-        logger.warning(message, spec.column, setting(spec, "votes: false"))
-    return share > least_share
-
-
-def _with_votes(spec: HeadSpec, column: LabelColumn, cells: Sequence[Any]) -> LabelColumn:
+def _with_vote_format(spec: HeadSpec, column: LabelColumn, cells: Sequence[object]) -> LabelColumn:
+    """Return `column` with whether a cell holds several annotators' votes, and what separates them in a string."""
     if spec.votes is False or spec.vote_separator:
         return replace(column, votes=bool(spec.vote_separator))
-    if any(isinstance(cell, Votes) for cell in cells):
-        return replace(column, votes=any(len(cell) > 1 for cell in cells if isinstance(cell, Votes)))
-    if lists := [
-        list(cell.values()) if isinstance(cell, dict) else cell for cell in cells if isinstance(cell, list | dict)
-    ]:
-        by_annotator = any(isinstance(cell, dict) for cell in cells)
-        of_tags = any(isinstance(entry, list) for cell in lists for entry in cell)
-        return replace(column, votes=bool(spec.votes or by_annotator or of_tags or _are_votes(spec, lists, 0.1)))
-    texts = [cell.strip() for cell in cells if isinstance(cell, str)]
+    merged = [cell for cell in cells if isinstance(cell, Votes)]
+    if merged:
+        return replace(column, votes=any(len(cell) > 1 for cell in merged))
+    if any(isinstance(cell, dict) for cell in cells):  # keyed by annotator
+        return replace(column, votes=True)
+    lists = [cell for cell in cells if isinstance(cell, list)]
+    if lists:
+        has_tag_lists = any(isinstance(entry, list) for cell in lists for entry in cell)
+        return replace(column, votes=spec.votes or has_tag_lists or _repeat_like_votes(spec, lists, LIKELY_VOTES))
     if spec.votes and spec.separator and spec.kind != "multi":
         return replace(column, votes=True, separator=None, vote_separator=spec.separator)
-    for mark in (mark for mark in SEPARATORS + "\n " if mark != spec.separator):
-        parts = [text.split(mark) for text in texts if mark in text]
-        is_common = len(parts) > len(texts) / 2
-        # A class's own name may repeat a word, but it is not one word throughout.
-        if mark == " " and not (is_common and any(len(set(own)) == 1 for own in parts) and all(map(all, parts))):
-            continue
-        if parts and (spec.votes or _are_votes(spec, parts, 0.1 if is_common else 0.5)):
-            return replace(column, votes=True, vote_separator=mark)
+    separator = _vote_separator(spec, [cell.strip() for cell in cells if isinstance(cell, str)])
+    if separator is not None:
+        return replace(column, votes=True, vote_separator=separator)
     return replace(column, votes=bool(spec.votes))
 
 
-def _tag_separator(entries: Iterable[str], known: Sequence[str], export: str | None) -> str | None:
-    """A mark joins tags if most of what it joins also stands alone, unlike the comma in "written, then polished".
-
-    So it does if the same parts come in two orders.
-    """
-    values = set(map(normalize_name, entries))
-    if export == DOCCANO and any(re.search(r"[^#\s]#[^#\s]", value) for value in values):
-        return "#"
-    alone = values | set(map(normalize_name, known))
-    for mark in SEPARATORS:
-        joined = [tuple(map(normalize_name, value.split(mark))) for value in values if mark in value]
-        parts = Counter(part for own in joined for part in own)
-        mostly_alone = sum(count for part, count in parts.items() if part in alone) > parts.total() / 2
-        if mostly_alone or len(set(map(frozenset, joined))) < len(set(joined)):
+def _vote_separator(spec: HeadSpec, cells: Sequence[str]) -> str | None:
+    """Return the character that separates votes in these strings, if any does."""
+    for mark in SEPARATORS + "\n ":
+        split_cells = [cell.split(mark) for cell in cells if mark in cell]
+        if mark == spec.separator or not split_cells:
+            continue
+        is_common = len(split_cells) > len(cells) / 2
+        if mark == " ":
+            # A class's name may repeat a word, but it is not one word throughout.
+            has_unanimous_cell = any(len(set(parts)) == 1 for parts in split_cells)
+            has_double_space = any("" in parts for parts in split_cells)
+            if not is_common or not has_unanimous_cell or has_double_space:
+                continue
+        if spec.votes or _repeat_like_votes(spec, split_cells, LIKELY_VOTES if is_common else SURELY_VOTES):
             return mark
     return None
 
 
-def _are_tags(spec: HeadSpec, lists: Sequence[list[Any]], column: LabelColumn, row: Row) -> bool:
-    """Some tools write even one class as a list, which is empty where nobody gave a label."""
-    if not lists or any(len(entry) > 1 for entry in lists) or (column.votes and row.export is None):
-        are_tags = bool(lists)
-    elif len({normalize_name(str(entry[0])) for entry in lists if entry}) < 2:
-        return row.export != LABEL_STUDIO or not all(lists)
-    elif are_tags := not all(lists) and row.export not in (DOCCANO, LABEL_STUDIO):
-        message = "No row of %r has two tags. If it holds one class, and an empty list is no label, set %s."
-        logger.warning(message, spec.column, setting(spec, "kind: single"))
-    elif not all(lists):
+def _repeat_like_votes(spec: HeadSpec, lists: Sequence[Sequence[object]], min_fraction: float) -> bool:
+    """Return whether more than `min_fraction` of the lists with several entries have a value twice.
+
+    Votes often repeat a value, and tags only by mistake.
+    """
+    longer = [cell for cell in lists if len(cell) > 1]
+    repeating = sum(len({normalize_name(str(entry)) for entry in cell}) < len(cell) for cell in longer)
+    fraction = repeating / max(1, len(longer))
+    if min_fraction < fraction < SURELY_VOTES:
+        message = "The cells of %r are read as votes, since some repeat a value. If they are tags, set %s."
+        logger.warning(message, spec.column, config_hint(spec, "votes: false"))
+    return fraction > min_fraction
+
+
+def _tag_separator(entries: Iterable[object], known: Sequence[str], export: str | None) -> str | None:
+    """Return the character that joins tags in the strings among `entries`, if any does.
+
+    A character joins tags if most of the parts also occur alone, unlike the comma in "written, then polished", or
+    if the same parts occur in two orders. The name of a `known` class is never taken apart.
+    """
+    known_names = set(map(normalize_name, known))
+    values = {normalize_name(entry) for entry in entries if isinstance(entry, str)} - known_names
+    if export == DOCCANO and any(re.search(r"[^#\s]#[^#\s]", value) for value in values):
+        return "#"
+    alone = values | known_names
+    for mark in SEPARATORS:
+        split_values = [tuple(map(normalize_name, value.split(mark))) for value in values if mark in value]
+        counts = Counter(part for parts in split_values for part in parts)
+        mostly_alone = sum(count for part, count in counts.items() if part in alone) > counts.total() / 2
+        in_two_orders = len(set(map(frozenset, split_values))) < len(set(split_values))
+        if mostly_alone or in_two_orders:
+            return mark
+    return None
+
+
+def _lists_are_tags(spec: HeadSpec, lists: Sequence[list[object]], column: LabelColumn, export: str | None) -> bool:
+    """Return whether lists of classes are multi-label.
+
+    Some tools write even a single class as a list, which is empty where nobody gave a label.
+    """
+    if any(len(entry) > 1 for entry in lists) or (column.votes and export is None):
+        return True
+    has_empty_list = not all(lists)
+    classes = {normalize_name(str(entry[0])) for entry in lists if entry}
+    if len(classes) < 2:
+        return export != LABEL_STUDIO or has_empty_list
+    if not has_empty_list:
+        return False
+    if export in (DOCCANO, LABEL_STUDIO):
         message = "No row of %r has two classes, so an empty answer is read as no label. For tags, set %s."
-        logger.warning(message, spec.column, setting(spec, "kind: multi"))
-    return are_tags
+        logger.warning(message, spec.column, config_hint(spec, "kind: multi"))
+        return False
+    message = "No row of %r has two tags. If it holds one class, and an empty list is no label, set %s."
+    logger.warning(message, spec.column, config_hint(spec, "kind: single"))
+    return True

@@ -25,15 +25,19 @@ ROWS_TO_TELL_FREE_TEXT = 10
 
 
 def _filled(rows: Sequence[Row], name: str) -> list[object]:
+    """Return a column's cells that are not blank."""
     return [row.values[name] for row in rows if not is_blank(row.values.get(name))]
 
 
 def _holds_no_classes(rows: Sequence[Row], name: str) -> bool:
     """Return whether a column is empty, holds spans or the like, or is filled where nobody has answered."""
-    cells = list(map(unpack, _filled(rows, name)))
-    items = (item for cell in cells for item in (cell if isinstance(cell, list) else [cell]))
-    if not cells or any(isinstance(item, dict) for item in items):
+    cells = [unpack(cell) for cell in _filled(rows, name)]
+    if not cells:
         return True
+    for cell in cells:
+        entries = cell if isinstance(cell, list) else [cell]
+        if any(isinstance(entry, dict) for entry in entries):
+            return True
     return bool(_filled([row for row in rows if not row.voters], name))
 
 
@@ -54,17 +58,20 @@ def _is_surely_answer(rows: Sequence[Row], name: str) -> bool:
     return differs or (not all(row.voters for row in rows) and not NAMED_AS_DATA.fullmatch(normalize_column(name)))
 
 
-def _is_in_order(columns: Sequence[str]) -> bool:
-    """The columns of a CSV or TSV file are sorted by name, which says nothing, not even which question is first."""
+def _has_json_min_order(columns: Sequence[str]) -> bool:
+    """Return whether the columns are in JSON-MIN's order.
+
+    Those of a CSV or TSV file are sorted by name, which says nothing, not even which question is first.
+    """
     return "id" in columns and "annotator" in columns and columns.index("id") < columns.index("annotator")
 
 
-def _places(rows: Sequence[Row], text_column: str) -> tuple[list[str], bool]:
+def _candidate_columns(rows: Sequence[Row], text_column: str) -> tuple[list[str], bool]:
     """Return the columns that stand where an answer may, and whether the task's data is known to end before them."""
     names: dict[str, None] = {}
     ends_before = True
     for columns in dict.fromkeys(tuple(row.values) for row in rows):
-        is_text_first = _is_in_order(columns) and text_column in columns[: columns.index("id")]
+        is_text_first = _has_json_min_order(columns) and text_column in columns[: columns.index("id")]
         ends_before &= is_text_first
         start = columns.index("id") if is_text_first else 0
         names.update(dict.fromkeys(columns[start:]))
@@ -74,14 +81,14 @@ def _places(rows: Sequence[Row], text_column: str) -> tuple[list[str], bool]:
 def question_columns(rows: Sequence[Row], text_column: str) -> list[str]:
     """Return the columns of the annotators' choices, and warn where that takes a guess."""
     source = rows[0].source
-    possible, data_ends_before = _places(rows, rows[0].column(text_column) or text_column)
-    possible = [name for name in possible if not _holds_no_classes(rows, name)]
-    choices = [name for name in possible if not _is_free_text(rows, name)] or possible
-    sure = [name for name in choices if _is_surely_answer(rows, name)]
-    questions = [
-        name for name in choices if name in sure or not NAMED_AS_DATA.fullmatch(normalize_column(name))
-    ] or choices
-    is_clear = data_ends_before or (questions == sure and _is_in_order(list(rows[0].values)))
+    candidates, data_ends_before = _candidate_columns(rows, rows[0].column(text_column) or text_column)
+    candidates = [name for name in candidates if not _holds_no_classes(rows, name)]
+    # Each filter holds only if it leaves a column.
+    choices = [name for name in candidates if not _is_free_text(rows, name)] or candidates
+    certain = [name for name in choices if _is_surely_answer(rows, name)]
+    likely = [name for name in choices if name in certain or not NAMED_AS_DATA.fullmatch(normalize_column(name))]
+    questions = likely or choices
+    is_clear = data_ends_before or (questions == certain and _has_json_min_order(list(rows[0].values)))
     if len(questions) > 1 and not is_clear:
         if "label" not in questions:
             raise InputError(
@@ -89,7 +96,7 @@ def question_columns(rows: Sequence[Row], text_column: str) -> list[str]:
                 "labels. Name those that do with --label_columns, or export the project as JSON."
             )
         questions = ["label"]
-    if questions != possible or (len(questions) > 1 and questions != sure):
+    if questions != candidates or (len(questions) > 1 and questions != certain):
         message = (
             "%s does not tell answers from a task's own data. Labels are taken from %s; else give --label_columns."
         )

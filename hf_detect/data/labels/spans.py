@@ -1,11 +1,11 @@
 """Labelled ranges of characters: `[{"start": 0, "end": 12}]`, or `[[0, 12]]`, each with or without its class."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 
-from ...errors import quoted_list
+from ...errors import InputError, quoted_list
 from ...model.heads import Head
 from ..io.cells import unpack
 from ..io.exports import PRODIGY
@@ -16,73 +16,94 @@ from ..sentences import Range
 SPANS_COLUMN = "spans"
 # Where doccano and Label Studio put spans. The first of these that a file has may hold classes instead.
 EXPORTED_SPANS_COLUMNS = ("label", "labels", "entities")
-SHAPE = 'Write them as [{"start": 0, "end": 12}], and as [] where there are none.'
+HOW_TO_WRITE_SPANS = 'Write them as [{"start": 0, "end": 12}], and as [] where there are none.'
 
 
-def _is_offset(value: Any) -> bool:
-    return type(value) in (int, float) and float(value).is_integer()
+def _is_offset(value: object) -> TypeGuard[float]:
+    return isinstance(value, int | float) and type(value) in (int, float) and float(value).is_integer()
 
 
-def _as_list(span: Any) -> Any:
-    """Turn a span with named fields into `[start, end, label]`."""
-    if not isinstance(span, dict):
-        return span
-    named = {normalize_name(key).removesuffix("_offset"): value for key, value in span.items()}
-    return [named.get("start"), named.get("end"), named.get("label", named.get("labels"))]
+def _parse_span(span: object) -> tuple[int, int, object] | None:
+    """Return the start, end and label of a span written as a list or with named fields, or `None` if it is no span."""
+    if isinstance(span, dict):
+        fields = {normalize_name(key).removesuffix("_offset"): value for key, value in span.items()}
+        span = [fields.get("start"), fields.get("end"), fields.get("label", fields.get("labels"))]
+    if not isinstance(span, list) or len(span) not in (2, 3):
+        return None
+    start, end = span[:2]
+    if not _is_offset(start) or not _is_offset(end):
+        return None
+    label = span[2] if len(span) == 3 else None
+    return int(start), int(end), label
 
 
-def is_labelled_span(value: Any) -> bool:
+def is_labelled_span(value: object) -> bool:
     """Return whether a value is a range with its class, such as `[0, 4, "machine"]`."""
-    span = _as_list(value)
-    if not isinstance(span, list) or len(span) != 3:
+    span = _parse_span(value)
+    if span is None:
         return False
-    return all(map(_is_offset, span[:2])) and span[0] < span[1] and isinstance(span[2], str | list)
+    start, end, label = span
+    return start < end and isinstance(label, str | list)
 
 
-def spans_column(texts: Sequence[Example]) -> str | None:
+def spans_column(examples: Sequence[Example]) -> str | None:
     """Return the column in which these rows have their spans, if they have any."""
     for column in (SPANS_COLUMN, *EXPORTED_SPANS_COLUMNS):
-        if any(item.row.column(column) for item in texts):
-            cells = (unpack(item.row.get(column)) for item in texts)
+        if any(example.row.column(column) for example in examples):
+            cells = (unpack(example.row.get(column)) for example in examples)
             has_spans = any(isinstance(cell, list) and any(map(is_labelled_span, cell)) for cell in cells)
             return column if has_spans or column == SPANS_COLUMN else None
     return None
 
 
-def is_unaccepted(item: Example) -> bool:
+def is_unaccepted(example: Example) -> bool:
     """Return whether Prodigy's annotator rejected or skipped this task, whose spans then mean nothing."""
-    return item.row.export == PRODIGY and item.row.get("answer") != "accept"
+    return example.row.export == PRODIGY and example.row.get("answer") != "accept"
 
 
-def read_spans(item: Example, head: Head, column: str) -> list[Range] | None:
-    """The ranges of the head's second class. `None` where the cell is empty, which is no label."""
-    if is_blank(cell := unpack(item.row.get(column))):
+def read_spans(example: Example, head: Head, column: str) -> list[Range] | None:
+    """Return the sorted ranges of a binary head's second class, or `None` if the cell is empty, which is no label.
+
+    A span without a label counts as the second class.
+    """
+    cell = unpack(example.row.get(column))
+    if is_blank(cell):
         return None
+
+    def malformed() -> InputError:
+        return example.row.error(f"`{column}` holds {quoted_list([cell])}, where ranges belong. {HOW_TO_WRITE_SPANS}")
+
     if not isinstance(cell, list):
-        raise item.row.error(f"`{column}` holds {quoted_list([cell])}, where ranges belong. {SHAPE}")
+        raise malformed()
     ranges = []
-    for written in cell:
-        if isinstance(written, dict) and written.get("answer") in ("reject", "ignore"):  # Prodigy's, for one span
+    for entry in cell:
+        if isinstance(entry, dict) and entry.get("answer") in ("reject", "ignore"):  # Prodigy's, for one span
             continue
-        span = _as_list(written)
-        if not isinstance(span, list) or len(span) not in (2, 3) or not all(map(_is_offset, span[:2])):
-            raise item.row.error(f"`{column}` holds {quoted_list([cell])}, where ranges belong. {SHAPE}")
-        start, end, label = int(span[0]), int(span[1]), span[2] if span[2:] else None
-        if not 0 <= start < end <= len(item.text):
-            problem = f"the span from {start} to {end} is not within the text's {len(item.text)} characters."
-            raise item.row.error(f"{problem} Count characters from 0, and end after the last one.")
-        label = label[0] if isinstance(label, list) and len(label) == 1 else label
-        if not is_blank(label) and normalize_name(str(label)) not in head.classes:
-            raise item.row.error(
-                f"a span has the label {quoted_list([label])}. Use one of {quoted_list(head.classes)}."
-            )
-        if is_blank(label) or normalize_name(str(label)) == head.classes[1]:
+        span = _parse_span(entry)
+        if span is None:
+            raise malformed()
+        start, end, label = span
+        if not 0 <= start < end <= len(example.text):
+            problem = f"the span from {start} to {end} is not within the text's {len(example.text)} characters."
+            raise example.row.error(f"{problem} Count characters from 0, and end after the last one.")
+        if _class_of_span(example, head, label) == head.classes[1]:
             ranges.append((start, end))
     return sorted(ranges)
 
 
+def _class_of_span(example: Example, head: Head, label: object) -> str:
+    if isinstance(label, list) and len(label) == 1:
+        label = label[0]
+    if is_blank(label):
+        return head.classes[1]
+    name = normalize_name(str(label))
+    if name not in head.classes:
+        raise example.row.error(f"a span has the label {quoted_list([label])}. Use one of {quoted_list(head.classes)}.")
+    return name
+
+
 def character_mask(ranges: list[Range], length: int) -> np.ndarray:
-    """For each character, whether it lies in a range."""
+    """Return a boolean mask over a text's characters that is true inside the ranges."""
     mask = np.zeros(length, dtype=bool)
     for start, end in ranges:
         mask[start:end] = True
