@@ -1,1 +1,1 @@
-"""Files to rows, cleaning, labels to targets, and splits. None of it needs torch."""
+"""Reading files and their labels, cleaning texts, and splitting rows. None of it needs torch."""

@@ -3,32 +3,68 @@
 import json
 from collections.abc import Iterable, Sequence
 from itertools import chain, dropwhile
-from typing import Any
+from typing import TYPE_CHECKING, TypedDict
 
 from tokenizers import Regex, Tokenizer, normalizers
+from tokenizers.normalizers import Normalizer
 
 from ..model.context import context_of, in_context
 from ..model.texts import encodable
-from .evasion import INVISIBLE, SUSPECT, evasion_steps, letter_replacements
+from .evasion import INVISIBLE, POSSIBLE_EVASION, evasion_steps, letter_replacements
 from .io.reader import Example
+
+if TYPE_CHECKING:
+    from transformers import TokenizersBackend
 
 URL = r"(?i)(?:https?://|\bwww\.)\S+"
 MENTION = r"(?<!\w)@\w+"
 INVISIBLE_LETTERS = frozenset("\u115f\u1160\u3164\uffa0")  # the Hangul fillers
+# From so many texts on, it is worth building `normalizers_by_simplicity`.
 MANY_TEXTS = 100
 
 
-def _replace(pattern: str, content: str) -> normalizers.Normalizer:
+class NormalizerState(TypedDict, total=False):
+    """A normaliser as tokenizer.json stores it. Only the keys that this module reads are listed."""
+
+    type: str
+    normalizers: list["NormalizerState"]
+    pattern: dict[str, str]
+    content: str
+
+
+def _replace(pattern: str, content: str) -> Normalizer:
     return normalizers.Replace(Regex(pattern), content)
 
 
-def build_cleaner(cleaning: str, undo_evasion: bool) -> normalizers.Normalizer:
-    by_name: dict[str, list[normalizers.Normalizer]] = {
+def _state_of(normalizer: Normalizer) -> NormalizerState:
+    return json.loads(normalizer.__getstate__())
+
+
+def _flatten(state: NormalizerState) -> list[NormalizerState]:
+    """Return a normaliser's steps in order, with nested sequences flattened."""
+    if state["type"] != "Sequence":
+        return [state]
+    return [step for part in state["normalizers"] for step in _flatten(part)]
+
+
+def _steps_of(normalizer: Normalizer | None) -> list[NormalizerState]:
+    return [] if normalizer is None else _flatten(_state_of(normalizer))
+
+
+def _sequence_of(steps: Iterable[NormalizerState]) -> Normalizer:
+    sequence = normalizers.Sequence([])
+    sequence.__setstate__(json.dumps({"type": "Sequence", "normalizers": list(steps)}).encode())
+    return sequence
+
+
+def build_cleaner(cleaning: str, undo_evasion: bool) -> Normalizer:
+    """Return the normaliser for these values of `--cleaning` and `--undo_evasion`."""
+    by_name: dict[str, list[Normalizer]] = {
         "whitespace": [],
         "lowercase": [normalizers.Lowercase()],
         "tweet": [_replace(URL, "http"), _replace(MENTION, "@user")],
         "letters": [
-            normalizers.NFC(),  # so that an accent typed apart stays with its letter
+            normalizers.NFC(),  # so that a combining accent stays with its letter
             _replace(URL, " "),
             _replace(r"[@#]\w+", " "),
             normalizers.Lowercase(),
@@ -40,54 +76,68 @@ def build_cleaner(cleaning: str, undo_evasion: bool) -> normalizers.Normalizer:
     return normalizers.Sequence([*first, *by_name[cleaning], _replace(r"\s+", " "), normalizers.Strip()])
 
 
-def _sequence_of(steps: Iterable[dict[str, Any]]) -> Any:
-    sequence = normalizers.Sequence([])
-    sequence.__setstate__(json.dumps({"type": "Sequence", "normalizers": list(steps)}).encode())
-    return sequence
-
-
-def normalizers_by_simplicity(normalizer: Any) -> list[Any]:
-    """For each `tidiness`, the normaliser without the steps that leave such a text as it is.
-
-    They take five sixths of the time of tokenising.
-    """
-    steps = _steps(None if normalizer is None else json.loads(normalizer.__getstate__()))
-    letters = set(chain(*letter_replacements()))
-    undisguised = [own for own in steps if (own.get("pattern", {}).get("Regex"), own.get("content")) not in letters]
-    idle = [_replace(INVISIBLE, ""), normalizers.NFC(), _replace(r"\s+", " "), normalizers.Strip()]
-    is_idle = [json.loads(own.__getstate__()) for own in idle].__contains__
-    return [normalizer, _sequence_of(undisguised), _sequence_of(dropwhile(is_idle, undisguised))]
-
-
 def text_simplicity(text: str) -> int:
-    """0 where letters may be disguised; 2 for ASCII words with one space between them; 1 for all else."""
+    """Return how little cleaning a text needs, as an index into `normalizers_by_simplicity`.
+
+    It is 0 if the text may hold look-alike or styled letters, 2 for ASCII words with single spaces, and otherwise 1.
+    """
     if not text.isascii():
-        return 0 if SUSPECT.search(text) else 1
+        return 0 if POSSIBLE_EVASION.search(text) else 1
     return 2 if text.isprintable() and "  " not in text and text == text.strip() else 1
 
 
-def clean_texts(texts: Sequence[Example], cleaner: normalizers.Normalizer) -> list[str]:
-    cleaners = normalizers_by_simplicity(cleaner) if len(texts) >= MANY_TEXTS else [cleaner] * 3
+def normalizers_by_simplicity(normalizer: Normalizer) -> list[Normalizer]:
+    """Return, for each `text_simplicity`, the normaliser without the steps that cannot change such a text.
+
+    Those steps take five sixths of the time of tokenising. A tokenizer's `normalizer` may be `None`, which has none.
+    """
+    replacements = set(chain(*letter_replacements()))
+
+    def replaces_letters(step: NormalizerState) -> bool:
+        return (step.get("pattern", {}).get("Regex"), step.get("content")) in replacements
+
+    for_plain_letters = [step for step in _steps_of(normalizer) if not replaces_letters(step)]
+    no_ops_on_ascii = [
+        _state_of(step)
+        for step in (_replace(INVISIBLE, ""), normalizers.NFC(), _replace(r"\s+", " "), normalizers.Strip())
+    ]
+    # Only leading steps can go, since any other step may leave them something to do.
+    for_ascii_words = dropwhile(lambda step: step in no_ops_on_ascii, for_plain_letters)
+    return [normalizer, _sequence_of(for_plain_letters), _sequence_of(for_ascii_words)]
+
+
+def clean_texts(examples: Sequence[Example], cleaner: Normalizer) -> list[str]:
+    """Return each example's cleaned text, which carries its cleaned context if it has one."""
+    cleaners = normalizers_by_simplicity(cleaner) if len(examples) >= MANY_TEXTS else [cleaner] * 3
 
     def clean(text: str) -> str:
         return cleaners[text_simplicity(text)].normalize_str(encodable(text))
 
-    return [in_context(clean(item.text), (context := context_of(item.text)) and clean(context)) for item in texts]
+    cleaned = []
+    for example in examples:
+        context = context_of(example.text)
+        if context:
+            context = clean(context)
+        cleaned.append(in_context(clean(example.text), context))
+    return cleaned
 
 
-def are_empty(texts: Sequence[Example], cleaner: normalizers.Normalizer) -> list[bool]:
-    """Once cleaned. No cleaning takes out a word of visible letters, and looking for one is far quicker."""
-    return [
-        not any(word.isalpha() and INVISIBLE_LETTERS.isdisjoint(word) for word in item.text.split(" "))
-        and not clean_texts([item], cleaner)[0]
-        for item in texts
-    ]
+def are_empty(examples: Sequence[Example], cleaner: Normalizer) -> list[bool]:
+    """Return, for each example, whether cleaning leaves nothing of its text."""
+    # No cleaning removes a word of visible letters, and looking for one is far quicker than cleaning.
+    return [not _has_visible_word(example.text) and not clean_texts([example], cleaner)[0] for example in examples]
 
 
-def rebuild_tokenizer(tokenizer: Any, length: int, cleaner: normalizers.Normalizer | None = None) -> Any:
-    """A generic copy of a backbone's tokenizer, with `cleaner` in front of its normaliser.
+def _has_visible_word(text: str) -> bool:
+    return any(word.isalpha() and INVISIBLE_LETTERS.isdisjoint(word) for word in text.split(" "))
 
-    The backbones' own tokenizer classes rebuild their normaliser on loading, which would lose the cleaning.
+
+def rebuild_tokenizer(
+    tokenizer: "TokenizersBackend", length: int, cleaner: Normalizer | None = None
+) -> "TokenizersBackend":
+    """Return a generic copy of a backbone's tokenizer, with `cleaner` before its normaliser and `length` as its limit.
+
+    The backbones' tokenizer classes rebuild their normaliser on loading, which would lose the cleaning.
     """
     from transformers import TokenizersBackend
 
@@ -97,13 +147,16 @@ def rebuild_tokenizer(tokenizer: Any, length: int, cleaner: normalizers.Normaliz
     for token in state["added_tokens"]:
         token.update(special=True, normalized=False)
     if cleaner is not None:
-        own = [state["normalizer"]] if state["normalizer"] else []
-        state["normalizer"] = {"type": "Sequence", "normalizers": [json.loads(cleaner.__getstate__()), *own]}
+        steps = [_state_of(cleaner)]
+        if state["normalizer"]:
+            steps.append(state["normalizer"])
+        state["normalizer"] = {"type": "Sequence", "normalizers": steps}
     state.update(truncation=None, padding=None)
-    special = tokenizer.special_tokens_map
+    special_tokens = tokenizer.special_tokens_map
+    fallback_pad_token = special_tokens.get("eos_token", special_tokens.get("unk_token"))
     return TokenizersBackend(
         tokenizer_object=Tokenizer.from_str(json.dumps(state)),
-        **{"pad_token": special.get("eos_token", special.get("unk_token")), **special},
+        **{"pad_token": fallback_pad_token, **special_tokens},
         model_max_length=length,
         model_input_names=["input_ids", "attention_mask"],
         padding_side="right",
@@ -111,27 +164,27 @@ def rebuild_tokenizer(tokenizer: Any, length: int, cleaner: normalizers.Normaliz
     )
 
 
-def _steps(state: dict[str, Any] | None) -> list[dict[str, Any]]:
-    if state is None or state["type"] != "Sequence":
-        return [state] if state else []
-    return [step for part in state["normalizers"] for step in _steps(part)]
+def _count_cleaning_steps(steps: list[NormalizerState]) -> int:
+    """Return how many of a normaliser's first steps are our cleaning, which always ends as `whitespace` does."""
+    ending = _steps_of(build_cleaner("whitespace", undo_evasion=False))
+    for start in range(len(steps)):
+        end = start + len(ending)
+        if steps[start:end] == ending:
+            return end
+    return 0
 
 
-def _cleaning_and_rest(tokenizer: Any) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
-    """Every cleaning ends as the plainest one does."""
-    both = (tokenizer.backend_tokenizer.normalizer, build_cleaner("whitespace", False))
-    steps, ending = (_steps(None if own is None else json.loads(own.__getstate__())) for own in both)
-    end = next((at + len(ending) for at in range(len(steps)) if steps[at : at + len(ending)] == ending), 0)
-    return steps[:end], steps[end:]
+def has_cleaning(tokenizer: "TokenizersBackend") -> bool:
+    """Return whether a tokenizer's normaliser starts with our cleaning."""
+    return _count_cleaning_steps(_steps_of(tokenizer.backend_tokenizer.normalizer)) > 0
 
 
-def has_cleaning(tokenizer: Any) -> bool:
-    return bool(_cleaning_and_rest(tokenizer)[0])
-
-
-def without_cleaning(tokenizer: Any) -> Any:
-    """Take our cleaning off the front of a tokenizer from `rebuild_tokenizer`, if it has it."""
-    state, own = json.loads(tokenizer.backend_tokenizer.to_str()), _cleaning_and_rest(tokenizer)[1]
-    state["normalizer"] = {"type": "Sequence", "normalizers": own} if own else None
-    tokenizer.backend_tokenizer.normalizer = Tokenizer.from_str(json.dumps(state)).normalizer
+def without_cleaning(tokenizer: "TokenizersBackend") -> "TokenizersBackend":
+    """Remove our cleaning from a tokenizer that `rebuild_tokenizer` made, in place, and return the tokenizer."""
+    backend = tokenizer.backend_tokenizer
+    steps = _steps_of(backend.normalizer)
+    backbone_steps = steps[_count_cleaning_steps(steps) :]
+    state = json.loads(backend.to_str())
+    state["normalizer"] = {"type": "Sequence", "normalizers": backbone_steps} if backbone_steps else None
+    backend.normalizer = Tokenizer.from_str(json.dumps(state)).normalizer
     return tokenizer

@@ -1,4 +1,4 @@
-"""Where a text's sentences are."""
+"""Splitting a text into sentences."""
 
 from sentencex import get_sentence_boundaries
 
@@ -8,10 +8,15 @@ Range = tuple[int, int]
 
 
 def sentence_ranges(text: str, language: str) -> list[Range]:
-    """In characters, without the white space between them. `language` picks the abbreviations that end none."""
+    """Return each sentence's start and end in characters, without the white space around it.
+
+    Args:
+        language: A language code. It picks the abbreviations that end no sentence.
+    """
     ranges = []
-    for found in get_sentence_boundaries(language, encodable(text)):
-        start, end = found["start_index"], found["end_index"]
-        if sentence := text[start:end].lstrip():
-            ranges.append((end - len(sentence), end - len(sentence) + len(sentence.rstrip())))
+    for boundary in get_sentence_boundaries(language, encodable(text)):
+        sentence = text[boundary["start_index"] : boundary["end_index"]].lstrip()
+        if sentence:
+            start = boundary["end_index"] - len(sentence)
+            ranges.append((start, start + len(sentence.rstrip())))
     return ranges

@@ -20,15 +20,23 @@ NO_GROUPS = "none"
 
 
 def named_group_column(stated: str | None) -> str | None:
-    return None if (stated or "").lower() == NO_GROUPS else stated or GROUP_COLUMN
+    """Return the column that this value of `--group_column` names: `group` by default, and `None` for "none"."""
+    if not stated:
+        return GROUP_COLUMN
+    return None if stated.lower() == NO_GROUPS else stated
 
 
 def group_column_of(data: LabelledRows, stated: str | None) -> str | None:
-    """The column that `--group_column` comes to. A column that decides a split unasked is announced."""
-    if (column := named_group_column(stated)) is None:
+    """Return `named_group_column`, after checking it against the rows.
+
+    Raise an `InputError` if a stated column is missing, and warn if the default column will shape the split.
+    """
+    column = named_group_column(stated)
+    if column is None:
         return None
     row = data.examples[0].row
-    groups = [str(group) for item in data.examples if not is_blank(group := item.row.get(column))]
+    cells = (example.row.get(column) for example in data.examples)
+    groups = [str(cell) for cell in cells if not is_blank(cell)]
     if stated is not None and not groups:
         raise InputError(f"{row.source}: {missing_column([stated], row.values, 'Mend --group_column.')}")
     if stated is None and len(set(groups)) < len(groups):
@@ -39,18 +47,22 @@ def group_column_of(data: LabelledRows, stated: str | None) -> str | None:
     return column
 
 
-def text_hashes(texts: Iterable[Example]) -> np.ndarray:
-    """A number for each text, equal for texts that differ only in letter case or spacing. A context is part of it."""
-    whole = (f"{item.text} \0 {context}" if (context := context_of(item.text)) else item.text for item in texts)
-    folded = (" ".join(text.casefold().split()).encode(errors="replace") for text in whole)
-    return np.array([int.from_bytes(blake2b(text, digest_size=8).digest()) for text in folded], dtype=np.uint64)
+def text_hashes(examples: Iterable[Example]) -> np.ndarray:
+    """Return a 64-bit hash of each text with its context. Letter case and spacing do not affect it."""
+    hashes = []
+    for example in examples:
+        context = context_of(example.text)
+        text = f"{example.text} \0 {context}" if context else example.text
+        normalized = " ".join(text.casefold().split()).encode(errors="replace")
+        hashes.append(int.from_bytes(blake2b(normalized, digest_size=8).digest()))
+    return np.array(hashes, dtype=np.uint64)
 
 
 def warn_of_leakage(rows: LabelledRows, seen: np.ndarray | None, seen_by: str) -> None:
-    """Warn if a model is judged on texts that it has seen.
+    """Warn if a model is evaluated on texts that it has seen.
 
     Args:
-        seen: The `text_hashes` of those that it has seen, if they are known.
+        seen: The `text_hashes` of the texts that it has seen, if they are known.
         seen_by: Who saw them, such as "the teacher".
     """
     if seen is None:
@@ -60,41 +72,50 @@ def warn_of_leakage(rows: LabelledRows, seen: np.ndarray | None, seen_by: str) -
         logger.warning("Already seen by %s, so the results are too optimistic: %s.", seen_by, rows.describe(is_seen))
 
 
-def related_rows(texts: Sequence[Example], group_column: str | None = GROUP_COLUMN) -> np.ndarray:
-    """A group number for each row. Rows are related by a repeated text, or by a value in the column."""
+def related_rows(examples: Sequence[Example], group_column: str | None = GROUP_COLUMN) -> np.ndarray:
+    """Return a group number for each row. Rows with the same text, or value in `group_column`, are in one group."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    first_with: dict[object, int] = {}
+    # Each row is linked to the first row with its text's hash, and to the first with its value in the column.
+    first_row_with: dict[int | str, int] = {}
     links = []
-    for row, (item, text_hash) in enumerate(zip(texts, text_hashes(texts).tolist(), strict=True)):
-        links.append((row, first_with.setdefault(text_hash, row)))
-        if group_column and not is_blank(group := item.row.get(group_column)):
-            links.append((row, first_with.setdefault(str(group), row)))
-    graph = coo_array((np.ones(len(links)), tuple(np.array(links).T)), shape=(len(texts), len(texts)))
+    for row, (example, text_hash) in enumerate(zip(examples, text_hashes(examples).tolist(), strict=True)):
+        links.append((row, first_row_with.setdefault(text_hash, row)))
+        group = example.row.get(group_column) if group_column else None
+        if not is_blank(group):
+            links.append((row, first_row_with.setdefault(str(group), row)))
+    graph = coo_array((np.ones(len(links)), tuple(np.array(links).T)), shape=(len(examples), len(examples)))
     return connected_components(graph, directed=False)[1]
 
 
 def _strata(data: LabelledRows, group_column: str | None) -> list[list[list[int]]]:
-    """For each main class, the groups of related rows in which it is the commonest."""
+    """Return, for each class of the main head, the groups of related rows in which it is the commonest."""
     members = defaultdict(list)
     for row, group in enumerate(related_rows(data.examples, group_column).tolist()):
         members[group].append(row)
-    main = np.nan_to_num(next(iter(data.gold.values())).soft).argmax(-1)
+    main_gold = next(iter(data.gold.values()))
+    classes = np.nan_to_num(main_gold.soft).argmax(-1)
     strata = defaultdict(list)
     for rows in members.values():
-        strata[np.bincount(main[rows]).argmax() if len(rows) > 1 else main[rows[0]]].append(rows)
+        commonest = np.bincount(classes[rows]).argmax() if len(rows) > 1 else classes[rows[0]]
+        strata[commonest].append(rows)
     return [groups for _, groups in sorted(strata.items())]
 
 
 def assign_folds(data: LabelledRows, count: int, seed: int, group_column: str | None = GROUP_COLUMN) -> np.ndarray:
-    """Each row's fold. Related rows stay together, and each class is spread as evenly as that allows."""
-    random, folds, totals = np.random.default_rng(seed), np.zeros(len(data), dtype=int), np.zeros(count, dtype=int)
+    """Return each row's fold. Related rows stay together, and each class is spread as evenly as that allows."""
+    random = np.random.default_rng(seed)
+    folds = np.zeros(len(data), dtype=int)
+    totals = np.zeros(count, dtype=int)
     for groups in _strata(data, group_column):
-        sizes = np.zeros(count, dtype=int)
-        for rows in sorted((groups[index] for index in random.permutation(len(groups))), key=len, reverse=True):
-            folds[rows] = fold = np.lexsort((totals, sizes))[0]
-            sizes[fold] += len(rows)
+        class_sizes = np.zeros(count, dtype=int)
+        shuffled = [groups[index] for index in random.permutation(len(groups))]
+        for rows in sorted(shuffled, key=len, reverse=True):
+            # The fold with the fewest rows of this class, and among those the smallest.
+            fold = np.lexsort((totals, class_sizes))[0]
+            folds[rows] = fold
+            class_sizes[fold] += len(rows)
             totals[fold] += len(rows)
     if not totals.all():
         raise InputError(f"--folds is {count}, but the rows make only {np.count_nonzero(totals)} unrelated groups.")
@@ -104,14 +125,14 @@ def assign_folds(data: LabelledRows, count: int, seed: int, group_column: str | 
 def split_off(
     data: LabelledRows, fraction: float, seed: int, group_column: str | None = GROUP_COLUMN
 ) -> tuple[LabelledRows, LabelledRows]:
-    """Set about `fraction` of each main class aside, keeping related rows together. Returns the rest first."""
+    """Return the remaining rows and the held-out rows: about `fraction` of each main class, related rows together."""
     random = np.random.default_rng(seed)
-    aside = np.zeros(len(data), dtype=bool)
+    held_out = np.zeros(len(data), dtype=bool)
     for groups in _strata(data, group_column):
-        wanted = max(1, round(fraction * sum(map(len, groups))))
+        missing = max(1, round(fraction * sum(map(len, groups))))
         # One group always stays, so that a rare class is not lost to training.
         for index in random.permutation(len(groups))[1:]:
-            if wanted > 0:
-                aside[groups[index]] = True
-                wanted -= len(groups[index])
-    return data.take(np.flatnonzero(~aside)), data.take(np.flatnonzero(aside))
+            if missing > 0:
+                held_out[groups[index]] = True
+                missing -= len(groups[index])
+    return data.take(np.flatnonzero(~held_out)), data.take(np.flatnonzero(held_out))

@@ -16,7 +16,7 @@ from tests.support.commands import run
 TWEET = "@Ana ¡Qué AÑO, pingu\u0308ino!\n#feliz2025 😀 don't see https://t.co/x 42"
 UNDO = build_cleaner("whitespace", undo_evasion=True)
 PLAIN = "The apple on a Bridge costs 5 coins, as I hope you see!"
-DISGUISES = dict(zip("aceopsyxTBI", "асеорѕухТВІ", strict=True))
+LOOK_ALIKES = dict(zip("aceopsyxTBI", "асеорѕухТВІ", strict=True))
 
 
 @pytest.mark.parametrize(
@@ -32,14 +32,14 @@ def test_cleaning(cleaning, text, expected):
 
 
 @given(st.randoms(use_true_random=False))
-def test_any_mixture_of_disguises_is_undone(random):
-    def disguise(letter):
+def test_any_mixture_of_evasions_is_undone(random):
+    def evade(letter):
         wide = chr(ord(letter) + 0xFEE0) if letter != " " else "\u3000"
         greek = {"o": "ο", "T": "Τ"}.get(letter, letter)
         hidden = random.choice(["", "", "\u200b", "\u200d", "\u2060", "\u00ad", "\ufeff"])
-        return random.choice([letter, wide, greek, DISGUISES.get(letter, letter)]) + hidden
+        return random.choice([letter, wide, greek, LOOK_ALIKES.get(letter, letter)]) + hidden
 
-    assert UNDO.normalize_str("".join(map(disguise, PLAIN))) == PLAIN
+    assert UNDO.normalize_str("".join(map(evade, PLAIN))) == PLAIN
 
 
 @pytest.mark.parametrize(
@@ -56,11 +56,11 @@ def test_real_text_is_left_intact(text):
 
 
 def test_the_setting_is_saved_with_the_model(pan_model, pan_flags, tmp_path):
-    disguised = "\u200b".join(DISGUISES.get(letter, letter) for letter in PLAIN)
+    evasive = "\u200b".join(LOOK_ALIKES.get(letter, letter) for letter in PLAIN)
     run("train", "pan", **pan_flags, output_dir=tmp_path, undo_evasion=False)
     for model, same in ((pan_model, True), (tmp_path, False)):
         detector = Detector.from_pretrained(model)
-        assert (detector.predict(PLAIN) == detector.predict(disguised)) is same
+        assert (detector.predict(PLAIN) == detector.predict(evasive)) is same
 
 
 @pytest.mark.parametrize("build", [roberta_tokenizer, xlm_roberta_tokenizer, decoder_tokenizer])
@@ -93,16 +93,24 @@ def test_skipping_idle_steps_changes_no_token_and_no_offset(build, cleaning):
 
     @given(st.lists(texts, max_size=4) | st.lists(st.tuples(texts, texts), max_size=2))
     def check(inputs):
-        ours, theirs = ([(own.ids, own.offsets) for own in encode(tokenizer, inputs)] for tokenizer in (quick, saved))
+        ours, theirs = (
+            [(encoding.ids, encoding.offsets) for encoding in encode(tokenizer, inputs)] for tokenizer in (quick, saved)
+        )
         assert ours == theirs
 
     check()
 
 
-def test_no_letter_that_passes_for_undisguised_is_replaced():
+def test_no_letter_that_passes_for_plain_is_replaced():
     letters = (chr(code) for code in range(0x80, 0x20000) if not 0xD800 <= code < 0xE000)
-    changing = [own for own in letters if not own.isalpha() or unicodedata.decomposition(own) or ord(own) < 0x2200]
-    text = "".join(f"x{own}x " for own in changing if text_simplicity(own) and unicodedata.category(own) != "Cn")
+    changing = [
+        letter
+        for letter in letters
+        if not letter.isalpha() or unicodedata.decomposition(letter) or ord(letter) < 0x2200
+    ]
+    text = "".join(
+        f"x{letter}x " for letter in changing if text_simplicity(letter) and unicodedata.category(letter) != "Cn"
+    )
     assert normalizers_by_simplicity(UNDO)[1].normalize_str(text) == UNDO.normalize_str(text)
     assert len(normalizers_by_simplicity(UNDO)[1]) == 4 and len(normalizers_by_simplicity(UNDO)[2]) == 0
 
