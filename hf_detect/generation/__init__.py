@@ -1,1 +1,1 @@
-"""Whatever makes new text."""
+"""Generating texts: augmentation, evasion attacks, and mirrors written by a language model."""

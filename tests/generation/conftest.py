@@ -15,7 +15,7 @@ def endpoint():
 
 @pytest.fixture
 def mirror(endpoint, tmp_path):
-    """Runs the command against the endpoint, with a cache of this test's own."""
+    """Runs the command against the endpoint, with a cache for this test alone."""
 
     def command(*words, rows=None, status=0, **flags):
         file = write_jsonl(tmp_path / "human.jsonl", rows or human_rows(6))

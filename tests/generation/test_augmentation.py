@@ -50,10 +50,10 @@ def test_a_variant_depends_on_the_seed_and_not_on_its_neighbours(models, tmp_pat
 
 def test_masked_lm_puts_in_the_top_word_of_a_fill_mask_pipeline(models, tmp_path):
     template = "@one 12 {} #two 34"  # one word that may be replaced
-    found = augment([template.format("river")], ["mlm"], mlm_model=models["mlm_model"], cache_dir=tmp_path)["mlm"]
+    variants = augment([template.format("river")], ["mlm"], mlm_model=models["mlm_model"], cache_dir=tmp_path)["mlm"]
     fill = pipeline("fill-mask", model=models["mlm_model"], top_k=50)
     tokens = fill.tokenizer.convert_ids_to_tokens([guess["token"] for guess in fill(template.format("<mask>"))])
-    assert found == [template.format(next(token[1:] for token in tokens if re.fullmatch(r"▁\w+", token)))]
+    assert variants == [template.format(next(token[1:] for token in tokens if re.fullmatch(r"▁\w+", token)))]
 
 
 def test_masked_lm_keeps_long_texts_whole_and_typed_masks_as_they_are(models, tmp_path):
@@ -65,13 +65,13 @@ def test_masked_lm_keeps_long_texts_whole_and_typed_masks_as_they_are(models, tm
 
 
 def test_any_callable_translates_in_each_rows_direction():
-    found = augment(["one", "uno", "eins"], ALL[2:], languages=["en", "Spanish", "de"], translator=tagging)
-    assert found == dict.fromkeys(ALL[2:], ["one>es>en", "uno>en>es", "eins>en>de"])
+    variants = augment(["one", "uno", "eins"], ALL[2:], languages=["en", "Spanish", "de"], translator=tagging)
+    assert variants == dict.fromkeys(ALL[2:], ["one>es>en", "uno>en>es", "eins>en>de"])
     with pytest.raises(InputError, match="as many"):
         augment(["one"], ["back_translation"], translator=lambda *_: [])
 
 
-def test_an_interrupted_run_goes_on(tmp_path):
+def test_an_interrupted_run_resumes(tmp_path):
     asked = []
 
     def translator(texts, source, target):
@@ -83,9 +83,9 @@ def test_an_interrupted_run_goes_on(tmp_path):
     translator.cache_name = "tagging"
     with pytest.raises(KeyboardInterrupt):
         augment(TEXTS, ["back_translation"], translator=translator, cache_dir=tmp_path)
-    found = augment(TEXTS, ["back_translation"], translator=translator, cache_dir=tmp_path)
+    variants = augment(TEXTS, ["back_translation"], translator=translator, cache_dir=tmp_path)
     assert asked == [64, 64, 6, 6, 6]
-    assert found["back_translation"] == [f"{text}>es>en" for text in TEXTS]
+    assert variants["back_translation"] == [f"{text}>es>en" for text in TEXTS]
 
 
 def test_command_writes_five_versions_through_marian_and_a_second_run_loads_no_model(models, tmp_path):

@@ -53,12 +53,12 @@ def test_retry_after_holds_back_every_request_and_concurrency_is_bounded(mirror,
         {"text": obedient(prompt), "sleep": 0.3} if next(turns) else error(429) | {"headers": {"Retry-After": 1}}
     )
     assert mirror(concurrency=3).figures["mirrors"] == 6
-    times = [own.at for own in endpoint.requests]
+    times = [request.at for request in endpoint.requests]
     assert min(times[3:]) - times[0] >= 1
     assert endpoint.most_open == 3
 
 
-def test_after_a_kill_it_goes_on(mirror, endpoint, tmp_path):
+def test_after_a_kill_it_resumes(mirror, endpoint, tmp_path):
     turns = count()
     endpoint.answer = lambda prompt: obedient(prompt) if next(turns) != 3 else {"sleep": 1}
     flags = {"generator": "writer", "endpoint": endpoint.url, "cache": tmp_path, "output": tmp_path / "out.jsonl"}

@@ -38,7 +38,7 @@ def test_each_text_stays_as_it_is_and_each_generator_mirrors_it(mirror, endpoint
     assert len({row["id"] for row in done.rows}) == 13
     assert done.figures == {"human_texts": 5, "mirrors": 8, "given_up": 0, "requests": 6}
     assert "'blank'" in done.err
-    assert all("school essay" in own.json["messages"][0]["content"] for own in endpoint.requests)
+    assert all("school essay" in request.json["messages"][0]["content"] for request in endpoint.requests)
 
 
 def test_neither_length_nor_layout_tells_and_prompts_vary(mirror, endpoint):
@@ -55,8 +55,8 @@ def test_neither_length_nor_layout_tells_and_prompts_vary(mirror, endpoint):
     for human, machine in zip(made[::2], made[1::2], strict=True):
         first, second = (sorted(re.findall(r"^ |\s\s+|\n", row["text"])) for row in (human, machine))
         assert first == second
-    assert len({own.json["messages"][0]["content"][:20] for own in endpoint.requests}) > 3
-    assert len({own.json["temperature"] for own in endpoint.requests}) > 10
+    assert len({request.json["messages"][0]["content"][:20] for request in endpoint.requests}) > 3
+    assert len({request.json["temperature"] for request in endpoint.requests}) > 10
 
 
 @pytest.mark.parametrize(
@@ -132,7 +132,7 @@ def test_every_kind_has_true_spans_and_labels_and_trains(task, mirror, backbone,
     humans = {row["group"]: row["text"] for row in made if row["kind"] == "human"}
     labels = {"human": 0, "polished": 1, "humanized": 2, "continued": 3, "mixed": 4}
     assert {row["kind"]: row["label"] for row in made} == {
-        kind: own if task == "pan" else min(own, 1) for kind, own in labels.items()
+        kind: label if task == "pan" else min(label, 1) for kind, label in labels.items()
     }
     for row in (row for row in made if row["kind"] != "polished"):
         edges = [0, *(edge for span in row["spans"] for edge in span.values()), None]
@@ -156,7 +156,7 @@ def test_what_cannot_be_mirrored_honestly_is_refused(mirror):
     assert "--kinds" in mirror(kinds="edited", status=2).err
 
 
-def test_own_prompts_may_name_columns(mirror, endpoint, tmp_path):
+def test_a_users_prompts_may_name_columns(mirror, endpoint, tmp_path):
     (file := tmp_path / "prompts.txt").write_text("\nAnswer {Task} in {words} words, as {}.\n")
     mirror(rows=[ONE[0] | {"task": "{topic} B"}], prompts=file)
     assert re.fullmatch(

@@ -1,4 +1,4 @@
-"""An endpoint's reply is a whole answer or a failure. All texts here are model-written."""
+"""An endpoint's reply is a complete answer or a failure. All texts here are model-written."""
 
 import json
 import sqlite3
@@ -101,7 +101,7 @@ def test_a_model_that_needs_more_room_gets_it_and_keeps_it(cut_off, mirror, endp
     assert mirror().figures["requests"] == 0
 
 
-def test_the_users_own_limit_is_not_raised(mirror, endpoint):
+def test_the_users_limit_is_not_raised(mirror, endpoint):
     endpoint.answer = lambda _: {"text": "", "finish_reason": "length"}
     assert "cut off at the token limit" in mirror(rows=ONE, extra_body='{"max_tokens": 99}', status=2).err
     assert [request.json["max_tokens"] for request in endpoint.requests] == [99]
@@ -141,7 +141,7 @@ def test_only_answers_are_taken_from_a_cache_of_the_first_release(entry, is_usab
 
 
 @pytest.mark.parametrize("words", ["The shop assistant finally came.", "Here is my response: never."])
-def test_an_answer_in_the_words_of_a_mark_stays_whole(words, mirror, endpoint, tmp_path):
+def test_an_answer_in_the_words_of_a_mark_stays_complete(words, mirror, endpoint, tmp_path):
     answer = f"We waited. {words} {ANSWER}"
     endpoint.answer = lambda _: answer
     mirror(rows=ONE)

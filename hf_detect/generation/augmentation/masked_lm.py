@@ -1,14 +1,17 @@
 """Replacing words with a masked language model's top prediction."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from random import Random
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ...errors import InputError
 from ...model.texts import encodable
 from .words import RATE, pick_words, replace_spans
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel, PreTrainedTokenizerBase
+    from transformers.modeling_outputs import BaseModelOutput
 
 WINDOW_TOKENS = 256
 BATCH_TOKENS = 2048
@@ -16,14 +19,15 @@ CANDIDATES = 50
 
 
 class MaskedLm:
-    """Masks a text's chosen words together, and fills each with the likeliest token that is a whole word."""
+    """An augmenter that masks random words all at once, and fills each with the likeliest token that is a full word."""
 
     def __init__(self, model_name: str) -> None:
         self.model_name = model_name
-        self.identity = [model_name, RATE]
+        self.fingerprint = [model_name, RATE]
 
     @cached_property
-    def _loaded(self) -> tuple[Any, Any]:
+    def _loaded(self) -> tuple["PreTrainedModel", "PreTrainedTokenizerBase"]:
+        """The model and its tokenizer, which are loaded only if the cache lacks a variant."""
         from transformers import AutoModelForMaskedLM, AutoTokenizer
 
         from ...utils.devices import best_device
@@ -37,39 +41,49 @@ class MaskedLm:
         return model.to(best_device()), tokenizer
 
     def __call__(self, texts: Sequence[str], language: str, randoms: Sequence[Random]) -> list[str]:
+        _, tokenizer = self._loaded
+        mask = tokenizer.mask_token
+        spans_by_text = [pick_words(text, random) for text, random in zip(texts, randoms, strict=True)]
+        masked_texts = []
+        for text, spans in zip(texts, spans_by_text, strict=True):
+            # A mask that someone typed must not pass for one of ours.
+            without_masks = encodable(text).replace(mask, " " * len(mask))
+            masked_texts.append(replace_spans(without_masks, spans, [mask] * len(spans)))
+
+        variants = []
+        for text, spans, candidates in zip(texts, spans_by_text, self._candidates(masked_texts), strict=True):
+            words = [
+                self._first_word(token_ids) or text[start:end]
+                for (start, end), token_ids in zip(spans, candidates, strict=True)
+            ]
+            variants.append(replace_spans(text, spans, words))
+        return variants
+
+    def _candidates(self, masked_texts: list[str]) -> list[list[list[int]]]:
+        """Return the likeliest token ids at each mask of each text. A long text is read in several windows."""
         from ...model.scoring import length_batches
 
         model, tokenizer = self._loaded
-        mask = tokenizer.mask_token
-        spans = [pick_words(text, random) for text, random in zip(texts, randoms, strict=True)]
-        # A mask that someone typed must not pass for one of ours.
-        harmless = (encodable(text).replace(mask, " " * len(mask)) for text in texts)
-        masked = [replace_spans(text, own, [mask] * len(own)) for text, own in zip(harmless, spans, strict=True)]
         length = min(WINDOW_TOKENS, model.config.max_position_embeddings - 2)
-        encoded = tokenizer(masked, truncation=True, max_length=length, return_overflowing_tokens=True)
+        encoded = tokenizer(masked_texts, truncation=True, max_length=length, return_overflowing_tokens=True)
         windows = encoded["input_ids"]
-
-        ranked: dict[int, list[list[int]]] = {}
-        for batch in length_batches(list(map(len, windows)), BATCH_TOKENS):
-            ranked.update(zip(batch, self._rank([windows[index] for index in batch]), strict=True))
-        by_text: dict[int, list[list[int]]] = defaultdict(list)
+        by_window: dict[int, list[list[int]]] = {}
+        for batch in length_batches([len(window) for window in windows], BATCH_TOKENS):
+            by_window.update(zip(batch, self._top_tokens([windows[index] for index in batch]), strict=True))
+        by_text: list[list[list[int]]] = [[] for _ in masked_texts]
         for window, row in enumerate(encoded["overflow_to_sample_mapping"]):
-            by_text[row] += ranked[window]
-        variants = []
-        for row, (text, own) in enumerate(zip(texts, spans, strict=True)):
-            words = [self._word(tokens) or text[slice(*span)] for span, tokens in zip(own, by_text[row], strict=True)]
-            variants.append(replace_spans(text, own, words))
-        return variants
+            by_text[row] += by_window[window]
+        return by_text
 
-    def _rank(self, windows: list[list[int]]) -> list[list[list[int]]]:
-        """The likeliest tokens at each mask of each window."""
+    def _top_tokens(self, windows: list[list[int]]) -> list[list[list[int]]]:
+        """Return the likeliest token ids at each mask of each window, best first."""
         import torch
 
         model, tokenizer = self._loaded
         inputs = tokenizer.pad({"input_ids": windows}, return_tensors="pt").to(model.device)
         at_mask = inputs["input_ids"] == tokenizer.mask_token_id
 
-        def keep_masks(_module: Any, _inputs: Any, output: Any) -> None:
+        def keep_masks(_module: object, _inputs: object, output: "BaseModelOutput") -> None:
             # Projecting every position onto the vocabulary would cost more than the encoder does.
             output.last_hidden_state = output.last_hidden_state[at_mask][None]
 
@@ -78,7 +92,8 @@ class MaskedLm:
         top = logits.topk(min(CANDIDATES, logits.shape[-1])).indices
         return [part.tolist() for part in top.split(at_mask.sum(-1).tolist())]
 
-    def _word(self, token_ids: list[int]) -> str | None:
+    def _first_word(self, token_ids: list[int]) -> str | None:
+        """Return the first of these tokens that is a word of letters, and does not continue another."""
         _, tokenizer = self._loaded
         for token in tokenizer.convert_ids_to_tokens(token_ids):
             # After another token, one that begins a word decodes with a space in front.

@@ -11,12 +11,18 @@ Span = tuple[int, int]
 
 
 def pick_words(text: str, random: Random) -> list[Span]:
+    """Return the spans of a random `RATE` of the text's plain words, in order. It is at least one, if there is any."""
     spans = [match.span(1) for match in PLAIN_WORD.finditer(text)]
-    return sorted(random.sample(spans, max(1, round(RATE * len(spans))))) if spans else []
+    if not spans:
+        return []
+    count = max(1, round(RATE * len(spans)))
+    return sorted(random.sample(spans, count))
 
 
 def replace_spans(text: str, spans: list[Span], words: list[str]) -> str:
-    parts, position = [], 0
+    """Return the text with each of the sorted spans replaced by the word at the same index."""
+    parts = []
+    position = 0
     for (start, end), word in zip(spans, words, strict=True):
         parts += [text[position:start], word]
         position = end

@@ -50,6 +50,7 @@ class Credentials:
 
 
 def _header_value(variable: str) -> str:
+    """Return an environment variable's value, or raise an `InputError` if an HTTP header cannot carry it."""
     value = os.environ.get(variable, "").strip()
     if not value.isascii() or not value.isprintable():
         raise InputError(f"{variable} holds characters that a header cannot carry. Set it again.")
@@ -73,10 +74,13 @@ def credentials_for(url: str) -> Credentials:
             f"It wants a key, and the one in {KEY_VARIABLE} is never sent to another machine over plain http. "
             "Use https, or a tunnel to 127.0.0.1"
         )
-    variable, headers = KEY_VARIABLE, {}
-    # Its regions have hosts such as eu.api.openai.com.
+    variable = KEY_VARIABLE
+    headers = {}
+    # OpenAI's regions have hosts such as eu.api.openai.com.
     if host == OPENAI_HOST or host.endswith(f".{OPENAI_HOST}"):
-        headers = {header: value for header, name in OPENAI_HEADERS.items() if (value := _header_value(name))}
+        for header, name in OPENAI_HEADERS.items():
+            if value := _header_value(name):
+                headers[header] = value
         if _header_value(OPENAI_KEY_VARIABLE):
             variable = OPENAI_KEY_VARIABLE
     elif _is_loopback(host) and not _header_value(KEY_VARIABLE):

@@ -30,6 +30,8 @@ def parse_extra_body(given: Mapping[str, object] | str | None) -> dict[str, obje
 
 
 class BodyBuilder:
+    """Builds the bodies of one model's requests, and learns from its errors which fields it rejects."""
+
     def __init__(self, model: str, extra_body: Mapping[str, object]) -> None:
         self.model = model
         self.extra_body = extra_body
@@ -47,18 +49,22 @@ class BodyBuilder:
 
     @property
     def sets_limit(self) -> bool:
+        """Whether the token limit is ours, so that we can raise it."""
         return self._limit_field() is not None
 
     def build(self, request: Request, max_tokens: int) -> dict[str, object]:
+        """Return the body of a chat completion request."""
         body: dict[str, object] = {"model": self.model, "messages": [{"role": "user", "content": request.prompt}]}
         if "temperature" not in self._rejected:
             body["temperature"] = request.temperature
-        if (limit_field := self._limit_field()) is not None:
+        limit_field = self._limit_field()
+        if limit_field is not None:
             body[limit_field] = max_tokens
         body.update(self.extra_body)
         return {name: value for name, value in body.items() if value is not None}
 
     def note_accepted(self, body: Mapping[str, object]) -> None:
+        """Remember that the endpoint knows these fields, so that a later error about one is about its value."""
         self._accepted.update(body)
 
     def adapt(self, body: Mapping[str, object], error: str) -> bool:
@@ -67,7 +73,7 @@ class BodyBuilder:
         The token limit is only ever renamed, so that the cost of a request stays capped.
         """
         ours = [name for name in ("temperature", "max_tokens") if name in body and name not in self.extra_body]
-        is_known_field = "max_tokens" in self._accepted or ABOUT_SIZE.search(error)
+        is_known_field = "max_tokens" in self._accepted or ABOUT_SIZE.search(error) is not None
         if "max_tokens" in ours and (is_known_field or "max_completion_tokens" in self.extra_body):
             ours.remove("max_tokens")
         named = [name for name in ours if name in error.lower()]

@@ -13,12 +13,12 @@ from ..cache import Cache
 from .base import Answer, Client, Failure, Reply, Request
 
 Result = TypeVar("Result")
-# It yields requests and is sent their replies, so that many can wait for one batch. Of failures, it is sent only the
-# permanent ones. Any other ends it.
+# A conversation is a generator that yields requests and is sent their replies, so that many can wait for one batch.
+# It is sent a failure only if that is permanent. Any other failure ends it.
 Conversation = Generator[Request, Reply, Result]
 
-HOW_TO_RESUME = "Any answers so far are kept, and the same command goes on from them."
-HOW_TO_SKIP = "If the same few texts keep failing, --skip_failed goes on without them."
+HOW_TO_RESUME = "Any answers so far are kept, and the same command resumes from them."
+HOW_TO_SKIP = "If the same few texts keep failing, --skip_failed continues without them."
 
 
 @dataclass
@@ -27,7 +27,7 @@ class Outcome(Generic[Result]):
 
     Attributes:
         results: What each finished conversation returned, by its index.
-        requests: Those that the cache lacked.
+        requests: The requests that the cache had no answer to.
         failures: What ended each conversation that did not finish.
     """
 
@@ -49,6 +49,7 @@ class _Replies:
         return sha256(json.dumps([self._fingerprint, *astuple(request)]).encode()).hexdigest()
 
     def get(self, request: Request) -> Reply | None:
+        """Return the reply to a request, or `None` if it has yet to be fetched."""
         if request in self._received:
             return self._received[request]
         entry = self._cache.get(self._key(request))
@@ -60,6 +61,8 @@ class _Replies:
         return Answer(*entry)
 
     def fetch(self, requests: Sequence[Request], title: str) -> None:
+        """Ask the client, and cache each answer as it arrives. `title` is for the progress bar."""
+
         def on_reply(request: Request, reply: Reply) -> None:
             if isinstance(reply, Answer):
                 self._cache.put({self._key(request): astuple(reply)})
@@ -71,6 +74,7 @@ class _Replies:
 
 
 def _unfinished(client: Client, failures: Sequence[Failure], total: int) -> InputError:
+    """Return the error that says why some of `total` conversations did not finish, and what to do."""
     counts = client.retried + Counter(failure.reason for failure in failures)
     causes = ", ".join(f"{reason} ({count})" for reason, count in counts.most_common())
     details = {failure.reason: f"{failure.detail}. " for failure in failures if failure.detail}
@@ -89,18 +93,20 @@ def run_conversations(
         InputError: A request failed that a later run may get an answer to, and `skip_failed` is off.
     """
     replies = _Replies(client, cache)
-    outcome = Outcome[Result]()
+    outcome: Outcome[Result] = Outcome()
     waiting: dict[int, Request] = {}
 
     def advance(index: int, request: Request | None) -> None:
-        """Feed a conversation every reply that is at hand."""
+        """Feed a conversation every reply that is at hand, from that to `request` on. `None` starts it."""
+        conversation = conversations[index]
         try:
-            request = request or next(conversations[index])
-            while (reply := replies.get(request)) is not None:
+            if request is None:
+                request = next(conversation)
+            while reply := replies.get(request):
                 if isinstance(reply, Failure) and not reply.is_permanent:
                     outcome.failures.append(reply)
                     return
-                request = conversations[index].send(reply)
+                request = conversation.send(reply)
             waiting[index] = request
         except StopIteration as stopped:
             outcome.results[index] = stopped.value

@@ -58,7 +58,7 @@ class EndpointClient:
     ) -> None:
         self.name = name
         self.url = base_url(endpoint)
-        self.retried = Counter[str]()
+        self.retried: Counter[str] = Counter()
         self._credentials = credentials_for(self.url)
         self._concurrency = concurrency or CONCURRENCY
         self._timeout = timeout
@@ -131,18 +131,26 @@ class EndpointClient:
         )
 
     def _wait(self, _request: "httpx2.Request") -> None:
-        while (pause := self._not_before - time.monotonic()) > 0:
+        """Sleep until the time that the endpoint named, which another thread may put off meanwhile."""
+        while True:
+            pause = self._not_before - time.monotonic()
+            if pause <= 0:
+                return
             time.sleep(pause)
 
     def _note_pause(self, response: "httpx2.Response") -> None:
-        """The library holds back the request that was turned away. This holds back the others too."""
+        """Hold back all requests as `Retry-After` asks. The library holds back only the one that was turned away."""
+        if not response.is_error:
+            return
         with suppress(KeyError, ValueError):
-            if response.is_error and (pause := float(response.headers["retry-after"])) <= MAX_PAUSE_SECONDS:
+            pause = float(response.headers["retry-after"])
+            if pause <= MAX_PAUSE_SECONDS:
                 self._not_before = max(self._not_before, time.monotonic() + pause)
 
     def _ask(self, api: "openai.OpenAI", request: Request) -> Reply:
         """Send a request until it has an answer or a permanent failure, or has used up its tries."""
-        budget, tries = self._first_budget, 1
+        budget = self._first_budget
+        tries = 1
         while True:
             reply = self._send(api, request, budget)
             if isinstance(reply, Answer) or reply.is_permanent or tries == TRIES:
@@ -156,6 +164,7 @@ class EndpointClient:
                 self.retried[reply.reason] += 1
 
     def _send(self, api: "openai.OpenAI", request: Request, budget: int) -> Reply:
+        """Send a request with `budget` tokens for thoughts, and again if the endpoint rejects a field of ours."""
         import openai
 
         body = self._bodies.build(request, max_tokens=2 * request.tokens + budget)
@@ -199,6 +208,7 @@ class EndpointClient:
         return Failure(REJECTED, message)
 
     def _message_of(self, error: "openai.APIError") -> str:
+        """Return what the endpoint said, shortened, safe to print and without the key."""
         message = first_line(error)
         # The library quotes only an error in OpenAI's form, and not Gemini's list or FastAPI's `detail`.
         if error.body and not (isinstance(error.body, dict) and error.body.get("message")):
@@ -221,4 +231,5 @@ class EndpointClient:
                 logger.warning("A request to %s failed: %s.", self.url, reply)
 
     def _stopped(self, cause: str, advice: str = "") -> InputError:
+        """Return the error that stops the run."""
         return InputError(f"{self.name!r} at {self.url} gave no answer: {cause}. {HOW_TO_RESUME} {advice}".strip())

@@ -24,11 +24,12 @@ from .base import CUT_OFF, EMPTY, TOO_LONG, Answer, Failure, OnReply, Reply, Req
 from .thoughts import ends_in_thoughts, without_thoughts
 
 BATCH_TEXTS = 32
-# `generate` computes finished texts along with the others, so they leave the batch after each stint.
-STINT_TOKENS = 16
+# `generate` computes finished texts along with the others, so it is called for this many tokens at a time, and they
+# leave the batch between calls.
+CHUNK_TOKENS = 16
 # What a reasoning model may spend before its answer begins.
 MAX_THOUGHT_TOKENS = 4096
-# Small models loop without the penalty. A cut by rank is far cheaper on a CPU than one by probability.
+# Small models loop without the penalty. On a CPU, top-k sampling is far cheaper than top-p.
 SAMPLING = {"do_sample": True, "temperature": 1.0, "top_k": 50, "top_p": 1.0, "repetition_penalty": 1.05}
 
 
@@ -37,17 +38,19 @@ class LocalClient:
 
     def __init__(self, name: str, batch_texts: int | None) -> None:
         self.name = name
-        self.retried = Counter[str]()
+        self.retried: Counter[str] = Counter()
         self._batch_texts = batch_texts or BATCH_TEXTS
 
     @property
     def fingerprint(self) -> object:
-        if not (folder := Path(self.name).expanduser()).is_dir():
+        folder = Path(self.name).expanduser()
+        if not folder.is_dir():
             return self.name
         return sorted((path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in folder.glob("*.*"))
 
     @cached_property
     def tokenizer(self) -> PreTrainedTokenizerBase:
+        """The tokenizer, which is loaded on first use and pads on the left."""
         with loading(self.name, "generator"):
             tokenizer = AutoTokenizer.from_pretrained(self.name, padding_side="left", trust_remote_code=False)
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
@@ -55,6 +58,7 @@ class LocalClient:
 
     @cached_property
     def model(self) -> PreTrainedModel:
+        """The model, which is loaded only if the cache lacks an answer."""
         share_cores()
         device = best_device()
         with loading(self.name, "generator"):
@@ -77,6 +81,7 @@ class LocalClient:
         return encoded["input_ids"]
 
     def _prompt_ids(self, request: Request) -> list[int]:
+        """Return the token ids of the prompt as a chat, or for a model without a chat template, of the opening."""
         if self.tokenizer.chat_template:
             return self._chat_ids(request.prompt)
         return self.tokenizer(request.opening, verbose=False).input_ids
@@ -104,11 +109,12 @@ class LocalClient:
     @fetching_only_the_model()  # some quantised formats ask for their kernels only at the first pass
     @explain_out_of_memory("Lower --concurrency, or name a smaller or quantised --generator.")
     def generate(self, requests: Sequence[Request], on_reply: OnReply) -> None:
-        """The longest come first, so that a lack of memory shows at once."""
+        """Generate the replies in batches. The longest come first, so that a lack of memory shows at once."""
         context = getattr(self.model.config.get_text_config(), "max_position_embeddings", None) or 1 << 20
         fitting = []
         for request in sorted(requests, key=lambda request: -request.tokens):
-            if len(ids := self._prompt_ids(request)) < context:
+            ids = self._prompt_ids(request)
+            if len(ids) < context:
                 fitting.append((request, ids))
             else:
                 on_reply(request, Failure(TOO_LONG, is_permanent=True))
@@ -123,6 +129,7 @@ class LocalClient:
         return f"<think>{text}" if self._template_opens_thoughts else text
 
     def _reply(self, written: list[int], is_cut_off: bool) -> Reply:
+        """Return the answer in the generated tokens, without thoughts and special tokens, or a failure if none."""
         text = self._with_marks(written)
         answer = without_thoughts(text)
         if answer != text.strip():
@@ -135,36 +142,48 @@ class LocalClient:
     def _generate_batch(
         self, batch: Sequence[Request], prompts: Sequence[list[int]], context: int
     ) -> Iterator[tuple[Request, Reply]]:
-        model, tokenizer = self.model, self.tokenizer
+        """Yield each request with its reply as soon as that ends. `context` is the model's limit in tokens."""
+        model = self.model
+        tokenizer = self.tokenizer
         inputs = tokenizer.pad({"input_ids": list(prompts)}, return_tensors="pt").to(model.device)
-        ids, mask, width, cache = inputs.input_ids, inputs.attention_mask, inputs.input_ids.shape[1], None
-        ends = {tokenizer.pad_token_id, *torch.tensor(model.generation_config.eos_token_id or []).view(-1).tolist()}
+        ids = inputs.input_ids
+        prompt_mask = inputs.attention_mask
+        prompt_width = ids.shape[1]
+        eos_ids = torch.tensor(model.generation_config.eos_token_id or []).view(-1).tolist()
+        end_ids = {tokenizer.pad_token_id, *eos_ids}
 
-        def tempered(_ids: Tensor, scores: Tensor) -> Tensor:
+        def apply_temperatures(_ids: Tensor, scores: Tensor) -> Tensor:
+            # `batch` shrinks below, so this always sees the requests that are still in it.
             return scores / scores.new_tensor([[request.temperature] for request in batch])
 
-        thought_tokens = Counter[Request]()
+        cache = None
+        thought_tokens: Counter[Request] = Counter()
         torch.manual_seed(batch[0].draw)
         while batch:
             output = model.generate(
                 ids,
-                attention_mask=nn.functional.pad(mask, (0, ids.shape[1] - width), value=1),
+                attention_mask=nn.functional.pad(prompt_mask, (0, ids.shape[1] - prompt_width), value=1),
                 cache=cache,
                 **SAMPLING,
-                max_new_tokens=min(STINT_TOKENS, context - ids.shape[1]),
-                logits_processor=LogitsProcessorList([tempered]),
+                max_new_tokens=min(CHUNK_TOKENS, context - ids.shape[1]),
+                logits_processor=LogitsProcessorList([apply_temperatures]),
                 pad_token_id=tokenizer.pad_token_id,
                 return_dict_in_generate=True,
             )
-            ids, cache, going = output.sequences, output.cache, []
-            for row, (request, written) in enumerate(zip(batch, ids[:, width:].tolist(), strict=True)):
+            ids = output.sequences
+            cache = output.cache
+            unfinished = []
+            for row, (request, written) in enumerate(zip(batch, ids[:, prompt_width:].tolist(), strict=True)):
                 if ends_in_thoughts(self._with_marks(written)):
                     thought_tokens[request] = len(written)
                 limit = min(thought_tokens[request], MAX_THOUGHT_TOKENS) + request.tokens
-                if written[-1] in ends or len(written) >= min(limit, context - width):
-                    yield request, self._reply(written, is_cut_off=written[-1] not in ends)
+                has_ended = written[-1] in end_ids
+                if has_ended or len(written) >= min(limit, context - prompt_width):
+                    yield request, self._reply(written, is_cut_off=not has_ended)
                 else:
-                    going.append(row)
-            if cache is not None and 0 < len(going) < len(batch):
-                cache.reorder_cache(ids.new_tensor(going))
-            batch, ids, mask = [batch[row] for row in going], ids[going], mask[going]
+                    unfinished.append(row)
+            if cache is not None and 0 < len(unfinished) < len(batch):
+                cache.reorder_cache(ids.new_tensor(unfinished))
+            batch = [batch[row] for row in unfinished]
+            ids = ids[unfinished]
+            prompt_mask = prompt_mask[unfinished]

@@ -34,6 +34,7 @@ def _text_of(content: object) -> str:
 
 
 def _refusal_of(message: dict[str, object]) -> str:
+    """Return the text that the endpoint marks as a refusal, in the message or in its chunks."""
     content = message.get("content")
     parts = [message, *content] if isinstance(content, list) else [message]
     return "".join(str(part.get("refusal") or "") for part in parts).strip()

@@ -1,4 +1,4 @@
-"""What a chat model puts around and into the text that it was asked for. The phrases are English ones."""
+"""Finding and removing what a chat model adds to the text that it was asked for. Only English phrases are known."""
 
 import re
 
@@ -29,7 +29,7 @@ ASIDE = re.compile(
     re.I,
 )
 HEADING = re.compile(r"#{1,6} .*|\*\*[^*]+\*\*:?|[-*_=]{3,}")
-# Each with what replaces it. Where the human text has the same, it stays.
+# Each pattern with its replacement. A pattern that the human text has too is left alone.
 MARKDOWN = {
     re.compile(r"^[ \t]*([-*•>]|\d{1,2}[.)]) +", re.M): "",
     re.compile(r"\ADear [^\n,]{1,40}[,:]\s*(I hope this \w+ finds you well[.!] *)?", re.I): "",
@@ -45,29 +45,35 @@ PLACEHOLDER = re.compile(r"\[[^\W\d][^\]]{0,40}\]")
 
 
 def _unquoted(text: str) -> str:
-    if not (found := QUOTED.match(text)):
+    """Return what is inside the quotation that the text starts with, if any. A short one before more is a title."""
+    match = QUOTED.match(text)
+    if match is None:
         return text
-    rest = text[found.end() :].strip()
-    return _unquoted(rest) if rest and len(found["text"]) <= LONGEST_TITLE else found["text"].strip()
+    rest = text[match.end() :].strip()
+    if rest and len(match["text"]) <= LONGEST_TITLE:
+        return _unquoted(rest)
+    return match["text"].strip()
 
 
 def has_placeholder(sentence: str, original: str) -> bool:
-    """Such as [Your Name]."""
+    """Return whether a sentence has a placeholder such as [Your Name], while the human text has none."""
     return bool(PLACEHOLDER.search(sentence)) and not PLACEHOLDER.search(original)
 
 
 def is_refusal(answer: str) -> bool:
+    """Return whether the start of an answer reads like a refusal."""
     return bool(REFUSAL.search(answer[:REFUSAL_CHARACTERS].replace("’", "'")))
 
 
 def bare_text(answer: str, original: str) -> str:
+    """Return the answer without chat markup, preamble, asides, headings, and Markdown that the human text lacks."""
     text = CHAT_MARKUP.sub("", answer).strip()
-    while found := PREAMBLE.match(text.replace("’", "'")):
-        text = text[found.end() :]
-    lines = (
-        line for line in map(str.strip, text.splitlines()) if not ASIDE.match(line) and not HEADING.fullmatch(line)
-    )
+    while preamble := PREAMBLE.match(text.replace("’", "'")):
+        text = text[preamble.end() :]
+    lines = [line.strip() for line in text.splitlines()]
+    lines = [line for line in lines if not ASIDE.match(line) and not HEADING.fullmatch(line)]
     text = _unquoted("\n".join(lines).strip())
-    for pattern, plain in MARKDOWN.items():
-        text = text if pattern.search(original) else pattern.sub(plain, text)
+    for pattern, replacement in MARKDOWN.items():
+        if not pattern.search(original):
+            text = pattern.sub(replacement, text)
     return text.strip()
