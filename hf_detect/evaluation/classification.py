@@ -1,19 +1,36 @@
-"""Precision, recall, F1, accuracy and ROC AUC, for one class a row or several."""
+"""Precision, recall, F1, accuracy and ROC AUC, for single-label and multi-label heads.
+
+`gold` and `chosen` are boolean arrays with a row for each text and a column for each class.
+"""
 
 import numpy as np
 
-RESAMPLES, AT_A_TIME = 1000, 50
+from .metrics_json import RankingMetrics
+
+RESAMPLES = 1000
+RESAMPLES_AT_A_TIME = 50
+# The false-positive rate at which the recall is reported, and the fewest negative rows that can show it.
+FALSE_POSITIVE_RATE = 0.01
+MIN_NEGATIVES = 100
 
 
 def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
-    """Division in which nothing out of nothing is 0."""
+    """Divide element by element, with a result of 0 where the denominator is 0."""
     return np.divide(numerator, denominator, out=np.zeros(np.shape(numerator)), where=denominator > 0)
 
 
 def class_scores(gold: np.ndarray, chosen: np.ndarray, counts: np.ndarray | None = None) -> dict[str, np.ndarray]:
-    """Figures for each class, from two boolean arrays of rows by classes. `counts` repeats rows."""
-    counts = np.ones(len(gold), dtype=int) if counts is None else counts
-    hits, support, predicted = counts @ (gold & chosen), counts @ gold, counts @ chosen
+    """Return each class's precision, recall and F1, and its numbers of true positives, true and predicted rows.
+
+    Args:
+        counts: How many times each row counts, by default once. With the shape `(resamples, rows)`, each result has a
+            row for each resample.
+    """
+    if counts is None:
+        counts = np.ones(len(gold), dtype=int)
+    hits = counts @ (gold & chosen)
+    support = counts @ gold
+    predicted = counts @ chosen
     return {
         "precision": ratio(hits, predicted),
         "recall": ratio(hits, support),
@@ -25,51 +42,60 @@ def class_scores(gold: np.ndarray, chosen: np.ndarray, counts: np.ndarray | None
 
 
 def weighted_metrics(gold: np.ndarray, chosen: np.ndarray, counts: np.ndarray) -> dict[str, np.ndarray]:
-    """One value for each row of `counts`."""
+    """Return each metric's value in each resample. `counts[resample, row]` is how many times the row was drawn."""
     scores = class_scores(gold, chosen, counts)
-    mentions = scores["support"] + scores["predicted"]
+    occurrences = scores["support"] + scores["predicted"]
+    classes_present = (occurrences > 0).sum(-1)
     return {
-        "macro_recall": ratio(scores["recall"].sum(-1), (mentions > 0).sum(-1)),
-        "macro_f1": ratio(scores["f1"].sum(-1), (mentions > 0).sum(-1)),
-        "micro_f1": ratio(2 * scores["hits"].sum(-1), mentions.sum(-1)),
+        "macro_recall": ratio(scores["recall"].sum(-1), classes_present),
+        "macro_f1": ratio(scores["f1"].sum(-1), classes_present),
+        "micro_f1": ratio(2 * scores["hits"].sum(-1), occurrences.sum(-1)),
         "accuracy": ratio(counts @ (gold == chosen).all(-1), counts.sum(-1)),
         "weighted_f1": ratio((scores["f1"] * scores["support"]).sum(-1), scores["support"].sum(-1)),
     }
 
 
 def classification_metrics(gold: np.ndarray, chosen: np.ndarray) -> dict[str, float]:
-    """Macro averages are over the classes that are in the gold or the predictions, as in scikit-learn."""
-    return {
-        name: value.item() for name, value in weighted_metrics(gold, chosen, np.ones((1, len(gold)), dtype=int)).items()
-    }
+    """Return the accuracy, the macro recall, and the macro, micro and weighted F1.
+
+    Macro averages are over the classes that are in the gold or the predictions, as in scikit-learn.
+    """
+    each_row_once = np.ones((1, len(gold)), dtype=int)
+    return {name: value.item() for name, value in weighted_metrics(gold, chosen, each_row_once).items()}
 
 
 def bootstrap_intervals(gold: np.ndarray, chosen: np.ndarray) -> dict[str, list[float]]:
-    """95% percentile intervals. Drawing counts of the distinct rows is resampling, at a cost that ignores size."""
+    """Return a 95% percentile bootstrap interval for each of the `classification_metrics`."""
+    # Drawing counts of the distinct rows equals resampling the rows, and its cost does not grow with their number.
     distinct, counts = np.unique(np.hstack([gold, chosen]), axis=0, return_counts=True)
-    gold_rows, chosen_rows = np.hsplit(distinct, 2)
+    distinct_gold, distinct_chosen = np.hsplit(distinct, 2)
     random = np.random.default_rng(0)
-    draws = (random.multinomial(len(gold), counts / len(gold), AT_A_TIME) for _ in range(RESAMPLES // AT_A_TIME))
-    samples = [weighted_metrics(gold_rows, chosen_rows, draw) for draw in draws]
-    return {name: np.percentile([sample[name] for sample in samples], [2.5, 97.5]).tolist() for name in samples[0]}
-
-
-FALSE_POSITIVE_RATE = 0.01
-MIN_NEGATIVES = 100
+    batches = []
+    for _ in range(RESAMPLES // RESAMPLES_AT_A_TIME):
+        drawn = random.multinomial(len(gold), counts / len(gold), RESAMPLES_AT_A_TIME)
+        batches.append(weighted_metrics(distinct_gold, distinct_chosen, drawn))
+    return {name: np.percentile([batch[name] for batch in batches], [2.5, 97.5]).tolist() for name in batches[0]}
 
 
 def roc_auc(gold: np.ndarray, scores: np.ndarray) -> float | None:
-    """`None` unless `gold` has both true and false rows."""
+    """Return the area under the ROC curve for one boolean column, or `None` unless it has both true and false rows."""
     from sklearn.metrics import roc_auc_score
 
-    return float(roc_auc_score(gold, scores)) if gold.any() and not gold.all() else None
+    if gold.all() or not gold.any():
+        return None
+    return float(roc_auc_score(gold, scores))
 
 
-def ranking_metrics(gold: np.ndarray, scores: np.ndarray) -> dict[str, float]:
-    """Those that the rows allow. The recall's threshold comes from these very rows, so it is not one to act on."""
-    if (area := roc_auc(gold, scores)) is None:
+def ranking_metrics(gold: np.ndarray, scores: np.ndarray) -> RankingMetrics:
+    """Return the ROC AUC and the recall at 1% false positives for one boolean column, as far as the rows allow.
+
+    The threshold for that recall comes from these very rows, so it is not one to act on.
+    """
+    area = roc_auc(gold, scores)
+    if area is None:
         return {}
-    if len(negatives := np.sort(scores[~gold])[::-1]) < MIN_NEGATIVES:
+    negative_scores = np.sort(scores[~gold])[::-1]
+    if len(negative_scores) < MIN_NEGATIVES:
         return {"roc_auc": area}
-    threshold = negatives[int(FALSE_POSITIVE_RATE * len(negatives))]
+    threshold = negative_scores[int(FALSE_POSITIVE_RATE * len(negative_scores))]
     return {"roc_auc": area, "recall_at_1_percent_fpr": float((scores[gold] > threshold).mean())}

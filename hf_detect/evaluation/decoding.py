@@ -1,15 +1,18 @@
-"""Answers chosen to score well in ICM, which rewards other answers than the plain probabilities."""
+"""Decoding: answers chosen to score well in ICM, which rewards other answers than the plain probabilities.
+
+A hard answer uses tuned thresholds. A soft answer is the shares of the votes with the best expected ICM-Soft.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 from scipy.stats import betabinom
 
 from ..data.labels.gold import Gold, has_label
 from ..model.decisions import Decision
-from ..model.heads import Head, label_index
+from ..model.heads import Decoding, Head, label_index
 from .icm import hard_icm, soft_icm, weight_information
 
 MAX_VOTERS = 12
@@ -22,7 +25,14 @@ Decisions = dict[str, Decision]
 
 
 def children_of(head: Head) -> np.ndarray:
+    """Return a mask of those of `head.labels` that lie under a parent's class in ICM's hierarchy."""
     return np.array([head.parent is not None and label != head.outside for label in head.labels])
+
+
+def _decoding_of(head: Head) -> Decoding:
+    if head.fitted.decoding is None:
+        raise ValueError(f"The head {head.name!r} has no decoding. Call start_decoding first.")
+    return head.fitted.decoding
 
 
 def decode(heads: Sequence[Head], decisions: Decisions) -> Decisions:
@@ -30,119 +40,151 @@ def decode(heads: Sequence[Head], decisions: Decisions) -> Decisions:
     import torch  # preparing rows uses this module, and needs no torch
 
     decoded = _decode_hard(heads, decisions)
-    for head in (head for head in heads if head.fitted.decoding):
-        shares = _best_shares(head, decisions[head.name], _room(head, heads, decoded))
-        decoded[head.name] = replace(decoded[head.name], scores=torch.from_numpy(shares))
+    for head in heads:
+        if head.fitted.decoding:
+            shares = _best_shares(head, decisions[head.name], _parent_share(head, heads, decoded))
+            decoded[head.name] = replace(decoded[head.name], scores=torch.from_numpy(shares))
     return decoded
 
 
 def _decode_hard(heads: Sequence[Head], decisions: Decisions) -> Decisions:
+    """Return the decisions with the classes that each decoding's thresholds choose."""
     decoded = dict(decisions)
     for head in heads:
         if head.fitted.decoding:
             plain = decisions[head.name]
             chosen = head.with_fitted(thresholds=head.fitted.decoding["thresholds"]).choose(plain.conditional_scores)
-            own = replace(plain, scores=plain.conditional_scores, chosen=chosen, conditional_chosen=chosen)
+            decision = replace(plain, scores=plain.conditional_scores, chosen=chosen, conditional_chosen=chosen)
             if head.parent:
-                own = own.under(decoded[head.parent.head], label_index(heads, head.parent))
-            decoded[head.name] = own
+                decision = decision.under(decoded[head.parent.head], label_index(heads, head.parent))
+            decoded[head.name] = decision
     return decoded
 
 
-def _room(head: Head, heads: Sequence[Head], decoded: Decisions) -> np.ndarray:
-    """The share of the votes that the parent leaves to this head's classes."""
+def _parent_share(head: Head, heads: Sequence[Head], decoded: Decisions) -> np.ndarray:
+    """Return the share of each row's votes that the parent leaves to this head's classes, or 1 if it has no parent."""
     if head.parent is None:
         return np.ones(len(decoded[head.name].scores))
     return decoded[head.parent.head].scores[:, label_index(heads, head.parent)].numpy()
 
 
-def _best_shares(head: Head, decision: Decision, room: np.ndarray) -> np.ndarray:
-    """The vote shares with the best expected ICM-Soft, taking each class's votes as beta-binomial and apart."""
+def _best_shares(head: Head, decision: Decision, parent_share: np.ndarray) -> np.ndarray:
+    """Return the shares of the votes with the best expected ICM-Soft, for each row and each of `head.labels`.
+
+    The votes for each class are taken to be beta-binomial, and independent of those for the other classes.
+    """
     import torch
 
-    fitted: Any = head.fitted.decoding
-    information = np.array(fitted["information"])
-    levels, voters = np.arange(information.shape[1]), information.shape[1] - 1
+    decoding = _decoding_of(head)
+    concentration = decoding["concentration"]
+    information = np.array(decoding["information"])
+    voters = information.shape[1] - 1
+    amounts = np.arange(voters + 1)
     scores = decision.scores.numpy()[:, -len(head.classes) :, None].clip(1e-6, 1 - 1e-6)
-    chances = betabinom.pmf(levels, voters, fitted["concentration"] * scores, fitted["concentration"] * (1 - scores))
-    of_union = information[:, np.maximum.outer(levels, levels)]
-    gains = 2 * information - 3 * np.einsum("rcg,cgk->rck", chances, of_union)
-    votes = np.rint(room * voters).astype(int)
+    probabilities = betabinom.pmf(amounts, voters, concentration * scores, concentration * (1 - scores))
+    # ICM is 2 I(answer) + 2 I(gold) - 3 I(their union), and the answer has no effect on the middle term.
+    union_information = information[:, np.maximum.outer(amounts, amounts)]
+    # r is the row, c the class, g the votes in the gold, and k the votes in the answer.
+    gains = 2 * information - 3 * np.einsum("rcg,cgk->rck", probabilities, union_information)
+    votes = np.rint(parent_share * voters).astype(int)
     counts = head.best_votes(torch.from_numpy(gains), torch.from_numpy(votes)).numpy()
-    return (np.column_stack([voters - votes, counts]) if head.parent else counts) / voters
+    if head.parent:
+        counts = np.column_stack([voters - votes, counts])
+    return counts / voters
 
 
 def _count_voters(gold: Gold) -> int:
-    """The coarsest grid that holds nearly all split votes."""
-    split = gold.soft[(gold.soft > 0) & (gold.soft < 1)]
+    """Return the smallest number of annotators that can give nearly all of the gold's shares between 0 and 1."""
+    shares = gold.soft[(gold.soft > 0) & (gold.soft < 1)]
     for voters in range(1, MAX_VOTERS):
-        if np.isclose(split * voters, np.rint(split * voters)).sum() >= GRID_COVERAGE * len(split):
+        if np.isclose(shares * voters, np.rint(shares * voters)).sum() >= GRID_COVERAGE * len(shares):
             return voters
     return MAX_VOTERS
 
 
-def _with(head: Head, **changes: Any) -> Head:
-    return head.with_fitted(decoding={**(head.fitted.decoding or {}), **changes})
+def _with_untuned_decoding(head: Head, information: list[list[float]]) -> Head:
+    thresholds = [0.5] * len(head.classes)
+    decoding = Decoding(information=information, thresholds=thresholds, concentration=CONCENTRATIONS[0])
+    return head.with_fitted(decoding=decoding)
 
 
-def _untuned(head: Head) -> Head:
-    return _with(head, thresholds=[0.5] * len(head.classes), concentration=CONCENTRATIONS[0])
-
-
-def _with_information(head: Head, gold: Gold, voters: int) -> Head:
+def _information(head: Head, gold: Gold, voters: int) -> list[list[float]]:
+    """Return, for each class, the information content of 0 to `voters` votes under this gold."""
     soft = gold.soft[has_label(gold.soft)][:, -len(head.classes) :]
-    # With no gold to go by, every vote counts alike.
     grid = np.linspace(0, 1, voters + 1)[:, None].repeat(len(head.classes), 1)
+    # With no gold to go by, every vote counts alike.
+    information = weight_information(soft, grid) if len(soft) else grid
     # Far above a class's usual share, the official formula underflows and gives fewer bits. Where it does depends on
     # the gold, so answers that aim at that dip lose heavily on other rows.
-    information = np.maximum.accumulate(weight_information(soft, grid) if len(soft) else grid).T.tolist()
-    return _untuned(_with(head, information=information))
+    return np.maximum.accumulate(information).T.tolist()
 
 
 def start_decoding(heads: Sequence[Head], golds: dict[str, Gold]) -> list[Head]:
-    """Learn the grid of shares and the worth of each. Give the training gold: dev rows are too few for a rare class.
+    """Give each head that is not auxiliary an untuned decoding, which holds the information content of its votes.
 
-    A head that has learnt them keeps them, and the others take its grid.
+    Pass the training gold, since dev rows are too few for a rare class. A head that has a decoding keeps it, and the
+    others take its number of annotators.
     """
-    grids = [len(head.fitted.decoding["information"][0]) - 1 for head in heads if head.fitted.decoding]
-    voters = grids[0] if grids else _count_voters(golds[heads[0].name])
-    return [
-        head if head.detects or head.fitted.decoding else _with_information(head, golds[head.name], voters)
-        for head in heads
-    ]
+    decodings = [head.fitted.decoding for head in heads if head.fitted.decoding]
+    voters = len(decodings[0]["information"][0]) - 1 if decodings else _count_voters(golds[heads[0].name])
+    started = []
+    for head in heads:
+        if not head.detects and not head.fitted.decoding:
+            head = _with_untuned_decoding(head, _information(head, golds[head.name], voters))
+        started.append(head)
+    return started
 
 
 def _threshold_trials(head: Head, column: int) -> Iterator[Head]:
+    """Yield the head as it is, and then with each of `THRESHOLDS` for the class in this column."""
     yield head
+    decoding = _decoding_of(head)
     for threshold in THRESHOLDS:
-        thresholds = list((head.fitted.decoding or {})["thresholds"])
+        thresholds = list(decoding["thresholds"])
         thresholds[column] = threshold
-        yield _with(head, thresholds=thresholds)
+        yield head.with_fitted(decoding=decoding | {"thresholds": thresholds})
+
+
+def _concentration_trials(head: Head) -> list[Head]:
+    """Return the head with each of `CONCENTRATIONS`."""
+    return [head.with_fitted(decoding=_decoding_of(head) | {"concentration": value}) for value in CONCENTRATIONS]
 
 
 def fit_decoding(heads: Sequence[Head], golds: dict[str, Gold], decisions: Decisions) -> list[Head]:
-    """Tune the heads that went through `start_decoding`, parents first."""
-    fitted = {head.name: _untuned(head) if head.fitted.decoding else head for head in heads}
+    """Tune the thresholds and the concentration of each head that went through `start_decoding`, parents first."""
+    fitted = {head.name: head for head in heads}
+    for head in heads:
+        if head.fitted.decoding:
+            fitted[head.name] = _with_untuned_decoding(head, head.fitted.decoding["information"])
 
     def hard_score(trial: Head) -> float:
-        """A parent's thresholds also decide for its children, so all heads count."""
-        decoded, total = _decode_hard(list((fitted | {trial.name: trial}).values()), decisions), 0.0
+        """Return the sum of all heads' normalised ICM, since a parent's thresholds also decide for its children."""
+        decoded = _decode_hard(list((fitted | {trial.name: trial}).values()), decisions)
+        total = 0.0
         for head in fitted.values():
-            if head.fitted.decoding and (rows := has_label(gold := golds[head.name].hard)).any():
-                total += hard_icm(gold[rows] > 0, decoded[head.name].chosen.numpy()[rows], children_of(head))[
-                    "icm_norm"
-                ]
+            if not head.fitted.decoding:
+                continue
+            gold = golds[head.name].hard
+            rows = has_label(gold)
+            if rows.any():
+                chosen = decoded[head.name].chosen.numpy()
+                total += hard_icm(gold[rows] > 0, chosen[rows], children_of(head))["icm_norm"]
         return total
 
-    def soft_score(trial: Head) -> float:
-        rows = has_label(gold := golds[trial.name].soft)
-        shares = _best_shares(trial, decisions[trial.name], room)
-        return soft_icm(gold[rows], shares[rows], children_of(trial))["icm_soft"] if rows.any() else 0.0
+    def soft_score(trial: Head, parent_share: np.ndarray) -> float:
+        gold = golds[trial.name].soft
+        rows = has_label(gold)
+        if not rows.any():
+            return 0.0
+        shares = _best_shares(trial, decisions[trial.name], parent_share)
+        return soft_icm(gold[rows], shares[rows], children_of(trial))["icm_soft"]
 
-    for head in (head for head in heads if head.fitted.decoding):
+    for head in heads:
+        if not head.fitted.decoding:
+            continue
         for column in range(len(head.classes)):
             fitted[head.name] = max(_threshold_trials(fitted[head.name], column), key=hard_score)
-        room = _room(head, heads, decode(list(fitted.values()), decisions))
-        trials = (_with(fitted[head.name], concentration=value) for value in CONCENTRATIONS)
-        fitted[head.name] = max(trials, key=soft_score)
+        parent_share = _parent_share(head, heads, decode(list(fitted.values()), decisions))
+        trials = _concentration_trials(fitted[head.name])
+        fitted[head.name] = max(trials, key=partial(soft_score, parent_share=parent_share))
     return list(fitted.values())

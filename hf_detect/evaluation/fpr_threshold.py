@@ -1,11 +1,14 @@
-"""A bound on false accusations, for each kind of writer and for short texts."""
+"""The threshold that keeps the false-positive rate under a target, for each kind of writer and for short texts.
+
+A kind of writer is one value of the column `--bound_by`. Without that flag, all rows are of one kind, named "".
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from statistics import median
-from typing import Any
+from typing import Self
 
 import numpy as np
 import torch
@@ -18,132 +21,191 @@ from ..errors import InputError, quoted_list
 from ..inference.scorer import Scorer
 from ..model.context import context_of, in_context
 from ..model.decisions import decide
-from ..model.familiar import fit_familiar
+from ..model.familiar import FamiliarRegion, fit_familiar
 from ..model.heads import Head
 from ..model.texts import WORD, count_words
 from .calibration import CONFIDENCE
 from .summary import column_values
 
-# The bound takes half of the rows, or as much more as it needs.
-BOUND_SHARES = (0.5, 0.6, 0.7, 0.8)
-# Texts under each of these numbers of words get the bound of the calibration texts' first half as many.
+# The threshold is fitted on half of the rows, or on as many more as it needs.
+THRESHOLD_FRACTIONS = (0.5, 0.6, 0.7, 0.8)
+# Texts under each of these numbers of words get a threshold that is fitted on texts cut to half that number.
 SHORT_BANDS = (25, 50, 100, 200)
+MAX_WRITERS_NAMED = 12
 
 
 def rows_needed(target: float) -> int:
-    """With fewer innocent rows, even no accusation at all does not show a rate under the target."""
+    """Return the fewest negative rows that can show a false-positive rate under `target`, if none is flagged."""
     return math.ceil(math.log(1 - CONFIDENCE) / math.log1p(-target))
 
 
-def fit_bound(negative_scores: np.ndarray, target: float) -> float:
-    """The order statistic below which at most `target` of new innocent texts fall, at 95% confidence."""
+def fit_fpr_threshold(negative_scores: np.ndarray, target: float) -> float:
+    """Return the order statistic below which at most `target` of new negative texts fall, at 95% confidence.
+
+    Args:
+        negative_scores: `P(negative)` of at least `rows_needed(target)` independent texts of the negative class.
+    """
     rows = len(negative_scores)
     allowed = np.flatnonzero(binom.cdf(np.arange(rows), rows, target) <= 1 - CONFIDENCE)[-1]
     return float(np.sort(negative_scores)[allowed])
 
 
 @dataclass(frozen=True)
-class Innocent:
-    """Texts for the bound. It assumes independent rows, so related ones count once within each kind of writer."""
+class Negatives:
+    """The examples of the negative class that the threshold is fitted on.
+
+    Attributes:
+        texts: The examples. The bound assumes independent rows, so related ones count once for each kind of writer.
+        rows_by_writer: The indices in `texts` for each kind of writer.
+    """
 
     texts: list[Example]
     rows_by_writer: dict[str, list[int]]
 
     @classmethod
     def of(
-        cls, texts: list[Example], names: Sequence[str], writers: Sequence[str], group_column: str | None
-    ) -> "Innocent":
-        """`writers` has each text's, and `names` all that there must be."""
-        first_of: dict[tuple[str, int], int] = {}
-        for row, key in enumerate(zip(writers, related_rows(texts, group_column) if texts else (), strict=True)):
-            first_of.setdefault(key, row)
-        rows_by_writer: dict[str, list[int]] = {name: [] for name in names}
-        for place, (writer, _) in enumerate(first_of):
-            rows_by_writer[writer].append(place)
-        return cls([texts[row] for row in first_of.values()], rows_by_writer)
+        cls, examples: list[Example], all_writers: Sequence[str], writers: Sequence[str], group_column: str | None
+    ) -> Self:
+        """Keep the first of each group of related examples, for each kind of writer.
+
+        Args:
+            all_writers: Every kind of writer that the bound must hold for, even one that has no example here.
+            writers: The kind of writer of each example.
+        """
+        groups = related_rows(examples, group_column) if examples else ()
+        kept: list[Example] = []
+        rows_by_writer: dict[str, list[int]] = {writer: [] for writer in all_writers}
+        seen = set()
+        for example, writer, group in zip(examples, writers, groups, strict=True):
+            if (writer, group) not in seen:
+                seen.add((writer, group))
+                rows_by_writer[writer].append(len(kept))
+                kept.append(example)
+        return cls(kept, rows_by_writer)
 
     def lacking(self, target: float) -> dict[str, int]:
+        """Return how many more rows it takes to show `target`, for each kind of writer that has too few."""
         needed = rows_needed(target)
-        return {name: needed - len(rows) for name, rows in self.rows_by_writer.items() if len(rows) < needed}
+        return {writer: needed - len(rows) for writer, rows in self.rows_by_writer.items() if len(rows) < needed}
 
 
-def _too_few(innocent: Innocent, target: float, label: str, bound_by: str | None, share: float) -> InputError:
-    """`share` is that of the file's rows which the bound gets."""
-    more = {name: math.ceil((count + (share < 1)) / share) for name, count in innocent.lacking(target).items()}
+def _too_few_error(
+    main: Head, negatives: Negatives, target: float, bound_by: str | None, fraction: float
+) -> InputError:
+    """Return the error that says how many rows to add to a file, of which `fraction` goes to the threshold."""
     problem = (
         f"A false-positive rate under {target:g} at 95% confidence takes {rows_needed(target)} unrelated rows of "
-        f"{label!r}{f' for each {bound_by!r}' * bool(bound_by)}"
-        f"{', apart from those that fit the temperature' * (share < 1)}"
+        f"{main.negative_label!r}"
     )
+    if bound_by:
+        problem += f" for each {bound_by!r}"
+    to_add = negatives.lacking(target)
+    if fraction < 1:
+        problem += ", apart from those that fit the temperature"
+        to_add = {writer: math.ceil((count + 1) / fraction) for writer, count in to_add.items()}  # one for rounding
     if not bound_by:
-        fix = f"Add {more['']} more rows of that class, or raise --target_fpr."
-        return InputError(f"{problem}. This file gives {len(innocent.texts)}. {fix}")
-    short = [
-        f"{quoted_list([name])} has {len(innocent.rows_by_writer[name])} and needs {more[name]} more" for name in more
+        fix = f"Add {to_add['']} more rows of that class, or raise --target_fpr."
+        return InputError(f"{problem}. This file gives {len(negatives.texts)}. {fix}")
+    shortfalls = [
+        f"{quoted_list([writer])} has {len(negatives.rows_by_writer[writer])} and needs {count} more"
+        for writer, count in to_add.items()
     ]
-    rest = f"; and so on for {len(short) - 12} other values" * (len(short) > 12)
-    return InputError(f"{problem}. {'; '.join(short[:12])}{rest}. Add rows, join values, or raise --target_fpr.")
+    details = "; ".join(shortfalls[:MAX_WRITERS_NAMED])
+    if len(shortfalls) > MAX_WRITERS_NAMED:
+        details += f"; and so on for {len(shortfalls) - MAX_WRITERS_NAMED} other values"
+    return InputError(f"{problem}. {details}. Add rows, join values, or raise --target_fpr.")
 
 
-def _writers(texts: Sequence[Example], bound_by: str | None) -> list[str]:
-    return column_values(texts, bound_by) if bound_by else [""] * len(texts)
+def _writers(examples: Sequence[Example], bound_by: str | None) -> list[str]:
+    """Return the kind of writer of each example."""
+    return column_values(examples, bound_by) if bound_by else [""] * len(examples)
 
 
 def all_as_negatives(
-    main: Head, texts: list[Example], target: float, group_column: str | None, bound_by: str | None
-) -> Innocent:
-    writers = _writers(texts, bound_by)
-    if (innocent := Innocent.of(texts, writers, writers, group_column)).lacking(target):
-        raise _too_few(innocent, target, str(main.negative_label), bound_by, 1)
-    return innocent
+    main: Head, examples: list[Example], target: float, group_column: str | None, bound_by: str | None
+) -> Negatives:
+    """Take every example as one of the negative class. Raise an `InputError` if they are too few for `target`."""
+    writers = _writers(examples, bound_by)
+    negatives = Negatives.of(examples, writers, writers, group_column)
+    if negatives.lacking(target):
+        raise _too_few_error(main, negatives, target, bound_by, 1)
+    return negatives
+
+
+def _negative_examples(main: Head, data: LabelledRows) -> list[Example]:
+    is_negative = data.gold[main.name].hard[:, main.classes.index(str(main.negative_label))] == 1
+    return data.take(np.flatnonzero(is_negative)).examples
 
 
 def split_off_negatives(
     main: Head, data: LabelledRows, target: float, group_column: str | None, bound_by: str | None = None
-) -> tuple[LabelledRows, Innocent]:
-    """Rows for the temperatures, and unrelated innocent rows for the bound."""
+) -> tuple[LabelledRows, Negatives]:
+    """Split the rows into those for the temperatures, and unrelated negative ones for the threshold.
 
-    def innocent_in(rows: LabelledRows) -> list[Example]:
-        is_innocent = rows.gold[main.name].hard[:, main.classes.index(str(main.negative_label))] == 1
-        return rows.take(np.flatnonzero(is_innocent)).examples
+    Raise an `InputError` if no split leaves enough negative rows for `target`.
+    """
+    all_negatives = _negative_examples(main, data)
+    # Looked up before the split, so that a value has one spelling however the rows fall.
+    all_writers = _writers(all_negatives, bound_by)
+    writer_of = {id(example): writer for example, writer in zip(all_negatives, all_writers, strict=True)}
+    for fraction in THRESHOLD_FRACTIONS:
+        for_temperatures, for_threshold = split_off(data, fraction, 0, group_column)
+        examples = _negative_examples(main, for_threshold)
+        writers = [writer_of[id(example)] for example in examples]
+        negatives = Negatives.of(examples, all_writers or [""], writers, group_column)
+        if not negatives.lacking(target):
+            return for_temperatures, negatives
+    raise _too_few_error(main, negatives, target, bound_by, fraction)
 
-    everyone = innocent_in(data)
-    writer_of = dict(zip(map(id, everyone), _writers(everyone, bound_by), strict=True))
-    for share in BOUND_SHARES:
-        rest, aside = split_off(data, share, 0, group_column)
-        texts = innocent_in(aside)
-        writers = [writer_of[id(item)] for item in texts]
-        innocent = Innocent.of(texts, list(writer_of.values()) or [""], writers, group_column)
-        if not innocent.lacking(target):
-            return rest, innocent
-    raise _too_few(innocent, target, str(main.negative_label), bound_by, share)
 
-
-def _start_of(text: str, words: int) -> str:
-    end = max((word.end() for word in islice(WORD.finditer(text), words)), default=0)
+def _first_words(text: str, count: int) -> str:
+    """Return the first `count` words of a text, with its context."""
+    end = max((word.end() for word in islice(WORD.finditer(text), count)), default=0)
     return in_context(text[:end], context_of(text))
 
 
+def _short_bands(negatives: Negatives) -> list[int]:
+    """Return those of `SHORT_BANDS` that the median text of some kind of writer reaches."""
+    longest_median = max(
+        median(count_words(negatives.texts[row].text) for row in rows) for rows in negatives.rows_by_writer.values()
+    )
+    return [words for words in SHORT_BANDS if words <= longest_median]
+
+
 def fit_fpr_thresholds(
-    scorer: Scorer, heads: Sequence[Head], innocent: Innocent, target: float, with_short: bool
-) -> tuple[Head, dict[str, Any], dict[str, float]]:
-    """The main head with its bounds, what is `familiar`, and the bound that each kind of writer asks for."""
-    main, texts = heads[0], [item.text for item in innocent.texts]
+    scorer: Scorer, heads: Sequence[Head], negatives: Negatives, target: float, with_short: bool
+) -> tuple[Head, FamiliarRegion, dict[str, float]]:
+    """Fit the main head's threshold, which is the strictest of those that the kinds of writer need.
+
+    Args:
+        with_short: Also fit stricter thresholds for short texts.
+
+    Returns:
+        The main head with its thresholds, where the texts' embeddings lie, and the threshold of each kind of writer.
+    """
+    main = heads[0]
     negative = main.classes.index(str(main.negative_label))
 
-    def bounds_on(own: list[str]) -> tuple[dict[str, float], np.ndarray]:
-        logits = scorer.logits(own, embed=range(len(own)))
+    def fit_on(texts: list[str]) -> tuple[dict[str, float], np.ndarray]:
+        """Return the threshold of each kind of writer, and the embeddings of the texts."""
+        logits = scorer.logits(texts, embed=range(len(texts)))
         decision = decide(heads, logits.values)[main.name]
-        # A text that is not accused can never be a false positive, whatever its score.
+        # A text that is not flagged can never be a false positive, whatever its score.
         scores = torch.where(decision.chosen[:, negative], 1, decision.scores[:, negative]).numpy()
-        bounds = {name: fit_bound(scores[rows], target) for name, rows in innocent.rows_by_writer.items()}
-        return bounds, logits.embeddings
+        thresholds = {
+            writer: fit_fpr_threshold(scores[rows], target) for writer, rows in negatives.rows_by_writer.items()
+        }
+        return thresholds, logits.embeddings
 
-    by_writer, embeddings = bounds_on(texts)
-    usual = max(median(count_words(texts[row]) for row in rows) for rows in innocent.rows_by_writer.values())
-    bands = [words for words in SHORT_BANDS if with_short and words <= usual]
-    of_starts = {words: bounds_on([_start_of(text, words // 2) for text in texts]) for words in bands}
-    bound = min(by_writer.values())
-    short = [[words, min(bound, *own.values())] for words, (own, _) in of_starts.items()]
-    familiar = fit_familiar(embeddings, {words: own for words, (_, own) in of_starts.items()})
-    return main.with_fitted(accuse_below=bound, accuse_short_below=short or None), familiar, by_writer
+    full_texts = [example.text for example in negatives.texts]
+    by_writer, embeddings = fit_on(full_texts)
+    threshold = min(by_writer.values())
+    short_thresholds = []
+    short_embeddings = {}
+    if with_short:
+        for words in _short_bands(negatives):
+            short_texts = [_first_words(text, words // 2) for text in full_texts]
+            short_by_writer, short_embeddings[words] = fit_on(short_texts)
+            short_thresholds.append([words, min(threshold, *short_by_writer.values())])
+    fitted = main.with_fitted(accuse_below=threshold, accuse_short_below=short_thresholds or None)
+    return fitted, fit_familiar(embeddings, short_embeddings), by_writer

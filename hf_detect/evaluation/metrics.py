@@ -13,14 +13,24 @@ from ..model.heads import Head, labelled_heads
 from .classification import class_scores, classification_metrics, ranking_metrics, roc_auc
 from .decoding import children_of, fit_decoding
 from .icm import hard_icm, soft_icm
+from .metrics_json import RankingMetrics
 from .names import flat_names
 
+# From the heads and the logits of some labelled rows to the task's metrics on those rows.
 MetricsFunction = Callable[[Sequence[Head], Tensor], dict[str, float]]
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """A head's own answers beside the hard gold, on the rows that have one and where the head applies."""
+    """One head's answers beside the hard gold labels, on the rows that have a label and that the head applies to.
+
+    Attributes:
+        rows: The indices of those rows in the data. The other arrays have one entry for each.
+        gold: A boolean mask of the true ones among `head.classes`.
+        chosen: A boolean mask of the predicted classes, given that the head applies.
+        scores: The probability of each class, given that the head applies.
+        uncertain: True where the model abstains.
+    """
 
     rows: np.ndarray
     gold: np.ndarray
@@ -30,23 +40,34 @@ class Outcome:
 
     @classmethod
     def of(cls, head: Head, gold: Gold, decision: Decision) -> Self:
+        """Return the outcome of a head's decision on all rows of the data."""
         hard = conditional_gold(head, gold.hard)
         rows = np.flatnonzero(has_label(hard))
-        answers = (decision.conditional_chosen, decision.conditional_scores, decision.uncertain)
-        return cls(rows, hard[rows] > 0, *(answer.numpy()[rows] for answer in answers))
+        return cls(
+            rows=rows,
+            gold=hard[rows] > 0,
+            chosen=decision.conditional_chosen.numpy()[rows],
+            scores=decision.conditional_scores.numpy()[rows],
+            uncertain=decision.uncertain.numpy()[rows],
+        )
 
     def where(self, keep: np.ndarray) -> Self:
-        return type(self)(*(array[keep] for array in vars(self).values()))
+        """Return the part of this outcome that a mask or an array of positions selects."""
+        return type(self)(**{name: array[keep] for name, array in vars(self).items()})
 
-    def flagged(self, innocent: int) -> np.ndarray:
-        """The rows that get another class than this one. An uncertain answer accuses nobody."""
-        return ~self.chosen[:, innocent] & ~self.uncertain
+    def flagged(self, negative: int) -> np.ndarray:
+        """Return a mask of the rows that are not given the class at index `negative`, except for abstentions."""
+        return ~self.chosen[:, negative] & ~self.uncertain
 
     def metrics(self) -> dict[str, float]:
+        """Return the `classification_metrics`, or nothing if there are no rows."""
         return classification_metrics(self.gold, self.chosen) if len(self.rows) else {}
 
-    def ranking(self, head: Head) -> dict[str, float]:
-        """Of all else against the innocent class. With no such class, the mean AUROC of each against the rest."""
+    def ranking(self, head: Head) -> RankingMetrics:
+        """Return the ranking metrics of all other classes against the negative one.
+
+        For a head without a negative class, return the mean ROC AUC of each class against the rest.
+        """
         if head.negative_label is not None:
             negative = head.classes.index(head.negative_label)
             return ranking_metrics(~self.gold[:, negative], -self.scores[:, negative])
@@ -55,6 +76,7 @@ class Outcome:
 
 
 def head_metrics(heads: Sequence[Head], golds: dict[str, Gold], decisions: dict[str, Decision]) -> dict[str, float]:
+    """Return the metrics of all heads under their `flat_names`. They include ICM if annotators disagree."""
     by_head = {head.name: Outcome.of(head, golds[head.name], decisions[head.name]).metrics() for head in heads}
     if any(gold.has_disagreement for gold in golds.values()):
         for head in labelled_heads(heads):
@@ -63,20 +85,25 @@ def head_metrics(heads: Sequence[Head], golds: dict[str, Gold], decisions: dict[
 
 
 def _vote_metrics(head: Head, gold: Gold, decision: Decision) -> dict[str, float]:
+    """Return ICM and ICM-Soft, each if any row has a label for it."""
     children = children_of(head)
     metrics: dict[str, float] = {}
-    if (rows := has_label(gold.hard)).any():
+    rows = has_label(gold.hard)
+    if rows.any():
         metrics |= hard_icm(gold.hard[rows] > 0, decision.chosen.numpy()[rows], children)
-    if (rows := has_label(gold.soft)).any():
+    rows = has_label(gold.soft)
+    if rows.any():
         metrics |= soft_icm(gold.soft[rows], decision.scores.numpy()[rows], children)
     return metrics
 
 
 def fits_on_dev(heads: Sequence[Head]) -> bool:
+    """Return whether any head has an override or a decoding, which `fit_on_dev` must fit."""
     return any(head.fitted.override_threshold or head.fitted.decoding for head in heads)
 
 
 def fit_on_dev(heads: Sequence[Head], golds: dict[str, Gold], logits: Tensor) -> list[Head]:
+    """Return the heads with their override thresholds and their decoding fitted to the dev rows."""
     heads = _fit_override(heads, golds, logits)
     return fit_decoding(heads, golds, decide(heads, logits))
 
@@ -87,10 +114,12 @@ def _fit_override(heads: Sequence[Head], golds: dict[str, Gold], logits: Tensor)
 
     def fitted(head: Head) -> Head:
         outcome = Outcome.of(head, golds[head.name], decisions[head.name])
-        return head.with_fitted(override_threshold=1 - float(class_scores(outcome.gold, outcome.chosen)["f1"][1]) / 2)
+        f1 = float(class_scores(outcome.gold, outcome.chosen)["f1"][1])
+        return head.with_fitted(override_threshold=1 - f1 / 2)
 
     return [head if head.fitted.override_threshold is None else fitted(head) for head in heads]
 
 
 def without_override(heads: Sequence[Head]) -> list[Head]:
+    """Return the heads with overriding switched off."""
     return [head.with_fitted(override_threshold=None) for head in heads]

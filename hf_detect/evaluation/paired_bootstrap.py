@@ -1,4 +1,7 @@
-"""The differences between two models on the same rows, by a paired bootstrap."""
+"""The differences between two models on the same rows, by a paired bootstrap.
+
+A resample is a row of `counts`, which says how many times each row of the data was drawn.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,67 +12,106 @@ from scipy.sparse import csr_array
 from .classification import RESAMPLES, ratio, weighted_metrics
 from .metrics import Outcome
 
-# Of the resamples by the rows, so many cells are in memory at a time.
+# The most entries of `counts` that are in memory at a time.
 CELLS_AT_A_TIME = 2_000_000
 
-# From how often each row counts, in each of several resamples, to a metric's value in each.
-Measure = Callable[[np.ndarray], np.ndarray]
+# From `counts` to one metric's value in each resample, which is NaN where the resample cannot give it.
+Metric = Callable[[np.ndarray], np.ndarray]
+# From `counts` to the values of all metrics, by their names.
+Metrics = Callable[[np.ndarray], dict[str, np.ndarray]]
 
 
-def _area(gold: np.ndarray, scores: np.ndarray) -> Measure:
+def _roc_auc(gold: np.ndarray, scores: np.ndarray) -> Metric:
+    """Return the ROC AUC as a function of `counts`. The scores are sorted only once."""
     _, rank = np.unique(scores, return_inverse=True)
-    by_rank = [csr_array((own.astype(float), (np.arange(len(gold)), rank))) for own in (gold, ~gold)]
+    rows = np.arange(len(gold))
+    positives_by_rank = csr_array((gold.astype(float), (rows, rank)))
+    negatives_by_rank = csr_array(((~gold).astype(float), (rows, rank)))
 
     def area(counts: np.ndarray) -> np.ndarray:
-        true, false = (counts @ own for own in by_rank)
-        pairs = true.sum(-1) * false.sum(-1)
-        return (true * (false.cumsum(-1) - false / 2)).sum(-1) / np.where(pairs > 0, pairs, np.nan)
+        positives = counts @ positives_by_rank
+        negatives = counts @ negatives_by_rank
+        negatives_below = negatives.cumsum(-1) - negatives / 2  # a tie counts half
+        pairs = positives.sum(-1) * negatives.sum(-1)
+        return (positives * negatives_below).sum(-1) / np.where(pairs > 0, pairs, np.nan)
 
     return area
 
 
-def _share(among: np.ndarray, hits: np.ndarray) -> Measure:
-    return lambda counts: np.where(counts @ among > 0, ratio(counts @ (among & hits), counts @ among), np.nan)
+def _fraction(among: np.ndarray, hits: np.ndarray) -> Metric:
+    """Return the fraction of the rows in the mask `among` that are also in `hits`, as a function of `counts`."""
+
+    def fraction(counts: np.ndarray) -> np.ndarray:
+        total = counts @ among
+        return np.where(total > 0, ratio(counts @ (among & hits), total), np.nan)
+
+    return fraction
 
 
-def _measures(outcome: Outcome, innocent: int | None) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
-    """As `evaluate` defines them."""
-    gold, scores, others = outcome.gold, outcome.scores, {}
-    if innocent is None:
-        areas = [_area(*own) for own in zip(gold.T, scores.T, strict=True) if own[0].any() and not own[0].all()]
+def _metrics(outcome: Outcome, negative: int | None) -> Metrics:
+    """Return one model's metrics, as `evaluate` defines them, as a function of `counts`."""
+    rates = {}
+    if negative is None:
+        by_class = zip(outcome.gold.T, outcome.scores.T, strict=True)
+        areas = [_roc_auc(gold, scores) for gold, scores in by_class if gold.any() and not gold.all()]
     else:
-        guilty, accused = ~gold[:, innocent], outcome.flagged(innocent)
-        areas = [_area(guilty, -scores[:, innocent])]
-        others = {"precision": _share(accused, guilty), "caught": _share(guilty, accused)}
-        others["false_positive_rate"] = _share(~guilty, accused)
-
-    def measure(counts: np.ndarray) -> dict[str, np.ndarray]:
-        found = weighted_metrics(gold, outcome.chosen, counts)
-        if areas:
-            each = np.array([area(counts) for area in areas])
-            found["roc_auc"] = np.ma.masked_invalid(each).mean(0).filled(np.nan)
-        return found | {name: share(counts) for name, share in others.items()}
-
-    return measure
-
-
-def paired_differences(a: Outcome, b: Outcome, innocent: int | None, groups: np.ndarray) -> dict[str, dict[str, Any]]:
-    """Each metric that both have, with a 95% interval for b less a. The rows of a group are drawn together."""
-    measures, random = [_measures(own, innocent) for own in (a, b)], np.random.default_rng(0)
-    group_of, at_a_time = np.unique(groups, return_inverse=True)[1], max(1, CELLS_AT_A_TIME // len(groups))
-    count, drawn = group_of.max() + 1, []
-    for done in range(0, RESAMPLES, at_a_time):
-        counts = random.multinomial(count, np.full(count, 1 / count), min(at_a_time, RESAMPLES - done))
-        first, second = (measure(counts[:, group_of].astype(float)) for measure in measures)
-        drawn.append({name: second[name] - first[name] for name in first})
-    first, second = (measure(np.ones((1, len(groups)))) for measure in measures)
-    return {
-        name: {
-            "a": first[name].item(),
-            "b": second[name].item(),
-            "difference": difference,
-            "interval": np.nanpercentile(np.concatenate([own[name] for own in drawn]), [2.5, 97.5]).tolist(),
+        is_positive = ~outcome.gold[:, negative]
+        is_flagged = outcome.flagged(negative)
+        areas = [_roc_auc(is_positive, -outcome.scores[:, negative])]
+        rates = {
+            "precision": _fraction(is_flagged, is_positive),
+            "caught": _fraction(is_positive, is_flagged),
+            "false_positive_rate": _fraction(~is_positive, is_flagged),
         }
-        for name in first
-        if np.isfinite(difference := (second[name] - first[name]).item())
-    }
+
+    def metrics(counts: np.ndarray) -> dict[str, np.ndarray]:
+        values = weighted_metrics(outcome.gold, outcome.chosen, counts)
+        if areas:
+            area_by_class = np.array([area(counts) for area in areas])
+            values["roc_auc"] = np.ma.masked_invalid(area_by_class).mean(0).filled(np.nan)
+        return values | {name: rate(counts) for name, rate in rates.items()}
+
+    return metrics
+
+
+def _resampled_differences(metrics_a: Metrics, metrics_b: Metrics, groups: np.ndarray) -> dict[str, np.ndarray]:
+    """Return each metric's `b - a` in each of `RESAMPLES` resamples of the groups."""
+    random = np.random.default_rng(0)
+    _, group_of_row = np.unique(groups, return_inverse=True)
+    group_count = group_of_row.max() + 1
+    uniform = np.full(group_count, 1 / group_count)
+    at_a_time = max(1, CELLS_AT_A_TIME // len(groups))
+    batches = []
+    for done in range(0, RESAMPLES, at_a_time):
+        draws = random.multinomial(group_count, uniform, min(at_a_time, RESAMPLES - done))
+        counts = draws[:, group_of_row].astype(float)
+        values_a = metrics_a(counts)
+        values_b = metrics_b(counts)
+        batches.append({name: values_b[name] - values_a[name] for name in values_a})
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
+
+
+def paired_differences(a: Outcome, b: Outcome, negative: int | None, groups: np.ndarray) -> dict[str, dict[str, Any]]:
+    """Return `a`, `b`, their `difference` as `b - a`, and its 95% `interval`, for each metric that both models have.
+
+    Args:
+        negative: The index of the negative class, if there is one.
+        groups: The group of each row. The rows of a group are drawn together.
+    """
+    metrics_a = _metrics(a, negative)
+    metrics_b = _metrics(b, negative)
+    resampled = _resampled_differences(metrics_a, metrics_b, groups)
+    each_row_once = np.ones((1, len(groups)))
+    values_a = metrics_a(each_row_once)
+    values_b = metrics_b(each_row_once)
+    differences = {}
+    for name in values_a:
+        difference = (values_b[name] - values_a[name]).item()
+        if np.isfinite(difference):
+            differences[name] = {
+                "a": values_a[name].item(),
+                "b": values_b[name].item(),
+                "difference": difference,
+                "interval": np.nanpercentile(resampled[name], [2.5, 97.5]).tolist(),
+            }
+    return differences

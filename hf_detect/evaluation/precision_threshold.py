@@ -1,4 +1,4 @@
-"""A bound on accusations under which a stated share of them is right."""
+"""The threshold under which the precision of the flags reaches a target, at 95% confidence."""
 
 import math
 from dataclasses import dataclass
@@ -10,18 +10,20 @@ from scipy.stats import beta
 from ..errors import InputError
 from .calibration import CONFIDENCE
 
-# Testing starts at these shares of the accused rows, and each start has its part of the chance of error. From a start
-# it goes on to ever weaker accusations until a test fails, which needs no further correction (Learn then Test).
+# Testing starts at each of these fractions of the flagged rows, and the probability of error is divided among the
+# starts. From a start it moves to ever looser thresholds until a test fails, which needs no further correction (Learn
+# then Test).
 STARTS = (1 / 8, 1 / 4, 1 / 2, 1)
 
 
 @dataclass(frozen=True)
 class ThresholdCurve:
-    """Every bound that would accuse other rows than its neighbours do, from the strictest on.
+    """Every threshold that would flag a different set of rows, the strictest first.
 
     Attributes:
-        bounds: For the innocent class's score.
-        accused, right: How many rows fall below each, and how many of them are not innocent.
+        bounds: The thresholds. A row is flagged if its `P(negative)` is below one.
+        accused: The number of rows that each threshold flags.
+        right: The number of true positives among those.
     """
 
     bounds: np.ndarray
@@ -29,26 +31,30 @@ class ThresholdCurve:
     right: np.ndarray
 
     @classmethod
-    def of(cls, innocent_scores: np.ndarray, is_guilty: np.ndarray) -> Self:
-        """From the rows that the model accuses without a bound."""
-        values, group, counts = np.unique(innocent_scores, return_inverse=True, return_counts=True)
-        # Just above the last accused score, so that a new text is held to what was tested.
-        return cls(np.nextafter(values, 2), counts.cumsum(), np.bincount(group, is_guilty, len(values)).cumsum())
+    def of(cls, negative_scores: np.ndarray, is_positive: np.ndarray) -> Self:
+        """Return the curve for the rows that the model flags without a threshold, given their `P(negative)`."""
+        scores, rank, counts = np.unique(negative_scores, return_inverse=True, return_counts=True)
+        # Just above the last flagged score, so that a new text is held to what was tested.
+        thresholds = np.nextafter(scores, 2)
+        return cls(thresholds, counts.cumsum(), np.bincount(rank, is_positive, len(scores)).cumsum())
 
     def proven(self) -> np.ndarray:
-        """The precision that each would prove, by Clopper and Pearson."""
-        least = beta.ppf((1 - CONFIDENCE) / len(STARTS), self.right.clip(1), self.accused - self.right + 1)
-        return np.where(self.right > 0, least, 0)
+        """Return the Clopper-Pearson lower bound on the precision of each threshold."""
+        lower_bounds = beta.ppf((1 - CONFIDENCE) / len(STARTS), self.right.clip(1), self.accused - self.right + 1)
+        return np.where(self.right > 0, lower_bounds, 0)
 
     def loosest_for(self, target: float) -> int:
-        """The index of the bound that accuses most while it proves `target`."""
+        """Return the index of the loosest threshold that proves `target`, or raise an `InputError` if none does."""
         if not len(self.bounds):
-            raise InputError("The model accuses none of these rows, so they prove no precision. Give more rows.")
-        proven, starts = self.proven(), np.searchsorted(self.accused, np.multiply(STARTS, self.accused[-1]))
-        if (best := proven[starts].max()) < target:
+            raise InputError("The model flags none of these rows, so they prove no precision. Give more rows.")
+        proven = self.proven()
+        starts = np.searchsorted(self.accused, np.multiply(STARTS, self.accused[-1]))
+        best = proven[starts].max()
+        if best < target:
             raise InputError(
                 f"These rows cannot prove a precision of {target:g} at 95% confidence. The best that they can is "
                 f"{math.floor(1000 * best) / 1000:g}. Lower --target_precision, or give more labelled rows."
             )
         start = starts[proven[starts] >= target].max()
-        return int(start + np.append(proven[start:] < target, True).argmax() - 1)
+        failures = np.flatnonzero(proven[start:] < target)
+        return int(start + failures[0] - 1) if len(failures) else len(proven) - 1

@@ -1,6 +1,6 @@
-"""One self-contained page about a model on labelled rows."""
+"""`report.html`: one self-contained page about a model on labelled rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from typing import Any
@@ -24,58 +24,84 @@ EXCERPT_CHARACTERS = 500
 
 @dataclass(frozen=True)
 class Embedded:
-    """A sample of one set of rows: its embeddings, and the main head's hard gold."""
+    """A sample of one set of rows for the t-SNE map: its embeddings, and the main head's hard gold labels."""
 
     title: str
     embeddings: np.ndarray
     gold: np.ndarray
 
 
-def _embedding_maps(samples: Sequence[Embedded]) -> list[dict[str, Any]]:
-    """One t-SNE over all samples, so that a place means the same in every panel."""
+@dataclass(frozen=True)
+class EmbeddingMap:
+    """One panel of the t-SNE map. Each point is `(x, y, index of the true class)`, with x and y from 0 to 1."""
+
+    title: str
+    points: list[tuple[float, float, int]]
+
+
+@dataclass(frozen=True)
+class WrongAnswer:
+    """One row that the model got wrong, as the report quotes it. `place` says where it is in its file."""
+
+    place: str
+    text: str
+    gold: str
+    answer: str
+    confidence: float
+
+
+def _embedding_maps(samples: Sequence[Embedded]) -> list[EmbeddingMap]:
+    """Return a panel for each sample. One t-SNE is fitted to all, so that a position means the same in each."""
     embeddings = np.concatenate([sample.embeddings for sample in samples])
     if len(embeddings) < 10 or not np.ptp(embeddings, axis=0).any():
         return []
     perplexity = min(30, (len(embeddings) - 1) / 3)
-    places = TSNE(perplexity=perplexity, max_iter=500, random_state=0).fit_transform(embeddings)
-    places = (places - places.min(0)) / np.maximum(np.ptp(places, axis=0), 1e-9)
-    parts = np.split(places, np.cumsum([len(sample.embeddings) for sample in samples])[:-1])
+    positions = TSNE(perplexity=perplexity, max_iter=500, random_state=0).fit_transform(embeddings)
+    positions = (positions - positions.min(0)) / np.maximum(np.ptp(positions, axis=0), 1e-9)
+    by_sample = np.split(positions, np.cumsum([len(sample.embeddings) for sample in samples])[:-1])
     maps = []
-    for sample, part in zip(samples, parts, strict=True):
-        rows = has_label(sample.gold) & (sample.gold > 0).any(-1)
-        points = zip(*part[rows].T.tolist(), sample.gold[rows].argmax(-1).tolist(), strict=True)
-        maps.append({"title": sample.title, "points": list(points)})
+    for sample, sample_positions in zip(samples, by_sample, strict=True):
+        has_class = has_label(sample.gold) & (sample.gold > 0).any(-1)
+        xs, ys = sample_positions[has_class].T.tolist()
+        classes = sample.gold[has_class].argmax(-1).tolist()
+        maps.append(EmbeddingMap(sample.title, list(zip(xs, ys, classes, strict=True))))
     return maps
 
 
-def _confident_errors(main: Head, data: LabelledRows, outcome: Outcome) -> list[dict[str, Any]]:
+def _confident_errors(main: Head, data: LabelledRows, outcome: Outcome) -> list[WrongAnswer]:
+    """Return the wrong answers that the model was most confident of. An abstention is no wrong answer."""
     wrong = outcome.where((outcome.gold != outcome.chosen).any(-1) & ~outcome.uncertain)
     confidence = main.error_confidence(wrong.scores, wrong.gold)
     errors = []
     for index in np.argsort(-confidence)[:ERRORS_SHOWN]:
-        item = data.examples[wrong.rows[index]]
-        errors.append(
-            {
-                "place": item.row.place,
-                "text": item.text[:EXCERPT_CHARACTERS] + "…" * (len(item.text) > EXCERPT_CHARACTERS),
-                "gold": ", ".join(compress(main.classes, wrong.gold[index])) or "no class",
-                "answer": ", ".join(compress(main.classes, wrong.chosen[index])) or "no class",
-                "confidence": confidence[index],
-            }
-        )
+        example = data.examples[wrong.rows[index]]
+        excerpt = example.text[:EXCERPT_CHARACTERS]
+        if len(example.text) > EXCERPT_CHARACTERS:
+            excerpt += "…"
+        gold = ", ".join(compress(main.classes, wrong.gold[index])) or "no class"
+        answer = ", ".join(compress(main.classes, wrong.chosen[index])) or "no class"
+        errors.append(WrongAnswer(example.row.place, excerpt, gold, answer, confidence[index]))
     return errors
 
 
 def render_report(
     title: str,
-    summary: dict[str, Any],
+    summary: Mapping[str, Any],
     heads: Sequence[Head],
     data: LabelledRows,
     logits: Tensor,
     samples: Sequence[Embedded],
     quote_errors: bool,
 ) -> str:
-    main, texts = heads[0], [item.text for item in data.examples]
+    """Return the report's HTML.
+
+    Args:
+        summary: The content of `metrics.json` for these rows.
+        samples: The rows for each panel of the t-SNE map.
+        quote_errors: Quote the texts of the most confident errors. Otherwise the page holds no text of the data.
+    """
+    main = heads[0]
+    texts = [example.text for example in data.examples]
     outcome = Outcome.of(main, data.gold[main.name], decide(heads, logits, texts)[main.name])
     return render(
         "evaluation/report.html.jinja",

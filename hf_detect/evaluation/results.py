@@ -1,6 +1,6 @@
-"""Judging a model on labelled rows: `metrics.json` and `report.html`."""
+"""The results of an evaluation: `metrics.json` and `report.html`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +17,14 @@ from .summary import over_target, summarize
 
 
 def tsne_rows(data: LabelledRows) -> list[int]:
-    """The rows that the t-SNE map shows."""
+    """Return the indices of the rows that the t-SNE map shows, which are a fixed random sample."""
     return sorted(np.random.default_rng(0).permutation(len(data))[:MAP_POINTS].tolist())
 
 
 def score_labelled(scorer: Scorer, data: LabelledRows, title: str) -> tuple[Tensor, Embedded]:
+    """Return the logits of all rows, and a sample of their embeddings for the t-SNE panel with this title."""
     rows = tsne_rows(data)
-    logits = scorer.logits([item.text for item in data.examples], embed=rows)
+    logits = scorer.logits([example.text for example in data.examples], embed=rows)
     return logits.values, Embedded(title, logits.embeddings, data.gold[scorer.config.main_head.name].hard[rows])
 
 
@@ -33,10 +34,18 @@ def compute_metrics_json(
     logits: Tensor,
     metrics: MetricsFunction,
     slice_by: Sequence[str],
-    more: dict[str, Any],
+    more: Mapping[str, Any],
 ) -> dict[str, Any]:
-    summary = metrics(heads, logits) | summarize(heads, data, logits, slice_by) | more
-    return summary | ({"over_target": over_target(summary, more["target_fpr"])} if "target_fpr" in more else {})
+    """Return the content of `metrics.json`: the task's metrics by their names, a `Summary`, and the entries of `more`.
+
+    If `more` has a `target_fpr`, the result also lists the false-positive rates that are `over_target`.
+    """
+    task_metrics = metrics(heads, logits)
+    summary = summarize(heads, data, logits, slice_by)
+    content = {**task_metrics, **summary, **more}
+    if "target_fpr" in more:
+        content["over_target"] = over_target(summary, more["target_fpr"])
+    return content
 
 
 def write_results(
@@ -48,10 +57,14 @@ def write_results(
     samples: Sequence[Embedded],
     metrics: MetricsFunction,
     slice_by: Sequence[str],
-    more: dict[str, Any],
+    more: Mapping[str, Any],
     quote_errors: bool = False,
 ) -> dict[str, Any]:
-    """Write `metrics.json` and `report.html`. Neither holds a row's text or id, unless `quote_errors` asks for it."""
+    """Write `metrics.json` and `report.html` into a folder, and return the content of the first.
+
+    Neither holds a row's text or id, unless `quote_errors` asks for it. `compute_metrics_json` and `render_report`
+    describe the other arguments.
+    """
     summary = compute_metrics_json(heads, data, logits, metrics, slice_by, more)
     report = render_report(title, summary, heads, data, logits, samples, quote_errors)
     write_json(folder / "metrics.json", summary)  # first, since it is what shows the report to be ours

@@ -1,8 +1,7 @@
-"""`--attacks`: what is left of a model's figures once texts are disguised."""
+"""`--attacks`: the main head's metrics once the texts are altered to evade detection."""
 
 from collections.abc import Sequence
 from random import Random
-from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -14,44 +13,58 @@ from ..inference.scorer import Scorer
 from ..model.context import context_of, in_context
 from ..model.decisions import decide
 from .metrics import Outcome
+from .metrics_json import AttackMetrics
 
 ALL = "all"
 
 
 def chosen_attacks(names: str | Sequence[str]) -> list[str]:
-    names = [name.lower().replace("-", "_") for name in ([names] if isinstance(names, str) else names)]
+    """Return the attacks that `--attacks` names, in the order of `ATTACKS`. An unknown one raises an `InputError`."""
+    if isinstance(names, str):
+        names = [names]
+    names = [name.lower().replace("-", "_") for name in names]
     if unknown := [name for name in names if name not in (*ATTACKS, ALL)]:
         raise InputError(f"There is no attack {quoted_list(unknown)}. --attacks takes {quoted_list([*ATTACKS, ALL])}.")
     return [name for name in ATTACKS if name in names or ALL in names]
 
 
-def attack_metrics(scorer: Scorer, data: LabelledRows, logits: Tensor, attacks: Sequence[str]) -> dict[str, Any]:
-    """Only those who have something to hide disguise a text, so the innocent class's rows stay as they are."""
+def attack_metrics(
+    scorer: Scorer, data: LabelledRows, logits: Tensor, attacks: Sequence[str]
+) -> dict[str, AttackMetrics]:
+    """Return the main head's metrics under each attack, and under `"none"` for the original texts' `logits`.
+
+    The rows of the negative class are not attacked, since their writers have nothing to hide.
+    """
     heads = scorer.config.heads
-    main, gold = heads[0], data.gold[heads[0].name]
+    main = heads[0]
+    texts = [example.text for example in data.examples]
 
-    def outcome(values: Tensor) -> Outcome:
-        return Outcome.of(main, gold, decide(heads, values, [item.text for item in data.examples])[main.name])
+    def outcome_of(values: Tensor) -> Outcome:
+        return Outcome.of(main, data.gold[main.name], decide(heads, values, texts)[main.name])
 
-    plain = outcome(logits)
-    is_attacked = np.ones(len(plain.rows), dtype=bool)
+    original = outcome_of(logits)
+    is_attacked = np.ones(len(original.rows), dtype=bool)
     if main.negative_label is not None:
-        is_attacked = ~plain.gold[:, main.classes.index(main.negative_label)]
-    if not len(rows := plain.rows[is_attacked]):
-        raise InputError(f"Every row is {main.negative_label!r}, so there is none to disguise. Leave out --attacks.")
+        is_attacked = ~original.gold[:, main.classes.index(main.negative_label)]
+    attacked_rows = original.rows[is_attacked]
+    if not len(attacked_rows):
+        raise InputError(f"Every row is {main.negative_label!r}, so there is none to attack. Leave out --attacks.")
 
-    def figures(found: Outcome) -> dict[str, Any]:
-        changed = (found.chosen != plain.chosen).any(-1) | (found.uncertain != plain.uncertain)
-        return found.ranking(main) | {
-            "macro_f1": found.metrics()["macro_f1"],
-            "changed_answers": float(changed[is_attacked].mean()),
+    def metrics_of(outcome: Outcome) -> AttackMetrics:
+        has_changed = (outcome.chosen != original.chosen).any(-1) | (outcome.uncertain != original.uncertain)
+        return {
+            **outcome.ranking(main),
+            "macro_f1": outcome.metrics()["macro_f1"],
+            "changed_answers": float(has_changed[is_attacked].mean()),
         }
 
-    by_attack = {"none": figures(plain)}
+    by_attack = {"none": metrics_of(original)}
     for name in attacks:
-        random, attacked = Random(0), logits.clone()
-        texts = (data.examples[row].text for row in rows)
-        disguised = [in_context(ATTACKS[name](text, random), context_of(text)) for text in texts]
-        attacked[rows] = scorer.logits(disguised).values
-        by_attack[name] = figures(outcome(attacked))
+        random = Random(0)
+        attacked_texts = [
+            in_context(ATTACKS[name](texts[row], random), context_of(texts[row])) for row in attacked_rows
+        ]
+        attacked_logits = logits.clone()
+        attacked_logits[attacked_rows] = scorer.logits(attacked_texts).values
+        by_attack[name] = metrics_of(outcome_of(attacked_logits))
     return by_attack

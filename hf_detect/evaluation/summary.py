@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy.stats import binomtest
@@ -16,8 +15,9 @@ from ..model.decisions import decide
 from ..model.heads import Head
 from ..model.texts import count_words
 from .classification import bootstrap_intervals, class_scores, ratio
-from .curves import threshold_figures
+from .curves import threshold_metrics
 from .metrics import Outcome, without_override
+from .metrics_json import ClassSummary, FlagRates, HeadSummary, Rate, RateOverTarget, Reliability, Slice, Summary
 
 FORMAT_VERSION = 1
 RELIABILITY_BINS = 10
@@ -26,44 +26,56 @@ MAX_SLICES = 50
 BY_LENGTH = "length in words"
 
 
-def summarize(heads: Sequence[Head], data: LabelledRows, logits: Tensor, slice_by: Sequence[str]) -> dict[str, Any]:
-    """An uncertain answer counts as its top class, except in the false-positive rate."""
-    decisions = decide(heads, logits, texts := [item.text for item in data.examples])
+def summarize(heads: Sequence[Head], data: LabelledRows, logits: Tensor, slice_by: Sequence[str]) -> Summary:
+    """Return the part of `metrics.json` that every task has, with slices by length and by the columns `slice_by`.
+
+    Where the model abstains, its top class counts as the answer, but the row does not count as flagged.
+    """
+    texts = [example.text for example in data.examples]
+    decisions = decide(heads, logits, texts)
     outcomes = {head.name: Outcome.of(head, data.gold[head.name], decisions[head.name]) for head in heads}
-    main, outcome = heads[0], outcomes[heads[0].name]
-    summary = {
+    main = heads[0]
+    outcome = outcomes[main.name]
+    slices = {BY_LENGTH: _slices(main, outcome, *_by_length(data))}
+    for column in slice_by:
+        slices[column] = _slices(main, outcome, *_by_column(data, column))
+    summary: Summary = {
         "format_version": FORMAT_VERSION,
         "rows": len(data),
         "heads": {
             head.name: _head_summary(head, outcomes[head.name]) for head in heads if len(outcomes[head.name].rows)
         },
         **outcome.ranking(main),
-        **threshold_figures(main, outcome),
+        **threshold_metrics(main, outcome),
         "only_class": _only_class(main, outcome),
         "uncertain_share": float(outcome.uncertain.mean()),
-        **_accusations(main, outcome),
+        **_flag_rates(main, outcome),
         "reliability": reliability(main, outcome),
-        "slices": {BY_LENGTH: _slices(main, outcome, *_by_length(data))}
-        | {column: _slices(main, outcome, *_by_column(data, column)) for column in slice_by},
+        "slices": slices,
     }
     if any(head.fitted.override_threshold and head.detects and head.detects.head == main.name for head in heads):
         plain = Outcome.of(main, data.gold[main.name], decide(without_override(heads), logits, texts)[main.name])
-        summary["without_override"] = plain.metrics() | _accusations(main, plain)
+        summary["without_override"] = {**plain.metrics(), **_flag_rates(main, plain)}
         summary["overridden_rows"] = int(decisions[main.name].overridden.sum())
     return summary
 
 
 def _only_class(head: Head, outcome: Outcome) -> str | None:
-    """The class of all the rows, if they share one. Means over classes then say nothing about the model."""
+    """Return the class of all the rows, if they have the same one. Macro averages then say nothing about the model."""
     present = np.flatnonzero(outcome.gold.any(0))
     return head.classes[present[0]] if len(present) == 1 and outcome.gold[:, present].all() else None
 
 
-def _head_summary(head: Head, outcome: Outcome) -> dict[str, Any]:
+def _head_summary(head: Head, outcome: Outcome) -> HeadSummary:
     scores = class_scores(outcome.gold, outcome.chosen)
-    columns = ("precision", "recall", "f1", "support")
     classes = [
-        {"name": name, **{column: scores[column][index].item() for column in columns}}
+        ClassSummary(
+            name=name,
+            precision=scores["precision"][index].item(),
+            recall=scores["recall"][index].item(),
+            f1=scores["f1"][index].item(),
+            support=scores["support"][index].item(),
+        )
         for index, name in enumerate(head.classes)
     ]
     return {
@@ -75,82 +87,101 @@ def _head_summary(head: Head, outcome: Outcome) -> dict[str, Any]:
     }
 
 
-def _accused(head: Head, outcome: Outcome, innocent: bool) -> dict[str, Any] | None:
-    """How often a text of the negative class, or of the others, is accused, with an exact 95% interval."""
+def _rate(is_flagged: np.ndarray, negative_label: str) -> Rate | None:
+    """Return the fraction of some rows that is flagged, with its exact 95% interval, or `None` if there are no rows."""
+    rows = len(is_flagged)
+    if not rows:
+        return None
+    flagged = int(is_flagged.sum())
+    interval = [float(bound) for bound in binomtest(flagged, rows).proportion_ci()]
+    return {"negative_label": negative_label, "rows": rows, "rate": flagged / rows, "interval": interval}
+
+
+def _flag_rates(head: Head, outcome: Outcome) -> FlagRates:
+    """Return how often the rows of the negative class are flagged, and how often the other rows are."""
     if head.negative_label is None:
-        return None
+        return {"false_positives": None, "caught": None}
     negative = head.classes.index(head.negative_label)
-    part = outcome.where(outcome.gold[:, negative] == innocent)
-    if not len(part.rows):
-        return None
-    accused, rows = int(part.flagged(negative).sum()), len(part.rows)
-    interval = [float(bound) for bound in binomtest(accused, rows).proportion_ci()]
-    return {"negative_label": head.negative_label, "rows": rows, "rate": accused / rows, "interval": interval}
-
-
-def _accusations(head: Head, outcome: Outcome) -> dict[str, Any]:
-    return {"false_positives": _accused(head, outcome, True), "caught": _accused(head, outcome, False)}
-
-
-def reliability(head: Head, outcome: Outcome) -> dict[str, Any]:
-    """Confidence against accuracy in equal bins, and their mean gap: the expected calibration error."""
-    confidence, right = head.claims(outcome.scores, outcome.chosen, outcome.gold)
-    bins = np.minimum((confidence * RELIABILITY_BINS).astype(int), RELIABILITY_BINS - 1)
-    rows, claimed, met = (np.bincount(bins, weights) for weights in (None, confidence, right))
+    is_negative = outcome.gold[:, negative]
+    is_flagged = outcome.flagged(negative)
     return {
-        "calibration_error": float(np.abs(claimed - met).sum() / rows.sum()),
+        "false_positives": _rate(is_flagged[is_negative], head.negative_label),
+        "caught": _rate(is_flagged[~is_negative], head.negative_label),
+    }
+
+
+def reliability(head: Head, outcome: Outcome) -> Reliability:
+    """Return confidence against accuracy in bins of equal width, and their mean gap: the expected calibration error."""
+    confidence, came_true = head.confidence_and_outcome(outcome.scores, outcome.chosen, outcome.gold)
+    bins = np.minimum((confidence * RELIABILITY_BINS).astype(int), RELIABILITY_BINS - 1)
+    counts = np.bincount(bins)
+    confidence_sums = np.bincount(bins, confidence)
+    hit_counts = np.bincount(bins, came_true)
+    return {
+        "calibration_error": float(np.abs(confidence_sums - hit_counts).sum() / counts.sum()),
         "bins": [
-            {"rows": int(count), "confidence": float(total / count), "accuracy": float(hits / count)}
-            for count, total, hits in zip(rows, claimed, met, strict=True)
+            {"rows": int(count), "confidence": float(confidence_sum / count), "accuracy": float(hits / count)}
+            for count, confidence_sum, hits in zip(counts, confidence_sums, hit_counts, strict=True)
             if count
         ],
     }
 
 
-def _by_length(data: LabelledRows) -> tuple[list[str], np.ndarray]:
-    names = [f"{low} to {high - 1}" for low, high in zip([1, *LENGTH_EDGES], LENGTH_EDGES, strict=False)]
-    words = [count_words(item.text, LENGTH_EDGES[-1]) for item in data.examples]
-    return [*names, f"{LENGTH_EDGES[-1]} or more"], np.digitize(words, LENGTH_EDGES)
-
-
-def column_values(texts: Sequence[Example], column: str) -> list[str]:
-    """Each text's, where values that differ in case or spacing get the first one's spelling."""
-    cells = (item.row.get(column) for item in texts)
+def column_values(examples: Sequence[Example], column: str) -> list[str]:
+    """Return each example's value in a column. Values that differ in case or spacing get the first one's spelling."""
+    cells = (example.row.get(column) for example in examples)
     values = ["(empty)" if is_blank(cell) else class_name(cell) for cell in cells]
     spelling = {normalize_name(value): value for value in reversed(values)}
     return [spelling[normalize_name(value)] for value in values]
 
 
+def _by_length(data: LabelledRows) -> tuple[list[str], np.ndarray]:
+    """Return the names of the slices by number of words, and the index of each row's slice."""
+    names = [f"{low} to {high - 1}" for low, high in zip([1, *LENGTH_EDGES], LENGTH_EDGES, strict=False)]
+    words = [count_words(example.text, LENGTH_EDGES[-1]) for example in data.examples]
+    return [*names, f"{LENGTH_EDGES[-1]} or more"], np.digitize(words, LENGTH_EDGES)
+
+
 def _by_column(data: LabelledRows, column: str) -> tuple[list[str], np.ndarray]:
-    """The commonest values, and one slice for all others."""
+    """Return the names of the slices by a column, and the index of each row's slice. Rare values form one slice."""
     values = column_values(data.examples, column)
     common = {value: index for index, (value, _) in enumerate(Counter(values).most_common(MAX_SLICES))}
     return [*common, "(all others)"], np.array([common.get(value, len(common)) for value in values])
 
 
-def over_target(summary: dict[str, Any], target: float) -> list[dict[str, Any]]:
-    """The false-positive rates that are over the target: of all rows, and of each slice."""
-    whole = summary["false_positives"]
-    found = {"all rows": whole} | {
-        f"{column}: {own['name']}": own["false_positives"]
-        for column, slices in summary["slices"].items()
-        for own in slices
-        if own["false_positives"] != whole or column != BY_LENGTH
-    }
-    return [{"of": name, **rate} for name, rate in found.items() if rate and rate["rate"] > target]
-
-
-def _slices(head: Head, outcome: Outcome, names: list[str], slice_of_row: np.ndarray) -> list[dict[str, Any]]:
+def _slices(head: Head, outcome: Outcome, names: list[str], slice_of_row: np.ndarray) -> list[Slice]:
+    """Return the metrics of each slice that has labelled rows."""
     slices = []
     for index, name in enumerate(names):
         part = outcome.where(slice_of_row[outcome.rows] == index)
-        if not len(part.rows):
-            continue
-        scores = class_scores(part.gold, part.chosen)
-        # A slice often lacks classes, and their zeros would say nothing about it.
-        present = scores["support"] > 0
-        macro = {f"macro_{key}": float(ratio(scores[key][present].sum(), present.sum())) for key in ("recall", "f1")}
-        figures = {"accuracy": part.metrics()["accuracy"], "uncertain_share": float(part.uncertain.mean())}
-        figures |= part.ranking(head)
-        slices.append({"name": name, "rows": len(part.rows), **macro, **figures, **_accusations(head, part)})
+        if len(part.rows):
+            slices.append(_slice(head, part, name))
     return slices
+
+
+def _slice(head: Head, outcome: Outcome, name: str) -> Slice:
+    scores = class_scores(outcome.gold, outcome.chosen)
+    # A slice often lacks classes, and their zeros would say nothing about it.
+    present = scores["support"] > 0
+    return {
+        "name": name,
+        "rows": len(outcome.rows),
+        "macro_recall": float(ratio(scores["recall"][present].sum(), present.sum())),
+        "macro_f1": float(ratio(scores["f1"][present].sum(), present.sum())),
+        "accuracy": outcome.metrics()["accuracy"],
+        "uncertain_share": float(outcome.uncertain.mean()),
+        **outcome.ranking(head),
+        **_flag_rates(head, outcome),
+    }
+
+
+def over_target(summary: Summary, target: float) -> list[RateOverTarget]:
+    """Return the false-positive rates that are over the target, of all rows together and of each slice."""
+    overall = summary["false_positives"]
+    rates = {"all rows": overall}
+    for column, slices in summary["slices"].items():
+        for part in slices:
+            # A range of lengths that has all the negative rows would only repeat the overall rate.
+            if column != BY_LENGTH or part["false_positives"] != overall:
+                rates[f"{column}: {part['name']}"] = part["false_positives"]
+    return [{"of": name, **rate} for name, rate in rates.items() if rate and rate["rate"] > target]

@@ -1,1 +1,1 @@
-"""The code that travels with every saved model. It imports only torch, transformers and its siblings."""
+"""The code that is copied into every saved model. It imports only NumPy, torch, transformers and its siblings."""

@@ -11,7 +11,12 @@ from .settings import MODEL_TYPE, DetectorSettings
 
 
 class DetectorConfig(DetectorSettings, PreTrainedConfig):
-    """A backbone's config, the heads on top of it, and how their logits become answers. See `DetectorSettings`."""
+    """The transformers config of a `DetectorModel`, which is saved as its `config.json`.
+
+    It holds the backbone's config, the heads on top of it, and how their logits become answers. `DetectorSettings`
+    describes each field. As in any transformers classifier, `id2label`, `label2id` and `problem_type` are set, and they
+    describe the main head.
+    """
 
     model_type = MODEL_TYPE
     sub_configs = {"text_config": AutoConfig}
@@ -19,14 +24,14 @@ class DetectorConfig(DetectorSettings, PreTrainedConfig):
     keys_to_ignore_at_inference = ["head_logits", "embeddings", "token_logits", "hidden_states", "attentions"]
 
     if TYPE_CHECKING:
-        # With transformers' own two, a type checker would accept any attribute.
+        # transformers overrides these two, which makes a type checker accept any attribute.
         __getattribute__ = object.__getattribute__
         __setattr__ = object.__setattr__
 
         # transformers writes the real one, which takes any keyword.
-        def __init__(self, **options: Any) -> None: ...
+        def __init__(self, **options: object) -> None: ...
 
-    def __post_init__(self, **kwargs: Any) -> None:
+    def __post_init__(self, **kwargs: object) -> None:
         self.upgrade()
         if isinstance(self.text_config, dict):
             self.text_config = AutoConfig.for_model(**self.text_config)
@@ -41,6 +46,7 @@ class DetectorConfig(DetectorSettings, PreTrainedConfig):
         return stored
 
     def set_heads(self, heads: Sequence[Head]) -> None:
+        """Replace the heads, and set `id2label`, `label2id` and `problem_type` from the first one."""
         super().set_heads(heads)
         self.id2label = dict(enumerate(heads[0].labels))
         self.label2id = {label: index for index, label in self.id2label.items()}

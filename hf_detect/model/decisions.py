@@ -10,13 +10,15 @@ from .texts import for_length
 
 @dataclass
 class Decision:
-    """One head's answers for a batch of texts.
+    """One head's answers for a batch of texts. Each array has a row for each text.
 
     Attributes:
-        scores, chosen: Probabilities and a boolean mask, over `head.labels`.
-        own_scores, own_chosen: The same over `head.classes`, supposing that the head applies.
-        overridden: Rows where an auxiliary head changed the class.
-        uncertain: Rows where `chosen` is too weak an accusation to be given as the answer.
+        scores: The probability of each of `head.labels`.
+        chosen: A boolean mask of the predicted ones among `head.labels`.
+        conditional_scores: The probability of each of `head.classes`, given that the head applies.
+        conditional_chosen: A boolean mask of the predicted ones among `head.classes`, given that the head applies.
+        overridden: True where an auxiliary head changed the class.
+        uncertain: True where the head abstains, because `chosen` flags the text but misses the calibrated threshold.
     """
 
     scores: Array
@@ -27,58 +29,82 @@ class Decision:
     uncertain: Array
 
     def under(self, parent: "Decision | None", index: int) -> "Decision":
-        """Add the class for "does not apply": all but the parent's label at `index`. With no parent, it never holds."""
+        """Return this decision with a first column for "does not apply".
+
+        The head applies where the parent answers with its label at `index`. Without a parent, it always applies.
+        """
         xp = library_of(self.scores)
-        share = xp.ones_like(self.scores[:, :1]) if parent is None else parent.scores[:, index, None]
-        applies = share > 0 if parent is None else parent.chosen[:, index, None]
-        scores = xp.concatenate([1 - share, share * self.scores], axis=-1)
-        return replace(self, scores=scores, chosen=xp.concatenate([~applies, applies & self.chosen], axis=-1))
+        if parent is None:
+            parent_score = xp.ones_like(self.scores[:, :1])
+            applies = xp.ones_like(self.chosen[:, :1])
+        else:
+            parent_score = parent.scores[:, index, None]
+            applies = parent.chosen[:, index, None]
+        scores = xp.concatenate([1 - parent_score, parent_score * self.scores], axis=-1)
+        chosen = xp.concatenate([~applies, applies & self.chosen], axis=-1)
+        return replace(self, scores=scores, chosen=chosen)
 
 
 def decide(heads: Sequence[Head], logits: Array, texts: Sequence[str] | None = None) -> dict[str, Decision]:
-    """Turn flat logits, one row for each text, into each head's decision. Without `texts`, none counts as short."""
+    """Return each head's decision, by its name.
+
+    Args:
+        logits: A row for each text, with the logits of all heads side by side.
+        texts: The texts, whose lengths choose among the thresholds for short texts. Without them, none is short.
+    """
     columns = logit_columns(heads)
     probabilities = {head.name: head.probabilities(logits[:, columns[head.name]]) for head in heads}
     decisions: dict[str, Decision] = {}
     for head in heads:
         scores, overridden = _override(head, heads, probabilities)
         chosen = head.choose(scores)
-        decision = Decision(scores, chosen, scores, chosen, overridden, _too_weak(head, scores, chosen, texts))
+        decision = Decision(scores, chosen, scores, chosen, overridden, _abstains(head, scores, chosen, texts))
         if head.parent is not None:
             decision = decision.under(decisions[head.parent.head], label_index(heads, head.parent))
-        if (above := head.parent or head.detects) is not None:
-            decision.uncertain = decision.uncertain | decisions[above.head].uncertain
+        depends_on = head.parent or head.detects
+        if depends_on is not None:
+            decision.uncertain = decision.uncertain | decisions[depends_on.head].uncertain
         decisions[head.name] = decision
     return decisions
 
 
 def main_logits(heads: Sequence[Head], logits: Array) -> Array:
-    """The main head's final scores, as the logits of a transformers classifier."""
-    return heads[0].final_logits(decide(heads, logits)[heads[0].name].scores)
+    """Return the main head's final scores as the logits of a transformers classifier."""
+    main = heads[0]
+    return main.final_logits(decide(heads, logits)[main.name].scores)
 
 
 def _override(head: Head, heads: Sequence[Head], probabilities: dict[str, Array]) -> tuple[Array, Array]:
-    """Let the surest auxiliary head name the class, if it passes its threshold and beats `head`'s own top score."""
+    """Return `head`'s scores after its auxiliary heads' override, and a mask of the rows whose top class changed.
+
+    The most confident auxiliary head wins if it passes its threshold and beats `head`'s top score. Its class then gets
+    its probability, and the other classes are rescaled to fill the rest.
+    """
     scores = probabilities[head.name]
     xp = library_of(scores)
-    offers = xp.zeros_like(scores)
-    for other in heads:
-        if other.detects and other.detects.head == head.name and (least := other.fitted.override_threshold) is not None:
-            positive = probabilities[other.name][:, 1]
-            offers[:, head.classes.index(other.detects.name)] = positive * (positive > least)
-    offer, winner = xp.amax(offers, -1)[:, None], top_class(offers)
-    wins = offer > xp.amax(scores, -1)[:, None]
-    rest = scores * ~winner
+    candidates = xp.zeros_like(scores)
+    for auxiliary in heads:
+        threshold = auxiliary.fitted.override_threshold
+        if auxiliary.detects and auxiliary.detects.head == head.name and threshold is not None:
+            positive = probabilities[auxiliary.name][:, 1]
+            candidates[:, head.classes.index(auxiliary.detects.name)] = xp.where(positive <= threshold, 0, positive)
+    best_score = xp.amax(candidates, -1)[:, None]
+    is_best = top_class(candidates)
+    wins = best_score > xp.amax(scores, -1)[:, None]
+    rest = xp.where(is_best, 0, scores)
     rest = rest / rest.sum(-1)[:, None].clip(xp.finfo(scores.dtype).tiny)
-    result = xp.where(wins, xp.where(winner, offer, (1 - offer) * rest), scores)
+    result = xp.where(wins, xp.where(is_best, best_score, (1 - best_score) * rest), scores)
     return result, wins[:, 0] & (result.argmax(-1) != scores.argmax(-1))
 
 
-def _too_weak(head: Head, scores: Array, chosen: Array, texts: Sequence[str] | None) -> Array:
-    if head.negative_label is None or head.fitted.accuse_below is None:
+def _abstains(head: Head, scores: Array, chosen: Array, texts: Sequence[str] | None) -> Array:
+    """Return a mask of the rows that are flagged although `P(negative)` is not below the calibrated threshold."""
+    fitted = head.fitted
+    if head.negative_label is None or fitted.accuse_below is None:
         return library_of(chosen).zeros_like(chosen[:, 0])
     negative = head.classes.index(head.negative_label)
-    bounds = like(scores, head.fitted.accuse_below)
-    if texts is not None and (short := head.fitted.accuse_short_below):
-        bounds = like(scores, [for_length(short, text, head.fitted.accuse_below) for text in texts])
-    return ~chosen[:, negative] & (scores[:, negative] >= bounds)
+    if texts is not None and fitted.accuse_short_below:
+        thresholds = like(scores, [for_length(fitted.accuse_short_below, text, fitted.accuse_below) for text in texts])
+    else:
+        thresholds = like(scores, fitted.accuse_below)
+    return ~chosen[:, negative] & (scores[:, negative] >= thresholds)

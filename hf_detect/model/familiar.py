@@ -1,7 +1,10 @@
-"""Whether a text is like those that a bound on accusations was set on. Only their mean and spread are kept."""
+"""Out-of-distribution detection: whether a text is like those that the false-positive threshold was calibrated on.
+
+Of those texts, only the mean and the spread of their embeddings are kept.
+"""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
@@ -9,29 +12,51 @@ from .texts import for_length
 
 # The texts that give the mean and the spread lie a little nearer to them than new ones do.
 MARGIN = 1.1
-# One odd text must not make everything familiar.
-FAMILIAR_SHARE = 0.99
+# The radius is a quantile and not the maximum, so that one odd text cannot make everything familiar.
+RADIUS_QUANTILE = 0.99
 MIN_SPREAD = 1e-3
 
 
-def _distances(familiar: Mapping[str, Any], embeddings: np.ndarray) -> np.ndarray:
-    return np.square((embeddings - np.array(familiar["mean"])) / np.array(familiar["spread"])).mean(-1)
+class FamiliarRegion(TypedDict):
+    """Where the embeddings of the calibration texts lie, as `config.json` holds it under `familiar`.
+
+    Attributes:
+        mean: The mean of each dimension.
+        spread: The standard deviation of each dimension.
+        radius: A text is unfamiliar if the mean square of its standardised embedding is greater than this.
+        short_radii: Pairs of `[words, radius]`, for the texts with fewer than that many words.
+    """
+
+    mean: list[float]
+    spread: list[float]
+    radius: float
+    short_radii: list[list[float]]
 
 
-def fit_familiar(embeddings: np.ndarray, of_short_texts: Mapping[int, np.ndarray]) -> dict[str, Any]:
-    """`of_short_texts` are for texts under each number of words, which scatter more."""
+def _distances(embeddings: np.ndarray, mean: list[float], spread: list[float]) -> np.ndarray:
+    return np.square((embeddings - np.array(mean)) / np.array(spread)).mean(-1)
+
+
+def fit_familiar(embeddings: np.ndarray, of_short_texts: Mapping[int, np.ndarray]) -> FamiliarRegion:
+    """Return the region that holds nearly all of these embeddings.
+
+    Args:
+        of_short_texts: For some numbers of words, the embeddings of texts that are shorter. These scatter more, so
+            each number gets a radius that is at least as wide.
+    """
     embeddings = embeddings.astype(np.float64)
-    moments = {"mean": embeddings.mean(0), "spread": embeddings.std(0).clip(MIN_SPREAD)}
-    familiar = {name: [round(value, 5) for value in own.tolist()] for name, own in moments.items()}
+    mean = [round(value, 5) for value in embeddings.mean(0).tolist()]
+    spread = [round(value, 5) for value in embeddings.std(0).clip(MIN_SPREAD).tolist()]
 
-    def radius(rows: np.ndarray) -> float:
-        reach = (np.quantile(_distances(familiar, own), FAMILIAR_SHARE) for own in (embeddings, rows))
-        return MARGIN * max(map(float, reach))
+    def radius_of(rows: np.ndarray) -> float:
+        return MARGIN * float(np.quantile(_distances(rows, mean, spread), RADIUS_QUANTILE))
 
-    short = [[words, radius(own)] for words, own in of_short_texts.items()]
-    return familiar | {"radius": radius(embeddings), "short_radii": short}
+    radius = radius_of(embeddings)
+    short_radii = [[words, max(radius, radius_of(rows))] for words, rows in of_short_texts.items()]
+    return {"mean": mean, "spread": spread, "radius": radius, "short_radii": short_radii}
 
 
-def are_unfamiliar(familiar: Mapping[str, Any], embeddings: np.ndarray, texts: Sequence[str]) -> np.ndarray:
+def are_unfamiliar(familiar: FamiliarRegion, embeddings: np.ndarray, texts: Sequence[str]) -> np.ndarray:
+    """Return a mask of the texts whose embedding lies outside the radius for their length."""
     radii = [for_length(familiar["short_radii"], text, familiar["radius"]) for text in texts]
-    return _distances(familiar, embeddings) > radii
+    return _distances(embeddings, familiar["mean"], familiar["spread"]) > radii

@@ -8,7 +8,9 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypedDict
+
+import numpy as np
 
 from .arrays import Array
 
@@ -20,50 +22,74 @@ NO_LABEL = -100
 
 @dataclass(frozen=True)
 class ClassOf:
-    """One class of an earlier head."""
+    """A reference to one class of an earlier head.
+
+    Attributes:
+        head: The name of that head.
+        name: The name of the class.
+    """
 
     head: str
     name: str
 
 
-@dataclass(frozen=True)
-class Fitted:
-    """What dev rows or calibration fit to a head. It holds only for the weights that it was fitted to.
+class Decoding(TypedDict):
+    """What turns a head's probabilities into the answers that score best in ICM, the metric of EXIST.
 
     Attributes:
-        temperature: Divides the logits.
-        thresholds: One for each class; 0.5 if absent.
+        information: For each class and each number of votes, the information content in bits of that many votes.
+        thresholds: For each class, the threshold for a hard answer.
+        concentration: How closely the votes follow the probabilities, as `a + b` of a beta-binomial distribution.
+    """
+
+    information: list[list[float]]
+    thresholds: list[float]
+    concentration: float
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """What is fitted to a head on dev rows or by calibration. It holds only for the weights that it was fitted to.
+
+    Attributes:
+        temperature: The number that the logits are divided by.
+        thresholds: A threshold for each class. `None` stands for 0.5 each.
         decoding: What submissions need to turn probabilities into the answers that score best in ICM.
         override_threshold: The probability above which an auxiliary head may override its main head.
-        accuse_below: Any other answer than the negative label stands only while that label's probability is below
-            this bound. Otherwise the answer is uncertain.
-        accuse_short_below: Stricter bounds for short texts, as `[words, bound]` for those under that many words.
+        accuse_below: The threshold on `P(negative class)`. An answer other than the negative class stands only if
+            that probability is below it. Otherwise the head abstains, and the text gets the flag `uncertain`.
+        accuse_short_below: Stricter thresholds for short texts, as pairs of `[words, threshold]` for the texts with
+            fewer than that many words.
     """
 
     temperature: float = 1.0
     thresholds: list[float] | None = None
-    decoding: dict[str, Any] | None = None
+    decoding: Decoding | None = None
     override_threshold: float | None = None
     accuse_below: float | None = None
     accuse_short_below: list[list[float]] | None = None
 
     @property
     def is_calibrated(self) -> bool:
-        return (self.temperature, self.thresholds, self.accuse_below) != (1.0, None, None)
+        """Whether calibration has set a temperature or a threshold."""
+        return self.temperature != 1.0 or self.thresholds is not None or self.accuse_below is not None
 
     def reset(self) -> Fitted:
-        """Overriding and decoding stay switched on, but do nothing until they are fitted again."""
-        decoding = self.decoding and self.decoding | {"thresholds": [0.5] * len(self.decoding["thresholds"])}
+        """Return the defaults. Overriding and decoding stay switched on, but do nothing until they are fitted again."""
+        decoding = self.decoding
+        if decoding:
+            decoding = decoding | {"thresholds": [0.5] * len(decoding["thresholds"])}
         return Fitted(decoding=decoding, override_threshold=None if self.override_threshold is None else 1.0)
 
 
 @dataclass(frozen=True)
 class HeadLoss:
-    """
+    """The options of one head's training loss.
+
     Attributes:
-        weight: The head's factor in the total loss.
-        balanced: Weigh classes by their inverse frequency in the training rows.
-        smoothing: The share of each target that is spread evenly.
+        weight: The head's factor in the total loss, which is a weighted sum over the heads.
+        balanced: Weigh each class by the inverse of its frequency in the training rows.
+        smoothing: Label smoothing: the fraction of each target that is spread evenly over the classes.
     """
 
     weight: float = 1.0
@@ -73,20 +99,28 @@ class HeadLoss:
 
 @dataclass(frozen=True)
 class Head(ABC):
-    """One question that the detector answers about a text. Each kind knows its own targets, loss and answer.
+    """One question that a detector answers about a text, such as "is it sexist?", and the classes of the answer.
+
+    This is the base class: use `SingleLabelHead` or `MultiLabelHead`. A head is an immutable description and holds no
+    weights. Each kind defines its targets, its loss, and how its logits become an answer. In the methods, an array has
+    a row for each text and a column for each class, unless the method says otherwise.
 
     Attributes:
-        parent: The head applies only where this is the answer.
-        outside: The answer of a head with a parent where it does not apply.
-        detects: The head is auxiliary: it tells this class from the rest.
-        negative_label: The innocent class.
+        name: The key of the head's answer in a prediction, and the prefix of its metrics.
+        classes: The names of the classes, in the order of the logits.
+        parent: A class of an earlier head. This head then applies only to the texts that get that class.
+        outside: The answer of a head with a `parent` for the texts that it does not apply to.
+        detects: A class of an earlier head. This head is then auxiliary: it tells that class from all others, and
+            takes its labels from that head.
+        negative_label: The class that calls for no action, such as "human". Any other answer flags the text.
+        fitted: The temperature and the thresholds, which are fitted after training.
     """
 
     problem_type: ClassVar[Literal["single_label_classification", "multi_label_classification"]]
     description: ClassVar[str]
     answer_type: ClassVar[type]
     is_multi_label: ClassVar[bool] = False
-    # It has one more logit, for each token. Only the main head can.
+    # Whether the head also has one logit for each token. Only the main head can.
     reads_tokens: ClassVar[bool] = False
 
     name: str
@@ -100,15 +134,16 @@ class Head(ABC):
 
     @property
     def width(self) -> int:
-        """How many logits the head has."""
+        """The number of logits that the head has."""
         return len(self.classes)
 
     @property
     def labels(self) -> list[str]:
-        """Every answer that the head can give, in the order of its scores."""
+        """Every answer that the head can give, in the order of its scores: `outside`, if it is set, and `classes`."""
         return self.classes if self.outside is None else [self.outside, *self.classes]
 
     def with_fitted(self, **changes: Any) -> Self:
+        """Return a copy with some fields of `fitted` replaced, as in `head.with_fitted(temperature=1.5)`."""
         return replace(self, fitted=replace(self.fitted, **changes))
 
     # Targets
@@ -116,23 +151,31 @@ class Head(ABC):
     @staticmethod
     @abstractmethod
     def takes(count: int) -> bool:
-        """Whether one vote can name this many classes."""
+        """Return whether one annotator's vote may name `count` classes."""
 
     @staticmethod
     @abstractmethod
-    def majority(counts: Array, voters: Array) -> tuple[Array, Array]:
-        """The classes that the votes choose, and as a column, the rows where they are clear."""
+    def majority(counts: np.ndarray, voters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return a mask of the classes that win the vote, and a column that is true for the rows with a clear result.
+
+        Args:
+            counts: The number of votes for each class.
+            voters: A column with the number of annotators of each row.
+        """
 
     @abstractmethod
     def shares_of(self, labels: Tensor) -> Tensor:
-        """From the `labels` of a transformers classifier to shares of `self.labels`. NaN stands for no label."""
+        """Convert the `labels` that a transformers classifier takes to soft targets over `self.labels`.
+
+        A row without a label becomes NaN. Labels that do not fit the head raise a `ValueError`.
+        """
 
     @abstractmethod
-    def label_ids(self, gold: Array) -> Array:
-        """From hard golds to the `labels` of a transformers classifier."""
+    def label_ids(self, gold: np.ndarray) -> np.ndarray:
+        """Convert gold labels, as 0 or 1 for each class, to the `labels` that a transformers classifier takes."""
 
     def class_shares(self, targets: Tensor) -> Tensor:
-        """From targets, one for each logit, to one for each class."""
+        """Convert targets with a column for each logit to targets with a column for each class."""
         return targets
 
     # Loss
@@ -140,86 +183,114 @@ class Head(ABC):
     @property
     @abstractmethod
     def questions(self) -> int:
-        """How many separate questions the loss is a mean of."""
+        """The number of independent decisions that the loss is a mean of: 1 for a softmax, or the number of tags."""
 
     @abstractmethod
     def loss(self, logits: Tensor, targets: Tensor, smoothing: float, balance: Tensor | None) -> Tensor:
-        """One value for each row."""
+        """Return the loss of each row.
+
+        Args:
+            targets: Probabilities, in the shape of `logits`.
+            smoothing: The amount of label smoothing.
+            balance: Class weights from the method `balance`, or `None` for equal ones.
+        """
 
     def token_loss(self, logits: Tensor, targets: Tensor) -> Tensor:
-        """One value for each row, from its tokens' logits and targets. NaN stands for no target."""
+        """Return each row's mean loss over its tokens. Only a head that scores tokens has one.
+
+        Both arguments have a column for each token. A target of NaN leaves its token out.
+        """
         raise TypeError(f"The head {self.name!r} has no logits for tokens.")
 
     @abstractmethod
     def balance(self, targets: Tensor) -> Tensor:
-        """The weights under which rare classes count as much as common ones."""
+        """Return the class weights under which rare classes in `targets` count as much as common ones."""
 
     @abstractmethod
     def log_likelihood(self, logits: Tensor, shares: Tensor) -> Tensor:
-        """Of each row's shares of the classes, after temperature."""
+        """Return each row's log-likelihood of the soft targets `shares`, after temperature scaling."""
 
     # Answers
 
-    def join_windows(self, logits: Array, weights: Array) -> Array:
-        """A text's logits, from those of its windows and their shares of its tokens."""
+    def join_windows(self, logits: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Return the logits of a long text, as the weighted mean of those of its windows.
+
+        Args:
+            logits: A row for each window.
+            weights: The fraction of the text's tokens that is in each window.
+        """
         return weights @ logits
 
     @abstractmethod
     def probabilities(self, logits: Array) -> Array:
-        """Of each class, after temperature."""
+        """Return the probability of each class, after temperature scaling. It takes an array or a tensor."""
 
     @abstractmethod
     def choose(self, scores: Array) -> Array:
-        """A mask of the classes that these probabilities choose."""
+        """Return a boolean mask of the classes that are predicted for these probabilities."""
 
     @abstractmethod
-    def answer(self, chosen: list[str]) -> Any:
-        """A prediction's `label`."""
+    def answer(self, chosen: list[str]) -> str | list[str]:
+        """Return a prediction's `label`, given the names of the classes that were chosen for one text."""
 
     @abstractmethod
     def final_logits(self, scores: Tensor) -> Tensor:
-        """The logits that a transformers user turns into these scores, as `problem_type` says."""
+        """Return logits whose softmax, or sigmoid for a multi-label head, is these probabilities."""
 
     @abstractmethod
-    def mean_logits(self, tempered: Array) -> Array:
-        """The logits whose probabilities are the mean of those of several models, stacked in the first dimension."""
+    def mean_logits(self, tempered: np.ndarray) -> np.ndarray:
+        """Return the logits whose probabilities are the mean of those of several models.
+
+        Args:
+            tempered: Each model's logits divided by its temperature, stacked in the first dimension.
+        """
 
     @abstractmethod
     def best_votes(self, gains: Tensor, votes: Tensor) -> Tensor:
-        """How many of a row's votes each class should get, for the greatest total of `gains[row, class, count]`."""
+        """Return how many votes to predict for each class, so that each row's total gain is greatest.
 
-    # Judging
+        Args:
+            gains: The gain of each choice, indexed as `[row, class, number of votes]`.
+            votes: The number of annotators of each row.
+        """
+
+    # Evaluation
 
     @abstractmethod
-    def claims(self, scores: Array, chosen: Array, gold: Array) -> tuple[Array, Array]:
-        """Each probability that the answers claim, and whether it came true."""
+    def confidence_and_outcome(
+        self, scores: np.ndarray, chosen: np.ndarray, gold: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return two flat arrays for a reliability diagram: predicted probabilities, and whether each came true."""
 
     @abstractmethod
-    def error_confidence(self, scores: Array, gold: Array) -> Array:
-        """How sure each wrong answer was."""
+    def error_confidence(self, scores: np.ndarray, gold: np.ndarray) -> np.ndarray:
+        """Return how confident the head was on each of these rows, all of which it answered wrongly."""
 
-    def with_thresholds(self, best_cuts: Callable[[], list[float]]) -> Self:
-        """With a calibrated threshold for each class, if the head decides on each alone."""
+    def with_thresholds(self, fit_thresholds: Callable[[], list[float]]) -> Self:
+        """Return a multi-label head with the thresholds that `fit_thresholds()` gives, and any other head as it is."""
         return self
 
 
 def logit_columns(heads: Sequence[Head]) -> dict[str, slice]:
-    """Where each head lies in a flat row of logits or targets."""
-    columns, start = {}, 0
+    """Return each head's columns, by its name, in a row that has the logits or targets of all heads side by side."""
+    columns = {}
+    start = 0
     for head in heads:
         columns[head.name] = slice(start, start + head.width)
         start += head.width
     return columns
 
 
-def named(heads: Sequence[Head], name: str) -> Head:
+def head_named(heads: Sequence[Head], name: str) -> Head:
+    """Return the head that has this name."""
     return next(head for head in heads if head.name == name)
 
 
-def label_index(heads: Sequence[Head], place: ClassOf) -> int:
-    return named(heads, place.head).labels.index(place.name)
+def label_index(heads: Sequence[Head], reference: ClassOf) -> int:
+    """Return the index of a class among the `labels` of the head that it belongs to."""
+    return head_named(heads, reference.head).labels.index(reference.name)
 
 
 def labelled_heads(heads: Sequence[Head]) -> list[Head]:
-    """Those with labels of their own. Auxiliary heads take theirs from another."""
+    """Return the heads whose labels are read from the data. Auxiliary heads take theirs from another head."""
     return [head for head in heads if head.detects is None]

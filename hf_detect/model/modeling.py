@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,8 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from transformers import AutoModel, PreTrainedModel, TokenizersBackend
+from transformers import AutoModel, PreTrainedModel, PreTrainedTokenizerBase, TokenizersBackend
+from transformers.modeling_outputs import BaseModelOutput
 from transformers.utils import ModelOutput, cached_file, can_return_tuple
 from transformers.utils.hub import ModelCard
 
@@ -28,13 +30,17 @@ SAMPLED_WEIGHTS = 64
 
 @dataclass
 class DetectorOutput(ModelOutput):
-    """
+    """The output of `DetectorModel.forward`.
+
     Attributes:
-        logits: The main head's final answer, after temperature and override. Their softmax (for a multi-label
+        loss: The mean loss, if `labels` were given.
+        logits: The main head's final logits, after temperature and override. Their softmax (for a multi-label
             head, their sigmoid) is the scores, in the order of `config.id2label`.
         head_logits: The raw logits of all heads, side by side.
         embeddings: The pooled hidden state.
-        token_logits: Of a head that learnt from spans: for each token, the logit that it lies in one.
+        hidden_states: The backbone's hidden states, if they were asked for.
+        attentions: The backbone's attention weights, if they were asked for.
+        token_logits: For a model that was trained on spans, each token's logit of lying in a span.
     """
 
     loss: Tensor | None = None
@@ -48,23 +54,27 @@ class DetectorOutput(ModelOutput):
 
 def _reordered(values: Tensor, order: Tensor, dim: int = 1) -> Tensor:
     """Put each row's tokens, which lie along `dim`, in that row's `order`."""
-    shape = [len(order), *(order.shape[1] if own == dim else 1 for own in range(1, values.ndim))]
+    shape = [1] * values.ndim
+    shape[0] = order.shape[0]
+    shape[dim] = order.shape[1]
     return values.take_along_dim(order.view(shape), dim)
 
 
 def _weight_files(folder: str | os.PathLike) -> set[tuple[Path, int]]:
+    """Return the path and the modification time of each file of weights in a folder."""
     return {(path, path.lstat().st_mtime_ns) for path in Path(folder).glob("model*.safetensors")}
 
 
 def _give_umask_mode(path: Path) -> None:
-    """safetensors writes for the owner alone."""
-    os.umask(umask := os.umask(0o077))
+    """Give a file the permissions of any new file. safetensors makes its files readable by their owner alone."""
+    umask = os.umask(0o077)  # it can only be read by setting it
+    os.umask(umask)
     with suppress(PermissionError):  # some file systems have no modes
         path.chmod(0o666 & ~umask)
 
 
 def _read_card(name: str, **location: Any) -> str | None:
-    """Return the card in a model's folder or repository, if it has one."""
+    """Return the model card in a model's folder or repository, if it has one."""
     try:
         return Path(str(cached_file(name, CARD_FILE, **location))).read_text(encoding="utf-8")
     except (OSError, ValueError):
@@ -72,17 +82,32 @@ def _read_card(name: str, **location: Any) -> str | None:
 
 
 class DetectorModel(PreTrainedModel):
+    """A text classifier with one or more heads on any transformers backbone.
+
+    This is what `AutoModel.from_pretrained(name, trust_remote_code=True)` returns for a saved detector, even where
+    hf_detect is not installed. Call, train, save and push it like any sequence classifier. It takes token ids, and
+    leaves long texts, thresholds and flags to `Detector` or `pipeline("text-classification")`.
+
+    Attributes:
+        config: The model's `DetectorConfig`.
+        backbone: The transformers model that gives the hidden states.
+        classifier: One linear layer, whose outputs are the logits of all heads side by side.
+    """
+
+    config: DetectorConfig
     config_class = DetectorConfig
     base_model_prefix = "backbone"
     supports_gradient_checkpointing = True
     accepts_loss_kwargs = False
     # The backbone accepts or refuses an attention implementation for itself.
-    _supports_sdpa = _supports_flash_attn = _supports_flex_attn = True
+    _supports_sdpa = True
+    _supports_flash_attn = True
+    _supports_flex_attn = True
 
     def __init__(self, config: DetectorConfig) -> None:
         super().__init__(config)
-        self.tokenizer: Any = None
-        self._location: dict[str, Any] = {}
+        self.tokenizer: PreTrainedTokenizerBase | None = None
+        self._location: dict[str, object] = {}
         self._card: str | None = None
         self._weights_when_fitted: dict[str, Tensor] = {}
         text_config = config.text_config
@@ -91,7 +116,7 @@ class DetectorModel(PreTrainedModel):
 
     @classmethod
     def from_backbone(cls, backbone: PreTrainedModel, config: DetectorConfig) -> Self:
-        """Put new heads on a loaded backbone."""
+        """Return a model with the heads of `config`, newly initialised, on a backbone that is already loaded."""
         with torch.device("meta"):
             model = cls(config)
         config.text_config = backbone.config
@@ -102,30 +127,40 @@ class DetectorModel(PreTrainedModel):
         return model
 
     def _attach(self, backbone: PreTrainedModel) -> None:
+        """Make `backbone` this model's, and create the layers on top of it."""
         prepare_backbone(backbone)
         self.backbone = backbone
         self.dropout = nn.Dropout(self.config.head_dropout)
-        # The tokens' logit, if there is one, is the layer's last.
         self._reads_tokens = self.config.reads_tokens
-        width = sum(head.width for head in self.config.heads) + self._reads_tokens
+        width = sum(head.width for head in self.config.heads)
+        if self._reads_tokens:
+            width += 1  # the last output is the logit for tokens
         self.classifier = nn.Linear(self.config.embedding_size, width)
 
-    def _run(self, attention_mask: Tensor, inputs: dict[str, Any]) -> tuple[tuple[Tensor, ...], Any]:
+    def _classify(self, states: Tensor) -> Tensor:
+        return self.classifier(self.dropout(states.to(self.classifier.weight.dtype))).float()
+
+    def _run(self, attention_mask: Tensor, inputs: Mapping[str, object]) -> tuple[tuple[Tensor, ...], BaseModelOutput]:
+        """Run the model on a right-padded batch, and return what `encode` returns and the backbone's output."""
         output = self.backbone(attention_mask=attention_mask, **backbone_options(self.config, attention_mask, inputs))
-
-        def classify(states: Tensor) -> Tensor:
-            return self.classifier(self.dropout(states.to(self.classifier.weight.dtype))).float()
-
         # The heads cost little, and half precision would round their logits to two or three digits.
         with torch.autocast(attention_mask.device.type, enabled=False):
-            logits = classify(pooled := pool(self.config, output, attention_mask))
+            embeddings = pool(self.config, output, attention_mask)
+            logits = self._classify(embeddings)
             if not self._reads_tokens:
-                return (logits, pooled), output
-            return (logits[:, :-1], pooled, classify(token_states(self.config, output))[..., -1]), output
+                return (logits, embeddings), output
+            head_logits = logits[:, :-1]
+            token_logits = self._classify(token_states(self.config, output))[..., -1]
+            return (head_logits, embeddings, token_logits), output
 
     def encode(self, input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, ...]:
-        """Raw logits and embeddings of a right-padded batch, and its tokens' logits if the model has any."""
-        return self._run(attention_mask, {"input_ids": input_ids})[0]
+        """Return the raw logits of all heads and the pooled embeddings, for a batch that is padded on the right.
+
+        A model that was trained on spans returns a third tensor, with a logit for each token. Unlike `forward`, this
+        applies no temperature and no override.
+        """
+        encoded, _ = self._run(attention_mask, {"input_ids": input_ids})
+        return encoded
 
     @can_return_tuple
     def forward(
@@ -138,47 +173,72 @@ class DetectorModel(PreTrainedModel):
         labels: Tensor | None = None,
         output_hidden_states: bool | None = None,
         output_attentions: bool | None = None,
-        **others: Any,
+        **others: Tensor | bool | None,
     ) -> DetectorOutput:
-        """Like any transformers classifier's.
+        """Classify a batch of tokenised texts, as any transformers sequence classifier does.
+
+        The batch may be padded on either side. The output's `logits` are the main head's, after temperature and
+        override, and its `head_logits` are the raw ones of all heads. A call in training mode with gradients drops the
+        calibration: see `forget_fitted`.
 
         Args:
-            labels: The main head's class indices, with -100 for none, or its shares or tags as floats. Floats shaped
-                like `head_logits` are the targets of all heads, with NaN for none.
-            others: Those that the backbone names are passed on to it.
+            labels: The main head's class indices, with -100 for none, or its soft targets or tags as floats. Floats
+                in the shape of `head_logits` are the targets of all heads, with NaN for none.
+            others: Further inputs for the backbone. Those that its `forward` does not name are ignored.
         """
-        if (tokens := inputs_embeds if input_ids is None else input_ids) is None:
+        tokens = inputs_embeds if input_ids is None else input_ids
+        if tokens is None:
             raise ValueError("Give input_ids or inputs_embeds.")
         if self.training and torch.is_grad_enabled():
             self.forget_fitted()
         if attention_mask is None:
             attention_mask = torch.ones(tokens.shape[:2], dtype=torch.long, device=tokens.device)
-        want_states = self.config.output_hidden_states if output_hidden_states is None else output_hidden_states
-        want_attentions = self.config.output_attentions if output_attentions is None else output_attentions
-        inputs = {name: others[name] for name in others if name in inputs_of(self.backbone)}
-        inputs |= {"input_ids": input_ids, "inputs_embeds": inputs_embeds}
-        inputs |= {"token_type_ids": token_type_ids, "position_ids": position_ids}
+        if output_hidden_states is None:
+            output_hidden_states = self.config.output_hidden_states
+        if output_attentions is None:
+            output_attentions = self.config.output_attentions
+        inputs = {name: value for name, value in others.items() if name in inputs_of(self.backbone)}
+        inputs.update(
+            input_ids=input_ids,
+            inputs_embeds=inputs_embeds,
+            token_type_ids=token_type_ids,
+            position_ids=position_ids,
+            output_hidden_states=output_hidden_states,
+            output_attentions=output_attentions,
+        )
+
         # Padding moves to the right, where it shifts no backbone's positions.
         order = attention_mask.argsort(dim=-1, descending=True, stable=True)
-        inputs |= {name: _reordered(inputs[name], order) for name in TOKEN_INPUTS if inputs.get(name) is not None}
-        inputs |= {"output_hidden_states": want_states, "output_attentions": want_attentions}
-        (head_logits, embeddings, *by_token), output = self._run(_reordered(attention_mask, order), inputs)
+        for name in TOKEN_INPUTS:
+            values = inputs.get(name)
+            if isinstance(values, Tensor):
+                inputs[name] = _reordered(values, order)
+        encoded, output = self._run(_reordered(attention_mask, order), inputs)
+        head_logits, embeddings = encoded[:2]
 
-        states = output.hidden_states if want_states else None
-        attentions = output.attentions if want_attentions else None
+        # Whatever has a value for each token goes back to the caller's order.
+        token_logits = _reordered(encoded[2], order.argsort(-1)) if self._reads_tokens else None
+        states = output.hidden_states if output_hidden_states else None
+        attentions = output.attentions if output_attentions else None
         if (states or attentions) and (order.diff() < 0).any():
             back = order.argsort(-1)
-            states = states and tuple(_reordered(layer, back) for layer in states)
-            attentions = attentions and tuple(_reordered(_reordered(layer, back, 2), back, 3) for layer in attentions)
+            if states:
+                states = tuple(_reordered(layer, back) for layer in states)
+            if attentions:
+                attentions = tuple(_reordered(_reordered(layer, back, 2), back, 3) for layer in attentions)
+
         heads = self.config.heads
         loss = None if labels is None else classifier_loss(heads, self.config.losses, head_logits, labels)
-        token_logits = _reordered(by_token[0], order.argsort(-1)) if by_token else None
         logits = main_logits(heads, head_logits)
         return DetectorOutput(loss, logits, head_logits, embeddings, states, attentions, token_logits)
 
     def forget_fitted(self) -> None:
-        """Drop temperatures, thresholds and the card with its metrics, for weights that change."""
-        if self._weights_when_fitted:  # as loaded, so nobody records the rows that it now learns from
+        """Drop the temperatures, the thresholds and the model card, which hold only for the weights they came with.
+
+        Training calls this, and so does `save_pretrained` if the weights have changed since they were loaded. It warns
+        if the model was calibrated.
+        """
+        if self._weights_when_fitted:  # it is as it was loaded, so nobody records the rows that it now learns from
             self.config.has_unrecorded_rows = True
         self._weights_when_fitted = {}
         self._card = None
@@ -186,15 +246,35 @@ class DetectorModel(PreTrainedModel):
             warnings.warn("The weights change, so the calibration is dropped. Calibrate the model again.", stacklevel=1)
 
     def _sample_weights(self) -> dict[str, Tensor]:
-        loaded = ((name, weight.detach().flatten()) for name, weight in self.named_parameters() if not weight.is_meta)
-        return {name: flat[:: max(1, len(flat) // SAMPLED_WEIGHTS)].to("cpu", copy=True) for name, flat in loaded}
+        """Return some evenly spaced values of each parameter, which are enough to notice that it has changed."""
+        samples = {}
+        for name, weight in self.named_parameters():
+            if not weight.is_meta:
+                values = weight.detach().flatten()
+                step = max(1, len(values) // SAMPLED_WEIGHTS)
+                samples[name] = values[::step].to("cpu", copy=True)
+        return samples
+
+    def _has_changed_since_loading(self) -> bool:
+        """Return whether the weights differ from those that were loaded, other than by a cast to another dtype."""
+        loaded = self._weights_when_fitted
+        if not loaded:
+            return False
+        return any(
+            name not in loaded or not sample.equal(loaded[name].to(sample.dtype))
+            for name, sample in self._sample_weights().items()
+        )
 
     @classmethod
-    def from_pretrained(cls, *args: Any, **options: Any) -> Any:
-        # On a GPU, transformers would by default download native code from the Hub and run it.
+    def from_pretrained(cls, *args: object, **options: object) -> Any:
+        """Load a detector from a folder or the Hub. It takes and returns the same as for any transformers model.
+
+        One default differs: `use_kernels` is off unless `kernel_config` is given, since on a GPU transformers would
+        download native code from the Hub and run it.
+        """
         options.setdefault("use_kernels", options.get("kernel_config") is not None)
         loaded = super().from_pretrained(*args, **options)
-        model = loaded[0] if isinstance(loaded, tuple) else loaded
+        model = loaded[0] if isinstance(loaded, tuple) else loaded  # a tuple under `output_loading_info`
         model._location = {name: options[name] for name in LOCATION_OPTIONS if name in options}
         model._weights_when_fitted = model._sample_weights()
         if options.get("state_dict") is None:
@@ -202,41 +282,49 @@ class DetectorModel(PreTrainedModel):
             model._card = _read_card(model.name_or_path, token=options.get("token"), **model._location)
         return loaded
 
-    def own_tokenizer(self) -> Any:
-        """The tokenizer that holds this model's cleaning. `None` if the model's folder has gone."""
+    def own_tokenizer(self) -> PreTrainedTokenizerBase | None:
+        """Return the tokenizer that was saved with this model, which also cleans texts as in training.
+
+        It is loaded on the first call. The result is `None` if the model's folder has gone by then.
+        """
         if self.tokenizer is None and self.name_or_path:
             with suppress(OSError, ValueError):
                 self.tokenizer = TokenizersBackend.from_pretrained(self.name_or_path, **self._location)
         return self.tokenizer
 
     def save_pretrained(self, save_directory: str | os.PathLike, is_main_process: bool = True, **options: Any) -> None:
-        """Also writes the tokenizer and all the code, so that the folder loads by every route."""
-        if not getattr(self, "_hf_peft_config_loaded", False) and any(
-            hasattr(own, "base_layer") for own in self.modules()
-        ):
+        """Save the model with its tokenizer and its code, so that `AutoModel`, `pipeline` and `Detector` all load it.
+
+        It takes the same arguments as for any transformers model. If the weights have changed since they were loaded,
+        the calibration is dropped first. A model with adapters that are not merged raises a `ValueError`.
+        """
+        has_adapters = any(hasattr(module, "base_layer") for module in self.modules())
+        if has_adapters and not getattr(self, "_hf_peft_config_loaded", False):
             raise ValueError("This model holds adapters, and would not load. Merge them, as trainer.save_model() does.")
-        # A loop of one's own can change the weights without ever leaving evaluation mode.
-        if before := self._weights_when_fitted:
-            now = self._sample_weights()
-            if not all(name in before and own.equal(before[name].to(own.dtype)) for name, own in now.items()):
-                self.forget_fitted()
+        # A custom training loop can change the weights without ever leaving evaluation mode.
+        if self._has_changed_since_loading():
+            self.forget_fitted()
         self.config.update(entry_points())
         # transformers would upload before our files are written, and put a blank card in the folder.
         should_push = options.pop("push_to_hub", False)
-        earlier = _weight_files(save_directory)
+        files_before = _weight_files(save_directory)
         super().save_pretrained(save_directory, is_main_process=is_main_process, **options)
-        if self.should_save_on_this_rank(is_main_process):
-            for path, _ in _weight_files(save_directory) - earlier:
-                _give_umask_mode(path)
-            save_code(DetectorModel, Path(save_directory))
-            if (tokenizer := self.own_tokenizer()) is not None:
-                tokenizer.save_pretrained(save_directory)
-            if should_push:
-                repo_id = options.get("repo_id") or Path(save_directory).resolve().name
-                self.push_to_hub(repo_id, **{name: options[name] for name in PUSH_OPTIONS if name in options})
+        if not self.should_save_on_this_rank(is_main_process):
+            return
+        for path, _ in _weight_files(save_directory) - files_before:
+            _give_umask_mode(path)
+        save_code(DetectorModel, Path(save_directory))
+        tokenizer = self.own_tokenizer()
+        if tokenizer is not None:
+            tokenizer.save_pretrained(save_directory)
+        if should_push:
+            repo_id = options.get("repo_id") or Path(save_directory).resolve().name
+            self.push_to_hub(repo_id, **{name: options[name] for name in PUSH_OPTIONS if name in options})
 
-    def _upload_modified_files(self, working_dir: str | os.PathLike, repo_id: str, *args: Any, **options: Any) -> Any:
-        """Upload with this model's card. `push_to_hub` calls this once it has saved the model and a card of its own."""
+    def _upload_modified_files(
+        self, working_dir: str | os.PathLike, repo_id: str, *args: object, **options: object
+    ) -> object:
+        """Upload with this model's card. `push_to_hub` calls this once it has saved the model and a generic card."""
         path = Path(working_dir, CARD_FILE)
         card = ModelCard(renamed_card(self._card or CARD_WITHOUT_METRICS, repo_id))
         tags = [*(card.data.get("tags") or []), *(ModelCard.load(path).data.get("tags") or [])]

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
+import numpy as np
+
 from .arrays import Array, like, sigmoid, top_class
 from .heads import Head
 from .sigmoids import TINY, logit_of_mean, negatives_over_positives, sigmoid_loss
@@ -17,11 +19,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class MultiLabelHead(Head):
-    """One sigmoid for each class, which is chosen where it passes its threshold.
+    """A head that answers with any number of its classes, or tags: `MultiLabelHead("topics", ["law", "sport"])`.
+
+    Each class has a sigmoid, and is predicted where its probability passes its threshold, which is 0.5 until the model
+    is calibrated. The loss is the binary cross-entropy, averaged over the classes. `Head` describes the other fields
+    and the methods.
 
     Attributes:
-        at_least_one: Name the likeliest class when none reaches its threshold.
-        fallback: The class that holds exactly when no other does.
+        at_least_one: Predict the most probable class when none passes its threshold.
+        fallback: A class, such as "none", that is predicted exactly when no other is.
     """
 
     problem_type = "multi_label_classification"
@@ -37,7 +43,8 @@ class MultiLabelHead(Head):
         return True
 
     @staticmethod
-    def majority(counts: Array, voters: Array) -> tuple[Array, Array]:
+    def majority(counts: np.ndarray, voters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return a mask of the tags that at least half of the annotators chose, and one of the rows with any vote."""
         return 2 * counts >= voters, voters > 0
 
     def shares_of(self, labels: Tensor) -> Tensor:
@@ -45,7 +52,7 @@ class MultiLabelHead(Head):
             raise ValueError(f"Each row's labels must be {len(self.labels)} numbers from 0 to 1, one for each tag.")
         return labels.float()
 
-    def label_ids(self, gold: Array) -> Array:
+    def label_ids(self, gold: np.ndarray) -> np.ndarray:
         return gold
 
     @property
@@ -59,7 +66,8 @@ class MultiLabelHead(Head):
         return negatives_over_positives(targets)
 
     def log_likelihood(self, logits: Tensor, shares: Tensor) -> Tensor:
-        yes, no = (self.probabilities(sign * logits).clamp_min(TINY) for sign in (1, -1))
+        yes = self.probabilities(logits).clamp_min(TINY)
+        no = self.probabilities(-logits).clamp_min(TINY)
         return (shares.xlogy(yes) + (1 - shares).xlogy(no)).sum(-1)
 
     def probabilities(self, logits: Array) -> Array:
@@ -81,18 +89,20 @@ class MultiLabelHead(Head):
     def final_logits(self, scores: Tensor) -> Tensor:
         return scores.logit(eps=1e-7)
 
-    def mean_logits(self, tempered: Array) -> Array:
+    def mean_logits(self, tempered: np.ndarray) -> np.ndarray:
         return logit_of_mean(tempered)
 
     def best_votes(self, gains: Tensor, votes: Tensor) -> Tensor:
-        levels = votes.new_tensor(range(gains.shape[2]))
-        return gains.where(levels <= votes[:, None, None], -math.inf).argmax(-1)
+        counts = votes.new_tensor(range(gains.shape[2]))
+        return gains.where(counts <= votes[:, None, None], -math.inf).argmax(-1)
 
-    def claims(self, scores: Array, chosen: Array, gold: Array) -> tuple[Array, Array]:
+    def confidence_and_outcome(
+        self, scores: np.ndarray, chosen: np.ndarray, gold: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         return scores.ravel(), gold.ravel()
 
-    def error_confidence(self, scores: Array, gold: Array) -> Array:
+    def error_confidence(self, scores: np.ndarray, gold: np.ndarray) -> np.ndarray:
         return abs(scores - gold).max(-1, initial=0)
 
-    def with_thresholds(self, best_cuts: Callable[[], list[float]]) -> Self:
-        return self.with_fitted(thresholds=best_cuts())
+    def with_thresholds(self, fit_thresholds: Callable[[], list[float]]) -> Self:
+        return self.with_fitted(thresholds=fit_thresholds())

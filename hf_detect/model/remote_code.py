@@ -44,7 +44,7 @@ print(detect("Put the text that you want to check here."))
 
 
 def entry_points() -> dict[str, dict]:
-    """The config's keys that name the classes."""
+    """Return the entries of `config.json` that tell the auto classes and `pipeline` which of our classes to load."""
     models = dict.fromkeys(("AutoModel", "AutoModelForSequenceClassification"), MODEL)
     return {
         "auto_map": {"AutoConfig": "configuration.DetectorConfig", **models},
@@ -53,6 +53,7 @@ def entry_points() -> dict[str, dict]:
 
 
 def save_code(model_class: type, folder: Path) -> None:
+    """Copy the source files of the model and of its pipeline into a model's folder."""
     # Slow to import. Being named here also makes transformers fetch the pipeline's files with the model's.
     from .pipeline import DetectorPipeline
 

@@ -5,21 +5,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
 from .heads import logit_columns
 from .settings import DetectorSettings
 from .texts import MAX_TEXT_LENGTH
-from .windows import is_mostly_unknown, split_windows
+from .windows import FastTokenizer, is_mostly_unknown, split_windows
 
 BATCH_TOKENS = {"cpu": 1024, "gpu": 16384}
-# The fixed cost of one more pass, in tokens. The GPU's is an estimate, set high so that it seldom splits.
+# The fixed cost of one more forward pass, in tokens. The GPU's is an estimate, set high so that it seldom splits.
 PASS_COST = {"cpu": 96, "gpu": 4096}
 
 # From a right-padded batch's ids and mask to its logits and embeddings, and its tokens' logits if the model has any.
 Forward = Callable[[np.ndarray, np.ndarray], Sequence[np.ndarray]]
+# From the windows' lengths in tokens to batches of their indices.
 Batching = Callable[[Sequence[int]], list[list[int]]]
 # Each window's logits, its embedding, and its tokens' logits, which are empty unless the model has any.
 Outputs = tuple[np.ndarray, np.ndarray, list[np.ndarray]]
@@ -27,7 +27,16 @@ Outputs = tuple[np.ndarray, np.ndarray, list[np.ndarray]]
 
 @dataclass(slots=True)
 class Scored:
-    """A text's logits and embedding, joined from those of its windows. An empty text has no windows."""
+    """The model's outputs for one text.
+
+    Attributes:
+        logits: The logits of all heads side by side, joined from those of the windows.
+        embedding: The weighted mean of the windows' embeddings.
+        spans: The range of characters of each window. An empty text has no windows.
+        window_logits: A row of logits for each window.
+        is_unknown: Most of the text's tokens are the tokenizer's unknown token.
+        token_logits: For each window, a logit for each token if the model scores tokens.
+    """
 
     logits: np.ndarray
     embedding: np.ndarray
@@ -38,29 +47,33 @@ class Scored:
 
 
 def length_batches(lengths: Sequence[int], tokens: int, pass_cost: float = math.inf) -> list[list[int]]:
-    """Indices in batches of like length, each within `tokens` once padded.
+    """Group the indices of `lengths` into batches of similar length, each within `tokens` once it is padded.
 
     A new batch also starts where that saves more than `pass_cost` tokens of padding.
     """
     batches: list[list[int]] = []
-    longest = room = 0
-    for position, index in enumerate(sorted(range(len(lengths)), key=lambda index: -lengths[index])):
-        if room < 1 or (longest - lengths[index]) * min(room, len(lengths) - position) > pass_cost:
-            longest = lengths[index]
-            room = tokens // longest
+    padded_length = 0
+    free_rows = 0
+    longest_first = sorted(range(len(lengths)), key=lambda index: -lengths[index])
+    for position, index in enumerate(longest_first):
+        padding_saved = (padded_length - lengths[index]) * min(free_rows, len(lengths) - position)
+        if free_rows < 1 or padding_saved > pass_cost:
+            padded_length = lengths[index]
+            free_rows = tokens // padded_length
             batches.append([])
         batches[-1].append(index)
-        room -= 1
+        free_rows -= 1
     return batches
 
 
 def padded_batching(device_type: str) -> Batching:
+    """Return `length_batches` with the limits that suit a CPU or a GPU."""
     kind = "cpu" if device_type == "cpu" else "gpu"
     return partial(length_batches, tokens=BATCH_TOKENS[kind], pass_cost=PASS_COST[kind])
 
 
 class Batches:
-    """Windows of token ids, laid out for the model."""
+    """Windows of token ids, in right-padded batches that are ready for the model."""
 
     def __init__(self, windows: Sequence[list[int]], pad_id: int, batching: Batching) -> None:
         self.lengths = np.array(list(map(len, windows)), dtype=np.int64)
@@ -72,13 +85,18 @@ class Batches:
             self._batches.append((rows, ids, mask.astype(np.int64)))
 
     def run(self, config: DetectorSettings, forward: Forward) -> Outputs:
+        """Run the model on every batch, and return its outputs in the order in which the windows were given."""
         count = len(self.lengths)
         logits = np.zeros((count, sum(head.width for head in config.heads)))
-        embeddings, token_logits = np.zeros((count, config.embedding_size), np.float32), [np.zeros(0)] * count
+        embeddings = np.zeros((count, config.embedding_size), np.float32)
+        token_logits = [np.zeros(0)] * count
         for rows, ids, mask in self._batches:
-            logits[rows], embeddings[rows], *by_token = forward(ids, mask)
-            for row, own in zip(rows, by_token[0] if by_token else (), strict=False):
-                token_logits[row] = own[: self.lengths[row]]
+            outputs = forward(ids, mask)
+            logits[rows] = outputs[0]
+            embeddings[rows] = outputs[1]
+            if len(outputs) > 2:
+                for row, padded in zip(rows, outputs[2], strict=True):
+                    token_logits[row] = padded[: self.lengths[row]]
         if not np.isfinite(logits).all():
             raise FloatingPointError(
                 "The model's scores are not finite. Load it in float32; if that fails too, retrain."
@@ -87,31 +105,45 @@ class Batches:
 
 
 class Scoring:
-    """One buffer of texts. Making it tokenises them, `batches.run` is the model's work, and `joined` what follows."""
+    """The three steps of scoring one buffer of texts, which may run in different threads.
 
-    def __init__(self, texts: Sequence[str], tokenizer: Any, config: DetectorSettings, batching: Batching) -> None:
-        if (longest := max(map(len, texts))) > MAX_TEXT_LENGTH:
+    The constructor tokenises the texts, `batches.run` runs the model, and `joined` gathers its outputs by text.
+    """
+
+    def __init__(
+        self, texts: Sequence[str], tokenizer: FastTokenizer, config: DetectorSettings, batching: Batching
+    ) -> None:
+        longest = max(map(len, texts))
+        if longest > MAX_TEXT_LENGTH:
             raise ValueError(f"A text has {longest:,} characters, and the limit is {MAX_TEXT_LENGTH:,}. Split it.")
-        self._heads, self._unknown_id = config.heads, tokenizer.unk_token_id
-        self._by_text = split_windows(texts, tokenizer, config.window_length)
-        ids = [window.token_ids for windows in self._by_text for window in windows]
+        self._heads = config.heads
+        self._unknown_id = tokenizer.unk_token_id
+        self._windows_by_text = split_windows(texts, tokenizer, config.window_length)
+        ids = [window.token_ids for windows in self._windows_by_text for window in windows]
         self.batches = Batches(ids, tokenizer.pad_token_id, batching)
 
     def joined(self, outputs: Outputs) -> list[Scored]:
+        """Return each text's outputs, from those that `batches.run` gave for its windows."""
         logits, embeddings, token_logits = outputs
-        scored, end, columns = [], 0, list(zip(self._heads, logit_columns(self._heads).values(), strict=True))
-        for windows in self._by_text:
-            rows = slice(end, end := end + len(windows))
-            own = logits[rows]
+        columns = logit_columns(self._heads)
+        scored = []
+        start = 0
+        for windows in self._windows_by_text:
+            rows = slice(start, start + len(windows))
+            window_logits = logits[rows]
             if len(windows) == 1:
-                joined, embedding = own[0], embeddings[rows.start]
+                text_logits = window_logits[0]
+                embedding = embeddings[start]
             elif windows:
                 weights = self.batches.lengths[rows] / self.batches.lengths[rows].sum()
-                joined = np.concatenate([head.join_windows(own[:, part], weights) for head, part in columns])
+                by_head = [head.join_windows(window_logits[:, columns[head.name]], weights) for head in self._heads]
+                text_logits = np.concatenate(by_head)
                 embedding = weights.astype(np.float32) @ embeddings[rows]
             else:
-                joined, embedding = own.sum(0), embeddings[rows].sum(0)
+                text_logits = np.zeros(logits.shape[1], logits.dtype)
+                embedding = np.zeros(embeddings.shape[1], embeddings.dtype)
             spans = [(window.start, window.end) for window in windows]
             is_unknown = is_mostly_unknown([window.encoding for window in windows], self._unknown_id)
-            scored.append(Scored(joined, embedding, spans, own, is_unknown, token_logits[rows]))
+            scored.append(Scored(text_logits, embedding, spans, window_logits, is_unknown, token_logits[rows]))
+            start = rows.stop
         return scored

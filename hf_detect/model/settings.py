@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
+from .familiar import FamiliarRegion
 from .heads import Head, HeadLoss
 from .stored_heads import head_from_dict, head_to_dict
 
@@ -28,28 +29,41 @@ class ModelSettings:
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class DetectorSettings(ModelSettings):
-    """The fields of a detector's `config.json`, which include those of `ModelSettings`.
+    """The fields of a detector's `config.json`. Unlike its subclass `DetectorConfig`, it does not import transformers.
 
     Attributes:
-        text_config: The backbone's own config.
-        head_list: Each `Head` as a dict, the main head first. A list, because saved JSON sorts keys.
-        head_losses: Each head's `HeadLoss` as a dict, by its name, for training that goes on.
-        pooling: What stands for the text: its `first` token, its `last` real one, the `mean` of them all, or the
-            means of its `start_and_rest`.
-        pooled_layers: The layers that a linear probe reads, where 0 is the embeddings. Others read the last one.
+        format_version: The version of this format. A model with a newer one is refused.
+        text_config: The transformers config of the backbone.
+        head_list: Each `Head` as a dict, the main head first. It is a list because saved JSON sorts its keys. Read it
+            through `heads`.
+        head_losses: Each head's `HeadLoss` as a dict, by the head's name, for further fine-tuning. Read it through
+            `losses`.
+        head_dropout: The dropout on the embedding, before the heads.
+        pooling: How the tokens' states become one embedding: the `first` token, the `last` one that is not padding,
+            the `mean` of all, or `start_and_rest`, which has one mean for the start of the text and one for its rest.
+        pooled_layers: The layers that a linear probe reads, where 0 is the embeddings. `None` means the last layer.
         global_attention: The first token attends to all others, in a backbone whose attention is otherwise local.
-        window_length: Tokens in one pass through the backbone, special ones included.
-        min_words: Texts with fewer words are flagged `short`.
-        language: The code by whose rules texts are cut into sentences.
-        context_columns: The columns that hold what came before a text. The model reads them as its second text.
-        task, label_layout: Which task reads this model's labelled files, and what it needs to do so.
-        has_unrecorded_rows: It has learnt from rows that its record of seen texts lacks.
-        target_fpr, target_precision: What the main head's bound on accusations was set for.
-        familiar: Where the embeddings of the texts lie that it was set on.
+        window_length: The number of tokens in one pass through the backbone, special ones included. A longer text is
+            split into several windows.
+        min_words: A text with fewer words gets the flag `short`.
+        cleaning: How the tokenizer cleans texts: `whitespace`, `lowercase`, `tweet` or `letters`.
+        undo_evasion: The tokenizer also undoes evasion by zero-width, full-width and look-alike letters.
+        language: The code of the language by whose rules texts are split into sentences.
+        task: The name of the task that reads labelled files for this model.
+        text_column: The column that held the texts in training.
+        context_columns: The columns that hold what came before a text. The model reads them as the second text of a
+            pair.
+        label_layout: How the training file gave each head's labels, so that the task reads other files likewise.
+        has_unrecorded_rows: The model was also trained on rows that are missing from its record of seen texts, so a
+            check for leakage cannot find them.
+        target_fpr: The false-positive rate that the main head's threshold was calibrated for.
+        target_precision: The precision that the main head's threshold was calibrated for.
+        familiar: Where the embeddings of the texts lie that the threshold was calibrated on. A text outside this
+            region gets the flag `unfamiliar`.
     """
 
     format_version: int = FORMAT_VERSION
-    text_config: Any = None
+    text_config: Any = None  # a `PreTrainedConfig` in a `DetectorConfig`, and otherwise the stored dict
     head_list: list[dict[str, Any]] | None = None
     head_losses: dict[str, dict[str, Any]] | None = None
     head_dropout: float = 0.1
@@ -69,24 +83,25 @@ class DetectorSettings(ModelSettings):
     has_unrecorded_rows: bool = False
     target_fpr: float | None = None
     target_precision: float | None = None
-    familiar: dict[str, Any] | None = None
+    familiar: FamiliarRegion | None = None
 
     @staticmethod
     def known_fields(stored: dict[str, Any]) -> dict[str, Any]:
-        """Return those entries of a `config.json` that are fields here, and not transformers' own."""
+        """Return the entries of a `config.json` that are fields of this class, without those of transformers."""
         return {setting.name: stored[setting.name] for setting in fields(DetectorSettings) if setting.name in stored}
 
     def upgrade(self) -> None:
-        """Bring a stored config to the present version. Version 2 only added fields, whose defaults suit version 1."""
+        """Bring a stored config to the present format version, or raise a `ValueError` if its version is newer."""
         if self.format_version > FORMAT_VERSION:
             raise ValueError(
                 f"The model has format version {self.format_version}, and this hf_detect reads up to "
                 f"{FORMAT_VERSION}. Upgrade hf_detect."
             )
-        self.format_version = FORMAT_VERSION
+        self.format_version = FORMAT_VERSION  # version 2 only added fields, whose defaults suit version 1
 
     @property
     def heads(self) -> list[Head]:
+        """The model's heads, the main head first. Changing this list has no effect: use `set_heads`."""
         return [head_from_dict(head) for head in self.head_list or []]
 
     @property
@@ -96,24 +111,33 @@ class DetectorSettings(ModelSettings):
 
     @property
     def losses(self) -> dict[str, HeadLoss]:
+        """The options of each head's loss, by the head's name."""
         return {name: HeadLoss(**options) for name, options in (self.head_losses or {}).items()}
 
     @property
     def embedding_size(self) -> int:
-        parts = 2 if self.pooling == "start_and_rest" else 1
-        return self.text_config.hidden_size * (parts * len(self.pooled_layers) if self.pooled_layers else 1)
+        """The size of the pooled embedding that the heads read."""
+        if not self.pooled_layers:
+            return self.text_config.hidden_size
+        means_per_layer = 2 if self.pooling == "start_and_rest" else 1
+        return self.text_config.hidden_size * means_per_layer * len(self.pooled_layers)
 
     @property
     def reads_tokens(self) -> bool:
-        return any(head.reads_tokens for head in self.heads[:1])
+        """Whether the main head also scores each token, so that the model can score sentences."""
+        return bool(self.head_list) and self.main_head.reads_tokens
 
     def set_heads(self, heads: Sequence[Head]) -> None:
+        """Replace the heads. The first one is the main head."""
         self.head_list = [head_to_dict(head) for head in heads]
 
     def forget_fitted(self) -> bool:
-        """Undo all that was fitted to the present weights. Returns whether that included a calibration."""
+        """Reset the temperatures and thresholds of all heads, and return whether any head was calibrated."""
         heads = self.heads
-        if (reset := [replace(head, fitted=head.fitted.reset()) for head in heads]) != heads:
+        reset = [replace(head, fitted=head.fitted.reset()) for head in heads]
+        if reset != heads:
             self.set_heads(reset)
-            self.target_fpr = self.target_precision = self.familiar = None
+            self.target_fpr = None
+            self.target_precision = None
+            self.familiar = None
         return any(head.fitted.is_calibrated for head in heads)

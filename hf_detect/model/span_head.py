@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .arrays import Array
+import numpy as np
+
 from .single_label import SingleLabelHead
 
 if TYPE_CHECKING:
@@ -12,7 +13,10 @@ if TYPE_CHECKING:
 
 
 class SpanHead(SingleLabelHead):
-    """Two classes. It answers whether a window of a text is of the second, and a sigmoid on each token says which."""
+    """A head with two classes that also scores each token.
+
+    Its softmax says whether a window holds any text of the second class, and a sigmoid on each token says where.
+    """
 
     description = "single-label, with a score for each sentence"
     reads_tokens = True
@@ -20,10 +24,10 @@ class SpanHead(SingleLabelHead):
     def token_loss(self, logits: Tensor, targets: Tensor) -> Tensor:
         from torch.nn.functional import binary_cross_entropy_with_logits
 
-        known = ~targets.isnan()
+        mask = ~targets.isnan()
         losses = binary_cross_entropy_with_logits(logits, targets.nan_to_num(), reduction="none")
-        return (losses * known).sum(-1) / known.sum(-1).clamp_min(1)
+        return (losses * mask).sum(-1) / mask.sum(-1).clamp_min(1)
 
-    def join_windows(self, logits: Array, weights: Array) -> Array:
-        """The most suspect window speaks for the text, since a mean would hide one passage in a long one."""
+    def join_windows(self, logits: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Return the logits of the window that most favours the second class. A mean would hide a single passage."""
         return logits[(logits[:, 1] - logits[:, 0]).argmax()]

@@ -17,30 +17,37 @@ WORD = re.compile(f"[{UNSPACED}]{{1,2}}|[^\\s{UNSPACED}]+")
 
 
 def count_words(text: str, limit: int | None = None) -> int:
+    """Return the number of words in a text. Counting stops at `limit`, which saves time on a long text."""
     if limit is not None and text.isascii():
         return min(limit, len(text.split(None, limit)))
     return sum(1 for _ in islice(WORD.finditer(text), limit))
 
 
 def for_length(bands: Sequence[Sequence[float]], text: str, otherwise: float) -> float:
-    """The value of the first `[words, value]` under whose words the text is."""
+    """Return the value for a text's length: that of the first band that it fits in, or else `otherwise`.
+
+    Args:
+        bands: Pairs of `[words, value]` in ascending order, each for the texts with fewer than that many words.
+    """
     count = count_words(text, int(bands[-1][0])) if bands else 0
     return next((value for words, value in bands if count < words), otherwise)
 
 
 def encodable(text: str) -> str:
-    """Half an emoji, as left by a cut in UTF-16, cannot be passed to a tokenizer."""
+    """Replace lone surrogates, which a tokenizer refuses. They are left where UTF-16 was cut inside an emoji."""
     return LONE_SURROGATE.sub("\ufffd", text)
 
 
 def buffers(items: Iterable[Item], text_of: Callable[[Item], str]) -> Iterator[list[Item]]:
-    """Group a stream into lists of bounded size, whose limits depend on nothing but the texts."""
-    buffer, characters = [], 0
+    """Group a stream into lists of bounded size, whose boundaries depend on nothing but the texts."""
+    buffer = []
+    characters = 0
     for item in items:
         buffer.append(item)
         characters += len(text_of(item))
         if len(buffer) == BUFFER_TEXTS or characters >= BUFFER_CHARACTERS:
             yield buffer
-            buffer, characters = [], 0
+            buffer = []
+            characters = 0
     if buffer:
         yield buffer

@@ -1,27 +1,53 @@
-"""From texts to windows of tokens. Of a tokenizer it needs little, so that an export can do without transformers."""
+"""From texts to windows of tokens. A window is as much of a text as the model reads in one pass."""
+
+from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from .context import context_of
 from .texts import encodable
+
+if TYPE_CHECKING:
+    from transformers.tokenization_utils_base import EncodingFast  # `tokenizers.Encoding`
 
 # How to truncate is a state of the tokenizer, which several threads may share.
 _TOKENIZING = threading.Lock()
 
 
+class FastTokenizer(Protocol):
+    """The little that scoring needs of a transformers tokenizer, so that an export can do without transformers."""
+
+    backend_tokenizer: Any  # a `tokenizers.Tokenizer`
+    split_special_tokens: bool
+    pad_token_id: int
+    unk_token_id: int | None
+
+
 @dataclass(slots=True)
 class Window:
+    """The window of a text that covers the characters from `start` to `end`.
+
+    Attributes:
+        encoding: The tokens of this part of the text alone.
+        token_ids: The model's input, which also has the text's context if there is room for it.
+    """
+
     start: int
     end: int
-    encoding: Any
+    encoding: EncodingFast
     token_ids: list[int]
 
 
-def encode(tokenizer: Any, inputs: list[Any], length: int | None = None, strategy: str = "longest_first") -> list[Any]:
-    """The `tokenizers.Encoding` of each text or pair. What lies past `length` is in its `overflowing`."""
+def encode(
+    tokenizer: FastTokenizer,
+    inputs: Sequence[str | tuple[str, str]],
+    length: int | None = None,
+    strategy: str = "longest_first",
+) -> list[EncodingFast]:
+    """Return the encoding of each text or pair of texts. The tokens past `length` are in its `overflowing`."""
     backend = tokenizer.backend_tokenizer
     with _TOKENIZING:
         backend.encode_special_tokens = tokenizer.split_special_tokens
@@ -30,44 +56,67 @@ def encode(tokenizer: Any, inputs: list[Any], length: int | None = None, strateg
             backend.no_truncation()
         else:
             backend.enable_truncation(length, strategy=strategy)
-        return (tokenizer if hasattr(tokenizer, "encode_batch") else backend).encode_batch(inputs)
+        if hasattr(tokenizer, "encode_batch"):  # hf_detect's `ScoringTokenizer` has a faster one
+            return tokenizer.encode_batch(inputs)
+        return backend.encode_batch(inputs)
 
 
-def is_mostly_unknown(encodings: Sequence[Any], unknown_id: int | None) -> bool:
-    """Whether the model sees next to nothing of a text, as when BERT is given emoji."""
-    if not (unknown := sum(encoding.ids.count(unknown_id) for encoding in encodings)):
+def is_mostly_unknown(encodings: Sequence[EncodingFast], unknown_id: int | None) -> bool:
+    """Return whether over half of a text's tokens are the unknown token, as when BERT is given emoji."""
+    unknown = sum(encoding.ids.count(unknown_id) for encoding in encodings)
+    if not unknown:
         return False
     return 2 * unknown > sum(encoding.special_tokens_mask.count(0) for encoding in encodings)
 
 
-def paired_ids(texts: Sequence[str], lengths: Sequence[int], tokenizer: Any, limit: int) -> dict[int, list[int]]:
-    """By their indices, the texts that leave room for context, with as much of it as fits. `lengths` are in tokens."""
-    count_marks = tokenizer.backend_tokenizer.num_special_tokens_to_add
-    marks = count_marks(is_pair=True) - count_marks(is_pair=False)
-    pairs = {
-        index: (encodable(text), encodable(context))
-        for index, (text, length) in enumerate(zip(texts, lengths, strict=True))
-        if (context := context_of(text)) and 0 < length < limit - marks
-    }
-    encodings = encode(tokenizer, list(pairs.values()), limit, "only_second") if pairs else []
+def paired_ids(
+    texts: Sequence[str], lengths: Sequence[int], tokenizer: FastTokenizer, limit: int
+) -> dict[int, list[int]]:
+    """Return the token ids of each text paired with as much of its context as fits in `limit`, by the text's index.
+
+    A text that has no context, or no room for it, is left out.
+
+    Args:
+        lengths: The number of tokens of each text alone, special ones included. A length of 0 leaves the text out.
+    """
+    count_special = tokenizer.backend_tokenizer.num_special_tokens_to_add
+    separators = count_special(is_pair=True) - count_special(is_pair=False)
+    pairs = {}
+    for index, (text, length) in enumerate(zip(texts, lengths, strict=True)):
+        context = context_of(text)
+        if context and 0 < length < limit - separators:
+            pairs[index] = (encodable(text), encodable(context))
+    if not pairs:
+        return {}
+    encodings = encode(tokenizer, list(pairs.values()), limit, "only_second")
     # Cleaning may leave nothing of a context.
     return {index: pair.ids for index, pair in zip(pairs, encodings, strict=True) if 1 in pair.sequence_ids}
 
 
-def split_windows(texts: Sequence[str], tokenizer: Any, length: int) -> list[list[Window]]:
-    """Cut each text into windows of at most `length` tokens, whose character ranges tile it."""
-    by_text = []
-    for text, first in zip(texts, encode(tokenizer, list(map(encodable, texts)), length), strict=True):
-        windows: list[Window] = []
-        for encoding in (first, *first.overflowing):
-            if 0 not in (special := encoding.special_tokens_mask):
-                continue
-            start = 0
-            if windows:
-                start = windows[-1].end = encoding.offsets[special.index(0)][0]
-            windows.append(Window(start, len(text), encoding, encoding.ids))
-        by_text.append(windows)
-    lengths = [len(own[0].token_ids) if len(own) == 1 else 0 for own in by_text]
+def split_windows(texts: Sequence[str], tokenizer: FastTokenizer, length: int) -> list[list[Window]]:
+    """Split each text into windows of at most `length` tokens, whose ranges of characters cover it without overlap.
+
+    A text without tokens has no windows. Only a text that fits in one window is given its context.
+    """
+    encodings = encode(tokenizer, list(map(encodable, texts)), length)
+    by_text = [_windows_of(text, encoding) for text, encoding in zip(texts, encodings, strict=True)]
+    lengths = [len(windows[0].token_ids) if len(windows) == 1 else 0 for windows in by_text]
     for index, ids in paired_ids(texts, lengths, tokenizer, length).items():
         by_text[index][0].token_ids = ids
     return by_text
+
+
+def _windows_of(text: str, truncated: EncodingFast) -> list[Window]:
+    """Return a window for a truncated encoding and for each of its overflows, unless that has only special tokens."""
+    windows: list[Window] = []
+    for encoding in (truncated, *truncated.overflowing):
+        is_special = encoding.special_tokens_mask
+        if 0 not in is_special:
+            continue
+        start = 0
+        if windows:
+            first_token = is_special.index(0)
+            start = encoding.offsets[first_token][0]
+            windows[-1].end = start
+        windows.append(Window(start, len(text), encoding, encoding.ids))
+    return windows

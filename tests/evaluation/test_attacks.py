@@ -11,14 +11,14 @@ from tests.support.rows import CORPUS, pan_rows, read_json, topic_rows, write_js
 TEXT = " ".join(CORPUS * 5)
 
 
-@pytest.mark.parametrize(("name", "share"), [("typos", 0.05), ("case", 0.2)])
-def test_an_attack_changes_its_share_of_words(name, share):
+@pytest.mark.parametrize(("name", "fraction"), [("typos", 0.05), ("case", 0.2)])
+def test_an_attack_changes_its_fraction_of_words(name, fraction):
     words = zip(TEXT.split(), ATTACKS[name](TEXT, Random(0)).split(), strict=True)
     changed = [old != new for old, new in words if len(old) > 1]
-    assert sum(changed) / len(changed) == pytest.approx(share, rel=0.2)
+    assert sum(changed) / len(changed) == pytest.approx(fraction, rel=0.2)
 
 
-def test_cleaning_undoes_what_does_not_show_and_the_innocent_stay_as_they_are(pan_model):
+def test_cleaning_undoes_what_does_not_show_and_negative_rows_stay_as_they_are(pan_model):
     rows = pan_rows(420, seed=3, noise=0.3)
     summary = evaluate(detector := Detector.from_pretrained(pan_model), rows, attacks="all")
     attacks = summary["attacks"]
@@ -28,8 +28,8 @@ def test_cleaning_undoes_what_does_not_show_and_the_innocent_stay_as_they_are(pa
 
     random, gold = Random(0), [row["label"] > 0 for row in rows]
     attacked = [row | {"text": ATTACKS["case"](row["text"], random)} if row["label"] else row for row in rows]
-    for name, own in (("none", rows), ("case", attacked)):
-        scores = [-next(iter(row["heads"]["authorship"]["scores"].values())) for row in detector.predict(own)]
+    for name, inputs in (("none", rows), ("case", attacked)):
+        scores = [-next(iter(row["heads"]["authorship"]["scores"].values())) for row in detector.predict(inputs)]
         false_positives, recalls, _ = roc_curve(gold, scores, drop_intermediate=False)
         assert attacks[name]["roc_auc"] == pytest.approx(roc_auc_score(gold, scores), abs=1e-3)
         assert attacks[name]["recall_at_1_percent_fpr"] == pytest.approx(recalls[false_positives <= 0.01].max())

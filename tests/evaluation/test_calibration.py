@@ -8,7 +8,7 @@ from transformers import AutoModel, AutoTokenizer, pipeline
 from hf_detect import Detector
 from hf_detect.data.labels.gold import Gold
 from hf_detect.evaluation.calibration import fit_temperature, fit_thresholds
-from hf_detect.evaluation.fpr_threshold import fit_bound
+from hf_detect.evaluation.fpr_threshold import fit_fpr_threshold
 from hf_detect.evaluation.metrics import Outcome
 from hf_detect.model.stored_heads import KINDS
 from tests.support.commands import main_scores, refused, run
@@ -47,12 +47,12 @@ def test_thresholds_fall_midway_at_the_best_f1():
 
 @pytest.mark.parametrize(("rows", "target"), [(59, 0.05), (299, 0.01), (1000, 0.05)])
 def test_the_bound_fails_about_one_time_in_twenty(rows, target):
-    """For uniform scores, the bound is itself the true false-positive rate."""
+    """For uniform scores, the threshold is itself the true false-positive rate."""
     random = np.random.default_rng(0)
-    assert 0.025 < np.mean([fit_bound(random.random(rows), target) > target for _ in range(2000)]) < 0.062
+    assert 0.025 < np.mean([fit_fpr_threshold(random.random(rows), target) > target for _ in range(2000)]) < 0.062
 
 
-def test_false_accusations_fall_under_the_target_on_new_rows(pan_model, calibrated, tmp_path):
+def test_false_positives_fall_under_the_target_on_new_rows(pan_model, calibrated, tmp_path):
     rows = write_jsonl(tmp_path / "rows.jsonl", pan_rows(1400, seed=8, noise=0.3))
     for name, model in (("before", pan_model), ("after", calibrated)):
         run("evaluate", model, rows, output=tmp_path / name)
@@ -97,7 +97,7 @@ def test_rows_that_training_or_selection_saw_are_not_used(pan_model, tmp_path):
     assert "already exists" in refused("calibrate", pan_model, pan_model.parent / "dev.jsonl", output=pan_model)
 
 
-def test_heads_get_temperatures_and_tags_thresholds_of_their_own(exist_model, tmp_path):
+def test_each_head_gets_a_temperature_and_each_tag_a_threshold(exist_model, tmp_path):
     run(
         "calibrate",
         exist_model,

@@ -15,13 +15,16 @@ NO_CHILDREN = np.zeros(3, dtype=bool)
 
 
 def voted(kind, seed, voters=6):
-    """A model that knows each row's true chances, and votes drawn from those."""
+    """A model that knows each row's true probabilities, and votes drawn from those."""
     random = np.random.default_rng(seed)
-    chances = random.dirichlet([1, 0.4, 0.2], 1500).clip(1e-6, 1 - 1e-6)
+    probabilities = random.dirichlet([1, 0.4, 0.2], 1500).clip(1e-6, 1 - 1e-6)
     if kind == "single":
-        logits, counts = np.log(chances), random.multinomial(voters, chances / chances.sum(-1, keepdims=True))
+        logits, counts = (
+            np.log(probabilities),
+            random.multinomial(voters, probabilities / probabilities.sum(-1, keepdims=True)),
+        )
     else:
-        logits, counts = np.log(chances / (1 - chances)), random.binomial(voters, chances)
+        logits, counts = np.log(probabilities / (1 - probabilities)), random.binomial(voters, probabilities)
     hard = majority(KINDS[kind], counts, np.full((len(counts), 1), voters))
     return torch.from_numpy(logits), Gold(hard, counts / voters)
 
@@ -33,13 +36,13 @@ def fitted(kind, logits, gold):
 
 @pytest.mark.parametrize("kind", ["single", "multi"])
 @pytest.mark.parametrize("voters", [3, 6])
-def test_soft_answers_lie_on_the_grid_and_beat_the_true_chances_on_new_rows(kind, voters):
+def test_soft_answers_lie_on_the_grid_and_beat_the_true_probabilities_on_new_rows(kind, voters):
     heads = fitted(kind, *voted(kind, 0, voters))
     logits, gold = voted(kind, 1, voters)
     plain = decide(heads, logits)
-    scores = [own["head"].scores.numpy() for own in (plain, decode(heads, plain))]
+    scores = [decisions["head"].scores.numpy() for decisions in (plain, decode(heads, plain))]
     assert set(scores[1].ravel()) == {votes / voters for votes in range(voters + 1)}
-    before, after = (soft_icm(gold.soft, own, NO_CHILDREN)["icm_soft_norm"] for own in scores)
+    before, after = (soft_icm(gold.soft, shares, NO_CHILDREN)["icm_soft_norm"] for shares in scores)
     assert after > before + 0.03
 
 
@@ -52,8 +55,8 @@ def test_no_other_answer_on_the_grid_has_a_better_expected_score(kind):
 
     def expected(scores, answer):
         return sum(
-            betabinom.pmf(true, 3, concentration * p, concentration * (1 - p)) * (2 * own[k] - 3 * own[max(k, true)])
-            for p, own, k in zip(scores, information, answer, strict=True)
+            betabinom.pmf(true, 3, concentration * p, concentration * (1 - p)) * (2 * bits[k] - 3 * bits[max(k, true)])
+            for p, bits, k in zip(scores, information, answer, strict=True)
             for true in range(4)
         )
 
@@ -72,8 +75,8 @@ def test_thresholds_make_up_for_a_class_that_the_model_underrates(kind):
         plain["head"].chosen, decide([heads[0].with_fitted(decoding=None)], logits + bias)["head"].chosen
     )
     before, after = (
-        hard_icm(gold.hard[rows] > 0, own["head"].chosen.numpy()[rows], NO_CHILDREN)["icm_norm"]
-        for own in (plain, decode(heads, plain))
+        hard_icm(gold.hard[rows] > 0, decisions["head"].chosen.numpy()[rows], NO_CHILDREN)["icm_norm"]
+        for decisions in (plain, decode(heads, plain))
     )
     assert after > before + 0.03
 
@@ -84,8 +87,8 @@ def test_a_rare_class_gets_no_share_that_only_pays_because_the_scorer_underflows
     soft = np.zeros((1500, 3))
     soft[:rows_with_class] = np.resize([1, 2, 4, 6], rows_with_class)[:, None] / 6
     heads = fitted("multi", torch.from_numpy(soft).logit(eps=0.01), Gold((soft > 0.5).astype(float), soft))
-    chances = torch.linspace(0.001, 0.999, 200, dtype=torch.float64)[:, None].expand(-1, 3)
-    shares = decode(heads, decide(heads, chances.logit()))["head"].scores[:, 0]
+    probabilities = torch.linspace(0.001, 0.999, 200, dtype=torch.float64)[:, None].expand(-1, 3)
+    shares = decode(heads, decide(heads, probabilities.logit()))["head"].scores[:, 0]
     assert shares[0] == 0 < shares[-1]
     assert (shares.diff() >= 0).all()
     assert (np.diff(heads[0].fitted.decoding["information"]) >= 0).all()

@@ -27,7 +27,7 @@ class Page(HTMLParser):
         self.text += data
 
 
-def test_figures_are_those_of_the_predictions(pan_model, tmp_path):
+def test_metrics_are_those_of_the_predictions(pan_model, tmp_path):
     rows = [row | {"source": "ab"[number % 2]} for number, row in enumerate(pan_rows(210, seed=3, noise=0.3))]
     run("evaluate", pan_model, write_jsonl(tmp_path / "rows.jsonl", rows), output=tmp_path, slice_by="Source")
     metrics = read_json(tmp_path / "metrics.json")

@@ -1,4 +1,4 @@
-"""The bound for each kind of writer, for short texts, and on texts without labels."""
+"""The false-positive threshold for each kind of writer, for short texts, and on texts without labels."""
 
 from random import Random
 
@@ -13,11 +13,12 @@ from tests.support.rows import CUES, FILLER, read_json, write_csv
 NATIVE, LEARNER, MACHINE = 0.3, 0.47, 0.7
 
 
-def texts_with(share, count, seed, words=120):
+def texts_with(cue_fraction, count, seed, words=120):
     """The more cue words, the more like a machine's."""
     random = Random(seed)
     return [
-        " ".join(random.choice(CUES if random.random() < share else FILLER) for _ in range(words)) for _ in range(count)
+        " ".join(random.choice(CUES if random.random() < cue_fraction else FILLER) for _ in range(words))
+        for _ in range(count)
     ]
 
 
@@ -34,10 +35,10 @@ def flagged(detector, texts):
 def model(tmp_path_factory, backbone):
     rows = [
         {"text": text, "label": label}
-        for label, own in enumerate((NATIVE, MACHINE))
-        for text in texts_with(own, 60, label)
+        for label, cue_fraction in enumerate((NATIVE, MACHINE))
+        for text in texts_with(cue_fraction, 60, label)
     ]
-    folder = tmp_path_factory.mktemp("shares") / "model"
+    folder = tmp_path_factory.mktemp("cues") / "model"
     options = {"linear_probe": True, "mean_pooling": True, "output_dir": folder}
     train("machine", model_name_or_path=backbone("roberta"), train_file=rows, **options)
     return folder
@@ -51,12 +52,12 @@ def strict(model):
 
 
 def test_the_bound_holds_for_each_kind_of_writer_and_evaluate_says_where_one_does_not(model, strict, tmp_path):
-    figures = read_json(strict / "results/calibration.json")
-    assert (figures["bound_rows"], figures["strictest"]) == (400, "learner")
+    calibration = read_json(strict / "results/calibration.json")
+    assert (calibration["bound_rows"], calibration["strictest"]) == (400, "learner")
     held_out = [row | {"label": 0} for row in writers(20, learners=300)]
     summary = evaluate(strict, held_out)
     assert summary["over_target"] == []
-    assert [own["name"] for own in summary["slices"]["writer"]] == ["native", "learner"]
+    assert [part["name"] for part in summary["slices"]["writer"]] == ["native", "learner"]
     assert flagged(Detector.from_pretrained(strict), texts_with(MACHINE, 50, 30)) > 0.9
 
     calibrate(model, writers(10), output=tmp_path / "pooled", target_fpr=0.05, all_negative=True)
@@ -74,8 +75,8 @@ def test_it_holds_for_short_texts_by_every_route(words, model, strict):
     assert rate <= 0.05 < flagged(Detector.from_pretrained(model), texts)
     assert evaluate(detector, [{"text": text, "label": 0} for text in texts])["false_positives"]["rate"] == rate
     answers = pipeline("text-classification", model=str(strict), trust_remote_code=True)(texts[:60])
-    assert [own["label"] for own in answers] == [
-        own["heads"]["machine"]["label"] for own in detector.predict(texts[:60])
+    assert [answer["label"] for answer in answers] == [
+        row["heads"]["machine"]["label"] for row in detector.predict(texts[:60])
     ]
 
 

@@ -1,4 +1,4 @@
-"""Figures never flatter, and never stand for something else."""
+"""Metrics never flatter, and never stand for something else."""
 
 import re
 
@@ -31,8 +31,8 @@ def test_no_temperature_is_fitted_to_one_class(topic_model, tmp_path, caplog):
         target_fpr=0.2,
         negative_label="fruit",
     )
-    figures = read_json(tmp_path / "results/calibration.json")
-    assert (figures["label_temperature"], "calibration_error_after" in figures) == (1, False)
+    stored = read_json(tmp_path / "results/calibration.json")
+    assert (stored["label_temperature"], "calibration_error_after" in stored) == (1, False)
     assert "All rows have the same label" in caplog.text
 
 
@@ -49,7 +49,7 @@ def test_a_temperature_is_kept_only_where_it_helps_on_unseen_rows(overconfidence
     assert np.median(temperatures) == pytest.approx(overconfidence, rel=0.1)
 
 
-def test_on_innocent_rows_alone_the_headline_is_the_false_positive_rate_beside_its_target(topic_model, tmp_path):
+def test_on_negative_rows_alone_the_headline_is_the_false_positive_rate_beside_its_target(topic_model, tmp_path):
     rows = write_jsonl(tmp_path / "rows.jsonl", topic_rows(40, 6, ["fruit"]))
     printed = run("evaluate", topic_model, rows, output=tmp_path / "report").out
     assert re.match(r"false_positive_rate +0\.\d{4}\ntarget_fpr +0\.2000\n", printed)
@@ -65,17 +65,17 @@ def test_a_pan_model_on_zeros_and_ones_says_what_one_was_taken_for(pan_model, ca
     )
 
 
-def test_what_a_model_can_be_judged_on_is_scored_and_the_rest_counted(probe, caplog):
+def test_what_a_model_can_be_evaluated_on_is_scored_and_the_rest_counted(probe, caplog):
     rows = [row | {"tags": [row["label"], "any"]} for row in topic_rows(60)]
     detector = probe(rows, label_columns=["label", "tags"])
-    whole = evaluate(detector, rows)
+    complete = evaluate(detector, rows)
     odd = evaluate(
         detector, [*(row | {"tags": [*row["tags"], "new"]} for row in rows), {"text": "apple", "label": "nut"}]
     )
-    assert (odd["unknown_labels"], odd["heads"]) == ({"new": 60, "nut": 1}, whole["heads"])
+    assert (odd["unknown_labels"], odd["heads"]) == ({"new": 60, "nut": 1}, complete["heads"])
     assert re.search(r"no class for.*'new' \(60\), 'nut' \(1\)", caplog.text)
     first_alone = evaluate(detector, topic_rows(60))
-    assert first_alone["heads"] == {"label": whole["heads"]["label"]}
+    assert first_alone["heads"] == {"label": complete["heads"]["label"]}
     assert "No label for 'tags', but used for other heads: 60 of 60" in caplog.text
 
 
@@ -98,13 +98,13 @@ def test_a_column_named_group_is_announced_and_can_be_named_or_switched_off(trai
         trainer_for(train_dataset=rows, eval_dataset=None, group_column=name) for name in (None, "author", "none")
     ]
     shared = [
-        [bool(set(own.train_dataset[name]) & set(own.eval_dataset[name])) for name in ("group", "author")]
-        for own in trainers
+        [bool(set(trainer.train_dataset[name]) & set(trainer.eval_dataset[name])) for name in ("group", "author")]
+        for trainer in trainers
     ]
     assert shared == [[False, True], [True, False], [True, True]]
 
 
-def test_a_head_named_mean_has_its_own_figures(probe, tmp_path):
+def test_a_head_named_mean_keeps_its_metrics_apart_from_the_means(probe, tmp_path):
     probe([row | {"mean": "ab"[n // 3 % 2]} for n, row in enumerate(topic_rows(90))], label_columns=["label", "mean"])
     metrics = metrics_of(tmp_path / "model")
     assert metrics["head_mean_macro_f1"] == metrics["heads"]["mean"]["metrics"]["macro_f1"] < metrics["macro_f1"]
@@ -137,7 +137,7 @@ def test_an_escape_code_in_a_class_name_stays_text(backbone, tmp_path):
         output_dir=tmp_path / "out",
     )
     printed = [trained, run("inspect", rows), run("predict", tmp_path / "out", rows)]
-    assert not re.search("[\x1b\x9b]", "".join(own.out + own.err for own in printed))
+    assert not re.search("[\x1b\x9b]", "".join(result.out + result.err for result in printed))
     assert "\\x1b[2Ja" in printed[1].out
     assert "\x1b[2Ja" in read_jsonl(tmp_path / "out/results/predictions.jsonl")[0]["heads"]["label"]["scores"]
 

@@ -66,7 +66,7 @@ def test_paper_categories_say_no_exactly_when_nothing_else_holds(logits):
     assert torch.equal(chosen[:, 0], ~chosen[:, 1:].any(-1))
 
 
-def test_weak_accusation_makes_every_dependent_head_uncertain():
+def test_a_flag_that_misses_the_threshold_makes_every_dependent_head_uncertain():
     heads = [replace(MAIN, negative_label="a").with_fitted(accuse_below=0.1), *HEADS[1:]]
     cases = ([0.2, 0.7, 0.1], [0.05, 0.85, 0.1], [0.4, 0.3, 0.3])
     decisions = decide(heads, torch.cat([logits_for(main, [0.1, 0.1]) for main in cases]))

@@ -47,12 +47,12 @@ def test_states_and_attentions_are_the_backbones_in_the_callers_order(kind, side
     model, wanted = with_heads(backbone(kind)), {"output_hidden_states": True, "output_attentions": True}
     ids, mask, real = IDS.clone(), MASK.clone(), slice(0, 3) if side == "right" else slice(4, 7)
     ids[1], mask[1] = (values[1].roll(real.start) for values in (IDS, MASK))
-    found, alone = model(ids, mask, **wanted), stock(IDS[1:, :3], **wanted)
-    torch.testing.assert_close([layer[1:, real] for layer in found.hidden_states], list(alone.hidden_states))
-    torch.testing.assert_close([layer[1:, :, real, real] for layer in found.attentions], list(alone.attentions))
+    padded, alone = model(ids, mask, **wanted), stock(IDS[1:, :3], **wanted)
+    torch.testing.assert_close([layer[1:, real] for layer in padded.hidden_states], list(alone.hidden_states))
+    torch.testing.assert_close([layer[1:, :, real, real] for layer in padded.attentions], list(alone.attentions))
     plain = model(ids, mask)
     assert (plain.loss, plain.hidden_states, plain.attentions) == (None, None, None)
-    torch.testing.assert_close(found.logits, plain.logits)
+    torch.testing.assert_close(padded.logits, plain.logits)
     torch.testing.assert_close(model(ids, mask, return_dict=False)[0], plain.logits)
     torch.testing.assert_close(
         model(inputs_embeds=model.get_input_embeddings()(ids), attention_mask=mask).logits, plain.logits

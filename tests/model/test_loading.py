@@ -69,7 +69,7 @@ def test_pipeline_keeps_the_stock_shapes_and_tells_of_flags(pan_model):
     assert [set(answer) for answer in detect(text)] == [{"label", "score"}]
     ranked = detect([text, long], top_k=None, batch_size=2)
     assert [len(classes) for classes in ranked] == [6, 6]
-    assert ranked[0][0]["score"] == max(item["score"] for item in ranked[0])
+    assert ranked[0][0]["score"] == max(entry["score"] for entry in ranked[0])
     assert "windowed" in ranked[1][0]["flags"]
     assert list(detect(text for text in ["", None])) == [{"label": None, "score": None, "flags": ["empty"]}] * 2
 

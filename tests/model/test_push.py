@@ -78,7 +78,7 @@ def test_a_model_from_the_hub_keeps_its_card_until_its_weights_change(hub, pan_m
     assert SNIPPET.format(f'"{REPO}"') in pushed_card(hub)
 
 
-def test_saving_with_a_push_leaves_the_folders_card_and_uploads_a_whole_model(hub, pan_model, tmp_path):
+def test_saving_with_a_push_leaves_the_folders_card_and_uploads_a_complete_model(hub, pan_model, tmp_path):
     (tmp_path / "README.md").write_text("My notes")
     DetectorModel.from_pretrained(pan_model).save_pretrained(tmp_path, push_to_hub=True, repo_id=REPO, token=TOKEN)
     assert (tmp_path / "README.md").read_text() == "My notes"

@@ -1,0 +1,156 @@
+"""The parts of `metrics.json` that have fixed keys. Its top level also has a key for each metric of the task.
+
+A row is *flagged* if its answer is a class other than the negative one and the model does not abstain.
+"""
+
+from typing import NotRequired, TypedDict
+
+
+class Rate(TypedDict):
+    """The fraction of `rows` rows that were flagged, with its exact 95% interval as `[low, high]`."""
+
+    negative_label: str
+    rows: int
+    rate: float
+    interval: list[float]
+
+
+class RateOverTarget(Rate):
+    """A false-positive rate that is over the model's target. `of` names the rows: all of them, or a slice."""
+
+    of: str
+
+
+class FlagRates(TypedDict):
+    """The false-positive rate, and under `caught` the recall. One is `None` without a negative class or such rows."""
+
+    false_positives: Rate | None
+    caught: Rate | None
+
+
+class RankingMetrics(TypedDict, total=False):
+    """The metrics that depend only on the order of the scores. One is absent if the rows cannot give it."""
+
+    roc_auc: float
+    recall_at_1_percent_fpr: float
+
+
+class FlagCounts(TypedDict):
+    """For each 1,000 texts: how many are flagged, and the true positives, false positives and false negatives."""
+
+    flagged: float
+    caught: float
+    wrongly_flagged: float
+    missed: float
+
+
+class ThresholdCounts(FlagCounts):
+    """The counts if every text whose `1 - P(negative)` is over `score` were flagged."""
+
+    score: float
+
+
+class ThresholdMetrics(TypedDict, total=False):
+    """What different thresholds would flag. All keys are absent unless there are negative and positive rows.
+
+    `precision` and `as_set` are for the model's present threshold, and `precision` is `None` if it flags nothing.
+    """
+
+    average_precision: float
+    precision: float | None
+    as_set: FlagCounts
+    thresholds: list[ThresholdCounts]
+
+
+class ClassSummary(TypedDict):
+    """The metrics of one class. `support` is its number of rows."""
+
+    name: str
+    precision: float
+    recall: float
+    f1: float
+    support: int
+
+
+class HeadSummary(TypedDict):
+    """One head's metrics with their 95% intervals, and its confusion matrix, indexed as `[true, predicted]`."""
+
+    rows: int
+    metrics: dict[str, float]
+    intervals: dict[str, list[float]]
+    classes: list[ClassSummary]
+    confusion: list[list[int]]
+
+
+class ReliabilityBin(TypedDict):
+    """One bin of a reliability diagram: the mean confidence of its predictions, and the fraction that was right."""
+
+    rows: int
+    confidence: float
+    accuracy: float
+
+
+class Reliability(TypedDict):
+    """The expected calibration error, and the bins that it was measured on."""
+
+    calibration_error: float
+    bins: list[ReliabilityBin]
+
+
+class Slice(RankingMetrics, FlagRates):
+    """The main head's metrics on the rows that have one value in a column, or one range of lengths."""
+
+    name: str
+    rows: int
+    macro_recall: float
+    macro_f1: float
+    accuracy: float
+    uncertain_share: float
+
+
+class Summary(RankingMetrics, ThresholdMetrics, FlagRates):
+    """What `metrics.json` holds for any task. Apart from `rows` and `heads`, it is about the main head.
+
+    Attributes:
+        only_class: The class of all the rows, if they have the same one.
+        uncertain_share: The fraction of the rows on which the model abstains.
+        slices: The slices by length, and by each column that was asked for.
+        without_override: The metrics and the `FlagRates` if no auxiliary head could override the main head.
+        overridden_rows: The number of rows whose class an auxiliary head changed.
+    """
+
+    format_version: int
+    rows: int
+    heads: dict[str, HeadSummary]
+    only_class: str | None
+    uncertain_share: float
+    reliability: Reliability
+    slices: dict[str, list[Slice]]
+    without_override: NotRequired[dict[str, object]]
+    overridden_rows: NotRequired[int]
+
+
+class AttackMetrics(RankingMetrics):
+    """The main head's metrics under one attack. `changed_answers` is a fraction of the attacked rows."""
+
+    macro_f1: float
+    changed_answers: float
+
+
+class SentenceMetrics(TypedDict):
+    """How well the scores of sentences agree with labelled spans.
+
+    Attributes:
+        count: The number of sentences, over which `roc_auc` is taken.
+        texts_with_one_boundary: The number of texts whose author changes exactly once.
+        boundary_error_in_words: In those texts, the mean distance from the predicted change to the true one.
+        human_texts: The number of texts without a machine-written span.
+        human_texts_marked: The fraction of those in which a sentence is marked all the same.
+    """
+
+    count: int
+    roc_auc: float | None
+    texts_with_one_boundary: int
+    boundary_error_in_words: float | None
+    human_texts: int
+    human_texts_marked: float | None
