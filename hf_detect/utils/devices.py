@@ -1,4 +1,4 @@
-"""What the machine at hand is good at."""
+"""Choosing a device, a precision and a number of threads for this machine."""
 
 import os
 
@@ -6,12 +6,15 @@ import torch
 
 from .processes import is_launched
 
-# Below this width the casts to bfloat16 cost more than its faster products save.
+# Below this width the casts to bfloat16 cost more than its faster matrix multiplications save.
 MIN_BF16_WIDTH = 256
 
 
 def prefers_bf16(device_type: str, hidden_size: int) -> bool:
-    """Without hardware for it, bfloat16 is several times slower than float32."""
+    """Return whether a model of this width runs faster in bfloat16 than in float32 on this type of device.
+
+    Without hardware for it, bfloat16 is several times slower.
+    """
     if hidden_size < MIN_BF16_WIDTH:
         return False
     if device_type == "cuda":
@@ -21,7 +24,7 @@ def prefers_bf16(device_type: str, hidden_size: int) -> bool:
 
 
 def has_flash_attention(device_type: str, precision: str) -> bool:
-    """FlashAttention 2 is a package of its own, for half precision on cards from Ampere on."""
+    """Return whether FlashAttention 2 can run. It needs its package, half precision, and an Ampere or later GPU."""
     from transformers.utils import is_flash_attn_2_available
 
     return (
@@ -30,6 +33,7 @@ def has_flash_attention(device_type: str, precision: str) -> bool:
 
 
 def emulates_bf16() -> bool:
+    """Return whether there is a CUDA GPU that has no hardware for bfloat16."""
     return torch.cuda.is_available() and not torch.cuda.is_bf16_supported(including_emulation=False)
 
 
@@ -48,7 +52,7 @@ def free_memory() -> None:
 
 
 def share_cores() -> None:
-    """Undo the single thread that `accelerate launch` and `torchrun` give each process."""
+    """Divide the cores among the local processes, to which `accelerate launch` and `torchrun` give one thread each."""
     if is_launched() and os.environ.get("OMP_NUM_THREADS") == "1":
         cores = torch.cpu.get_capabilities()["num_physical_cores"]
         if hasattr(os, "sched_getaffinity"):
@@ -57,6 +61,7 @@ def share_cores() -> None:
 
 
 def best_device() -> torch.device:
+    """Return the available accelerator, or the CPU if there is none."""
     return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
 

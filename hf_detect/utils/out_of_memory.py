@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from ..errors import InputError
 
-# Only CUDA's and XPU's own allocators raise a type of their own. The rest differ in their words alone.
+# Only torch's CUDA and XPU allocators raise a dedicated type. The rest can be recognised only by their messages.
 MESSAGES = re.compile(
     r"out of memory"  # MPS, and the CUDA driver
     r"|Insufficient Memory|Invalid buffer size"  # Metal
@@ -26,7 +26,7 @@ def is_out_of_memory(error: BaseException) -> bool:
     if isinstance(error, OSError) and error.errno == errno.ENOMEM:
         return True
     # These may quote the user's texts and file names.
-    may_quote_input = isinstance(error, ValueError | LookupError) or getattr(error, "filename", None)
+    may_quote_input = isinstance(error, ValueError | LookupError) or bool(getattr(error, "filename", None))
     if not may_quote_input and MESSAGES.search(str(error)):
         return True
     return error.__cause__ is not None and is_out_of_memory(error.__cause__)
@@ -34,7 +34,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 @contextmanager
 def explain_out_of_memory(advice: str) -> Iterator[None]:
-    """Turn a lack of memory into an `InputError` with this advice, unless an inner block has given its own."""
+    """Turn a lack of memory into an `InputError` with this advice, unless an inner block has already done so."""
     try:
         yield
     except Exception as error:

@@ -15,12 +15,12 @@ LOG_IN = "Check the name or folder. For a gated or private model, accept its ter
 
 @contextmanager
 def without_progress_bars() -> Iterator[None]:
-    """Transformers shows a bar for each model that it reads or writes."""
-    hook = logging.set_tqdm_hook(lambda factory, args, options: factory(*args, **options | {"disable": True}))
+    """Hide the progress bar that transformers shows for each model that it reads or writes."""
+    previous_hook = logging.set_tqdm_hook(lambda factory, args, options: factory(*args, **options | {"disable": True}))
     try:
         yield
     finally:
-        logging.set_tqdm_hook(hook)
+        logging.set_tqdm_hook(previous_hook)
 
 
 @contextmanager

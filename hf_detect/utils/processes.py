@@ -1,4 +1,4 @@
-"""This process's place among several, and leaving it as a library call found it."""
+"""This process's role in a distributed run, and restoring its global state after a library call."""
 
 import csv
 import os
@@ -7,21 +7,22 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
 
 LONGEST_PAUSE_SECONDS = 0.1
 
 
 def is_distributed() -> bool:
+    """Return whether this process is one of several that a launcher started."""
     return int(os.environ.get("WORLD_SIZE", 1)) > 1
 
 
 def is_launched() -> bool:
-    """By `accelerate launch` or `torchrun`."""
+    """Return whether `accelerate launch` or `torchrun` started this process."""
     return "ACCELERATE_MIXED_PRECISION" in os.environ or "LOCAL_WORLD_SIZE" in os.environ
 
 
 def is_main_process() -> bool:
+    """Return whether this is the only process, or the one of rank 0."""
     return not is_distributed() or os.environ.get("RANK", "0") == "0"
 
 
@@ -48,7 +49,9 @@ def _restore_environment(before: dict[str, str]) -> None:
     os.environ.update({name: value for name, value in before.items() if os.environ.get(name) != value})
 
 
-def _restore_determinism(torch: Any, before: bool) -> None:
+def _restore_determinism(before: bool) -> None:
+    import torch
+
     if torch.are_deterministic_algorithms_enabled() != before:  # setting it imports the compiler
         torch.use_deterministic_algorithms(before)
 
@@ -64,7 +67,7 @@ def preserving_global_state() -> Iterator[None]:
             undo.callback(numpy.random.set_state, numpy.random.get_state())
         if torch := sys.modules.get("torch"):
             undo.callback(torch.set_rng_state, torch.get_rng_state())
-            undo.callback(_restore_determinism, torch, torch.are_deterministic_algorithms_enabled())
+            undo.callback(_restore_determinism, torch.are_deterministic_algorithms_enabled())
             for name in ("deterministic", "benchmark"):
                 undo.callback(setattr, torch.backends.cudnn, name, getattr(torch.backends.cudnn, name))
             undo.callback(torch.set_num_threads, torch.get_num_threads())

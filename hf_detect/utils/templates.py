@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, select_autoescape
 
@@ -12,7 +11,8 @@ def _percent(fraction: float) -> str:
     return f"{100 * fraction:.1f}%"
 
 
-def markdown_text(value: Any) -> str:
+def markdown_text(value: object) -> str:
+    """Return a value as one line of text, with Markdown's special characters escaped."""
     return re.sub(r"([\\`*_\[\]<>|&!#$~])", r"\\\1", " ".join(str(value).split()))
 
 
@@ -30,9 +30,11 @@ def _environment() -> Environment:
     return environment
 
 
-def stream(template: str, **values: Any) -> Iterator[str]:
+def stream(template: str, **values: object) -> Iterator[str]:
+    """Render a template piece by piece. `template` is its path within the package."""
     return _environment().get_template(template).generate(**values)
 
 
-def render(template: str, **values: Any) -> str:
+def render(template: str, **values: object) -> str:
+    """Render a template to a string. `template` is its path within the package."""
     return _environment().get_template(template).render(**values)

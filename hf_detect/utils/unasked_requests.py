@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from ..errors import InputError
 
@@ -34,7 +34,7 @@ def switch_off_telemetry() -> None:
                 setattr(sys.modules[module], name, value)
 
 
-def _refuse_kernel(repo_id: str, *_args: Any, **_options: Any) -> NoReturn:
+def _refuse_kernel(repo_id: str, *_args: object, **_options: object) -> NoReturn:
     raise InputError(
         f"This model needs native code from the Hub's {repo_id}. To download and run that, set USE_HUB_KERNELS=YES."
     )
@@ -68,7 +68,7 @@ def without_hub_kernels() -> Iterator[None]:
 def fetching_only_the_model() -> Iterator[None]:
     """Keep `from_pretrained` to the files of the model that it is given.
 
-    This does not outlast the block, since a caller's own model that uses kernels fails once they are switched off.
+    This does not outlast the block, since a model of the caller's that uses kernels fails once they are switched off.
     """
     with without_hub_kernels(), ExitStack() as undo:
         for name, value in LOADING_ENVIRONMENT.items():
