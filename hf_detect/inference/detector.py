@@ -1,11 +1,11 @@
-"""The way to use a finished model from Python."""
+"""`Detector`: the public class for predicting with a finished model from Python."""
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -24,10 +24,12 @@ from .formats.kept_columns import KeptColumns
 from .runtimes.base import Device
 from .scorer import Scorer
 
+# Stands for the row of a text that was given as a plain string.
 NO_ROW = Row("the texts", "", {})
 
 
 def _as_text(value: object) -> str:
+    """Return a string as it is, and a missing value such as `None` or NaN as the empty text."""
     if isinstance(value, str):
         return value
     if is_blank(plain_cell(value)):
@@ -36,7 +38,17 @@ def _as_text(value: object) -> str:
 
 
 class Detector:
-    """A trained detector. Make one with `from_pretrained`."""
+    """A trained text detector, loaded for prediction. Get one from `Detector.from_pretrained` or `hf_detect.train`.
+
+    It reads texts of any length, by splitting long ones into windows, and applies the model's calibration. Several
+    threads may share one detector.
+
+    ```python
+    detector = Detector.from_pretrained("out/pan")
+    predictions = detector.predict(["A first text.", "A second text."])
+    print(predictions[0]["heads"]["authorship"]["label"])
+    ```
+    """
 
     def __init__(self, scorer: Scorer) -> None:
         self._scorer = scorer
@@ -45,13 +57,22 @@ class Detector:
     def from_pretrained(
         cls, model: str | Path | Sequence[str | Path], *, device: Device = None, dtype: str = "auto"
     ) -> Self:
-        """Load a training run's output, an exported folder, or a model on the Hub. A list of them is averaged.
+        """Load a detector from a folder or from the Hugging Face Hub. Code that is stored with the model is never run.
 
         Args:
-            device: A `torch.device` or its name. By default the best at hand.
-            dtype: `float32`, `bfloat16`, or `auto`, which takes bfloat16 where it is faster.
+            model: The output folder of `train`, `calibrate` or `export`, or a model's name on the Hub. A list of
+                models, or the output folder of `train` with folds, loads an ensemble that averages their probabilities.
+            device: A `torch.device` or its name, such as `"cpu"` or `"cuda:1"`. By default a GPU if there is one. An
+                ONNX export always runs on the CPU.
+            dtype: `"float32"`, `"bfloat16"`, or `"auto"`, which chooses bfloat16 where it is faster. It has no effect
+                on an ONNX export.
+
+        Raises:
+            InputError: If a model cannot be found or loaded, the device is not available, or the models cannot be
+                averaged.
         """
-        return cls(load_models([model] if isinstance(model, str | Path) else model, device, dtype))
+        names = [model] if isinstance(model, str | Path) else model
+        return cls(load_models(names, device, dtype))
 
     def predict(
         self,
@@ -64,55 +85,96 @@ class Detector:
         text_column: str | None = None,
         id_column: str | None = None,
     ) -> list[Prediction]:
-        """One `{"id", "heads", "flags"}` for each text, in order. Without an id column, the id is its position, from 0.
+        """Classify texts, and return one prediction for each, in order.
 
         Args:
-            texts: One text, several, a DataFrame, a Dataset, a list of dicts, a file or folder as a `Path`, or a list
-                of documents as `Path`s.
-            windows: Add each window's character range and scores, under `"windows"`.
-            spans: Add each sentence's range and score under `"spans"`, and the marked ones' `"machine_share"`.
-            explain: Add each word's range and weight under `"explanation"`. It is positive where it backs the answer.
-            keep_columns: Add these of each row's cells under `"columns"`. An empty list is all of them.
-            text_column: By default the column that the model was trained on, or `text`.
+            texts: One string or an iterable of strings; a table, which is a DataFrame, a Dataset or a list of dicts; a
+                file or folder as a `Path`; or a list of `Path`s, each of which is one document. A string is always a
+                text, never a file's name. `None` counts as an empty text.
+            windows: Add `"windows"`: the character range and the answers of each window that the text was read in.
+            spans: Add `"spans"`, each sentence's character range and score, and `"machine_share"`, the fraction of
+                the text that is marked as machine-written. This needs a `machine` model that was trained on spans.
+            explain: Add `"explanation"`: each word's character range and weight. A positive weight supports the main
+                head's answer. This scores each text up to 24 more times.
+            keep_columns: Add `"columns"`: the row's values in these columns. An empty list means all columns.
+            text_column: The column of the texts. By default the one that the model was trained on, or `text`.
+            id_column: The column of the ids. By default `id`, if there is one.
+
+        Returns:
+            A list of dicts, even for a single text. `"id"` is the row's id, or without an id column, its position from
+            0. `"heads"` maps each head's name to its `"label"` and to `"scores"`, the probability of each class. The
+            label is a class, a list of tags for a multi-label head, or `None` if the text is empty or the model
+            abstains. `"flags"` lists notes such as `"short"` and `"uncertain"`.
+
+        Raises:
+            InputError: If the input cannot be read, a column is missing, or the model cannot give what is asked for.
         """
-        predictions, kept = list[Prediction](), KeptColumns(keep_columns or ())
-        rows = self._texts(texts, text_column, id_column)
-        options = PredictOptions(windows=windows, spans=spans, explain=explain)
-        for items, answers in answer_rows(self._scorer, rows, options, Processes(alone=True), Repeats()):
-            for item, own in zip(items, answers, strict=True):
-                predictions.append(own if keep_columns is None else own | {"columns": kept.note(item)})
+        if isinstance(keep_columns, str):
+            keep_columns = [keep_columns]
+        options = PredictOptions(
+            text_column=text_column,
+            id_column=id_column,
+            windows=windows,
+            spans=spans,
+            explain=explain,
+            keep_columns=None if keep_columns is None else list(keep_columns),
+        )
+        examples = self._read_examples(texts, options)
+        kept = KeptColumns(options.keep_columns or ())
+        predictions = []
+        for rows, answers in answer_rows(self._scorer, examples, options, Processes(alone=True), Repeats()):
+            for example, prediction in zip(rows, answers, strict=True):
+                if options.keep_columns is not None:
+                    prediction["columns"] = kept.note(example)
+                predictions.append(prediction)
         kept.check()
         return predictions
 
     def embed(self, texts: str | Iterable[str | None] | Data, *, text_column: str | None = None) -> np.ndarray:
-        """What the heads read: one float32 row for each text, which is all zeros for an empty one.
+        """Return each text's embedding, which is the vector that the model's classification heads read.
 
-        Takes what `predict` does. A long text's row is its windows' mean, and an ensemble's are its first model's.
+        A long text's embedding is the mean over its windows, and an empty text's is all zeros. An ensemble returns
+        the embeddings of its first model.
+
+        Args:
+            texts: Anything that `predict` accepts.
+            text_column: The column of the texts. By default the one that the model was trained on, or `text`.
+
+        Returns:
+            A float32 array of shape `(texts, embedding size)`.
         """
-        own = (item.text for item in self._texts(texts, text_column, None))
-        embeddings = (item.embedding for buffer in buffers(own, str) for item in self._scorer.score(buffer))
+        examples = self._read_examples(texts, PredictOptions(text_column=text_column))
+        strings = (example.text for example in examples)
+        embeddings = (scored.embedding for buffer in buffers(strings, str) for scored in self._scorer.score(buffer))
         return np.fromiter(embeddings, (np.float32, self._scorer.config.embedding_size))
 
-    def _texts(self, data: Any, text_column: str | None, id_column: str | None) -> Iterator[Example]:
-        if is_row_of_frame(data, [text_column or "text", *self._scorer.text_columns]):
+    def _read_examples(self, data: Data, options: PredictOptions) -> Iterator[Example]:
+        """Stream the examples in anything that `predict` accepts."""
+        if is_row_of_frame(data, [options.text_column or "text", *self._scorer.text_columns]):
             data = [data.to_dict()]
         if not isinstance(data, PathLike) and not is_table(data) and not are_paths(data):
-            items = iter([data] if isinstance(data, str) else data)
-            first = list(islice(items, 1))
-            data = chain(first, items)
-            if not any(isinstance(item, Mapping) for item in first):
-                if first and (text_column or id_column):
+            # This is an iterable of texts or of dicts, and its first value tells which.
+            values = iter([data] if isinstance(data, str) else data)
+            first = list(islice(values, 1))
+            if not first:
+                return
+            data = chain(first, values)
+            if not isinstance(first[0], Mapping):
+                if options.text_column or options.id_column:
                     raise InputError("These are texts, which have no columns. To read a file, give it as a Path.")
-                yield from (Example(number, _as_text(text), NO_ROW) for number, text in enumerate(data))
+                for number, text in enumerate(data):
+                    yield Example(number, _as_text(text), NO_ROW)
                 return
         if self._scorer.reads_documents and isinstance(data, Path):
             data = read_as(data, None, None, as_document=True)
         with open_source(data) as source:
-            yield from self._scorer.texts_of(source, text_column, id_column)
+            yield from self._scorer.texts_of(source, options.text_column, options.id_column)
 
 
 def scorer_of(model: Detector | str | Path | Sequence[str | Path], dtype: str = "auto") -> Scorer:
-    if (torch := sys.modules.get("torch")) and isinstance(model, torch.nn.Module):
+    """Return the `Scorer` behind a `Detector`, or load one from whatever `Detector.from_pretrained` accepts."""
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(model, torch.nn.Module):
         raise InputError("Give a Detector or a folder. To get one of this model, call its save_pretrained.")
     if not isinstance(model, Detector):
         return Detector.from_pretrained(model, dtype=dtype)._scorer

@@ -1,7 +1,11 @@
-"""`--explain`: how much of an answer is lost when a word is left out. It needs only scores, so it fits any model."""
+"""`--explain`: word weights by occlusion, which is how much of an answer is lost when a word is left out.
 
-from collections.abc import Callable, Sequence
-from itertools import chain, pairwise
+It needs only scores, so it works with any model.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,69 +15,119 @@ from ..model.decisions import decide
 from ..model.heads import Head
 from ..model.texts import WORD, buffers
 
-# A text with more words than passes is first tried in runs of words, and the other passes go into the weightiest runs.
-PASSES, FIRST_RUNS, PARTS_OF_A_RUN = 24, 14, 5
-TINY = 1e-15
+# A text is scored at most this many more times. If it has more words, they are left out in runs: `FIRST_RUNS` in the
+# first round, and in the second, up to `PARTS_OF_A_RUN` parts of each of the runs that mattered most.
+MAX_PASSES = 24
+FIRST_RUNS = 14
+PARTS_OF_A_RUN = 5
+ROUNDS = 2
+MIN_PROBABILITY = 1e-15
 
-Logits = Callable[[Sequence[str]], np.ndarray]
 
-
-def _runs(words: range, count: int) -> list[range]:
+def _split_into_runs(words: range, count: int) -> list[range]:
+    """Split a range of word indices into at most `count` runs of about equal length."""
     edges = np.linspace(words.start, words.stop, min(count, len(words)) + 1).round().astype(int).tolist()
     return [range(start, stop) for start, stop in pairwise(edges)]
 
 
 def _log_odds(scores: np.ndarray) -> np.ndarray:
-    return np.log(scores.clip(TINY)) - np.log((1 - scores).clip(TINY))
+    return np.log(scores.clip(MIN_PROBABILITY)) - np.log((1 - scores).clip(MIN_PROBABILITY))
+
+
+def _explained_class(answer: HeadAnswer) -> int:
+    """Return the index of the highest-scoring class among those that were chosen, or among all if none was."""
+    label = answer["label"]
+    scores = answer["scores"]
+    chosen = [label] if isinstance(label, str) else label
+    candidates = [name for name in scores if not chosen or name in chosen]
+    return list(scores).index(max(candidates, key=lambda name: scores[name]))
 
 
 class _Explanation:
-    """One text's. Where an answer has several tags it is about the strongest, and where it has none, against that."""
+    """The weights of one text's words, while they are measured.
+
+    For a multi-label head, the explanation is for the highest-scoring tag. If the text got no tag, it is against that.
+
+    Attributes:
+        runs: The runs of word indices to leave out in the next round.
+    """
 
     def __init__(self, text: str, answer: HeadAnswer) -> None:
-        self.text, scores = text, np.array(list(answer["scores"].values()))
-        self.words = [word.span() for word in WORD.finditer(text)] if len(scores) else []
-        self.weights = np.zeros(len(self.words))
-        chosen = [answer["label"]] if isinstance(answer["label"], str) else answer["label"] or answer["scores"]
-        self.column = int((scores + np.isin(list(answer["scores"]), list(chosen))).argmax()) if self.words else 0
-        self.sign, self.whole = -1 if answer["label"] == [] else 1, _log_odds(scores)
-        self.runs = _runs(range(count := len(self.words)), PASSES if count <= PASSES else FIRST_RUNS)
+        self._text = text
+        self._words = [word.span() for word in WORD.finditer(text)] if answer["scores"] else []
+        self._weights = np.zeros(len(self._words))
+        self._class_index = _explained_class(answer) if self._words else 0
+        self._sign = -1 if answer["label"] == [] else 1
+        self._original_log_odds = _log_odds(np.array(list(answer["scores"].values())))
+        count = len(self._words)
+        self.runs = _split_into_runs(range(count), MAX_PASSES if count <= MAX_PASSES else FIRST_RUNS)
 
-    def without(self, run: range) -> str:
-        start, end = self.words[run[0]][0], self.words[run[-1]][1]
-        return in_context(self.text[:start] + self.text[end:], context_of(self.text))
+    def text_without(self, run: range) -> str:
+        """Return the text with a run of words left out, in the same context."""
+        start, _ = self._words[run[0]]
+        _, end = self._words[run[-1]]
+        return in_context(self._text[:start] + self._text[end:], context_of(self._text))
 
-    def note(self, run: range, scores: np.ndarray) -> None:
-        self.weights[run.start : run.stop] = self.sign * (self.whole - _log_odds(scores))[self.column] / len(run)
+    def record(self, run: range, scores: np.ndarray) -> None:
+        """Divide the fall in log-odds among a run's words. `scores` are those of the text without the run."""
+        fall = (self._original_log_odds - _log_odds(scores))[self._class_index]
+        self._weights[run.start : run.stop] = self._sign * fall / len(run)
 
     def refine(self) -> None:
-        passes, finer = PASSES - len(self.runs), []
-        for run in sorted(self.runs, key=lambda run: -self.weights[run.start] * len(run)):
-            if min(len(run), passes) > 1:
-                finer += (parts := _runs(run, min(passes, PARTS_OF_A_RUN)))
-                passes -= len(parts)
-        self.runs = finer
+        """Replace `runs` by parts of those that mattered most, as many as there are passes left."""
+        passes_left = MAX_PASSES - len(self.runs)
+        finer_runs = []
+        for run in sorted(self.runs, key=lambda run: -self._weights[run.start] * len(run)):
+            if len(run) > 1 and passes_left > 1:
+                parts = _split_into_runs(run, min(passes_left, PARTS_OF_A_RUN))
+                finer_runs += parts
+                passes_left -= len(parts)
+        self.runs = finer_runs
+
+    def word_weights(self) -> list[WordWeight]:
+        """Return each word's character range and weight."""
+        return [
+            WordWeight(start=start, end=end, weight=weight)
+            for (start, end), weight in zip(self._words, self._weights.tolist(), strict=True)
+        ]
+
+
+class _Occlusion(NamedTuple):
+    """A text with one run of its words left out."""
+
+    explanation: _Explanation
+    run: range
+    text: str
+
+
+def _occlusions(explanations: Sequence[_Explanation]) -> Iterator[_Occlusion]:
+    for explanation in explanations:
+        for run in explanation.runs:
+            yield _Occlusion(explanation, run, explanation.text_without(run))
 
 
 def with_explanations(
-    heads: Sequence[Head], texts: Sequence[str], predictions: Sequence[Prediction], logits: Logits
+    heads: Sequence[Head],
+    texts: Sequence[str],
+    predictions: Sequence[Prediction],
+    logits_of: Callable[[Sequence[str]], np.ndarray],
 ) -> list[Prediction]:
-    """A word's weight is the fall in the answer's log-odds without it."""
+    """Return the predictions, each with an `explanation` of the main head's answer.
+
+    A word's weight is the fall in the answer's log-odds when the word is left out.
+    """
     main = heads[0].name
-    found = [_Explanation(text, own["heads"][main]) for text, own in zip(texts, predictions, strict=True)]
-    for _ in range(2):
-        trials = chain.from_iterable(((own, run, own.without(run)) for run in own.runs) for own in found)
-        for buffer in buffers(trials, lambda trial: trial[2]):
-            scores = decide(heads, logits([text for _, _, text in buffer]))[main].scores
-            for (own, run, _), row in zip(buffer, scores, strict=True):
-                own.note(run, row)
-        for own in found:
-            own.refine()
-    explanations = (
-        [
-            WordWeight(start=start, end=end, weight=weight)
-            for (start, end), weight in zip(own.words, own.weights.tolist(), strict=True)
-        ]
-        for own in found
-    )
-    return [prediction | {"explanation": own} for prediction, own in zip(predictions, explanations, strict=True)]
+    explanations = [
+        _Explanation(text, prediction["heads"][main]) for text, prediction in zip(texts, predictions, strict=True)
+    ]
+    for _ in range(ROUNDS):
+        for buffer in buffers(_occlusions(explanations), lambda occlusion: occlusion.text):
+            logits = logits_of([occlusion.text for occlusion in buffer])
+            for occlusion, scores in zip(buffer, decide(heads, logits)[main].scores, strict=True):
+                occlusion.explanation.record(occlusion.run, scores)
+        for explanation in explanations:
+            explanation.refine()
+    return [
+        prediction | {"explanation": explanation.word_weights()}
+        for prediction, explanation in zip(predictions, explanations, strict=True)
+    ]

@@ -1,23 +1,22 @@
 """Finding a finished model's folder, and reading what it records beside the weights."""
 
 import json
-import logging
 from collections.abc import Sequence
 from hashlib import file_digest
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from ..data.cleaning import has_cleaning
 from ..errors import InputError, first_line
 from ..model.settings import MODEL_TYPE
 from ..output.model_files import ENSEMBLE_FILE, SEEN_RECORD, WEIGHT_FILES, model_files
 
-logger = logging.getLogger(__name__)
+# Each file's name, size and time of modification.
+FileStamps = set[tuple[str, int, int]]
 
 
 def _download(name: str) -> Path:
+    """Download a model from the Hub, without its subfolders, and return its folder in the cache."""
     from huggingface_hub import snapshot_download
     from huggingface_hub.errors import HTTPError
 
@@ -31,8 +30,9 @@ def _download(name: str) -> Path:
 
 
 def find_model(name: str | Path) -> Path:
-    """The folder of a finished detector, downloaded if `name` is on the Hub."""
-    if not (folder := Path(name).expanduser()).exists():
+    """Return the folder of one finished detector. If `name` is not a local path, download it from the Hub."""
+    folder = Path(name).expanduser()
+    if not folder.exists():
         folder = _download(str(name))
     if (folder / ENSEMBLE_FILE).exists():
         raise InputError(f"{name} holds several models, and this needs one. Name a fold, such as {folder / 'fold-1'}.")
@@ -45,12 +45,14 @@ def find_model(name: str | Path) -> Path:
     return folder
 
 
-def file_stamps(folder: Path) -> set[tuple[str, int, int]]:
+def file_stamps(folder: Path) -> FileStamps:
+    """Return stamps of a model's config and weights, which reveal a change without reading the files."""
     paths = (path for pattern in ("config.json", *WEIGHT_FILES) for path in folder.glob(pattern))
     return {(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in paths}
 
 
 def model_digest(folder: Path) -> dict[str, str]:
+    """Return the SHA-256 of each of a model's files except the model card, by file name."""
     digests = {}
     for name in model_files(folder):
         if name != "README.md":
@@ -59,26 +61,13 @@ def model_digest(folder: Path) -> dict[str, str]:
     return digests
 
 
-def tokenizer_file(folder: Path) -> Path:
-    if not (path := folder / "tokenizer.json").is_file():
-        raise InputError(f"{folder} has no tokenizer.json. Save the detector's tokenizer there too.")
-    return path
-
-
-def check_cleaning(tokenizer: Any, folder: Path) -> None:
-    if not has_cleaning(tokenizer):
-        logger.warning(
-            "The tokenizer in %s is not a detector's own, so texts are not cleaned as it learnt them.", folder
-        )
-
-
 def record_seen(folder: Path, hashes: np.ndarray) -> None:
-    """Store the `text_hashes` of all that a model has seen."""
+    """Store the `text_hashes` of the texts that a model has seen, for later checks of leakage."""
     (folder / SEEN_RECORD).parent.mkdir(exist_ok=True)
     np.save(folder / SEEN_RECORD, hashes)
 
 
 def read_seen(folders: Sequence[Path]) -> np.ndarray | None:
-    """`None` where these models have no record, as after a download."""
+    """Return the hashes of the texts that these models have seen, or `None` without a record, as after a download."""
     records = [np.load(folder / SEEN_RECORD) for folder in folders if (folder / SEEN_RECORD).is_file()]
     return np.concatenate(records) if records else None

@@ -1,11 +1,11 @@
-"""A loaded model, in PyTorch or ONNX, as a function from texts to logits. Only the first of these imports torch."""
+"""`Scorer`: a loaded PyTorch or ONNX model, as a function from texts to logits. An ONNX one does not import torch."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -14,14 +14,14 @@ from ..data.io.reader import Example, Source
 from ..errors import InputError, explain_light_install, quoted_list
 from ..model.answers import Prediction, answer_texts
 from ..model.context import key_of
-from ..model.scoring import Batches, Scored, Scoring
+from ..model.scoring import Batches, Outputs, Scored, Scoring
 from ..model.settings import DetectorSettings
 from ..model.texts import buffers
 from ..output.model_files import ONNX_FILE
 from ..settings.prediction import PredictOptions
 from ..utils.progress import progress_bar
 from .explanations import with_explanations
-from .model_folders import file_stamps, find_model
+from .model_folders import FileStamps, file_stamps, find_model
 from .runtimes.base import Device, Runtime
 from .runtimes.onnx import load_export
 from .runtimes.tokenizer import ScoringTokenizer
@@ -29,12 +29,16 @@ from .sentences import Sentences, score_sentences, with_spans
 
 if TYPE_CHECKING:
     from torch import Tensor
+    from transformers import PreTrainedTokenizerBase
+
+    from ..model.modeling import DetectorModel
 
 DTYPES = ("auto", "float32", "bfloat16")
 
 
 @contextmanager
 def _as_input_error() -> Iterator[None]:
+    """Turn the errors of `hf_detect.model`, which is saved with a model and cannot import ours, into `InputError`."""
     try:
         yield
     except (ValueError, FloatingPointError) as error:
@@ -43,7 +47,13 @@ def _as_input_error() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Logits:
-    """Raw logits for all texts, which of them are empty, and the embeddings that were asked for."""
+    """A model's outputs for a list of texts.
+
+    Attributes:
+        values: The raw logits of all heads side by side, of shape `(texts, logits)`.
+        empty: Whether each text has no tokens.
+        embeddings: One row for each text whose embedding was asked for.
+    """
 
     values: "Tensor"
     empty: np.ndarray
@@ -52,106 +62,132 @@ class Logits:
 
 @dataclass(frozen=True)
 class Scorer:
-    """`config` is a `DetectorConfig`, or for an export, the same settings without transformers."""
+    """A loaded model, which turns texts into logits and predictions. `Detector` is its public interface.
+
+    A `buffer` is a list of texts of bounded size, as `model.texts.buffers` forms them.
+
+    Attributes:
+        folder: Where the model's files are.
+        config: A `DetectorConfig`, or for an exported model, the same settings without transformers.
+        stamp: The state of the model's files when it was loaded, or `None` if it was not loaded from them.
+    """
 
     folder: Path
     config: DetectorSettings
-    tokenizer: Any
+    tokenizer: "ScoringTokenizer | PreTrainedTokenizerBase"
     runtime: Runtime
-    stamp: Any = None
+    stamp: FileStamps | None = None
 
     @classmethod
     def load(cls, name: str | Path, device: Device = None, dtype: str = "auto") -> Self:
-        """Uses the installed classes, and never runs the code in the model's folder."""
+        """Load one model from a folder or the Hub, with the installed classes. The code in its folder is never run."""
         if dtype not in DTYPES:
             raise InputError(f"dtype must be one of {quoted_list(DTYPES)}, not {dtype!r}.")
-        stamp = file_stamps(folder := find_model(name))
+        folder = find_model(name)
+        stamp = file_stamps(folder)
         if (folder / ONNX_FILE).exists():
-            return cls(folder, *load_export(folder), stamp)
+            config, tokenizer, runtime = load_export(folder)
+            return cls(folder, config, tokenizer, runtime, stamp)
         with explain_light_install():
             from .runtimes.pytorch import load_model
 
-        return replace(cls.of(*load_model(folder, str(name)), device, dtype), folder=folder, stamp=stamp)
+        model, tokenizer = load_model(folder, str(name))
+        return replace(cls.of(model, tokenizer, device, dtype), folder=folder, stamp=stamp)
 
     @classmethod
-    def of(cls, model: Any, tokenizer: Any, device: Device, dtype: str) -> Self:
-        """Takes the `DetectorModel` over, which is then of no use for training."""
+    def of(cls, model: "DetectorModel", tokenizer: "PreTrainedTokenizerBase", device: Device, dtype: str) -> Self:
+        """Return a scorer for a model in memory. It changes the model in place, which cannot be trained afterwards."""
         from .runtimes.pytorch import torch_runtime
 
-        config = deepcopy(model.config)  # packing changes the model's own
+        config = deepcopy(model.config)  # packing changes the original
         return cls(Path(), config, ScoringTokenizer.of(tokenizer), torch_runtime(model, device, dtype))
 
     def check_folder_is_as_loaded(self) -> None:
-        """For work that takes the model's files, and not its weights in memory."""
+        """Raise an `InputError` if the model's files have changed since loading. Call it before working from them."""
         if file_stamps(self.folder) != self.stamp:
             raise InputError(f"{self.folder} has changed since this detector was loaded from it. Load it again.")
 
     @property
     def folders(self) -> list[Path]:
+        """The folder of each model: one, or several for an ensemble."""
         return [self.folder]
 
     @property
     def precision(self) -> str:
+        """The name of the dtype that the model computes in."""
         return self.runtime.precision
 
     @property
     def text_columns(self) -> list[str]:
+        """The columns in which texts are looked for by default, in order of preference."""
         return [self.config.text_column, "text"]
 
     @property
     def reads_documents(self) -> bool:
-        """Whether it judges authorship, so that a lone .txt file is one essay and not a text to a line."""
+        """Whether the model detects authorship, so that a lone .txt file is one document and not one text per line."""
         return self.config.task in ("pan", "machine")
 
     def texts_of(
         self, source: Source, text_column: str | None = None, id_column: str | None = None
     ) -> Iterator[Example]:
-        """Read as the training rows were."""
-        texts = source.texts([text_column] if text_column else self.text_columns, id_column)
-        return with_contexts(texts, self.config.context_columns)
+        """Stream a source's examples, with their texts and contexts read as the training rows were."""
+        examples = source.texts([text_column] if text_column else self.text_columns, id_column)
+        return with_contexts(examples, self.config.context_columns)
 
-    # Scoring has three steps, so that the model can work on one buffer while others are tokenised and answered.
-
-    @_as_input_error()
-    def tokenised(self, buffer: Sequence[str]) -> Any:
-        return Scoring(buffer, self.tokenizer, self.config, self.runtime.batching)
+    # Scoring has three steps, so that the model can work on one buffer while others are tokenised and answered. The
+    # lists that pass between the steps have one entry for each model: one here, and several in an `Ensemble`.
 
     @_as_input_error()
-    def run(self, tokenised: Any) -> Any:
-        return tokenised.batches.run(self.config, self.runtime.forward)
+    def tokenised(self, buffer: Sequence[str]) -> list[Scoring]:
+        """Tokenise texts into batches of windows. This is the first step of `score`."""
+        return [Scoring(buffer, self.tokenizer, self.config, self.runtime.batching)]
 
-    def joined(self, tokenised: Any, outputs: Any) -> list[Scored]:
-        return tokenised.joined(outputs)
+    @_as_input_error()
+    def run(self, tokenised: Sequence[Scoring]) -> list[Outputs]:
+        """Run the model on the batches that `tokenised` returned. This is the second step of `score`."""
+        return [tokenised[0].batches.run(self.config, self.runtime.forward)]
+
+    def joined(self, tokenised: Sequence[Scoring], outputs: Sequence[Outputs]) -> list[Scored]:
+        """Join the outputs of each text's windows. This is the last step of `score`."""
+        return tokenised[0].joined(outputs[0])
 
     def score(self, buffer: Sequence[str]) -> list[Scored]:
-        return self.joined(tokenised := self.tokenised(buffer), self.run(tokenised))
+        """Return each text's logits and embedding."""
+        tokenised = self.tokenised(buffer)
+        return self.joined(tokenised, self.run(tokenised))
 
     def sentences(self, buffer: Sequence[str], scored: Sequence[Scored]) -> list[Sentences]:
-        def run(ids: list[list[int]]) -> list[np.ndarray]:
-            batches = Batches(ids, self.tokenizer.pad_token_id, self.runtime.batching)
-            return batches.run(self.config, self.runtime.forward)[2]
+        """Return each text's sentences and their scores. `scored` is what `score` returned for these texts."""
 
-        return score_sentences(buffer, scored, self.tokenizer, self.config, run)
+        def run_windows(ids: list[list[int]]) -> list[np.ndarray]:
+            batches = Batches(ids, self.tokenizer.pad_token_id, self.runtime.batching)
+            _, _, token_logits = batches.run(self.config, self.runtime.forward)
+            return token_logits
+
+        return score_sentences(buffer, scored, self.tokenizer, self.config, run_windows)
 
     def check_options(self, options: PredictOptions) -> None:
+        """Raise an `InputError` if the options ask for something that this model cannot give."""
         if options.spans and not self.config.reads_tokens:
             raise InputError("This model does not score sentences. For that, `train machine` on rows with `spans`.")
 
     def answer(self, buffer: Sequence[str], scored: Sequence[Scored], options: PredictOptions) -> list[Prediction]:
-        """`spans` and `explain` run the model again."""
+        """Turn what `score` returned into predictions. The options `spans` and `explain` run the model again."""
         predictions = answer_texts(self.config, buffer, scored, options.windows)
         if options.spans:
-            found = zip(predictions, self.sentences(buffer, scored), strict=True)
-            predictions = [with_spans(self.config, prediction, sentences) for prediction, sentences in found]
+            predictions = [
+                with_spans(self.config, prediction, sentences)
+                for prediction, sentences in zip(predictions, self.sentences(buffer, scored), strict=True)
+            ]
         if options.explain:
             predictions = with_explanations(self.config.heads, buffer, predictions, self._logits_of)
         return predictions
 
     def _logits_of(self, buffer: Sequence[str]) -> np.ndarray:
-        return np.array([item.logits for item in self.score(buffer)])
+        return np.array([scored.logits for scored in self.score(buffer)])
 
     def checking(self, check: Callable[[], None]) -> Self:
-        """The same scorer, which calls `check` before each pass, so that an error there can stop long work."""
+        """Return a copy that calls `check` before each forward pass, so that `check` can stop long work by raising."""
 
         def forward(ids: np.ndarray, mask: np.ndarray) -> Sequence[np.ndarray]:
             check()
@@ -160,19 +196,28 @@ class Scorer:
         return replace(self, runtime=replace(self.runtime, forward=forward))
 
     def logits(self, texts: Sequence[str], embed: Sequence[int] = ()) -> Logits:
-        """For fitting and judging, which are done in torch."""
+        """Return the logits of any number of texts as a torch tensor, for calibration and evaluation.
+
+        A text that repeats is scored once.
+
+        Args:
+            embed: The indices of the texts whose embeddings are wanted too.
+        """
         import torch
 
         values = np.zeros((len(texts), sum(head.width for head in self.config.heads)))
-        empty, slots = np.zeros(len(texts), dtype=bool), {row: slot for slot, row in enumerate(embed)}
+        empty = np.zeros(len(texts), dtype=bool)
         embeddings = np.zeros((len(embed), self.config.embedding_size), dtype=np.float32)
+        embedding_index = {row: index for index, row in enumerate(embed)}
         rows_by_text: dict[tuple[str, str | None], list[int]] = {}
         for row, text in enumerate(texts):
             rows_by_text.setdefault(key_of(text), []).append(row)
         with progress_bar("Scoring", len(rows_by_text), "text") as progress:
-            for buffer in buffers(rows_by_text.values(), lambda rows: texts[rows[0]]):
-                for rows, scored in zip(buffer, self.score([texts[rows[0]] for rows in buffer]), strict=True):
-                    values[rows], empty[rows] = scored.logits, not scored.spans
-                    embeddings[[slots[row] for row in rows if row in slots]] = scored.embedding
+            for groups in buffers(rows_by_text.values(), lambda rows: texts[rows[0]]):
+                buffer = [texts[rows[0]] for rows in groups]
+                for rows, scored in zip(groups, self.score(buffer), strict=True):
+                    values[rows] = scored.logits
+                    empty[rows] = not scored.spans
+                    embeddings[[embedding_index[row] for row in rows if row in embedding_index]] = scored.embedding
                 progress.update(len(buffer))
         return Logits(torch.from_numpy(values), empty, embeddings)

@@ -25,7 +25,7 @@ def test_several_models_give_the_mean_of_their_scores(pan_flags, backbone, tmp_p
     *together, empty = read_jsonl(tmp_path / "out.jsonl")
     apart = [Detector.from_pretrained(model).predict(TEXTS) for model in models]
     torch.testing.assert_close(main_scores(together), sum(map(main_scores, apart)) / 2)
-    human = [own[0]["heads"]["human"]["scores"]["yes"] for own in (together, *apart)]
+    human = [answers[0]["heads"]["human"]["scores"]["yes"] for answers in (together, *apart)]
     assert human[0] == pytest.approx((human[1] + human[2]) / 2)
     assert [row["flags"] for row in (*together, empty)] == [["short"], ["windowed"], ["short"], ["empty"]]
 
@@ -44,7 +44,7 @@ def test_models_that_cannot_be_averaged(pan_model, exist_model, tmp_path):
     assert "would not hold" in refused("predict", pan_model, tmp_path / "bounded", rows)
 
 
-def test_folds_keep_groups_whole_and_every_row_is_judged_by_the_model_that_left_it_out(
+def test_folds_keep_groups_together_and_every_row_is_evaluated_by_the_model_that_left_it_out(
     pan_flags, tmp_path, monkeypatch
 ):
     rows = [row | {"group": number // 3} for number, row in enumerate(pan_rows(63))]
@@ -74,15 +74,15 @@ def test_folds_keep_groups_whole_and_every_row_is_judged_by_the_model_that_left_
     assert "only 21 unrelated groups" in refused("train", "pan", **flags, folds=30, output_dir=tmp_path / "other")
 
 
-def test_interrupted_folds_go_on_and_submit_as_one(exist_flags, tmp_path, monkeypatch):
+def test_interrupted_folds_resume_and_submit_as_one(exist_flags, tmp_path, monkeypatch):
     flags, started, train = exist_flags | {"folds": 2}, [], DetectorTrainer.train
-    run("train", "exist", **flags, output_dir=tmp_path / "whole")
+    run("train", "exist", **flags, output_dir=tmp_path / "uninterrupted")
 
-    def interrupt_the_second(own, *rest):
-        started.append(own.args.output_dir[-1])
+    def interrupt_the_second(trainer, *rest):
+        started.append(trainer.args.output_dir[-1])
         if len(started) == 2:
             raise KeyboardInterrupt
-        return train(own, *rest)
+        return train(trainer, *rest)
 
     monkeypatch.setattr(DetectorTrainer, "train", interrupt_the_second)
     flags["output_dir"] = broken = tmp_path / "broken"
@@ -90,7 +90,7 @@ def test_interrupted_folds_go_on_and_submit_as_one(exist_flags, tmp_path, monkey
     assert "not a finished detector" in refused("predict", broken, flags["test_file"])
     assert "'seed'" in refused("train", "exist", **flags, seed=1)
     assert "'folds'" in refused("train", "exist", **flags | {"folds": 3}, resume_from_checkpoint="last")
-    regrouped = {key: item | {"group": int(key) // 4} for key, item in read_json(flags["train_file"]).items()}
+    regrouped = {key: row | {"group": int(key) // 4} for key, row in read_json(flags["train_file"]).items()}
     for change, name in [
         ({"train_file": write_json(tmp_path / "regrouped.json", regrouped)}, "rows in each fold"),
         ({"gradient_accumulation_steps": 2}, "batch size"),
@@ -98,7 +98,7 @@ def test_interrupted_folds_go_on_and_submit_as_one(exist_flags, tmp_path, monkey
         assert name in refused("train", "exist", **flags | change, resume_from_checkpoint="last")
     run("train", "exist", **flags, resume_from_checkpoint="last")
     assert started == ["1", "2", "2"]
-    assert_same_weights(tmp_path / "whole" / "fold-2", broken / "fold-2", tolerance=0)
+    assert_same_weights(tmp_path / "uninterrupted" / "fold-2", broken / "fold-2", tolerance=0)
 
     submission = broken / "results/exist2025_hfdetect/task1_3_soft_hfdetect_1"
     scored = run("score", "exist", gold=flags["dev_file"], pred=submission).out

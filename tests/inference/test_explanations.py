@@ -14,14 +14,14 @@ def log_odds(prediction, label):
 
 def test_a_weight_is_what_the_answer_loses_without_the_word(topic_model):
     detector, text = Detector.from_pretrained(topic_model), " 😀 river\tbridge  stone bridge bridge green"
-    whole, empty = detector.predict([text, ""], explain=True)
-    assert [text[own["start"] : own["end"]] for own in whole["explanation"]] == text.split() and not empty[
+    original, empty = detector.predict([text, ""], explain=True)
+    assert [text[word["start"] : word["end"]] for word in original["explanation"]] == text.split() and not empty[
         "explanation"
     ]
-    label = max(scores := whole["heads"]["label"]["scores"], key=scores.get)
-    for word in whole["explanation"]:
+    label = max(scores := original["heads"]["label"]["scores"], key=scores.get)
+    for word in original["explanation"]:
         [without] = detector.predict(text[: word["start"]] + text[word["end"] :])
-        assert word["weight"] == pytest.approx(log_odds(whole, label) - log_odds(without, label), abs=1e-4)
+        assert word["weight"] == pytest.approx(log_odds(original, label) - log_odds(without, label), abs=1e-4)
 
 
 @pytest.mark.parametrize("words", [24, 25, 40, 300])
@@ -30,10 +30,10 @@ def test_the_cost_is_bounded_and_the_deciding_word_is_found(words, topic_model, 
 
     def by_one_word(scorer, texts):
         scored.extend(texts)
-        found = score(scorer, ["river"] * len(texts))
-        for item, text in zip(found, texts, strict=True):
-            item.logits = np.array([0.0, 9 * ("bridge" in text), 0])
-        return found
+        results = score(scorer, ["river"] * len(texts))
+        for result, text in zip(results, texts, strict=True):
+            result.logits = np.array([0.0, 9 * ("bridge" in text), 0])
+        return results
 
     monkeypatch.setattr(Scorer, "score", by_one_word)
     text = " ".join("bridge" if place == 17 else "stone" for place in range(words))

@@ -25,15 +25,17 @@ for name in {names}:
 """
 
 
-def with_dependencies(names, found):
-    for name in set(map(canonicalize_name, names)) - found:
-        found.add(name)
+def with_dependencies(names, installed):
+    for name in set(map(canonicalize_name, names)) - installed:
+        installed.add(name)
         try:
             needs = map(Requirement, requires(name) or [])
         except PackageNotFoundError:
             continue
-        with_dependencies([own.name for own in needs if not own.marker or own.marker.evaluate({"extra": ""})], found)
-    return found
+        with_dependencies(
+            [need.name for need in needs if not need.marker or need.marker.evaluate({"extra": ""})], installed
+        )
+    return installed
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +43,9 @@ def light(tmp_path_factory):
     """The environment of a process that can import no other package."""
     listed = re.findall(r"^[a-z][\w-]*", (ROOT / "requirements-light.txt").read_text(), re.M)
     kept = with_dependencies(listed, {"hf-detect"})
-    others = [name for name, own in packages_distributions().items() if kept.isdisjoint(map(canonicalize_name, own))]
+    others = [
+        name for name, packages in packages_distributions().items() if kept.isdisjoint(map(canonicalize_name, packages))
+    ]
     assert {"torch", "transformers", "scipy"} <= set(others)
     folder = tmp_path_factory.mktemp("light")
     (folder / "sitecustomize.py").write_text(HIDING.format(names=sorted(set(others) - sys.stdlib_module_names)))
@@ -59,12 +63,12 @@ def test_it_gives_the_answers_of_the_torch_model(light, exported, span_model, ro
         list(map(json.loads, printed.splitlines())),
         Detector.from_pretrained(span_model).predict(TEXTS, spans=True),
     )
-    assert [own["flags"] for own in ours] == [own["flags"] for own in theirs]
+    assert [answer["flags"] for answer in ours] == [answer["flags"] for answer in theirs]
     del ours[-2], theirs[-2]
     torch.testing.assert_close(main_scores(ours), main_scores(theirs), atol=1e-4, rtol=0)
-    sentences = ([span["score"] for own in answers for span in own["spans"]] for answers in (ours, theirs))
+    sentences = ([span["score"] for answer in answers for span in answer["spans"]] for answers in (ours, theirs))
     assert next(sentences) == pytest.approx(next(sentences), abs=1e-4)
-    assert all(own["explanation"] for own in ours)
+    assert all(answer["explanation"] for answer in ours)
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.xlsx", "out.html"])
@@ -87,7 +91,7 @@ def test_what_needs_more_names_the_install_command(light, exported, span_model, 
         assert done.returncode == 2 and "pip install ." in done.stderr
 
 
-def test_the_whole_install_never_imports_torch_for_an_export(exported, rows):
+def test_the_full_install_never_imports_torch_for_an_export(exported, rows):
     imported = python("-X", "importtime", "-m", "hf_detect", "predict", exported, rows).stderr
     assert re.search(r"\| +onnxruntime$", imported, re.M) and not re.search(
         r"\| +(torch|transformers)$", imported, re.M

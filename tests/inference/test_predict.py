@@ -24,7 +24,7 @@ def many(tmp_path):
     return write_jsonl(tmp_path / "many.jsonl", pan_rows(1300, seed=2))
 
 
-def test_command_detector_and_pipeline_agree_and_flag_what_cannot_be_judged(pan_model, tmp_path):
+def test_command_detector_and_pipeline_agree_and_flag_what_cannot_be_scored(pan_model, tmp_path):
     texts = [LONG_ENOUGH, "", " \u200b\n", None, "three words only", "bridge river " * 2500, "half \ud83d emoji"]
     source = write_jsonl(tmp_path / "rows.jsonl", [{"text": text} for text in texts])
     run("predict", pan_model, source, output=tmp_path / "out.jsonl")
@@ -86,7 +86,7 @@ def test_a_fault_late_in_the_input_leaves_an_earlier_output_alone(pan_model, man
     assert "is the input file" in refused("predict", pan_model, many, output=many)
 
 
-def test_a_killed_run_goes_on_to_the_file_of_an_unbroken_one(pan_model, tmp_path):
+def test_a_killed_run_resumes_and_writes_the_file_of_an_uninterrupted_one(pan_model, tmp_path):
     source, output = write_jsonl(tmp_path / "rows.jsonl", pan_rows(8000)), tmp_path / "out.csv"
     partial = tmp_path / "out.csv.partial"
     with forked("hf_detect", *words("predict", pan_model, source, output=output)) as (process, _):
@@ -100,7 +100,7 @@ def test_a_killed_run_goes_on_to_the_file_of_an_unbroken_one(pan_model, tmp_path
 
 
 @pytest.mark.parametrize("change", [None, "input", "model"])
-def test_after_a_full_disk_it_goes_on_unless_something_changed(change, pan_model, many, tmp_path, monkeypatch):
+def test_after_a_full_disk_it_resumes_unless_something_changed(change, pan_model, many, tmp_path, monkeypatch):
     model, output, append = shutil.copytree(pan_model, tmp_path / "model"), tmp_path / "out.jsonl", Journal.append
 
     def fill_up(journal, predictions):

@@ -52,9 +52,9 @@ def test_a_calibrated_model_gives_its_bound(span_model, essays, tmp_path):
 def test_any_model_and_any_rows_give_a_report(topic_model, tmp_path):
     rows = topic_rows(3, seed=6)
     rows[1]["text"] = " ".join([rows[1]["text"]] * 20)
-    found = pages(topic_model, write_jsonl(tmp_path / "rows.jsonl", rows), tmp_path / "report.html")
-    assert [page.find_class("text")[0].text_content() for page in found] == [row["text"] for row in rows]
-    assert [page.find(".//mark") is not None for page in found] == [False, True, False]
+    articles = pages(topic_model, write_jsonl(tmp_path / "rows.jsonl", rows), tmp_path / "report.html")
+    assert [page.find_class("text")[0].text_content() for page in articles] == [row["text"] for row in rows]
+    assert [page.find(".//mark") is not None for page in articles] == [False, True, False]
 
 
 def test_a_report_never_replaces_a_document(span_model, essays):

@@ -23,21 +23,21 @@ def detector(span_model):
 
 
 def authors_of(prediction):
-    return "".join("hm"[own["score"] > 0.5] for own in prediction["spans"])
+    return "".join("hm"[span["score"] > 0.5] for span in prediction["spans"])
 
 
 def scores_of(predictions):
-    return [own["score"] for prediction in predictions for own in prediction["spans"]]
+    return [span["score"] for prediction in predictions for span in prediction["spans"]]
 
 
 @pytest.mark.parametrize("authors", ["hhh", "hhmm", "mmhh", "hmmhh", "h" * 20 + "mmm" + "h" * 20 + "mmmm"])
 def test_each_sentence_gets_its_author_wherever_it_stands(authors, detector):
     row = span_row(Random(1), authors)
     [prediction] = detector.predict(text := " \n" + row["text"].replace(". ", ".\r\n\r\n", 1), spans=True)
-    sentences = [text[own["start"] : own["end"]] for own in prediction["spans"]]
+    sentences = [text[span["start"] : span["end"]] for span in prediction["spans"]]
     assert " ".join(sentences) == row["text"]
     assert authors_of(prediction) == authors
-    marked = sum(len(own) for own, author in zip(sentences, authors, strict=True) if author == "m")
+    marked = sum(len(sentence) for sentence, author in zip(sentences, authors, strict=True) if author == "m")
     assert prediction["machine_share"] == pytest.approx(marked / sum(map(len, sentences)))
     assert prediction["heads"]["machine"]["label"] == ("machine" if marked else "human")
 
@@ -53,9 +53,9 @@ def test_sentences_cover_the_text_in_its_own_characters(detector, pieces):
     assert (prediction.pop("machine_share") is None) == (not spans)
     assert [prediction] == detector.predict(text)
     assert all(first["end"] <= second["start"] for first, second in pairwise(spans))
-    assert all(0 <= own["score"] <= (1 if answer["label"] == "machine" else 0.5) for own in spans)
+    assert all(0 <= span["score"] <= (1 if answer["label"] == "machine" else 0.5) for span in spans)
     if "empty" not in prediction["flags"]:
-        assert "".join("".join(text[own["start"] : own["end"]] for own in spans).split()) == "".join(text.split())
+        assert "".join("".join(text[span["start"] : span["end"]] for span in spans).split()) == "".join(text.split())
 
 
 @given(st.lists(st.integers(1, 40), min_size=1, max_size=30), st.integers(4, 60))
@@ -73,13 +73,13 @@ def test_windows_fit_leave_no_gap_and_end_at_sentences(lengths, room):
 @given(st.lists(st.tuples(st.floats(-30, 30), st.integers(0, 200)), min_size=1, max_size=40))
 def test_context_favours_neither_an_author_nor_an_end_of_the_text(sentences):
     logits, tokens = map(np.array, zip(*sentences, strict=True))
-    found = probabilities_in_context(logits, tokens)
-    assert found == pytest.approx(1 - probabilities_in_context(-logits[::-1], tokens[::-1])[::-1], abs=1e-9)
+    probabilities = probabilities_in_context(logits, tokens)
+    assert probabilities == pytest.approx(1 - probabilities_in_context(-logits[::-1], tokens[::-1])[::-1], abs=1e-9)
 
 
-def test_a_sentence_is_judged_against_the_rest_of_its_text():
-    def middle(own, rest):
-        logits = np.array([rest] * 3000 + [own] * 5 + [rest] * 3000)
+def test_a_sentence_is_compared_with_the_rest_of_its_text():
+    def middle(logit, rest):
+        logits = np.array([rest] * 3000 + [logit] * 5 + [rest] * 3000)
         return probabilities_in_context(logits, np.full(len(logits), 25))[3002]
 
     assert middle(-0.2, -2.8) > 0.5 > middle(0.2, 2.8)
@@ -93,26 +93,28 @@ def test_a_probe_learns_sentences_too(backbone, tmp_path):
     assert list(map(authors_of, probe.predict(rows, spans=True))) == ["mmmhhh", "hhhmmmmhhh"]
 
 
-def test_no_sentence_accuses_where_the_text_may_not(span_model, detector, tmp_path):
-    """Where machines' texts are among those called human, the bound rises above some texts that were accused."""
+def test_no_sentence_is_marked_unless_the_text_is_flagged(span_model, detector, tmp_path):
+    """Where machines' texts are among those called human, the threshold rises above some that were flagged."""
     rows = [{"text": row["text"], "label": int(n % 4 == 1)} for n, row in enumerate(span_rows(400, seed=2))]
     strict = calibrate(detector, rows, output=tmp_path / "strict", target_fpr=0.05)
     texts = [row["text"] for row in span_rows(80, seed=3)[1::2]]
-    assert all("m" in authors_of(own) for own in detector.predict(texts, spans=True))
-    spared = [own for own in strict.predict(texts, spans=True) if own["heads"]["machine"]["label"] != "machine"]
+    assert all("m" in authors_of(answer) for answer in detector.predict(texts, spans=True))
+    spared = [
+        answer for answer in strict.predict(texts, spans=True) if answer["heads"]["machine"]["label"] != "machine"
+    ]
     assert spared
-    assert {(own["machine_share"], "m" in authors_of(own)) for own in spared} == {(0, False)}
+    assert {(answer["machine_share"], "m" in authors_of(answer)) for answer in spared} == {(0, False)}
 
 
 def test_every_route_gives_the_same_sentences(span_model, exported, detector, tmp_path):
     rows = [span_row(Random(2), authors) for authors in ("hm", "", "mmh" * 9)]
     file, expected = write_jsonl(tmp_path / "rows.jsonl", rows), detector.predict(rows, spans=True)
     for model in (exported, [span_model, exported]):
-        found = Detector.from_pretrained(model).predict(rows, spans=True)
-        assert scores_of(found) == pytest.approx(scores_of(expected), abs=1e-4)
+        predictions = Detector.from_pretrained(model).predict(rows, spans=True)
+        assert scores_of(predictions) == pytest.approx(scores_of(expected), abs=1e-4)
     for read, name in ((pandas.read_csv, "out.csv"), (pandas.read_parquet, "out.parquet")):
         run("predict", span_model, file, "--spans", output=tmp_path / name)
-        assert list(map(json.loads, read(tmp_path / name)["spans"])) == [own["spans"] for own in expected]
+        assert list(map(json.loads, read(tmp_path / name)["spans"])) == [answer["spans"] for answer in expected]
 
     tokens = AutoTokenizer.from_pretrained(span_model, trust_remote_code=True)(rows[0]["text"], return_tensors="pt")
     with torch.no_grad():
@@ -121,14 +123,16 @@ def test_every_route_gives_the_same_sentences(span_model, exported, detector, tm
     assert output.token_logits[0, 1:change].mean() < -1 < 1 < output.token_logits[0, change:-1].mean()
 
 
-def test_the_figures_of_sentences_by_hand(detector):
-    right, late, unlabelled, human = (span_row(Random(n), own) for n, own in enumerate(["mmhh", "hmmm", "hhmm", "hhh"]))
+def test_the_metrics_of_sentences_on_a_worked_example(detector):
+    right, late, unlabelled, human = (
+        span_row(Random(n), authors) for n, authors in enumerate(["mmhh", "hmmm", "hhmm", "hhh"])
+    )
     start = late["spans"][0]["start"]
     missed = late["text"][start:].split(". ")[0] + ". "
     late["spans"][0]["start"] += len(missed)
-    found = evaluate(detector, [right, late, unlabelled | {"spans": []}, human])["sentences"]
-    assert 0.7 < found.pop("roc_auc") <= 1
-    assert found == {
+    metrics = evaluate(detector, [right, late, unlabelled | {"spans": []}, human])["sentences"]
+    assert 0.7 < metrics.pop("roc_auc") <= 1
+    assert metrics == {
         "count": 15,
         "texts_with_one_boundary": 2,
         "boundary_error_in_words": len(missed.split()) / 2,

@@ -32,7 +32,7 @@ def test_the_queue_has_the_users_rows_most_suspect_first_and_is_a_training_file(
     rows = [*ROWS, {"id": "empty", "text": "", "flags": "#N/A", "likes": 10**17}]
     source, output = write_jsonl(tmp_path / "new.jsonl", rows), tmp_path / "queue.xlsx"
     run("predict", topic_model, source, "--keep_columns", "--sort", "--explain", output=output)
-    answers = {own["id"]: own["heads"]["label"] for own in Detector.from_pretrained(topic_model).predict(rows)}
+    answers = {answer["id"]: answer["heads"]["label"] for answer in Detector.from_pretrained(topic_model).predict(rows)}
     queue = table_of(output)
     assert list(queue[0]) == [*rows[0], "label (model)", "label (score)", "why (model)", "notes (model)", "label"]
     assert [row["id"] for row in queue] == sorted(answers, key=lambda key: answers[key]["scores"].get("fruit", 2))
@@ -85,19 +85,19 @@ def test_a_column_that_is_named_like_ours_but_holds_a_persons_work_is_kept(cells
     assert row[f"{kept} before"] == cells[kept]
 
 
-@pytest.mark.parametrize("own_column", [{}, {"tags": ""}])
-def test_a_row_that_nobody_reviewed_teaches_a_model_of_tags_nothing(own_column, backbone, tmp_path):
+@pytest.mark.parametrize("tags_column", [{}, {"tags": ""}])
+def test_a_row_that_nobody_reviewed_is_unlabelled_for_a_multi_label_model(tags_column, backbone, tmp_path):
     rows = [{"text": row["text"], "tags": ("a", "a|b", "b", "")[n % 4]} for n, row in enumerate(ROWS)]
     options = {"model_name_or_path": backbone("roberta"), "linear_probe": True, "label_columns": ["tags"]}
     hf_detect.train("custom", train_file=rows, output_dir=tmp_path / "m", **options)
-    file = write_csv(tmp_path / "new.csv", [row | own_column for row in ROWS])
+    file = write_csv(tmp_path / "new.csv", [row | tags_column for row in ROWS])
     run("predict", tmp_path / "m", file, "--keep_columns", output=(output := tmp_path / "queue.xlsx"))
     sheet = (workbook := load_workbook(output)).active
     for place, decision in enumerate(["a|b", "[]", '["b"]'], 2):
         sheet.cell(place, [cell.value for cell in sheet[1]].index("tags") + 1).value = decision
     workbook.save(output)
-    found = hf_detect.evaluate(tmp_path / "m", output)
-    assert (found["rows"], [own["support"] for own in found["heads"]["tags"]["classes"]]) == (3, [1, 2])
+    metrics = hf_detect.evaluate(tmp_path / "m", output)
+    assert (metrics["rows"], [scores["support"] for scores in metrics["heads"]["tags"]["classes"]]) == (3, [1, 2])
 
 
 def test_an_unsorted_sheet_keeps_every_cell_in_its_place(topic_model, tmp_path):
@@ -105,8 +105,8 @@ def test_an_unsorted_sheet_keeps_every_cell_in_its_place(topic_model, tmp_path):
     sheet = (workbook := Workbook()).active
     for row in cells:
         sheet.append(row)
-    workbook.save(tmp_path / "own.xlsx")
-    run("predict", topic_model, tmp_path / "own.xlsx", "--keep_columns", output=tmp_path / "out.xlsx")
+    workbook.save(tmp_path / "in.xlsx")
+    run("predict", topic_model, tmp_path / "in.xlsx", "--keep_columns", output=tmp_path / "out.xlsx")
     written = load_workbook(tmp_path / "out.xlsx").active
     cells[1][0] = "(column 1)"
     assert [list(row[:4]) for row in written.values] == [row + [None] * (4 - len(row)) for row in cells]
@@ -126,7 +126,7 @@ def test_every_other_output_keeps_columns_and_sorts(topic_model, tmp_path):
     table = parquet.read_table(tmp_path / "out.parquet").to_pydict()
     assert list(table)[:3] == ["id", "Likes", "flags 2"] and table["Likes"] == [int(row["id"]) for row in lines]
     with (tmp_path / "out.csv").open(newline="") as file:
-        assert [row["flags 2"] for row in csv.DictReader(file)] == ["'" + own for own in table["flags 2"]]
+        assert [row["flags 2"] for row in csv.DictReader(file)] == ["'" + cell for cell in table["flags 2"]]
     [first] = Detector.from_pretrained(topic_model).predict(ROWS[:1], keep_columns=[])
     assert first["columns"] == ROWS[0]
 
@@ -143,7 +143,7 @@ def test_what_a_sheet_cannot_hold_is_refused_before_scoring(topic_model, tmp_pat
     output = tmp_path / "queue.xlsx"
     long = write_jsonl(tmp_path / "long.jsonl", [{"text": "a"}, {"text": "😀" * 17_000}])
     assert "line 2: 'text' is over Excel's 32,767" in refused("predict", topic_model, long, output=output)
-    assert "Mend --keep_columns" in refused("predict", topic_model, long, keep_columns="nowhere")
+    assert "Correct the name in --keep_columns" in refused("predict", topic_model, long, keep_columns="nowhere")
     monkeypatch.setattr("hf_detect.inference.formats.sheet.MAX_ROWS", 30)
     assert "Excel holds 30 rows" in refused("predict", topic_model, write_csv(tmp_path / "a.csv", ROWS), output=output)
     assert not list(tmp_path.glob("*queue*"))
@@ -157,7 +157,7 @@ def test_what_a_sheet_cannot_hold_is_refused_before_scoring(topic_model, tmp_pat
 )
 def test_any_text_comes_back_from_a_workbook_as_it_was(tmp_path_factory, texts):
     write_workbook(path := tmp_path_factory.mktemp("book") / "a.xlsx", [Column("n"), Column("text")], enumerate(texts))
-    assert [item.text for item in read_examples(path, ["text"])] == texts
+    assert [example.text for example in read_examples(path, ["text"])] == texts
 
 
 def test_short_comes_from_the_lengths_in_training(backbone, tmp_path):
@@ -165,7 +165,7 @@ def test_short_comes_from_the_lengths_in_training(backbone, tmp_path):
     detector = hf_detect.train(
         "custom", train_file=rows, model_name_or_path=backbone("roberta"), linear_probe=True, output_dir=tmp_path
     )
-    assert [own["flags"] for own in detector.predict(["apple " * 2, "apple " * 3])] == [["short"], []]
+    assert [answer["flags"] for answer in detector.predict(["apple " * 2, "apple " * 3])] == [["short"], []]
 
 
 def test_a_class_that_was_typed_over_a_verdict_is_kept(span_model, tmp_path):

@@ -27,10 +27,10 @@ def detector(topic_model):
 
 @pytest.fixture
 def scored(monkeypatch):
-    found, tokenised = Counter(), Scorer.tokenised
-    monkeypatch.setattr(Scorer, "tokenised", lambda scorer, texts: found.update(texts) or tokenised(scorer, texts))
+    counts, tokenised = Counter(), Scorer.tokenised
+    monkeypatch.setattr(Scorer, "tokenised", lambda scorer, texts: counts.update(texts) or tokenised(scorer, texts))
     monkeypatch.setattr(limits, "BUFFER_TEXTS", 4)
-    return found
+    return counts
 
 
 @settings(max_examples=25)
@@ -40,7 +40,7 @@ def test_each_row_gets_its_own_answer_whatever_is_remembered(detector, texts, bu
         patch.setattr(limits, "BUFFER_TEXTS", buffer)
         patch.setattr(repeats, "MAX_TEXTS", remembered)
         answers = detector.predict(texts)
-    assert [own["id"] for own in answers] == list(range(len(texts)))
+    assert [answer["id"] for answer in answers] == list(range(len(texts)))
     alone = [detector.predict(text)[0] for text in texts]
     torch.testing.assert_close(main_scores(answers), main_scores(alone), atol=1e-5, rtol=0)
 
@@ -55,7 +55,7 @@ def test_a_text_that_repeats_is_scored_once_and_rows_share_nothing(detector, sco
 
 def test_a_resumed_run_knows_the_texts_before_it(topic_model, scored, tmp_path, monkeypatch):
     rows = write_jsonl(tmp_path / "rows.jsonl", [{"text": text} for text in TEXTS[:6] + TEXTS * 2])
-    run("predict", topic_model, rows, output=tmp_path / "whole.jsonl")
+    run("predict", topic_model, rows, output=tmp_path / "uninterrupted.jsonl")
     append, calls = Journal.append, count()
 
     def interrupted(journal, predictions):
@@ -68,7 +68,7 @@ def test_a_resumed_run_knows_the_texts_before_it(topic_model, scored, tmp_path, 
     scored.clear()
     run("predict", topic_model, rows, output=tmp_path / "out.jsonl")
     assert scored == Counter(TEXTS[6:])
-    assert read_jsonl(tmp_path / "out.jsonl") == read_jsonl(tmp_path / "whole.jsonl")
+    assert read_jsonl(tmp_path / "out.jsonl") == read_jsonl(tmp_path / "uninterrupted.jsonl")
 
 
 def test_the_callers_thread_reads_on_while_the_model_works(detector, scored, monkeypatch):

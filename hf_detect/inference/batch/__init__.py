@@ -1,1 +1,1 @@
-"""Predicting on a whole file: streamed, shared between processes, and resumable."""
+"""Predicting on a file of any size: streamed, divided among processes, and resumable."""

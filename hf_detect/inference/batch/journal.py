@@ -1,13 +1,13 @@
-"""The partial file beside `predict`'s output, from which an interrupted run goes on."""
+"""The partial file beside `predict`'s output, from which an interrupted run resumes."""
 
 import json
 import logging
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ...data.io.outputs import as_json
 from ...errors import InputError
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
-# An empty one was cut short before its first line.
+# How a journal begins. An empty file is a journal too, which was interrupted before its first line.
 OPENING = re.compile(rb'\{"format_version": \d+, "input": "[0-9a-f]{64}"|\Z')
 
 
@@ -29,6 +29,7 @@ def _path_beside(output: Path) -> Path:
 
 
 def check_journal(output: Path, inputs: Sequence[object]) -> None:
+    """Raise an `InputError` if an input, or anything else that is not a journal, has the name of `output`'s journal."""
     path = _path_beside(output)
     check_not_inputs([path], inputs, within_folders=False)
     if path.is_file() and not path.is_symlink():
@@ -40,36 +41,45 @@ def check_journal(output: Path, inputs: Sequence[object]) -> None:
 
 
 class Journal:
-    """A line that says which job this is, and then one line for each finished buffer of predictions.
+    """A JSON Lines file with the job's fingerprint, and then one line for each finished buffer of predictions.
 
-    Whole buffers are kept or lost together, so a resumed run forms the very batches of an unbroken one.
+    Creating a `Journal` resumes the existing file if it has the same fingerprint, and otherwise starts a new one. A
+    buffer is kept completely or not at all, so a resumed run forms the same batches as an uninterrupted one.
+
+    Attributes:
+        rows: The number of predictions in the file.
     """
 
-    def __init__(self, output: Path, job: dict[str, Any]) -> None:
+    def __init__(self, output: Path, fingerprint: Mapping[str, object]) -> None:
         self.path = _path_beside(output)
         self.rows = 0
-        header = json.dumps({"format_version": FORMAT_VERSION, **job}).encode() + b"\n"
-        if not (self.path.exists() and self._recover(header)):
-            with atomic_file(self.path) as scratch:
-                scratch.write_bytes(header)
-                if output.exists() and os.access(output, os.W_OK):  # it is as private as the answers are
-                    keep_permissions(output.stat(), scratch)
+        header = json.dumps({"format_version": FORMAT_VERSION, **fingerprint}).encode() + b"\n"
+        if self.path.exists() and self._resume(header):
+            return
+        with atomic_file(self.path) as scratch:
+            scratch.write_bytes(header)
+            if output.exists() and os.access(output, os.W_OK):  # the journal must be as private as the output
+                keep_permissions(output.stat(), scratch)
 
-    def _recover(self, header: bytes) -> bool:
+    def _resume(self, header: bytes) -> bool:
+        """Count the file's rows and drop an incomplete last line. Return `False` if the file is another job's."""
         with self.path.open("rb+") as file:
             if file.readline() != header:
                 logger.warning("The input, the model or the options changed since %s. Starting again.", self.path)
                 return False
-            whole = len(header)
+            complete_bytes = len(header)
             with suppress(ValueError):
-                while (line := file.readline()).endswith(b"\n"):
+                for line in file:
+                    if not line.endswith(b"\n"):
+                        break
                     self.rows += len(json.loads(line))
-                    whole += len(line)
-            file.truncate(whole)
+                    complete_bytes += len(line)
+            file.truncate(complete_bytes)
         logger.info("Resuming after %d rows, from %s.", self.rows, self.path)
         return True
 
     def append(self, predictions: Sequence["Prediction"]) -> None:
+        """Add one buffer of predictions, and wait until it is on disk."""
         with self.path.open("ab") as file:
             file.write(f"[{', '.join(map(as_json, predictions))}]\n".encode(errors="backslashreplace"))
             file.flush()
@@ -77,6 +87,7 @@ class Journal:
         self.rows += len(predictions)
 
     def buffers(self) -> Iterator[list["Prediction"]]:
+        """Yield the stored buffers of predictions, in order."""
         with self.path.open("rb") as file:
             file.readline()
             yield from map(json.loads, file)

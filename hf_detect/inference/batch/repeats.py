@@ -2,71 +2,91 @@
 
 import pickle
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ...data.io.reader import Example
 from ...model.answers import Prediction
 from ...model.context import key_of
 
-# So that memory stays flat, only the texts that were met last are remembered.
-MAX_TEXTS, MAX_CHARACTERS = 50_000, 10_000_000
+# So that memory stays flat, only the most recently seen texts are remembered.
+MAX_TEXTS = 50_000
+MAX_CHARACTERS = 10_000_000
 
 
-def answer_of_row(item: Example, prediction: Prediction) -> Prediction:
-    faults = [] if item.row.fault is None else ["unreadable", item.row.fault]
-    return {"id": item.id, **prediction, "flags": [*prediction["flags"], *faults]}
+def answer_of_row(example: Example, prediction: Prediction) -> Prediction:
+    """Return a text's prediction with its row's id, and with flags that say why a document could not be read."""
+    faults = [] if example.row.fault is None else ["unreadable", example.row.fault]
+    return {"id": example.id, **prediction, "flags": [*prediction["flags"], *faults]}
 
 
 @dataclass(slots=True)
 class _Slot:
-    """For one text's answer. Pickled, it is small, and each row gets a copy of its own."""
+    """The cache entry of one text. Its prediction is pickled, which is compact and gives each row a separate copy."""
 
     characters: int
-    answer: bytes = b""
+    pickled: bytes = b""
 
 
 @dataclass(frozen=True)
 class Buffer:
+    """A buffer of rows, of which only those with a new text need scoring.
+
+    Attributes:
+        slots: Each row's cache entry. Rows with the same text share one.
+        new_indices: The indices of the rows whose text was not in the cache.
+    """
+
     rows: list[Example]
     slots: list[_Slot]
-    new: list[int]
+    new_indices: list[int]
 
     @property
     def new_texts(self) -> list[str]:
-        return [self.rows[index].text for index in self.new]
+        """The texts that the model must score."""
+        return [self.rows[index].text for index in self.new_indices]
 
-    def remember(self, answers: list[Prediction] | dict[int, Prediction]) -> None:
-        """`answers` are by the rows' indices."""
-        for index in self.new:
-            self.slots[index].answer = pickle.dumps(answers[index])
+    def remember(self, predictions: Sequence[Prediction] | Mapping[int, Prediction]) -> None:
+        """Cache the predictions of the new texts. `predictions` is indexed like `rows`."""
+        for index in self.new_indices:
+            self.slots[index].pickled = pickle.dumps(predictions[index])
 
     def answers(self, of_new_texts: Iterable[Prediction]) -> list[Prediction]:
-        """For every row. Buffers must be answered in their order."""
-        new = {index: answer_of_row(self.rows[index], own) for index, own in zip(self.new, of_new_texts, strict=True)}
+        """Return every row's prediction, given those of `new_texts`. Buffers must be answered in their order."""
+        new = {
+            index: answer_of_row(self.rows[index], prediction)
+            for index, prediction in zip(self.new_indices, of_new_texts, strict=True)
+        }
         self.remember(new)
         return [
-            new.get(index) or pickle.loads(slot.answer) | {"id": item.id}
-            for index, (item, slot) in enumerate(zip(self.rows, self.slots, strict=True))
+            new[index] if index in new else pickle.loads(slot.pickled) | {"id": example.id}
+            for index, (example, slot) in enumerate(zip(self.rows, self.slots, strict=True))
         ]
 
 
 class Repeats:
+    """A least-recently-used cache of predictions, by text and context."""
+
     def __init__(self) -> None:
         self._slots: OrderedDict[tuple[str | None, ...], _Slot] = OrderedDict()
         self._characters = 0
 
-    def note(self, rows: list[Example]) -> Buffer:
-        buffer = Buffer(rows, [], [])
-        for index, item in enumerate(rows):
-            text, context = key_of(item.text)
-            key = (text, context, item.row.fault)
-            if (slot := self._slots.get(key)) is None:
-                slot = self._slots[key] = _Slot(len(text) + len(context or ""))
+    def look_up(self, rows: list[Example]) -> Buffer:
+        """Return the next rows as a `Buffer`. Each new text gets a cache entry, which the buffer fills later."""
+        slots = []
+        new_indices = []
+        for index, example in enumerate(rows):
+            text, context = key_of(example.text)
+            key = (text, context, example.row.fault)
+            slot = self._slots.get(key)
+            if slot is None:
+                slot = _Slot(len(text) + len(context or ""))
+                self._slots[key] = slot
                 self._characters += slot.characters
-                buffer.new.append(index)
+                new_indices.append(index)
             self._slots.move_to_end(key)
-            buffer.slots.append(slot)
+            slots.append(slot)
         while len(self._slots) > MAX_TEXTS or self._characters > MAX_CHARACTERS:
-            self._characters -= self._slots.popitem(last=False)[1].characters
-        return buffer
+            _, oldest = self._slots.popitem(last=False)
+            self._characters -= oldest.characters
+        return Buffer(rows, slots, new_indices)

@@ -1,4 +1,4 @@
-"""Which texts most likely need action."""
+"""`--sort`: ranking texts by how likely they are to need a reviewer's action."""
 
 import math
 import pickle
@@ -13,44 +13,64 @@ from ...model.heads import Head
 from ...model.sigmoids import TINY
 
 Answered = tuple[Example, Prediction]
-ABOVE_ANY_SCORE = 1000
+# This exceeds `-log(TINY)`, the highest priority that a score alone can give.
+FLAGGED_PRIORITY = 1000
 
 
 def positive_score(main: Head, answer: HeadAnswer) -> float | None:
-    """One less the innocent class's score; or with no such class, the highest score."""
-    if not (scores := answer["scores"]):
+    """Return `1 - P(negative class)`, or the highest score if there is no such class, or `None` for an empty text."""
+    scores = answer["scores"]
+    if not scores:
         return None
     return max(scores.values()) if main.negative_label is None else 1 - scores[main.negative_label]
 
 
 def is_flagged(main: Head, answer: HeadAnswer) -> bool:
-    innocent = main.negative_label
-    return innocent is not None and answer["label"] not in (None, [], innocent, [innocent])
+    """Return whether the head has a negative class, and the answer names some other class."""
+    negative = main.negative_label
+    return negative is not None and answer["label"] not in (None, [], negative, [negative])
 
 
 def ranks_by_uncertainty(main: Head) -> bool:
-    """Of classes that are all alike, none calls for action. A person is then most needed where the model is unsure."""
+    """Return whether the least confident answers are ranked first.
+
+    That is so for a single-label head without a negative class. None of its classes calls for action, so a reviewer is
+    most needed where the model is unsure.
+    """
     return main.negative_label is None and not main.is_multi_label
 
 
 def review_priority(main: Head, prediction: Prediction) -> float:
-    """Accusations come first, since a short text can have a higher score than an accused one and still be uncertain."""
-    if (score := positive_score(main, answer := prediction["heads"][main.name])) is None:
+    """Return a number that is higher for a text that should be reviewed sooner.
+
+    Flagged texts come before all others, since a short text can score higher than a flagged one and still be uncertain.
+    """
+    answer = prediction["heads"][main.name]
+    score = positive_score(main, answer)
+    if score is None:
         return -1
     if main.negative_label is None:
         return 1 - score if ranks_by_uncertainty(main) else score
-    # One less a tiny score is one, which would not tell the surest accusations apart.
-    return -math.log(max(answer["scores"][main.negative_label], TINY)) + ABOVE_ANY_SCORE * is_flagged(main, answer)
+    # `1 - P(negative)` rounds to 1 for the most confident flags, whereas `-log P(negative)` tells them apart.
+    priority = -math.log(max(answer["scores"][main.negative_label], TINY))
+    if is_flagged(main, answer):
+        priority += FLAGGED_PRIORITY
+    return priority
 
 
 def in_review_order(main: Head, answered: Iterable[Answered]) -> Iterator[Answered]:
-    """Sorts in a temporary database on disk, so memory stays flat. Ties keep their order."""
+    """Yield the rows from the highest `review_priority` down. Ties keep their order.
+
+    They are sorted in a temporary database on disk, so that memory stays flat.
+    """
     with closing(sqlite3.connect("")) as database:
-        database.execute("CREATE TABLE queue (urgency, content)")
-        rows = ((review_priority(main, pair[1]), pickle.dumps(pair)) for pair in answered)
+        database.execute("CREATE TABLE queue (priority, content)")
+        rows = (
+            (review_priority(main, prediction), pickle.dumps((example, prediction))) for example, prediction in answered
+        )
         try:
             database.executemany("INSERT INTO queue VALUES (?, ?)", rows)
-            in_order = database.execute("SELECT content FROM queue ORDER BY urgency DESC, rowid")
+            in_order = database.execute("SELECT content FROM queue ORDER BY priority DESC, rowid")
         except sqlite3.OperationalError as error:
             raise InputError(
                 f"The rows cannot be sorted in a temporary file: {error}. Free some space, or set TMPDIR to another "

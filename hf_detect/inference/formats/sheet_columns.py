@@ -9,20 +9,30 @@ from ..sentences import MARKED_ABOVE
 from .ranking import positive_score
 from .wording import FLAG_WORDS, NO_TAG, NOT_JUDGED, UNCERTAIN, answer_in_words, strongest_words
 
-WHY, MARKED_SHARE, MARKED, NOTES = "why (model)", "marked share (model)", "marked (model)", "notes (model)"
+WHY = "why (model)"
+MARKED_SHARE = "marked share (model)"
+MARKED = "marked (model)"
+NOTES = "notes (model)"
 
 
 class AnswerColumns:
+    """The columns that `predict` adds to a sheet. A round is one run of `predict`, whose input may be an earlier sheet.
+
+    Args:
+        verdicts: The words to show in place of the names of the main head's classes.
+    """
+
     def __init__(self, heads: Sequence[Head], verdicts: Mapping[str, str]) -> None:
         self._main, *self._others = labelled_heads(heads)
         self._verdicts = verdicts
-        self._answer, self._score = f"{self._main.name} (model)", f"{self._main.name} (score)"
+        self._answer = f"{self._main.name} (model)"
+        self._score = f"{self._main.name} (score)"
         self._names = {normalize_column(name): name for name in self.names(["explain", "spans"])}
         # For each column that has a fixed vocabulary, all that it can hold between commas.
         self._vocabulary = {NOTES: {words for words, _ in FLAG_WORDS.values()}}
         for head in labelled_heads(heads):
             wording = verdicts if head.name == self._main.name else {}
-            answers = [answer_in_words(head, {"label": label}, wording) for label in head.labels]
+            answers = [answer_in_words(head, {"label": label, "scores": {}}, wording) for label in head.labels]
             phrases = ", ".join([*answers, UNCERTAIN, NOT_JUDGED, NO_TAG])
             self._vocabulary[f"{head.name} (model)"] = set(phrases.split(", "))
 
@@ -39,14 +49,14 @@ class AnswerColumns:
         """Return one row's cell for every column. It is blank where the prediction lacks that extra."""
         answers = prediction["heads"]
         score = positive_score(self._main, answers[self._main.name])
-        share = prediction.get("machine_share")
+        marked_fraction = prediction.get("machine_share")
         marked = [span for span in prediction.get("spans", ()) if span["score"] > MARKED_ABOVE]
         return {
             self._answer: answer_in_words(self._main, answers[self._main.name], self._verdicts),
-            self._score: score and round(score, 3),
+            self._score: None if score is None else round(score, 3),
             **{f"{head.name} (model)": answer_in_words(head, answers[head.name], {}) for head in self._others},
             WHY: ", ".join(strongest_words(text, prediction)),
-            MARKED_SHARE: share and round(share, 2),
+            MARKED_SHARE: None if marked_fraction is None else round(marked_fraction, 2),
             MARKED: " ".join(text[span["start"] : span["end"]] for span in marked),
             NOTES: ", ".join(FLAG_WORDS[flag][0] for flag in prediction["flags"] if flag != "uncertain"),
         }
@@ -56,7 +66,7 @@ class AnswerColumns:
         return self._names.get(normalize_column(name))
 
     def are_among(self, names: Collection[str]) -> bool:
-        """Return whether a table has the columns that every round adds. One of them alone may be the user's."""
+        """Return whether a table has the columns that every round adds. One of them alone may be a user's."""
         return {self._answer, self._score, NOTES} <= {self.our_name(name) for name in names}
 
     def could_have_written(self, name: str, cell: object, text: str) -> bool:

@@ -1,14 +1,16 @@
 """Predictions in plain words, for the page, the sheet and the printed report."""
 
 from collections.abc import Mapping
-from typing import Any
 
+from ...model.answers import HeadAnswer, Prediction
 from ...model.heads import Head
 
 DOES_NOT_APPLY = "does not apply"
-UNCERTAIN, NOT_JUDGED, NO_TAG = "uncertain", "not judged", "no tag"
+UNCERTAIN = "uncertain"
+NOT_JUDGED = "not judged"
+NO_TAG = "no tag"
 WORDS_SHOWN = 3
-# A short name, and a sentence.
+# Each flag's short name and explanation, for readers who are not engineers.
 FLAG_WORDS = {
     "empty": ("no text", "There is no text to judge."),
     "uncertain": ("uncertain", "The evidence is too weak to accuse this text, and too strong to clear it."),
@@ -33,14 +35,17 @@ FLAG_WORDS = {
 }
 
 
-def answer_in_words(head: Head, answer: Mapping[str, Any], verdicts: Mapping[str, str]) -> str:
-    if (label := answer["label"]) is None:
+def answer_in_words(head: Head, answer: HeadAnswer, verdicts: Mapping[str, str]) -> str:
+    """Return a head's answer as a phrase. `verdicts` has the words to show in place of the names of classes."""
+    label = answer["label"]
+    if label is None:
         return UNCERTAIN if answer["scores"] else NOT_JUDGED
-    labels = [label] if isinstance(label, str) else label
-    return ", ".join(DOES_NOT_APPLY if own == head.outside else verdicts.get(own, own) for own in labels) or NO_TAG
+    names = [label] if isinstance(label, str) else label
+    phrases = [DOES_NOT_APPLY if name == head.outside else verdicts.get(name, name) for name in names]
+    return ", ".join(phrases) or NO_TAG
 
 
-def strongest_words(text: str, prediction: Mapping[str, Any]) -> list[str]:
-    """Those that speak most for the answer."""
+def strongest_words(text: str, prediction: Prediction) -> list[str]:
+    """Return the few words of a text that most support the answer, according to the prediction's `explanation`."""
     ranked = sorted(prediction.get("explanation", ()), key=lambda word: -word["weight"])[:WORDS_SHOWN]
     return [text[word["start"] : word["end"]][:100] for word in ranked if word["weight"] > 0]

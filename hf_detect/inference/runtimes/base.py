@@ -4,13 +4,16 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 from ...errors import InputError, quoted_list
 from ...model.scoring import Batching, Forward
 
-# A `torch.device` or its name. `None` is the best at hand.
-Device = Any
+if TYPE_CHECKING:
+    import torch
+
+# A device, its name or a GPU's index. `None` stands for the best available one.
+Device: TypeAlias = "torch.device | str | int | None"
 # With a backbone narrower than this, a second thread only takes a core from reading and tokenising.
 MIN_THREADED_WIDTH = 128
 CPU_MEMORY_ADVICE = "Close other programs, or use a smaller model, such as one from `hf-detect export --int8`."
@@ -22,15 +25,24 @@ GPU_MEMORY_ADVICE = (
 
 @dataclass(frozen=True)
 class Runtime:
+    """A loaded model's forward pass, and how to feed it.
+
+    Attributes:
+        forward: Maps a padded batch's token ids and attention mask to the model's outputs.
+        batching: Groups windows into batches, given their lengths in tokens.
+        precision: The name of the dtype that the model computes in.
+        sharing_cores: Returns a context in which the model leaves cores free for reading and tokenising, if that is
+            faster. It affects the entire process, so only a command that has the process to itself enters it.
+    """
+
     forward: Forward
     batching: Batching
     precision: str
-    # For a command that has the process to itself.
-    sharing_cores: Callable[[], AbstractContextManager[Any]] = nullcontext
+    sharing_cores: Callable[[], AbstractContextManager[object]] = nullcontext
 
 
 def check_device(device: Device) -> None:
-    """Refuse a device that this machine does not have. The default and the CPU need no torch."""
+    """Raise an `InputError` if this machine does not have the device. The default and the CPU need no torch."""
     if device is None or str(device) in ("cpu", "cpu:0"):
         return
     gpus = []

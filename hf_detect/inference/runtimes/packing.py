@@ -1,4 +1,4 @@
-"""No padding at all: a batch's texts go through the backbone as one row, and attend only to themselves."""
+"""Sequence packing: a batch's texts go through the backbone as one unpadded row, and each attends only to itself."""
 
 import heapq
 import math
@@ -11,28 +11,32 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from transformers import AttentionInterface
+from transformers import AttentionInterface, PreTrainedModel
+from transformers.modeling_outputs import BaseModelOutput
 
 from ...model.backbones import BERT_FAMILY, FIRST_TOKEN_ONLY, TOKEN_INPUTS
 from ...model.scoring import Batching
 
 ATTENTION_NAME = "hf_detect_packed"
-# On a CPU, products run at full speed from about this many tokens, and more only takes memory.
+# On a CPU, matrix multiplications run at full speed from about this many tokens, and more only takes memory.
 CPU_PIECE_TOKENS = 1024
 # A backbone narrower than this takes more at a time, or the fixed cost of a pass would be most of it.
-PIECE_WIDTH, MAX_PIECE_FACTOR = 512, 8
+PIECE_WIDTH = 512
+MAX_PIECE_FACTOR = 8
 
 Dropout = Callable[[Tensor, float], Tensor]
 
 
-def can_pack(backbone: Any) -> bool:
+def can_pack(backbone: PreTrainedModel) -> bool:
+    """Return whether `packed` supports this backbone."""
     return backbone.config.model_type in BERT_FAMILY and not backbone.config.is_decoder
 
 
 def split_packed(lengths: Sequence[int]) -> list[list[int]]:
-    """Pieces with about equal numbers of tokens."""
-    pieces: list[list[int]] = [[] for _ in range(min(len(lengths), math.ceil(sum(lengths) / CPU_PIECE_TOKENS)))]
-    loads = [(0, index) for index in range(len(pieces))]
+    """Split a training batch into pieces with about equal numbers of tokens, and return each piece's row indices."""
+    count = min(len(lengths), math.ceil(sum(lengths) / CPU_PIECE_TOKENS))
+    pieces: list[list[int]] = [[] for _ in range(count)]
+    loads = [(0, index) for index in range(count)]  # a heap of each piece's number of tokens and index
     for row in sorted(range(len(lengths)), key=lambda row: -lengths[row]):
         tokens, lightest = loads[0]
         pieces[lightest].append(row)
@@ -41,15 +45,21 @@ def split_packed(lengths: Sequence[int]) -> list[list[int]]:
 
 
 def packed_batching(width: int) -> Batching:
-    """For prediction: pieces of like length, since texts of one length attend in one call."""
+    """Return the batching for prediction with a packed backbone whose hidden size is `width`.
+
+    It puts texts of similar length together, since neighbours of equal length share one call of attention.
+    """
     tokens = CPU_PIECE_TOKENS * min(MAX_PIECE_FACTOR, max(1, PIECE_WIDTH // width))
 
     def split(lengths: Sequence[int]) -> list[list[int]]:
         if not lengths:
             return []
-        order, total = np.argsort(lengths, kind="stable"), sum(lengths)
-        pieces = (np.cumsum(np.take(lengths, order)) - 1) * math.ceil(total / tokens) // total
-        return [rows.tolist() for rows in np.split(order, np.flatnonzero(np.diff(pieces)) + 1)]
+        order = np.argsort(lengths, kind="stable")
+        total = sum(lengths)
+        piece_count = math.ceil(total / tokens)
+        last_tokens = np.cumsum(np.take(lengths, order)) - 1
+        piece_of_row = last_tokens * piece_count // total
+        return [rows.tolist() for rows in np.split(order, np.flatnonzero(np.diff(piece_of_row)) + 1)]
 
     return split
 
@@ -66,12 +76,29 @@ def packed_attention(
     text_lengths: list[int],
     first_token_attention: nn.Module | None,
     drop: Dropout,
-    **_options: Any,
+    **_options: object,
 ) -> tuple[Tensor, None]:
-    outputs, runs = [], [(length, len(list(texts))) for length, texts in groupby(text_lengths)]
-    by_run = (states.squeeze(0).transpose(0, 1).split(list(map(math.prod, runs))) for states in (query, key, value))
-    for (length, count), *states in zip(runs, *by_run, strict=True):
-        queries, keys, values = (own.unflatten(0, (count, length)).transpose(1, 2) for own in states)
+    """Compute attention within each text of a packed row. This is a function of transformers' `AttentionInterface`.
+
+    Args:
+        query, key, value: Of shape `(1, heads, tokens, head size)`.
+        text_lengths: The number of tokens of each text, in the row's order.
+        first_token_attention: The attention module, if any, whose output is needed only for each text's first token.
+        drop: The dropout function for the attention weights.
+    """
+    # Neighbouring texts of equal length form a group, which is an ordinary batch without padding.
+    groups = [(len(list(texts)), length) for length, texts in groupby(text_lengths)]
+    group_tokens = [count * length for count, length in groups]
+
+    def split_groups(states: Tensor) -> Sequence[Tensor]:
+        return states.squeeze(0).transpose(0, 1).split(group_tokens)
+
+    outputs = []
+    by_group = zip(groups, split_groups(query), split_groups(key), split_groups(value), strict=True)
+    for (count, length), queries, keys, values in by_group:
+        queries = queries.unflatten(0, (count, length)).transpose(1, 2)
+        keys = keys.unflatten(0, (count, length)).transpose(1, 2)
+        values = values.unflatten(0, (count, length)).transpose(1, 2)
         if module is first_token_attention:
             queries = queries[:, :, :1]  # only the first token is pooled
         if module.training:
@@ -85,9 +112,13 @@ def packed_attention(
 AttentionInterface.register(ATTENTION_NAME, packed_attention)
 
 
-def _position_ids(embeddings: Any, ids: Tensor | None, real: Tensor) -> Tensor:
-    """RoBERTa counts from after its padding id, and skips that id even where a text spells it out."""
-    positions = torch.arange(real.shape[1], device=real.device).expand_as(real)
+def _position_ids(backbone: PreTrainedModel, ids: Tensor | None, mask: Tensor) -> Tensor:
+    """Return the position ids that the backbone would give to a padded batch.
+
+    RoBERTa counts from after its padding id, and skips that id even where a text spells it out.
+    """
+    embeddings = backbone.embeddings
+    positions = torch.arange(mask.shape[1], device=mask.device).expand_as(mask)
     if not hasattr(embeddings, "create_position_ids_from_input_ids"):
         return positions
     if ids is None:
@@ -95,53 +126,59 @@ def _position_ids(embeddings: Any, ids: Tensor | None, real: Tensor) -> Tensor:
     return embeddings.create_position_ids_from_input_ids(ids, embeddings.padding_idx)
 
 
-def _flash_options(lengths: Tensor) -> dict[str, Any]:
-    """As `DataCollatorWithFlattening` gives them."""
-    edges, longest = nn.functional.pad(lengths.cumsum(0), (1, 0)).int(), int(lengths.max())
+def _flash_options(lengths: Tensor) -> dict[str, object]:
+    """Return the arguments that tell FlashAttention where texts begin, as `DataCollatorWithFlattening` gives them."""
+    edges = nn.functional.pad(lengths.cumsum(0), (1, 0)).int()
+    longest = int(lengths.max())
     return {"cu_seq_lens_q": edges, "cu_seq_lens_k": edges, "max_length_q": longest, "max_length_k": longest}
 
 
-def packed(backbone: Any, drop: Dropout = nn.functional.dropout, flash: bool = False) -> ExitStack:
+def packed(backbone: PreTrainedModel, drop: Dropout = nn.functional.dropout, flash: bool = False) -> ExitStack:
     """Make a BERT-like backbone pack its right-padded input, and unpack the tokens that are read.
 
     With `flash` its texts attend through transformers' FlashAttention. Closing the result undoes it all.
     """
-    last = backbone.encoder.layer[-1].attention
+    last_attention = backbone.encoder.layer[-1].attention
     batch = threading.local()  # one model may be called from several threads
 
-    def pack(_module: nn.Module, _args: Any, inputs: dict[str, Any]) -> tuple[tuple[()], dict[str, Any]]:
+    def pack(_module: nn.Module, _args: object, inputs: dict[str, Any]) -> tuple[tuple[()], dict[str, object]]:
         if inputs.get("output_attentions"):
             raise ValueError("Packed texts have no attention maps. Train with fast_path=False.")
-        batch.real = real = inputs["attention_mask"].bool()
+        mask = inputs["attention_mask"].bool()
+        batch.mask = mask
         batch.first_only = inputs.get(FIRST_TOKEN_ONLY, False)
-        inputs = {"position_ids": _position_ids(backbone.embeddings, inputs.get("input_ids"), real)} | inputs
-        lengths = real.sum(-1)
-        ours = {"first_token_attention": last.self if batch.first_only else None, "drop": drop}
-        return (), {
-            **{name: inputs[name][real][None] for name in TOKEN_INPUTS if name in inputs},
-            **(_flash_options(lengths) if flash else ours | {"text_lengths": lengths.tolist()}),
-            "output_hidden_states": inputs.get("output_hidden_states", False),
-        }
+        inputs = {"position_ids": _position_ids(backbone, inputs.get("input_ids"), mask)} | inputs
+        lengths = mask.sum(-1)
+        packed_inputs = {name: inputs[name][mask][None] for name in TOKEN_INPUTS if name in inputs}
+        if flash:
+            packed_inputs |= _flash_options(lengths)
+        else:
+            packed_inputs["first_token_attention"] = last_attention.self if batch.first_only else None
+            packed_inputs["drop"] = drop
+            packed_inputs["text_lengths"] = lengths.tolist()
+        packed_inputs["output_hidden_states"] = inputs.get("output_hidden_states", False)
+        return (), packed_inputs
 
     def unpack_first(_module: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        """Keep only each text's first token for the rest of the last layer, if no other token is read."""
         if not batch.first_only:
             return inputs
-        first_tokens = batch.real.nonzero()[:, 1] == 0
+        first_tokens = batch.mask.nonzero()[:, 1] == 0
         return tuple(hidden[0, first_tokens, None] for hidden in inputs)
 
-    def padded(hidden: Tensor) -> Tensor:
-        return hidden.new_zeros(*batch.real.shape, hidden.shape[-1]).index_put((batch.real,), hidden[0])
+    def pad(hidden: Tensor) -> Tensor:
+        return hidden.new_zeros(*batch.mask.shape, hidden.shape[-1]).index_put((batch.mask,), hidden[0])
 
-    def unpack_all(_module: nn.Module, _args: Any, output: Any) -> None:
+    def unpack_all(_module: nn.Module, _args: object, output: BaseModelOutput) -> None:
         if not batch.first_only:
-            output.last_hidden_state = padded(output.last_hidden_state)
+            output.last_hidden_state = pad(output.last_hidden_state)
         if output.hidden_states:
-            output.hidden_states = tuple(map(padded, output.hidden_states))
+            output.hidden_states = tuple(map(pad, output.hidden_states))
 
     undo = ExitStack()
     undo.callback(backbone.set_attn_implementation, backbone.config._attn_implementation)
     backbone.set_attn_implementation("flash_attention_2" if flash else ATTENTION_NAME)
     undo.enter_context(backbone.register_forward_pre_hook(pack, with_kwargs=True))
-    undo.enter_context(last.output.register_forward_pre_hook(unpack_first, prepend=True))
+    undo.enter_context(last_attention.output.register_forward_pre_hook(unpack_first, prepend=True))
     undo.enter_context(backbone.register_forward_hook(unpack_all))
     return undo

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,21 +14,25 @@ from ...model.arrays import on_arrays
 from ...model.configuration import DetectorConfig
 from ...model.modeling import DetectorModel
 from ...model.scoring import Forward, padded_batching
+from ...model.settings import DetectorSettings
 from ...utils.devices import best_device, prefers_bf16
 from ...utils.out_of_memory import explain_out_of_memory, is_out_of_memory
 from ...utils.pretrained import loading
-from ..model_folders import check_cleaning, tokenizer_file
-from .base import CPU_MEMORY_ADVICE, GPU_MEMORY_ADVICE, MIN_THREADED_WIDTH, Runtime
+from .base import CPU_MEMORY_ADVICE, GPU_MEMORY_ADVICE, MIN_THREADED_WIDTH, Device, Runtime
 from .packing import can_pack, packed, packed_batching
+from .tokenizer import check_cleaning, tokenizer_file
 
 
 def load_tokenizer(folder: Path) -> TokenizersBackend:
-    tokenizer_file(folder)
-    check_cleaning(tokenizer := TokenizersBackend.from_pretrained(folder), folder)
+    """Load a detector's tokenizer from its `tokenizer.json`."""
+    tokenizer_file(folder)  # raises if it is missing
+    tokenizer = TokenizersBackend.from_pretrained(folder)
+    check_cleaning(tokenizer, folder)
     return tokenizer
 
 
-def load_weights(folder: Path, config: Any, **options: Any) -> DetectorModel:
+def load_weights(folder: Path, config: DetectorSettings, **options: object) -> DetectorModel:
+    """Load a detector's network, and raise if any weights are missing. `options` go to `from_pretrained`."""
     options = {"dtype": torch.float32, "output_loading_info": True} | options
     with loading(str(folder), "model"):
         model, report = DetectorModel.from_pretrained(folder, config=config, **options)
@@ -40,8 +43,10 @@ def load_weights(folder: Path, config: Any, **options: Any) -> DetectorModel:
 
 @explain_out_of_memory(CPU_MEMORY_ADVICE)
 def load_model(folder: Path, name: str) -> tuple[DetectorModel, TokenizersBackend]:
+    """Load a detector's network and tokenizer on the CPU. `name` is what messages call the model."""
     with loading(name, "model"):
-        config, tokenizer = DetectorConfig.from_pretrained(folder), load_tokenizer(folder)
+        config = DetectorConfig.from_pretrained(folder)
+        tokenizer = load_tokenizer(folder)
     return load_weights(folder, config), tokenizer
 
 
@@ -71,30 +76,36 @@ def _in_halves_if_needed(forward: Forward) -> Forward:
     return run
 
 
-def torch_runtime(model: DetectorModel, device: str | torch.device | None, dtype: str) -> Runtime:
-    """Takes the model over, which is then of no use for training."""
-    kind, width = (best_device() if device is None else torch.device(device)), model.config.text_config.hidden_size
+def _cast_linear_layers_to_bf16(backbone: nn.Module) -> None:
+    """Round only the matrix multiplications. Embeddings, norms, residual sums and the heads stay in float32."""
+    for layer in backbone.modules():
+        if isinstance(layer, nn.Linear):
+            layer.to(torch.bfloat16)
+
+
+def torch_runtime(model: DetectorModel, device: Device, dtype: str) -> Runtime:
+    """Return the runtime of a model on `device`. It changes the model in place, which cannot be trained afterwards."""
+    target = best_device() if device is None else torch.device(device)
+    width = model.config.text_config.hidden_size
     if dtype == "auto":
-        dtype = "bfloat16" if prefers_bf16(kind.type, width) else "float32"
-    batching = padded_batching(kind.type)
-    if kind.type == "cpu" and can_pack(model.backbone):
+        dtype = "bfloat16" if prefers_bf16(target.type, width) else "float32"
+    batching = padded_batching(target.type)
+    if target.type == "cpu" and can_pack(model.backbone):
         # A server's batches are too small for sorting to save their padding.
         packed(model.backbone)
         batching = packed_batching(width)
-    if in_bf16 := dtype == "bfloat16":
-        # Only the products are rounded. Embeddings, norms, residual sums and the heads stay in float32.
-        for layer in model.backbone.modules():
-            if isinstance(layer, nn.Linear):
-                layer.to(torch.bfloat16)
-    advice = CPU_MEMORY_ADVICE if kind.type == "cpu" else GPU_MEMORY_ADVICE
+    in_bf16 = dtype == "bfloat16"
+    if in_bf16:
+        _cast_linear_layers_to_bf16(model.backbone)
+    advice = CPU_MEMORY_ADVICE if target.type == "cpu" else GPU_MEMORY_ADVICE
     with explain_out_of_memory(advice):
-        model.to(kind).eval()
+        model.to(target).eval()
 
     def encode(input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, ...]:
-        with torch.autocast(kind.type, torch.bfloat16, enabled=in_bf16):
+        with torch.autocast(target.type, torch.bfloat16, enabled=in_bf16):
             return model.encode(input_ids, attention_mask)
 
     sharing_cores = _one_thread if width < MIN_THREADED_WIDTH else nullcontext
-    # The model's device has an index, which holds in any thread.
+    # Unlike `target`, the model's device has an index, so it names the same GPU in every thread.
     forward = _in_halves_if_needed(on_arrays(encode, model.device))
     return Runtime(explain_out_of_memory(advice)(forward), batching, dtype, sharing_cores)
