@@ -34,13 +34,15 @@ TASKS: dict[str, type["Task"]] = {}
 
 @dataclass(frozen=True)
 class Plan:
-    """What a task trains.
+    """The heads that a task trains, and their losses. `Task.plan` returns one.
 
     Attributes:
-        heads: The heads, the main one first.
-        losses: The loss of each head by its name, where it is not `HeadLoss()`.
-        label_layout: How the training file states each head's labels, where that has to be remembered.
-        teacher: In distillation, the scores to learn. hf_detect fills it in.
+        heads: The heads, such as `SingleLabelHead` and `MultiLabelHead`. The first is the main head, which is the one
+            that the headline metrics and calibration's targets are about.
+        losses: The `HeadLoss` of each head, by the head's name. A head that is left out gets `HeadLoss()`.
+        label_layout: The column and format of each head's labels, by the head's name. The model stores it, to read
+            later files in the same way. A head that is left out is read from the column with its name.
+        teacher: In distillation, the teacher's scores. hf_detect fills it in, so a task leaves it out.
     """
 
     heads: list[Head]
@@ -51,9 +53,13 @@ class Plan:
 
 @dataclass
 class Task(ABC):
-    """A kind of detector. Subclass it with a `name` and a `plan`, and every command knows it by that name.
+    """A kind of detector: which heads it has, how its files state their labels, and how it is scored.
 
-    The dataclass fields of a subclass, declared with `setting`, become flags of its `train`.
+    To add one, subclass `Task` with a `name` and a `plan` method. Once the subclass is defined, every command knows it
+    by that name. All else has a default. Dataclass fields that are declared with `setting` become flags of its `train`.
+
+    In the methods, `heads` are a model's heads, the main one first, and `label_layout` is that of its `Plan`. Each of
+    `examples` has an `id`, a `text` and a `row`, whose cells are read with `row.get(column)`.
 
     Attributes:
         name: The word after `hf-detect train`, which its models also store.
@@ -61,9 +67,9 @@ class Task(ABC):
         min_words: Texts with fewer words are flagged `short`. By default the training rows' lengths decide.
         verdicts: The words in which a report gives each class of the main head.
         answers: The files that `answer_test_file` writes, as glob patterns within the model's folder.
-        takes_label_columns: Its heads come from `--label_columns`, and its texts may have a context.
-        is_shared_task: The ids in its official files are public, so answers to those may stay in the model's folder.
-        has_submission: It implements `submit` and `score`.
+        takes_label_columns: Whether its heads come from `--label_columns`, and its texts may have a context.
+        is_shared_task: Whether its official files have public ids, so that answers may stay in the model's folder.
+        has_submission: Whether it implements `submit` and `score`.
     """
 
     name: ClassVar[str]
@@ -91,7 +97,11 @@ class Task(ABC):
         return RunSettings, cls, *ours, TrainerDefaults
 
     def defaults(self, given: Options) -> Options:
-        """Return the settings that hold for this task unless they are given. They may depend on those that were."""
+        """Return this task's defaults for the training settings, by their names.
+
+        Args:
+            given: The settings that the user gave. They win, and the defaults may depend on them.
+        """
         return {}
 
     @property
@@ -105,7 +115,13 @@ class Task(ABC):
 
     @abstractmethod
     def plan(self, settings: TrainingSettings, examples: Sequence[Example], earlier: Plan | None = None) -> Plan:
-        """Return the heads to train on these rows. When a finished detector is trained on, `earlier` is its plan."""
+        """Return the heads to train, and their losses.
+
+        Args:
+            settings: The run's training settings.
+            examples: The training rows.
+            earlier: In a warm start, the plan of the finished detector. The new plan must keep its heads.
+        """
 
     def label_columns(self, heads: Sequence[Head], label_layout: LabelLayout) -> Sequence[str]:
         """Return the columns that can hold the main head's labels. By default it is the one with the head's name."""
@@ -140,18 +156,24 @@ class Task(ABC):
         return examples
 
     def extra_metrics(self, heads: Sequence[Head], rows: LabelledRows) -> DecisionMetrics:
-        """Return a function that computes the metrics which this task adds, from decisions on these rows."""
+        """Return a function that computes the metrics which this task adds to every evaluation.
+
+        The function takes each head's `Decision` by the head's name, and returns the metrics by their names.
+
+        Args:
+            rows: The rows that are evaluated on, with their `examples` and each head's `gold`.
+        """
         return lambda _decisions: {}
 
     def caveat(self, source: str) -> str | None:
-        """Return what everyone must be told about a model that was trained on this file, if anything."""
+        """Return a warning that goes with any model trained on the file `source`, or `None`."""
         return None
 
     def check_test_file(self, examples: Sequence[Example]) -> None:  # noqa: B027
         """Raise before training any error that `answer_test_file` would raise after it."""
 
     def answer_test_file(self, scorer: "Scorer", examples: list[Example], folder: Path) -> None:
-        """Write the answers to `--test_file` into `folder`. By default they are `predictions.jsonl`."""
+        """Write the finished model's answers to `--test_file` into `folder`, by default as `predictions.jsonl`."""
         from ..inference.batch.job import PredictionJob
         from ..inference.batch.processes import Processes
 
@@ -163,11 +185,11 @@ class Task(ABC):
         return output
 
     def submit(self, scorer: "Scorer", data: Data, output: Path) -> None:
-        """Write the official submission for these rows."""
+        """Write the official submission, with the scorer's answers to the test rows `data`, to the file `output`."""
         raise InputError(f"The task {self.name!r} has no submission file.")
 
     def score(self, gold: Data, predicted: Data) -> dict[str, float]:
-        """Return the official metrics of a submission."""
+        """Return the official metrics of the submission `predicted`, against the file of true labels `gold`."""
         raise InputError(f"The task {self.name!r} has no submission file.")
 
 

@@ -12,17 +12,20 @@ from ..model.heads import Head
 from .base import Task
 
 
-def make_metrics_function(task: Task, heads: Sequence[Head], data: LabelledRows) -> MetricsFunction:
-    """The function takes the heads again, since their thresholds are fitted anew at each evaluation."""
-    extra_metrics = task.extra_metrics(heads, data)
+def make_metrics_function(task: Task, heads: Sequence[Head], rows: LabelledRows) -> MetricsFunction:
+    """Return a function that computes the common metrics and the task's from logits on these rows.
+
+    That function takes the heads again, since their thresholds are fitted anew at each evaluation.
+    """
+    extra_metrics = task.extra_metrics(heads, rows)
 
     def measure(fitted: Sequence[Head], logits: Tensor) -> dict[str, float]:
-        plain = decide(fitted, logits)
-        metrics = head_metrics(fitted, data.gold, plain) | extra_metrics(plain)
+        decisions = decide(fitted, logits)
+        metrics = head_metrics(fitted, rows.gold, decisions) | extra_metrics(decisions)
         if any(head.fitted.decoding is not None for head in fitted):
-            decoded = decode(fitted, plain)
-            found = head_metrics(fitted, data.gold, decoded) | extra_metrics(decoded)
-            metrics |= {f"decoded_{name}": value for name, value in found.items()}
+            decoded = decode(fitted, decisions)
+            decoded_metrics = head_metrics(fitted, rows.gold, decoded) | extra_metrics(decoded)
+            metrics |= {f"decoded_{name}": value for name, value in decoded_metrics.items()}
         return metrics
 
     return measure

@@ -41,7 +41,7 @@ def resolve_options(task_name: str, options: Mapping[str, object], defaults: Opt
     """Merge the flags or keyword arguments of `train` with the config that they name, and with the task's defaults.
 
     Args:
-        defaults: A command's own defaults, which win over the task's.
+        defaults: A command's defaults, which win over the task's.
     """
     task_type = task_named(task_name)
     groups = task_type.setting_groups()

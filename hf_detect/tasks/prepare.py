@@ -38,9 +38,9 @@ class PreparedData:
         settings: The given settings, with those filled in that come from the task, a warm start or a teacher.
         config: The new model's config, but for what depends on the backbone.
         all_texts: One row for each text of the training file, with its context and its annotators' votes.
-        rows: Those that have a text and a label.
-        dev: The same for the dev file, if there is one.
-        summary: What was understood of the rows, as lines for the terminal.
+        rows: The rows among them that have a text and a label.
+        dev: The rows of the dev file that have both, if there is such a file.
+        summary: A description of the rows and heads, as lines for the terminal.
     """
 
     task: Task

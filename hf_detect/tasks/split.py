@@ -57,7 +57,8 @@ def split_rows(data: PreparedData) -> Split:
         train, dev = split_off(data.rows, settings.dev_fraction, settings.seed, group_column)
         summary = f"No dev rows were given: {len(dev):,} are split off, and {len(train):,} stay."
     else:
-        train, dev = data.rows, data.dev
+        train = data.rows
+        dev = data.dev
         summary = f"{len(dev):,} dev rows in {dev.examples[0].row.source}."
     # Ties are dropped after the split, so that runs on hard and on soft labels have the same dev rows.
     if settings.labels == "hard":

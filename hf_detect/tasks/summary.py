@@ -1,8 +1,8 @@
-"""What was understood of the training rows, in words. `train` and `inspect` print it."""
+"""A summary of the training rows and their heads, in words. `train` and `inspect` print it."""
 
 import logging
 from collections import defaultdict
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 MEASURED_TEXTS = 2000
 
 
-def has_votes(column: dict[str, Any], gold: Gold) -> bool:
+def has_votes(column: Mapping[str, object], gold: Gold) -> bool:
     """Return whether a label column holds annotators' votes, and not one label for each row."""
     return bool(column.get("votes") or gold.has_disagreement)
 
@@ -46,7 +46,7 @@ def describe_rows(config: DetectorSettings, rows: LabelledRows) -> list[str]:
     return lines
 
 
-def _describe_head(head: Head, column: dict[str, Any], gold: Gold) -> list[str]:
+def _describe_head(head: Head, column: Mapping[str, object], gold: Gold) -> list[str]:
     facts = [head.description]
     if has_votes(column, gold):
         facts.append("shares of the votes" if column.get("shares") else "one vote for each annotator")

@@ -51,10 +51,12 @@ class WarmStart:
 
     @property
     def task(self) -> Task:
+        """The detector's task, with the flags under which it got its heads."""
         return task_named(self.config.task)().for_model(self.config.heads)
 
     @property
     def plan(self) -> Plan:
+        """The plan that the detector was trained with."""
         return Plan(self.config.heads, self.config.losses, self.config.label_layout or {})
 
     def check_task(self, task: Task) -> None:

@@ -61,7 +61,7 @@ def labels_for(model, cue):
         ([[["a", "b"], []], [["c"]]], "multi", True, ["a", "b", "c"]),
     ],
 )
-def test_what_it_understands(cells, kind, votes, classes, tmp_path):
+def test_the_kind_and_classes_are_inferred(cells, kind, votes, classes, tmp_path):
     path = write_jsonl(tmp_path / "rows.jsonl", [{"text": "a", "label": cell} for cell in cells])
     plan = Custom().plan(DetectorArguments(), read_examples(str(path), ["text"]))
     assert (head_to_dict(plan.heads[0])["kind"], plan.label_layout["label"]["votes"]) == (kind, votes)
@@ -109,7 +109,7 @@ def test_hierarchy_votes_and_auxiliary_heads_from_yaml(labels, flags, tmp_path):
 
 
 @pytest.mark.parametrize("folds", [1, 2])
-def test_hard_and_soft_runs_are_judged_on_the_same_rows(folds, flags, tmp_path, monkeypatch):
+def test_hard_and_soft_runs_are_evaluated_on_the_same_rows(folds, flags, tmp_path, monkeypatch):
     rows = labelled([{"label": ["a", "a"]}, {"label": ["b", "b"]}, {"label": ["a", "b"]}], 60)
     rows = [row | {"line": number} for number, row in enumerate(rows, 1)]
     flags |= {"train_file": write_jsonl(tmp_path / "rows.jsonl", rows), "folds": folds, "max_steps": 1}
@@ -134,8 +134,8 @@ def test_a_messy_file_trains_the_model_of_a_clean_one(flags, tmp_path):
     (tmp_path / "messy.csv").write_bytes("\r\n".join(["My rows;", "", "Text;LABEL", *lines, ";"]).encode("cp1252"))
     write_csv(tmp_path / "clean.csv", rows)
     for name in ("clean", "messy"):
-        own = {"output_dir": tmp_path / name, "train_file": tmp_path / f"{name}.csv", "num_train_epochs": 1}
-        run("train", "custom", **flags | own)
+        run_flags = {"output_dir": tmp_path / name, "train_file": tmp_path / f"{name}.csv", "num_train_epochs": 1}
+        run("train", "custom", **flags | run_flags)
     assert_same_weights(tmp_path / "clean", tmp_path / "messy", tolerance=0)
 
 
@@ -179,7 +179,7 @@ def test_a_split_is_stratified_and_keeps_repeated_texts_and_groups_together(seed
     texts = [Example(0, f"{c} text {rng.randrange(900)}", Row("", "", v)) for c, v in zip(classes, values, strict=True)]
     rest, aside = split_off(LabelledRows(texts, {"head": Gold(np.eye(2)[classes], np.eye(2)[classes])}), 0.25, seed)
     assert len(rest) + len(aside) == 400
-    for key in (lambda item: item.text, lambda item: item.row.get("group")):
+    for key in (lambda example: example.text, lambda example: example.row.get("group")):
         assert not set(map(key, rest.examples)) & set(map(key, aside.examples))
     overshoot = aside.gold["head"].hard.sum(0) - [90, 10]
     assert 0 <= overshoot.min() <= overshoot.max() < np.bincount(related_rows(texts)).max()

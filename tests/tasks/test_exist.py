@@ -26,13 +26,13 @@ def test_each_paper_setting_trains_and_submits(task, labels, exist_flags, exist_
     gate = {"task1_1_model": exist_model} if task == "1.2" else {}
     run("train", "exist", config=config, **exist_flags, **gate, augment="none", output_dir=tmp_path)
     assert len(list(submitted(tmp_path, head).parent.iterdir())) == 2
-    figures = {kind: scored(exist_flags, submitted(tmp_path, f"{head}_{kind}")) for kind in ("hard", "soft")}
+    metrics = {kind: scored(exist_flags, submitted(tmp_path, f"{head}_{kind}")) for kind in ("hard", "soft")}
     if not gate:
         logged = [metrics_of(tmp_path)[name] for name in ("icm", "icm_soft")]
-        assert [figures["hard"]["icm"], figures["soft"]["icm_soft"]] == pytest.approx(logged, abs=1e-5)
+        assert [metrics["hard"]["icm"], metrics["soft"]["icm_soft"]] == pytest.approx(logged, abs=1e-5)
     else:
         says_no = [
-            [item["value"] == "NO" for item in read_json(submitted(model, name))]
+            [answer["value"] == "NO" for answer in read_json(submitted(model, name))]
             for model, name in ((tmp_path, "task1_2_hard"), (exist_model, "task1_1_hard"))
         ]
         assert says_no[0] == says_no[1]
@@ -60,14 +60,14 @@ def test_joint_model_learns_and_logs_what_its_submission_scores(exist_model, exi
 def test_joint_submission_is_in_sixths_and_keeps_the_hierarchy_while_predict_stays_plain(exist_model):
     sexist, intention, categories = (read_json(submitted(exist_model, f"task1_{n}_soft")) for n in "123")
     for top, single, multi in zip(
-        *([item["value"] for item in own] for own in (sexist, intention, categories)), strict=True
+        *([answer["value"] for answer in answers] for answers in (sexist, intention, categories)), strict=True
     ):
         assert top["NO"] == single["NO"] == multi.pop("NO")
         assert sum(single.values()) == pytest.approx(1)
         assert max(multi.values()) <= top["YES"]
         assert {*top.values(), *single.values(), *multi.values()} <= {votes / 6 for votes in range(7)}
     hard = [
-        [item["value"] in ("NO", ["NO"]) for item in read_json(submitted(exist_model, f"task1_{n}_hard"))]
+        [answer["value"] in ("NO", ["NO"]) for answer in read_json(submitted(exist_model, f"task1_{n}_hard"))]
         for n in "123"
     ]
     assert hard[0] == hard[1] == hard[2]
@@ -76,7 +76,7 @@ def test_joint_submission_is_in_sixths_and_keeps_the_hierarchy_while_predict_sta
 
 
 def test_joint_model_says_no_everywhere_or_nowhere(exist_model, exist_flags):
-    texts = [item["tweet"] for item in read_json(exist_flags["test_file"]).values()]
+    texts = [row["tweet"] for row in read_json(exist_flags["test_file"]).values()]
     answers = [row["heads"] for row in Detector.from_pretrained(exist_model).predict(texts)]
     says_no = {
         (a["task1_1"]["label"] == "NO", a["task1_2"]["label"] == "NO", "NO" in a["task1_3"]["label"]) for a in answers

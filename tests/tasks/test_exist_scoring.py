@@ -46,8 +46,8 @@ def test_hard_icm_by_formula(tmp_path):
 
 def test_multi_label_icm_by_formula():
     gold = [["NO"], ["NO"], [IDEOLOGY, STEREOTYPE], [IDEOLOGY]]
-    found = ExistMetric("1.3").compute(predictions=[*gold[:2], [STEREOTYPE], [IDEOLOGY]], references=gold)
-    assert found["icm"] == pytest.approx((1 + 1 + (2 * 2 + 2 * 2 - 3 * 2) + 1) / 4)
+    metrics = ExistMetric("1.3").compute(predictions=[*gold[:2], [STEREOTYPE], [IDEOLOGY]], references=gold)
+    assert metrics["icm"] == pytest.approx((1 + 1 + (2 * 2 + 2 * 2 - 3 * 2) + 1) / 4)
 
 
 def test_soft_icm_and_cross_entropy_by_formula(tmp_path):
@@ -107,22 +107,22 @@ def test_faults(gold, predicted, message, tmp_path):
     assert re.search(message, refused("score", "exist", **files(tmp_path, gold, predicted)))
 
 
-def test_the_official_scorers_figures(scoring_reference):
+def test_the_official_scorers_metrics(scoring_reference):
     cases = read_json(scoring_reference / "expected.json")["cases"]
     assert len(cases) == 31
     for case in cases:
         expected = {NAMES[name]: value for name, value in case["metrics"].items()}
         for gold in (case["gold"], "votes.json"):
-            found = score("--allow_missing", gold=scoring_reference / gold, pred=scoring_reference / case["pred"])
-            assert found == pytest.approx(expected, abs=1e-9, rel=0), (case["pred"], gold)
+            metrics = score("--allow_missing", gold=scoring_reference / gold, pred=scoring_reference / case["pred"])
+            assert metrics == pytest.approx(expected, abs=1e-9, rel=0), (case["pred"], gold)
 
 
 @pytest.mark.parametrize("kind", ["hard", "soft"])
 @pytest.mark.parametrize("number", ["1.1", "1.2", "1.3"])
 def test_golds_built_from_votes_are_the_official_ones(number, kind, scoring_reference):
-    subtask, texts = SUBTASKS[number], read_examples(str(scoring_reference / "votes.json"), ["tweet"])
-    gold = getattr(official_gold(subtask, [item.row for item in texts]), kind)
-    built = {item.id: row.tolist() for item, row in zip(texts, gold, strict=True) if row[0] == row[0]}
+    subtask, examples = SUBTASKS[number], read_examples(str(scoring_reference / "votes.json"), ["tweet"])
+    gold = getattr(official_gold(subtask, [example.row for example in examples]), kind)
+    built = {example.id: row.tolist() for example, row in zip(examples, gold, strict=True) if row[0] == row[0]}
     items = read_json(scoring_reference / "gold" / f"{subtask.head}_{kind}.json")
     assert set(built) == {item["id"] for item in items}
     for item in items:

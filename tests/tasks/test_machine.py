@@ -68,7 +68,7 @@ def test_a_probe_on_crops_learns_and_loads_by_auto_model(probe):
 
 
 @pytest.mark.parametrize(("model", "head"), [("probe", "machine"), ("pan_model", "authorship")])
-def test_a_submission_is_one_less_the_human_score(model, head, request, tmp_path):
+def test_a_submission_is_one_minus_the_probability_of_human(model, head, request, tmp_path):
     model = request.getfixturevalue(model)
     rows = [{"id": row["id"], "text": row["text"]} for row in machine_rows(4, seed=3)]
     test_file = write_jsonl(tmp_path / "dataset.jsonl", [*rows, {"id": "none", "text": " "}])
@@ -92,7 +92,7 @@ def test_a_submission_needs_a_model_of_authorship_and_somewhere_to_go(topic_mode
 def test_spans_are_read_from_a_sheet_and_as_pairs(span_model, tmp_path):
     rows = span_rows(8, seed=4)
     pairs = [
-        row | {"spans": json.dumps([[own["start"], own["end"], "Machine"] for own in row["spans"]])} for row in rows
+        row | {"spans": json.dumps([[span["start"], span["end"], "Machine"] for span in row["spans"]])} for row in rows
     ]
     run("evaluate", span_model, write_jsonl(tmp_path / "rows.jsonl", rows), output=tmp_path / "a")
     run("evaluate", span_model, write_csv(tmp_path / "rows.csv", pairs), output=tmp_path / "b")
@@ -183,11 +183,11 @@ def test_a_probe_says_that_it_will_not_score_sentences(backbone, tmp_path):
 
 
 @pytest.mark.parametrize("options", [{"learning_rate": 0}, {"linear_probe": True, "probe_penalty": 1000}])
-def test_going_on_keeps_the_sentence_scores(options, span_model, tmp_path):
+def test_a_warm_start_keeps_the_sentence_scores(options, span_model, tmp_path):
     rows = {"train_file": machine_rows(16), "dev_file": machine_rows(4, seed=1)}
     later = train("machine", model_name_or_path=span_model, **rows, **options, output_dir=tmp_path)
     text = span_rows(2, seed=5)[1]["text"]
-    before, after = (own.predict(text, spans=True)[0] for own in (Detector.from_pretrained(span_model), later))
-    assert [own["score"] for own in after["spans"]] == pytest.approx(
-        [own["score"] for own in before["spans"]], abs=0.05
+    before, after = (model.predict(text, spans=True)[0] for model in (Detector.from_pretrained(span_model), later))
+    assert [span["score"] for span in after["spans"]] == pytest.approx(
+        [span["score"] for span in before["spans"]], abs=0.05
     )

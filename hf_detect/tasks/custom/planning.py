@@ -17,52 +17,77 @@ from ...settings.training import TrainingSettings
 from ..base import Plan
 
 
-def plan_heads(settings: TrainingSettings, texts: Sequence[Example], earlier: Plan | None) -> Plan:
-    rows, specs = [item.row for item in texts], head_specs(settings.heads, settings.label_columns)
-    if not specs and earlier is None:
-        specs = list(map(plain_spec, label_columns_of(rows, settings.text_column or "text")))
-    for spec in specs:
-        _check_column(spec.column, settings.text_column or "text", rows)
-    earlier = earlier or Plan([], {})
+def plan_heads(settings: TrainingSettings, examples: Sequence[Example], earlier: Plan | None) -> Plan:
+    """Return a head for each label column, with the kind and the classes that its cells show.
+
+    In a warm start the heads of `earlier` come first. They are kept, and gain any new classes.
+    """
+    specs = _specs(settings, [example.row for example in examples], is_warm_start=earlier is not None)
+    earlier = earlier or Plan([])
     heads = {head.name: head for head in earlier.heads}
     losses = {name: earlier.losses.get(name, HeadLoss()) for name in heads}
     layout = {name: LabelColumn(**column) for name, column in earlier.label_layout.items()}
-    columns = [*(spec.column for spec in specs), *(column.name for column in layout.values())]
-    rows = [item.row for item in gather_votes(texts, columns, tell=False)]
+    columns = [spec.column for spec in specs] + [column.name for column in layout.values()]
+    rows = [example.row for example in gather_votes(examples, columns, tell=False)]
 
-    kept = [_kept_head(spec, layout) for spec in specs]
-    names = [name or spec.name for name, spec in zip(kept, specs, strict=True)]
+    kept_names = [_kept_head_name(spec, layout) for spec in specs]
+    names = [kept_name or spec.name for kept_name, spec in zip(kept_names, specs, strict=True)]
     _refuse_repeats(names)
-    stated = dict(zip(kept, specs, strict=True))
+    spec_of_kept = dict(zip(kept_names, specs, strict=True))
     for index, head in enumerate(labelled_heads(earlier.heads)):
         name = head.name
-        heads[name], layout[name] = extend_head(head, layout[name], stated.get(name), rows, is_main=index == 0)
+        heads[name], layout[name] = extend_head(head, layout[name], spec_of_kept.get(name), rows, is_main=index == 0)
     for name, spec in zip(names, specs, strict=True):
         if name not in layout:
             _refuse_repeats([*heads, name])
             heads[name], layout[name] = infer_head(spec, list(heads.values()), layout, rows)
         losses[name] = replace(losses.get(name, HeadLoss()), **spec.loss_options)
         for auxiliary in _auxiliary_heads(heads[name], spec):
-            if auxiliary not in [replace(head, fitted=auxiliary.fitted) for head in earlier.heads]:
+            if not _is_among(auxiliary, earlier.heads):
                 _refuse_repeats([*heads, auxiliary.name])
-            heads[auxiliary.name], losses[auxiliary.name] = auxiliary, HeadLoss(spec.auxiliary_weight)
+            heads[auxiliary.name] = auxiliary
+            losses[auxiliary.name] = HeadLoss(spec.auxiliary_weight)
     return Plan(list(heads.values()), losses, {name: column.to_dict() for name, column in layout.items()})
 
 
-def _kept_head(spec: HeadSpec, layout: dict[str, LabelColumn]) -> str | None:
-    """A finished detector's head is known by its name, or by its column where no other name is stated."""
-    by_column = {normalize_column(column.name): name for name, column in layout.items() if spec.name == spec.column}
-    return (by_column | {normalize_column(name): name for name in layout}).get(normalize_column(spec.name))
+def _specs(settings: TrainingSettings, rows: list[Row], is_warm_start: bool) -> list[HeadSpec]:
+    """Return the heads that the settings ask for. If they ask for none, a new model takes the file's label columns."""
+    text_column = settings.text_column or "text"
+    specs = head_specs(settings.heads, settings.label_columns)
+    if not specs and not is_warm_start:
+        specs = [plain_spec(column) for column in label_columns_of(rows, text_column)]
+    for spec in specs:
+        _check_column(spec.column, text_column, rows)
+    return specs
+
+
+def _kept_head_name(spec: HeadSpec, layout: dict[str, LabelColumn]) -> str | None:
+    """Return the name of the finished detector's head that a spec refers to, if there is one.
+
+    A spec refers to a head by the head's name, or by its column if the spec states no other name.
+    """
+    names = {}
+    if spec.name == spec.column:
+        names = {normalize_column(column.name): name for name, column in layout.items()}
+    names |= {normalize_column(name): name for name in layout}
+    return names.get(normalize_column(spec.name))
 
 
 def _auxiliary_heads(head: Head, spec: HeadSpec) -> list[Head]:
+    """Return a one-against-rest head for each class that the spec lists as auxiliary."""
     if spec.auxiliary and (head.is_multi_label or head.parent):
         raise InputError(f"{spec.name!r} cannot have auxiliary heads. They need a single-label head with no parent.")
-    classes = (find_class(head, name, "auxiliary") for name in spec.auxiliary)
+    classes = [find_class(head, name, "auxiliary") for name in spec.auxiliary]
     return [one_against_rest(f"{head.name}={name}", head, name) for name in classes]
 
 
+def _is_among(head: Head, others: Sequence[Head]) -> bool:
+    """Return whether one of the others is the same head, apart from what was fitted to it."""
+    return any(replace(other, fitted=head.fitted) == head for other in others)
+
+
 def _check_column(name: str, text_column: str, rows: Sequence[Row]) -> None:
+    """Raise an `InputError` if a label column is that of the texts, or no row has it."""
     if normalize_column(name) == normalize_column(text_column):
         raise InputError(f"{name!r} holds the texts, so it cannot be a label column too.")
     if not any(row.column(name) for row in rows):
@@ -70,5 +95,6 @@ def _check_column(name: str, text_column: str, rows: Sequence[Row]) -> None:
 
 
 def _refuse_repeats(names: Sequence[str]) -> None:
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
         raise InputError(f"The head {quoted_list(repeated)} is asked for twice. Keep one.")

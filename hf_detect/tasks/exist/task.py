@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 
@@ -49,11 +49,11 @@ logger = logging.getLogger(__name__)
 
 SUBTASK_OF = {subtask.head: subtask for subtask in SUBTASKS.values()}
 BINARY = BinaryHead(SEXIST.head, SEXIST.labels, negative_label=NO)
-UNDER_YES: dict[str, Any] = {"parent": ClassOf(SEXIST.head, YES), "outside": NO}
+IS_SEXIST = ClassOf(SEXIST.head, YES)
 JOINT_HEADS: list[Head] = [
     BINARY,
-    SingleLabelHead(INTENTION.head, INTENTION.labels[1:], **UNDER_YES),
-    MultiLabelHead(CATEGORIES.head, CATEGORIES.labels[1:], at_least_one=True, **UNDER_YES),
+    SingleLabelHead(INTENTION.head, INTENTION.labels[1:], parent=IS_SEXIST, outside=NO),
+    MultiLabelHead(CATEGORIES.head, CATEGORIES.labels[1:], at_least_one=True, parent=IS_SEXIST, outside=NO),
 ]
 # The categories' losses are summed: as a mean, they are too weak beside the other heads' to be learnt.
 JOINT_LOSSES = {head.name: HeadLoss(head.questions) for head in JOINT_HEADS}
@@ -87,24 +87,27 @@ class Exist(Task):
     task1_1_model: str | None = setting(None, "With --task 1.2 and --test_file: the model that says NO.")
 
     def defaults(self, given: Options) -> Options:
-        shared = {"model_name_or_path": "FacebookAI/xlm-roberta-large", "early_stopping_patience": 3}
+        common = {"model_name_or_path": "FacebookAI/xlm-roberta-large", "early_stopping_patience": 3}
         if self.task != "all":
-            return shared | {"learning_rate": 3e-5, "metric_for_best_model": "micro_f1"}
+            return common | {"learning_rate": 3e-5, "metric_for_best_model": "micro_f1"}
         metric = "mean_icm_norm" if given.get("labels") == "hard" else "mean_icm_soft_norm"
         prefix = "decoded_" if given.get("decode_votes", True) else ""
-        return shared | {"decode_votes": True, "metric_for_best_model": prefix + metric}
+        return common | {"decode_votes": True, "metric_for_best_model": prefix + metric}
 
     @property
     def cleaning(self) -> Cleaning:
         return "tweet" if self.task == "all" else "letters"
 
     def for_model(self, heads: Sequence[Head]) -> Self:
-        subtask: Any = SUBTASK_OF[heads[0].name].number if len(heads) == 1 else "all"
-        return replace(self, task=subtask)
+        if len(heads) > 1:
+            return replace(self, task="all")
+        return replace(self, task=SUBTASK_OF[heads[0].name].number)
 
-    def plan(self, settings: TrainingSettings, texts: Sequence[Example], earlier: Plan | None = None) -> Plan:
-        if earlier is not None and (own := self.for_model(earlier.heads).task) != self.task:
-            raise InputError(f"This detector keeps its heads. Fine-tune it with --task {own}.")
+    def plan(self, settings: TrainingSettings, examples: Sequence[Example], earlier: Plan | None = None) -> Plan:
+        if earlier is not None:
+            earlier_subtask = self.for_model(earlier.heads).task
+            if earlier_subtask != self.task:
+                raise InputError(f"This detector keeps its heads. Fine-tune it with --task {earlier_subtask}.")
         if self.task == "all":
             return Plan(JOINT_HEADS, JOINT_LOSSES)
         head = PAPER_HEADS[self.task]
@@ -117,59 +120,71 @@ class Exist(Task):
         self,
         heads: Sequence[Head],
         label_layout: LabelLayout,
-        texts: Sequence[Example],
+        examples: Sequence[Example],
         unknown: Counter[str] | None = None,
     ) -> dict[str, Gold]:
-        rows = [item.row for item in texts]
+        rows = [example.row for example in examples]
         if len(heads) > 1:
             return {head.name: official_gold(SUBTASK_OF[head.name], rows) for head in heads}
         return {heads[0].name: _paper_gold(SUBTASK_OF[heads[0].name], rows)}
 
-    def extra_metrics(self, heads: Sequence[Head], data: LabelledRows) -> DecisionMetrics:
-        """The official metrics against the official golds, overall and by language."""
-        rows = [item.row for item in data.examples]
-        golds = {head.name: official_gold(SUBTASK_OF[head.name], rows) for head in heads}
-        languages = np.array(
-            ["" if is_blank(row.get("lang")) else normalize_name(str(row.get("lang"))) for row in rows]
-        )
-        parts = {"": np.ones(len(rows), dtype=bool)} | {f"_{code}": languages == code for code in ("en", "es")}
+    def extra_metrics(self, heads: Sequence[Head], rows: LabelledRows) -> DecisionMetrics:
+        """Return a function that computes the official metrics against the official golds, overall and by language."""
+        file_rows = [example.row for example in rows.examples]
+        golds = {head.name: official_gold(SUBTASK_OF[head.name], file_rows) for head in heads}
+        languages = np.array([_language(row) for row in file_rows])
+        masks_by_suffix = {"": np.ones(len(rows), dtype=bool), "_en": languages == "en", "_es": languages == "es"}
 
         def measure(decisions: dict[str, "Decision"]) -> dict[str, float]:
             by_head: dict[str, dict[str, float]] = {name: {} for name in golds}
             for name, gold in golds.items():
                 subtask = SUBTASK_OF[name]
                 scores, chosen = _official_answers(subtask, decisions)
-                for suffix, part in parts.items():
-                    found = hard_metrics(subtask, gold.hard[part], chosen[part])
-                    found |= soft_metrics(subtask, gold.soft[part], scores[part])
-                    by_head[name] |= {metric + suffix: value for metric, value in found.items()}
+                for suffix, mask in masks_by_suffix.items():
+                    metrics = hard_metrics(subtask, gold.hard[mask], chosen[mask])
+                    metrics |= soft_metrics(subtask, gold.soft[mask], scores[mask])
+                    by_head[name] |= {metric + suffix: value for metric, value in metrics.items()}
             return flat_names(by_head)
 
         return measure
 
-    def check_test_file(self, texts: Sequence[Example]) -> None:
-        by_id(item.row for item in texts)
+    def check_test_file(self, examples: Sequence[Example]) -> None:
+        by_id(example.row for example in examples)
         if self.task == "1.2":
             _sexist_model(self.task1_1_model, "auto")
 
-    def answer_test_file(self, scorer: "Scorer", texts: list[Example], folder: Path) -> None:
-        submit(scorer, texts, submission_folder(folder, DEFAULT_TEAM), DEFAULT_TEAM, 1, self.task1_1_model)
+    def answer_test_file(self, scorer: "Scorer", examples: list[Example], folder: Path) -> None:
+        submit(scorer, examples, submission_folder(folder, DEFAULT_TEAM), DEFAULT_TEAM, 1, self.task1_1_model)
+
+
+def _language(row: Row) -> str:
+    cell = row.get("lang")
+    return "" if is_blank(cell) else normalize_name(str(cell))
 
 
 def _paper_gold(subtask: Subtask, rows: Sequence[Row]) -> Gold:
+    """Return the golds that the paper's model for one subtask is trained on.
+
+    For 1.2, only the votes for a class below YES count. For 1.3, the hard gold has every category that got a vote, or
+    else NO.
+    """
     if subtask is SEXIST:
         return official_gold(subtask, rows)
     counts, voters = count_votes(subtask.labels, subtask.votes(rows))
-    categories, soft = counts[:, 1:], shares(counts, voters)
+    categories = counts[:, 1:]
     if subtask is INTENTION:
         voters = categories.sum(-1, keepdims=True)
         return Gold(majority(THREE_CLASS, categories, voters), shares(categories, voters))
+    soft = shares(counts, voters)
     union = np.column_stack([~categories.any(-1), categories > 0])
     return Gold(np.where(has_label(soft)[:, None], union, np.nan), soft)
 
 
 def _official_answers(subtask: Subtask, decisions: dict[str, "Decision"]) -> tuple[np.ndarray, np.ndarray]:
-    """Scores and chosen classes over the subtask's labels. A three-class head says NO only through a 1.1 decision."""
+    """Return the scores and the mask of chosen classes, each with a column for each of the subtask's labels.
+
+    A three-class head says NO only through a decision on subtask 1.1.
+    """
     decision = decisions[subtask.head]
     if decision.scores.shape[1] < len(subtask.labels):
         decision = decision.under(decisions.get(SEXIST.head), SEXIST.labels.index(YES))
@@ -177,6 +192,7 @@ def _official_answers(subtask: Subtask, decisions: dict[str, "Decision"]) -> tup
 
 
 def _sexist_model(name: str | None, dtype: str) -> "Scorer":
+    """Load `--task1_1_model`, and raise an `InputError` if it is missing or is not for subtask 1.1."""
     from ...inference.ensemble import load_models
 
     if name is None:
@@ -188,6 +204,7 @@ def _sexist_model(name: str | None, dtype: str) -> "Scorer":
 
 
 def submission_folder(output: Path, team: str) -> Path:
+    """Return the folder with the official name: `output` itself if it has that name, and else one inside it."""
     name = f"exist2025_{team}"
     return output if output.name == name else output / name
 
@@ -206,27 +223,41 @@ def submission_names(scorer: "Scorer", team: str, run: int) -> list[str]:
 
 
 def submit(scorer: "Scorer", data: Data, folder: Path, team: str, run: int, sexist_model: str | None) -> None:
-    """Write a hard and a soft file into `folder` for each of the model's subtasks."""
-    heads = scorer.config.heads
-    needs_gate = heads[0].labels == THREE_CLASS.labels
-    if sexist_model is not None and not needs_gate:
-        logger.warning("This model says NO for itself, so --task1_1_model is not used.")
-    gate = _sexist_model(sexist_model, scorer.precision) if needs_gate else None
-    texts = read_examples(data, scorer.text_columns)
-    ids = list(by_id(item.row for item in texts))
-    decisions, empty = decide_all(scorer, texts, NO)
-    if gate is not None:
-        gate_decisions, gate_empty = decide_all(gate, texts, NO)
-        decisions[SEXIST.head], empty = gate_decisions[SEXIST.head], empty | gate_empty
+    """Write a hard and a soft file into `folder` for each of the model's subtasks.
 
-    for subtask in (SUBTASK_OF[head.name] for head in heads):
-        only_no = np.array(subtask.labels) == NO
-        scores, chosen = (np.where(empty[:, None], only_no, part) for part in _official_answers(subtask, decisions))
-        classes = [list(compress(subtask.labels, row)) for row in chosen]
-        values: dict[str, list[Any]] = {
-            "hard": classes if subtask.several else [names[0] for names in classes],
-            "soft": [dict(zip(subtask.labels, row, strict=True)) for row in scores.tolist()],
-        }
-        for kind, own in values.items():
-            items = [{"test_case": TEST_CASE, "id": key, "value": value} for key, value in zip(ids, own, strict=True)]
-            write_json(folder / _file_name(subtask.head, kind, team, run), items)
+    Args:
+        sexist_model: The model that says NO for a three-class model of subtask 1.2.
+    """
+    heads = scorer.config.heads
+    sexist_scorer = None
+    if heads[0].labels == THREE_CLASS.labels:
+        sexist_scorer = _sexist_model(sexist_model, scorer.precision)
+    elif sexist_model is not None:
+        logger.warning("This model says NO for itself, so --task1_1_model is not used.")
+    examples = read_examples(data, scorer.text_columns)
+    ids = list(by_id(example.row for example in examples))
+    decisions, is_empty = decide_all(scorer, examples, NO)
+    if sexist_scorer is not None:
+        sexist_decisions, is_empty_for_sexist = decide_all(sexist_scorer, examples, NO)
+        decisions[SEXIST.head] = sexist_decisions[SEXIST.head]
+        is_empty = is_empty | is_empty_for_sexist
+
+    for head in heads:
+        for kind, values in _submitted_values(SUBTASK_OF[head.name], decisions, is_empty).items():
+            rows = [{"test_case": TEST_CASE, "id": key, "value": value} for key, value in zip(ids, values, strict=True)]
+            write_json(folder / _file_name(head.name, kind, team, run), rows)
+
+
+def _submitted_values(
+    subtask: Subtask, decisions: dict[str, "Decision"], is_empty: np.ndarray
+) -> dict[str, Sequence[object]]:
+    """Return each row's `value` for the `hard` and for the `soft` file. An empty text gets NO."""
+    scores, chosen = _official_answers(subtask, decisions)
+    only_no = np.array(subtask.labels) == NO
+    scores = np.where(is_empty[:, None], only_no, scores)
+    chosen = np.where(is_empty[:, None], only_no, chosen)
+    classes = [list(compress(subtask.labels, row)) for row in chosen]
+    return {
+        "hard": classes if subtask.is_multi_label else [names[0] for names in classes],
+        "soft": [dict(zip(subtask.labels, row, strict=True)) for row in scores.tolist()],
+    }

@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ...data.io.exports import DOCCANO
 from ...data.io.reader import Data, Example, read_examples
 from ...data.labels.gold import Gold, LabelledRows, gold_from_votes, has_label
 from ...data.labels.spans import SPANS_COLUMN, is_unaccepted, read_spans, spans_column
+from ...data.labels.votes import RowVotes
 from ...data.sentences import Range
 from ...errors import InputError
 from ...model.heads import Head, HeadLoss
@@ -32,7 +33,7 @@ logger = logging.getLogger(__name__)
 HEAD = "machine"
 LABEL_COLUMNS = ("label", SPANS_COLUMN)
 SUBMISSION = "submission.jsonl"
-# Their main head's innocent class is a text by a human alone.
+# Models of these tasks can submit, because their negative class is a text by a human alone.
 ANSWERING_TASKS = ("machine", "pan")
 
 
@@ -50,87 +51,116 @@ class Machine(Task):
     def defaults(self, given: Options) -> Options:
         return {"crops": 1, "num_train_epochs": 2}
 
-    def plan(self, settings: TrainingSettings, texts: Sequence[Example], earlier: Plan | None = None) -> Plan:
-        can_read_tokens = settings.mean_pooling or not settings.linear_probe
-        has_spans = spans_column(texts) is not None
-        reads_tokens = earlier.heads[0].reads_tokens if earlier else has_spans and can_read_tokens
+    def plan(self, settings: TrainingSettings, examples: Sequence[Example], earlier: Plan | None = None) -> Plan:
+        has_spans = spans_column(examples) is not None
+        if earlier is not None:
+            reads_tokens = earlier.heads[0].reads_tokens
+            obstacle = "This detector has no head for them"
+        else:
+            reads_tokens = has_spans and (settings.mean_pooling or not settings.linear_probe)
+            obstacle = "Without --mean_pooling a probe cannot learn them"
         if has_spans and not reads_tokens:
-            why = (
-                "This detector has no head for them" if earlier else "Without --mean_pooling a probe cannot learn them"
-            )
-            logger.warning("The rows have `spans`. %s, so it will not score sentences.", why)
-        head = (SpanHead if reads_tokens else SingleLabelHead)(HEAD, CLASSES, negative_label=HUMAN)
+            logger.warning("The rows have `spans`. %s, so it will not score sentences.", obstacle)
+        head_type = SpanHead if reads_tokens else SingleLabelHead
+        head = head_type(HEAD, CLASSES, negative_label=HUMAN)
         return Plan([head], {HEAD: HeadLoss(balanced=True)})
 
     def label_columns(self, heads: Sequence[Head], label_layout: LabelLayout) -> Sequence[str]:
         return LABEL_COLUMNS
 
-    def one_row_for_each_text(self, label_layout: LabelLayout, texts: list[Example]) -> list[Example]:
-        """In doccano's zip, every annotator has every text. No spans mean a human's only if nobody marked any."""
-        if texts[0].row.export != DOCCANO or all(item.row.voters for item in texts) or spans_column(texts) is None:
-            return texts
-        marked = {(item.id, item.text) for item in texts if item.row.voters}
-        unmarked = {(item.id, item.text): item for item in texts if (item.id, item.text) not in marked}
-        return [item for item in texts if item.row.voters or unmarked.get((item.id, item.text)) is item]
+    def one_row_for_each_text(self, label_layout: LabelLayout, examples: list[Example]) -> list[Example]:
+        """Return the rows without the unmarked copies of a text in doccano's zip.
+
+        There, every annotator has every text. So a row without spans means a human's text only if nobody marked any,
+        and then one such row is kept.
+        """
+        if examples[0].row.export != DOCCANO:
+            return examples
+        if all(example.row.voters for example in examples) or spans_column(examples) is None:
+            return examples
+        marked = {(example.id, example.text) for example in examples if example.row.voters}
+        last_copies = {(example.id, example.text): example for example in examples}
+        kept = []
+        for example in examples:
+            key = (example.id, example.text)
+            if example.row.voters or (key not in marked and last_copies[key] is example):
+                kept.append(example)
+        return kept
 
     def gold(
         self,
         heads: Sequence[Head],
         label_layout: LabelLayout,
-        texts: Sequence[Example],
+        examples: Sequence[Example],
         unknown: Counter[str] | None = None,
     ) -> dict[str, Gold]:
-        column = spans_column(texts)
-        if column is None and not any(item.row.column("label") for item in texts):
+        column = spans_column(examples)
+        if column is None and not any(example.row.column("label") for example in examples):
             fix = "Give each row a `label`, 0 or 1, or put documents in two folders, `human` and `machine`."
-            texts[0].row.require(*LABEL_COLUMNS, fix=fix)
-        spans = [_machine_ranges(item, heads[0], column) for item in texts]
-        votes: Any = [[] if own is None else [(CLASSES[bool(own)],)] for own in spans]
-        gold = gold_from_votes(heads, texts, {HEAD: votes})[HEAD]
-        return {HEAD: replace(gold, spans=spans) if heads[0].reads_tokens or column else gold}
+            examples[0].row.require(*LABEL_COLUMNS, fix=fix)
+        spans = [_machine_ranges(example, heads[0], column) for example in examples]
+        votes: list[RowVotes] = [[] if ranges is None else [(_class_of(ranges),)] for ranges in spans]
+        gold = gold_from_votes(heads, examples, {HEAD: votes})[HEAD]
+        if heads[0].reads_tokens or column:
+            gold = replace(gold, spans=spans)
+        return {HEAD: gold}
 
-    def extra_metrics(self, heads: Sequence[Head], data: LabelledRows) -> DecisionMetrics:
-        rows = has_label(gold := data.gold[HEAD].hard)
-        return lambda decisions: official_metrics(gold[rows, 1] > 0, decisions[HEAD].scores.numpy()[rows, 1])
+    def extra_metrics(self, heads: Sequence[Head], rows: LabelledRows) -> DecisionMetrics:
+        gold = rows.gold[HEAD].hard
+        is_labelled = has_label(gold)
+        is_machine = gold[is_labelled, 1] > 0
+        return lambda decisions: official_metrics(is_machine, decisions[HEAD].scores.numpy()[is_labelled, 1])
 
-    def check_test_file(self, texts: Sequence[Example]) -> None:
-        by_id(item.row for item in texts)
+    def check_test_file(self, examples: Sequence[Example]) -> None:
+        by_id(example.row for example in examples)
 
-    def answer_test_file(self, scorer: "Scorer", texts: list[Example], folder: Path) -> None:
-        self.submit(scorer, texts, folder / SUBMISSION)
+    def answer_test_file(self, scorer: "Scorer", examples: list[Example], folder: Path) -> None:
+        self.submit(scorer, examples, folder / SUBMISSION)
 
     def submission_file(self, output: Path) -> Path:
         return output / SUBMISSION if output.is_dir() or not output.suffix else output
 
     def submit(self, scorer: "Scorer", data: Data, output: Path) -> None:
+        """Write `1 - P(human)` for each row, or `ABSTAIN` for one that is empty or uncertain."""
         from ...model.decisions import decide
 
-        main = scorer.config.main_head
         if scorer.config.task not in ANSWERING_TASKS:
             raise InputError(f"This model is for {scorer.config.task!r}. Train one with `hf-detect train machine`.")
-        self.check_test_file(texts := read_examples(data, scorer.text_columns))
-        logits = scorer.logits([item.text for item in texts])
-        decision = decide(scorer.config.heads, logits.values, [item.text for item in texts])[main.name]
-        scores, abstains = 1 - decision.scores.numpy()[:, 0], decision.uncertain.numpy() | logits.empty
+        examples = read_examples(data, scorer.text_columns)
+        self.check_test_file(examples)
+        texts = [example.text for example in examples]
+        logits = scorer.logits(texts)
+        decision = decide(scorer.config.heads, logits.values, texts)[scorer.config.main_head.name]
+        scores = 1 - decision.scores.numpy()[:, 0]
+        abstains = decision.uncertain.numpy() | logits.empty
         scores[abstains] = ABSTAIN
         logger.info("%d rows, of which %d are empty or uncertain and abstain with 0.5.", len(texts), abstains.sum())
-        rows = ({"id": item.id, "label": own} for item, own in zip(texts, scores.tolist(), strict=True))
+        rows = ({"id": example.id, "label": value} for example, value in zip(examples, scores.tolist(), strict=True))
         write_text(output, "".join(json.dumps(row) + "\n" for row in rows))
 
     def score(self, gold: Data, predicted: Data) -> dict[str, float]:
         return score(gold, predicted)
 
 
-def _machine_ranges(item: Example, head: Head, column: str | None) -> list[Range] | None:
-    """A label without spans is for the whole text. `column` is that of the spans."""
-    if column and is_unaccepted(item):
+def _class_of(machine_ranges: list[Range]) -> str:
+    return MACHINE if machine_ranges else HUMAN
+
+
+def _machine_ranges(example: Example, head: Head, column: str | None) -> list[Range] | None:
+    """Return the ranges of characters that a machine wrote, or `None` if the row is not labelled.
+
+    A label without spans is for the entire text. `column` is that of the spans, if the file has one.
+    """
+    if column and is_unaccepted(example):
         return None
-    label = None if column == "label" else label_of(item.row)
-    spans = read_spans(item, head, column) if column else None
-    if label is None or spans is None:
-        return spans if label is None else [(0, len(item.text))] * (label == MACHINE)
-    if label != CLASSES[bool(spans)]:
-        raise item.row.error(
+    label = None if column == "label" else label_of(example.row)
+    spans = read_spans(example, head, column) if column else None
+    if label is None:
+        return spans
+    if spans is None:
+        return [(0, len(example.text))] if label == MACHINE else []
+    if label != _class_of(spans):
+        raise example.row.error(
             f"`label` means {label!r}, and `{column}` has {len(spans)} by a machine. Mend one of them."
         )
     return spans

@@ -24,7 +24,7 @@ from ...settings.fields import setting
 from ...settings.training import TrainingSettings
 from ...settings.validation import Options
 from ..base import LabelLayout, Plan, Task
-from ..submissions import ID_COLUMNS, by_id, decide_all, labelled_rows, refuse_ids
+from ..submissions import ID_COLUMNS, by_id, decide_all, read_rows, refuse_ids
 
 if TYPE_CHECKING:
     from ...inference.scorer import Scorer
@@ -41,6 +41,7 @@ CLASSES = [
     "machine-written, then human-edited",
 ]
 MAIN = SingleLabelHead("authorship", CLASSES, negative_label=CLASSES[0])
+# Each auxiliary head's name, and the class that it tells from the rest. The last class has none.
 AUXILIARY = dict(zip(("human", "polished", "humanized", "continued", "mixed"), CLASSES, strict=False))
 SPELLINGS = {str(number): name for number, name in enumerate(CLASSES)} | spellings_of(CLASSES)
 LABEL_COLUMNS = ("label", "label_text")
@@ -69,7 +70,8 @@ class Pan(Task):
     auxiliary_heads: bool = setting(True, "Train the five binary heads. Without them, this is the paper's baseline.")
 
     def defaults(self, given: Options) -> Options:
-        return {"metric_for_best_model": "mean_weighted_f1"} | ({} if "train_file" in given else DEMO)
+        defaults: Options = {"metric_for_best_model": "mean_weighted_f1"}
+        return defaults if "train_file" in given else defaults | DEMO
 
     def caveat(self, source: str) -> str | None:
         if source != str(SAMPLE):
@@ -79,8 +81,9 @@ class Pan(Task):
             "the sample is model-written, so this model shows the flow and nothing about accuracy."
         )
 
-    def plan(self, settings: TrainingSettings, texts: Sequence[Example], earlier: Plan | None = None) -> Plan:
-        if len(earlier.heads) == 1 if earlier else not self.auxiliary_heads:
+    def plan(self, settings: TrainingSettings, examples: Sequence[Example], earlier: Plan | None = None) -> Plan:
+        has_auxiliary_heads = self.auxiliary_heads if earlier is None else len(earlier.heads) > 1
+        if not has_auxiliary_heads:
             return Plan([MAIN], {MAIN.name: HeadLoss(balanced=True)})
         auxiliary = [one_against_rest(name, MAIN, detects) for name, detects in AUXILIARY.items()]
         losses = {MAIN.name: HeadLoss(0.6, balanced=True)} | {head.name: HeadLoss(0.4) for head in auxiliary}
@@ -93,20 +96,21 @@ class Pan(Task):
         self,
         heads: Sequence[Head],
         label_layout: LabelLayout,
-        texts: Sequence[Example],
+        examples: Sequence[Example],
         unknown: Counter[str] | None = None,
     ) -> dict[str, Gold]:
-        labels = [_label(item.row) for item in texts]
-        if set(labels) - {None} == set(CLASSES[:2]) and all(is_blank(item.row.get("label_text")) for item in texts):
+        labels = [_label(example.row) for example in examples]
+        is_binary = set(labels) - {None} == set(CLASSES[:2])
+        if is_binary and all(is_blank(example.row.get("label_text")) for example in examples):
             message = "%s has only the labels 0 and 1, so four of PAN's six classes are absent. 1 is read as %r, %s."
-            logger.warning(message, texts[0].row.source, CLASSES[1], "and not as any text by a machine")
-        return gold_from_votes(heads, texts, {MAIN.name: [[] if label is None else [(label,)] for label in labels]})
+            logger.warning(message, examples[0].row.source, CLASSES[1], "and not as any text by a machine")
+        return gold_from_votes(heads, examples, {MAIN.name: [[] if label is None else [(label,)] for label in labels]})
 
-    def check_test_file(self, texts: Sequence[Example]) -> None:
-        _by_official_id([item.row for item in texts])
+    def check_test_file(self, examples: Sequence[Example]) -> None:
+        _by_official_id([example.row for example in examples])
 
-    def answer_test_file(self, scorer: "Scorer", texts: list[Example], folder: Path) -> None:
-        submit(scorer, texts, folder / "submission.jsonl")
+    def answer_test_file(self, scorer: "Scorer", examples: list[Example], folder: Path) -> None:
+        submit(scorer, examples, folder / "submission.jsonl")
 
     def submit(self, scorer: "Scorer", data: Data, output: Path) -> None:
         submit(scorer, data, output)
@@ -116,11 +120,14 @@ class Pan(Task):
 
 
 def _label(row: Row) -> str | None:
+    """Return a row's class from its `label` or its `label_text`, which must agree. Return `None` if both are empty."""
     row.require(*LABEL_COLUMNS, fix="PAN rows need a `label` from 0 to 5, or its `label_text`.")
-    number, name = (LabelColumn(column).read_votes(row, SPELLINGS, MAIN.takes) for column in LABEL_COLUMNS)
-    if number and name and number != name:
-        raise row.error(f"`label` means {number[0][0]!r} and `label_text` says {name[0][0]!r}. Mend one of them.")
-    return next((vote[0] for vote in number + name), None)
+    by_number = LabelColumn("label").read_votes(row, SPELLINGS, MAIN.takes)
+    by_name = LabelColumn("label_text").read_votes(row, SPELLINGS, MAIN.takes)
+    if by_number and by_name and by_number != by_name:
+        raise row.error(f"`label` means {by_number[0][0]!r} and `label_text` says {by_name[0][0]!r}. Mend one of them.")
+    votes = by_number or by_name
+    return votes[0][0] if votes else None
 
 
 def _has_ids(rows: Sequence[Row]) -> bool:
@@ -128,22 +135,24 @@ def _has_ids(rows: Sequence[Row]) -> bool:
 
 
 def _by_official_id(rows: Sequence[Row]) -> dict[str, Row]:
-    """Rows without ids go by their index from 0, as in the organisers' baseline and scorer."""
+    """Return the rows by their ids, or without any by their index from 0, as the organisers' baseline and scorer do."""
     return by_id(rows) if _has_ids(rows) else {str(index): row for index, row in enumerate(rows)}
 
 
 def submit(scorer: "Scorer", data: Data, output: Path) -> None:
+    """Write each row's id and label number as JSON Lines. An empty text is answered as a human's."""
     if scorer.config.task != Pan.name:
         raise InputError(f"This model was trained for {scorer.config.task!r}. Train one with `hf-detect train pan`.")
-    texts = read_examples(data, scorer.text_columns)
-    _by_official_id([item.row for item in texts])  # refuses missing and repeated ids
-    decisions, empty = decide_all(scorer, texts, CLASSES[0])
-    labels = np.where(empty, 0, decisions[MAIN.name].chosen.numpy().argmax(-1)).tolist()
-    rows = ({"id": item.id, "label": label} for item, label in zip(texts, labels, strict=True))
+    examples = read_examples(data, scorer.text_columns)
+    _by_official_id([example.row for example in examples])  # refuses missing and repeated ids
+    decisions, is_empty = decide_all(scorer, examples, CLASSES[0])
+    labels = np.where(is_empty, 0, decisions[MAIN.name].chosen.numpy().argmax(-1)).tolist()
+    rows = ({"id": example.id, "label": label} for example, label in zip(examples, labels, strict=True))
     write_text(output, "".join(json.dumps(row) + "\n" for row in rows))
 
 
 def official_metrics(gold: Sequence[int], predicted: Sequence[int]) -> dict[str, float]:
+    """Return the `OFFICIAL_METRICS` of label numbers from 0 to 5."""
     if len(gold) != len(predicted) or not len(gold) or not {*gold, *predicted} <= set(range(len(CLASSES))):
         raise InputError("PAN's metrics need a prediction for each gold label, all from 0 to 5.")
     one_hot = np.eye(len(CLASSES), dtype=bool)
@@ -151,27 +160,31 @@ def official_metrics(gold: Sequence[int], predicted: Sequence[int]) -> dict[str,
     return {name: metrics[name] for name in OFFICIAL_METRICS}
 
 
-def _numbers(rows: Sequence[Row]) -> list[int]:
+def _label_numbers(rows: Sequence[Row]) -> list[int]:
     numbers = []
     for row in rows:
-        if (label := _label(row)) is None:
+        label = _label(row)
+        if label is None:
             raise row.error("the label is empty. Give one from 0 to 5.")
         numbers.append(CLASSES.index(label))
     return numbers
 
 
 def score(gold_file: str, pred_file: str) -> dict[str, float]:
+    """Return the official metrics of a submission, which must answer every row of the gold file and no other."""
     fix = "Give each row a `label` from 0 to 5."
-    gold, predicted = (labelled_rows(own, LABEL_COLUMNS, fix) for own in (gold_file, pred_file))
+    gold = read_rows(gold_file, LABEL_COLUMNS, fix)
+    predicted = read_rows(pred_file, LABEL_COLUMNS, fix)
     if _has_ids(gold) and not _has_ids(predicted):
         raise InputError(f"{gold_file} has ids and {pred_file} has none. Give each prediction its row's id.")
     if not _has_ids(predicted) and len(gold) != len(predicted):
         raise InputError(
             f"{gold_file} has {len(gold)} rows and {pred_file} {len(predicted)}. Without ids they must match."
         )
-    gold_rows, predicted_rows = _by_official_id(gold), _by_official_id(predicted)
+    gold_rows = _by_official_id(gold)
+    predicted_rows = _by_official_id(predicted)
     hint = "" if _has_ids(gold) else f" {gold_file} has no ids, so a row's id is its index from 0."
     missing = [key for key in gold_rows if key not in predicted_rows]
     refuse_ids(pred_file, missing, f"are missing. Answer every row.{hint}")
     refuse_ids(pred_file, [key for key in predicted_rows if key not in gold_rows], f"are not in {gold_file}.{hint}")
-    return official_metrics(_numbers(gold), _numbers([predicted_rows[key] for key in gold_rows]))
+    return official_metrics(_label_numbers(gold), _label_numbers([predicted_rows[key] for key in gold_rows]))
