@@ -19,37 +19,45 @@ OFFICIAL_SUFFIXES = {".json", ".jsonl"}
 OFFICIAL_ID = re.compile(r"(?P<prefix>[a-z]{0,5}[-_]?)\d+|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
-def _has_users_ids(task: Task, rows: Sequence[Example]) -> bool:
+def _has_users_ids(task: Task, examples: Sequence[Example]) -> bool:
     """Return whether the ids are not row numbers, the packaged sample's, or those of a shared task's official file."""
-    source = Path(rows[0].row.source)
-    if source.is_relative_to(PACKAGE) or all(row.id == number for number, row in enumerate(rows)):
+    source = Path(examples[0].row.source)
+    if source.is_relative_to(PACKAGE) or all(example.id == number for number, example in enumerate(examples)):
         return False
     suffixes = set(map(str.lower, source.suffixes))  # rows in memory have none
     if not task.is_shared_task or (suffixes and not suffixes & OFFICIAL_SUFFIXES):
         return True
-    matches = [OFFICIAL_ID.fullmatch(str(row.id)) for row in rows]
+    matches = [OFFICIAL_ID.fullmatch(str(example.id)) for example in examples]
     return not all(matches) or len({match["prefix"] for match in matches if match}) > 1
 
 
 class TestAnswers:
-    """Answers go into the model's `results`, unless they carry the user's ids: people share that folder as it is."""
+    """The answers to a test file.
 
-    def __init__(self, task: Task, rows: list[Example], output: Path) -> None:
-        self._task, self._rows = task, rows
-        if _has_users_ids(task, rows):
+    They go into the model's `results`. People share that folder as it is, so answers that carry the user's ids go
+    beside it, into `OUTPUT_DIR-answers`.
+    """
+
+    def __init__(self, task: Task, examples: list[Example], output: Path) -> None:
+        self._task = task
+        self._examples = examples
+        if _has_users_ids(task, examples):
             model = output.resolve()
-            self._owned = self._folder = model.with_name(f"{model.name}-answers")
+            self._output_dir = model.with_name(f"{model.name}-answers")
+            self._folder = self._output_dir
             self._patterns = [pattern.removeprefix(f"{RESULTS}/") for pattern in task.answers]
         else:
-            self._owned, self._folder = output, output / RESULTS
+            self._output_dir = output
+            self._folder = output / RESULTS
             self._patterns = list(task.answers)
 
     def check(self, inputs: Sequence[object]) -> None:
         """Refuse before training if an input, or a file that is not ours, has the name of an answer."""
-        with OutputDir.open(self._owned, inputs) as out:
+        with OutputDir.open(self._output_dir, inputs) as out:
             out.check_can_write(self._patterns)
 
     def write(self, scorer: Scorer) -> None:
-        with OutputDir.open(self._owned) as out, out.writing_in_place(self._patterns):
-            self._task.answer_test_file(scorer, self._rows, self._folder)
+        """Answer the test file with the finished model."""
+        with OutputDir.open(self._output_dir) as out, out.writing_in_place(self._patterns):
+            self._task.answer_test_file(scorer, self._examples, self._folder)
         logger.info("The answers to --test_file are in %s.", self._folder)

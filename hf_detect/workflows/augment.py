@@ -17,6 +17,7 @@ METHOD_COLUMN = "augmentation"
 def augment_file(
     location: str, text_columns: Sequence[str], options: AugmentationSettings, seed: int, output: Path, overwrite: bool
 ) -> dict[str, str]:
+    """Write a file's rows with their variants, and return for each method how many texts it left unchanged."""
     with table_output(output, [location], overwrite) as write:
         rows, unchanged = _with_variants(location, text_columns, options, seed)
         write(rows)
@@ -29,22 +30,23 @@ def _with_variants(
     """Return the rows with their variants, and for each method how many texts it left unchanged."""
     if not options.augmentation_methods:
         raise InputError(f"Give --augment one or more of: {' '.join(METHODS)}.")
-    items = read_examples(location, text_columns)
-    for item in items:
-        if item.row.column(METHOD_COLUMN):
-            raise item.row.error(f"there is already a column {METHOD_COLUMN!r}. Augment the original file.")
-    texts = [item.text for item in items]
-    variants = augment_rows(texts, [item.row for item in items], options, seed)
-    rows, has_groups = [], any(not is_blank(item.row.get(GROUP_COLUMN)) for item in items)
-    for index, item in enumerate(items):
+    examples = read_examples(location, text_columns)
+    for example in examples:
+        if example.row.column(METHOD_COLUMN):
+            raise example.row.error(f"there is already a column {METHOD_COLUMN!r}. Augment the original file.")
+    texts = [example.text for example in examples]
+    variants = augment_rows(texts, [example.row for example in examples], options, seed)
+
+    has_groups = any(not is_blank(example.row.get(GROUP_COLUMN)) for example in examples)
+    rows = []
+    for index, example in enumerate(examples):
+        cells = dict(example.row.values)
         # The group keeps a row's versions on one side of any later split.
-        own = item.row.column(GROUP_COLUMN)
-        values = item.row.values | (
-            {own or GROUP_COLUMN: f"row {index}" if has_groups else index}
-            if is_blank(item.row.get(GROUP_COLUMN))
-            else {}
-        )
-        rows.append(values | {METHOD_COLUMN: "original"})
-        column = str(item.row.column(*text_columns))
-        rows += [values | {column: versions[index], METHOD_COLUMN: method} for method, versions in variants.items()]
+        if is_blank(example.row.get(GROUP_COLUMN)):
+            group_column = example.row.column(GROUP_COLUMN) or GROUP_COLUMN
+            cells[group_column] = f"row {index}" if has_groups else index
+        rows.append(cells | {METHOD_COLUMN: "original"})
+        text_column = str(example.row.column(*text_columns))
+        for method, versions in variants.items():
+            rows.append(cells | {text_column: versions[index], METHOD_COLUMN: method})
     return rows, {method: describe_unchanged(texts, versions) for method, versions in variants.items()}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, cast
 
 import numpy as np
 
@@ -20,134 +20,42 @@ from ..evaluation.paired_bootstrap import paired_differences
 from ..inference.model_folders import read_seen
 from ..inference.scorer import Scorer
 from ..model.decisions import decide
+from ..model.heads import Head
 from ..utils.processes import preserving_global_state
 from .evaluate import Model, read_labelled_rows, scorer_to_evaluate
 
 logger = logging.getLogger(__name__)
 
-# With fewer, a bootstrap's interval is too narrow.
+# With fewer groups of related rows, a bootstrap's interval is too narrow.
 MIN_GROUPS = 30
-ACCUSATIONS = {"caught": ("catches", "offending texts"), "false_positive_rate": ("accuses", "innocent texts")}
+# The metrics that depend on the threshold for flagging, and what the verdict calls them.
+THRESHOLD_METRICS = {"caught": "recall", "false_positive_rate": "false-positive rate"}
+DISAGREEMENT_COLUMNS = ("id", "label", "a", "b", "text")
+
+
+class MetricDifference(TypedDict):
+    """A metric of the models A and B, with the difference `b - a` and its 95% interval."""
+
+    a: float
+    b: float
+    difference: float
+    interval: list[float]
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """`parted` are the rows on which the two answer differently."""
+    """All that `hf-detect compare` prints.
 
-    metrics: dict[str, dict[str, Any]]
+    Attributes:
+        verdict: A sentence that says which model is better, if the rows show it.
+        parted: The rows on which the two disagree, with the `DISAGREEMENT_COLUMNS`.
+        rows: The number of rows that both were evaluated on.
+    """
+
+    metrics: dict[str, MetricDifference]
     verdict: str
-    parted: list[dict[str, Any]]
+    parted: list[dict[str, object]]
     rows: int
-
-
-def _judged(name: str, scorer: Scorer, rows: LabelledRows, classes: Sequence[str]) -> Outcome:
-    """With the main head's classes in this order."""
-    main, texts = scorer.config.main_head, [item.text for item in rows.examples]
-    seen = read_seen(scorer.folders)
-    warn_of_leakage(rows, seen, f"model {name} in training or checkpoint selection")
-    if seen is None or scorer.config.has_unrecorded_rows:
-        logger.warning("Model %s has no full record of its training rows. Make sure that it never saw these.", name)
-    found = Outcome.of(
-        main, rows.gold[main.name], decide(scorer.config.heads, scorer.logits(texts).values, texts)[main.name]
-    )
-    order = [list(map(normalize_name, main.classes)).index(normalize_name(own)) for own in classes]
-    return replace(found, gold=found.gold[:, order], chosen=found.chosen[:, order], scores=found.scores[:, order])
-
-
-def _places(rows: LabelledRows, outcome: Outcome) -> list[str]:
-    return [rows.examples[row].row.place for row in outcome.rows]
-
-
-def _verdict(metrics: dict[str, dict[str, Any]], parted: int, groups: int, has_one_class: bool) -> str:
-    name = "accuracy" if has_one_class else "macro_f1"
-    found, words = metrics[name], name.replace("macro_f1", "macro F1")
-    low, high = found["interval"]
-    figures = f"its {words} differs from A's by {found['difference']:+.3f} (95% interval: {low:+.3f} to {high:+.3f})"
-    if not parted:
-        return "A and B give the same answer on every row."
-    if groups < MIN_GROUPS:
-        return f"{groups} unrelated rows are too few to tell which model is better."
-    verdict = (
-        "B is better" if low > 0 else "B is worse" if high < 0 else "These rows do not show B to be better or worse"
-    )
-    # Macro F1 takes an uncertain answer for its top class, so it cannot show what a threshold does.
-    changes = [
-        f", and it {verb} {'more' if low > 0 else 'fewer'} {what}"
-        for name, (verb, what) in ACCUSATIONS.items()
-        for low, high in [metrics.get(name, {}).get("interval", (0, 0))]
-        if low > 0 or high < 0
-    ]
-    return f"{verdict}: {figures}{''.join(changes)}."
-
-
-def _parted(texts: Sequence[Example], classes: Sequence[str], a: Outcome, b: Outcome) -> list[dict[str, Any]]:
-    """The widest disagreement first."""
-
-    def named(marks: np.ndarray) -> str:
-        return "|".join(compress(classes, marks))
-
-    differs = (a.uncertain != b.uncertain) | (a.chosen != b.chosen).any(-1)
-    rows = sorted(np.flatnonzero(differs).tolist(), key=lambda row: -abs(a.scores[row] - b.scores[row]).max())
-    return [
-        {"id": texts[row].id, "label": named(a.gold[row])}
-        | {key: "uncertain" if own.uncertain[row] else named(own.chosen[row]) for key, own in (("a", a), ("b", b))}
-        | {"text": str(texts[row].text)}
-        for row in rows
-    ]
-
-
-def _compare(
-    models: Sequence[Model],
-    file: Data,
-    text_column: str | None,
-    negative_label: Any,
-    group_column: str | None,
-    dtype: str,
-) -> Comparison:
-    scorers = [scorer_to_evaluate(model, negative_label, dtype) for model in models]
-    first, second = (scorer.config.main_head for scorer in scorers)
-    if (
-        set(map(normalize_name, first.classes)) != set(map(normalize_name, second.classes))
-        or first.is_multi_label != second.is_multi_label
-    ):
-        raise InputError(
-            f"A answers with {quoted_list(first.classes)} and B with {quoted_list(second.classes)}. They must match."
-        )
-    innocent = {normalize_name(head.negative_label) for head in (first, second) if head.negative_label is not None}
-    if len(innocent) > 1:
-        raise InputError(f"A and B take different classes for the innocent one: {quoted_list(sorted(innocent))}.")
-    columns = [text_column] if text_column else [name for scorer in scorers for name in scorer.text_columns]
-    texts = read_examples(file, columns)
-    rows = [read_labelled_rows(scorer, texts, text_column) for scorer in scorers]
-    a, b = (_judged(name, *own, first.classes) for name, own in zip("AB", zip(scorers, rows, strict=True), strict=True))
-
-    # Their cleaning may leave different texts empty.
-    _, in_a, in_b = np.intersect1d(_places(rows[0], a), _places(rows[1], b), return_indices=True)
-    a, b = a.where(in_a[order := in_a.argsort()]), b.where(in_b[order])
-    if not len(a.rows) or (a.gold != b.gold).any():
-        raise InputError("A and B read other labels from these rows. Compare models that share a label column.")
-    shared = rows[0].take(a.rows)
-    groups = related_rows(shared.examples, group_column_of(shared, group_column))
-    index = list(map(normalize_name, first.classes)).index(innocent.pop()) if innocent else None
-    metrics, parted = paired_differences(a, b, index, groups), _parted(shared.examples, first.classes, a, b)
-    verdict = _verdict(metrics, len(parted), len(set(groups)), has_one_class=a.gold.any(0).sum() < 2)
-    return Comparison(metrics, verdict, parted, len(shared))
-
-
-def comparison(
-    models: Sequence[Model],
-    file: Data,
-    output: str | Path | None,
-    overwrite: bool,
-    text_column: str | None,
-    negative_label: str | None,
-    group_column: str | None,
-    dtype: str,
-) -> Comparison:
-    with table_output(output, [file], overwrite) as write:
-        found = _compare(models, file, text_column, negative_label, group_column, dtype)
-        write(found.parted, ("id", "label", "a", "b", "text"))
-    return found
 
 
 @preserving_global_state()
@@ -164,14 +72,170 @@ def compare(
     dtype: str = "auto",
     encoding: str | None = None,
     sheet: str | None = None,
-) -> dict[str, dict[str, Any]]:
-    """`hf-detect compare`. For each metric of the main head: `a`, `b`, their `difference`, and its 95% `interval`.
+) -> dict[str, MetricDifference]:
+    """Evaluate two models on the same rows, with an interval for each difference, as `hf-detect compare` does.
 
     Args:
+        model_a: The baseline: a `Detector`, a finished model's folder or Hub name, or a list of those to average.
+        model_b: The model to compare with it. Their main heads must have the same classes.
         file: Labelled rows that neither model has seen: a file, a DataFrame, a Dataset or a list of dicts.
-        output: A file for the rows on which the two part.
-        overwrite: Replace `output` even if it is not an unchanged output of ours.
+        output: A .jsonl, .csv or .parquet file for the rows on which the two disagree. Without it, nothing is written.
+        overwrite: Replace `output` even if hf_detect did not write it, or if it has been changed since.
+        text_column: The column of the texts. By default the one that the models were trained on, or `text`.
+        negative_label: The main head's negative class. By default the one that the models have, if any.
+        group_column: Rows with the same value in this column are related, and are resampled together. By default
+            `group`.
+        dtype: The precision of the models: `float32`, `bfloat16`, or `auto` for bfloat16 where that is faster.
+        encoding: The encoding of text files, such as `utf-8` or `cp1252`. By default it is guessed.
+        sheet: The name or number of a workbook's sheet. By default the only one that holds rows.
+
+    Returns:
+        For each metric of the main head, a dict with its values `a` and `b`, the `difference` `b - a`, and the 95%
+        `interval` of that difference from a paired bootstrap.
     """
     file = read_as(file, encoding, sheet)
     models = [model_a, model_b]
     return comparison(models, file, output, overwrite, text_column, negative_label, group_column, dtype).metrics
+
+
+def comparison(
+    models: Sequence[Model],
+    file: Data,
+    output: str | Path | None,
+    overwrite: bool,
+    text_column: str | None,
+    negative_label: str | None,
+    group_column: str | None,
+    dtype: str,
+) -> Comparison:
+    """Do what `compare` does, and return the verdict and the disagreements as well as the metrics."""
+    with table_output(output, [file], overwrite) as write:
+        scorer_a = scorer_to_evaluate(models[0], negative_label, dtype)
+        scorer_b = scorer_to_evaluate(models[1], negative_label, dtype)
+        result = _compare(scorer_a, scorer_b, file, text_column, group_column)
+        write(result.parted, DISAGREEMENT_COLUMNS)
+    return result
+
+
+def _compare(
+    scorer_a: Scorer, scorer_b: Scorer, file: Data, text_column: str | None, group_column: str | None
+) -> Comparison:
+    head_a = scorer_a.config.main_head
+    head_b = scorer_b.config.main_head
+    _check_same_classes(head_a, head_b)
+    negative = _negative_index(head_a, head_b)
+    columns = [text_column] if text_column else [*scorer_a.text_columns, *scorer_b.text_columns]
+    examples = read_examples(file, columns)
+    rows_a = read_labelled_rows(scorer_a, examples, text_column)
+    rows_b = read_labelled_rows(scorer_b, examples, text_column)
+    a = _outcome("A", scorer_a, rows_a, head_a.classes)
+    b = _outcome("B", scorer_b, rows_b, head_a.classes)
+
+    # Their cleaning may leave different texts empty, so keep the rows that both have, in the file's order.
+    _, in_a, in_b = np.intersect1d(_places(rows_a, a), _places(rows_b, b), return_indices=True)
+    order = in_a.argsort()
+    a = a.where(in_a[order])
+    b = b.where(in_b[order])
+    if not len(a.rows) or (a.gold != b.gold).any():
+        raise InputError("A and B read other labels from these rows. Compare models that share a label column.")
+    rows = rows_a.take(a.rows)
+
+    groups = related_rows(rows.examples, group_column_of(rows, group_column))
+    metrics = cast(dict[str, MetricDifference], paired_differences(a, b, negative, groups))
+    disagreements = _disagreements(rows.examples, head_a.classes, a, b)
+    verdict = _verdict(metrics, len(disagreements), len(set(groups)), has_one_class=a.gold.any(0).sum() < 2)
+    return Comparison(metrics, verdict, disagreements, len(rows))
+
+
+def _check_same_classes(a: Head, b: Head) -> None:
+    has_same_names = set(map(normalize_name, a.classes)) == set(map(normalize_name, b.classes))
+    if not has_same_names or a.is_multi_label != b.is_multi_label:
+        raise InputError(
+            f"A answers with {quoted_list(a.classes)} and B with {quoted_list(b.classes)}. They must match."
+        )
+
+
+def _negative_index(a: Head, b: Head) -> int | None:
+    """Return the index among A's classes of the negative class, if either head has one. They must not differ."""
+    negatives = {normalize_name(head.negative_label) for head in (a, b) if head.negative_label is not None}
+    if len(negatives) > 1:
+        raise InputError(f"A and B have different negative classes: {quoted_list(sorted(negatives))}.")
+    if not negatives:
+        return None
+    return list(map(normalize_name, a.classes)).index(negatives.pop())
+
+
+def _outcome(name: str, scorer: Scorer, rows: LabelledRows, classes: Sequence[str]) -> Outcome:
+    """Score the rows, and return the main head's answers beside the gold, with columns in the order of `classes`."""
+    seen = read_seen(scorer.folders)
+    warn_of_leakage(rows, seen, f"model {name} in training or checkpoint selection")
+    if seen is None or scorer.config.has_unrecorded_rows:
+        logger.warning("Model %s has no full record of its training rows. Make sure that it never saw these.", name)
+    main = scorer.config.main_head
+    texts = [example.text for example in rows.examples]
+    decisions = decide(scorer.config.heads, scorer.logits(texts).values, texts)
+    outcome = Outcome.of(main, rows.gold[main.name], decisions[main.name])
+    model_classes = list(map(normalize_name, main.classes))
+    order = [model_classes.index(normalize_name(label)) for label in classes]
+    return replace(
+        outcome, gold=outcome.gold[:, order], chosen=outcome.chosen[:, order], scores=outcome.scores[:, order]
+    )
+
+
+def _places(rows: LabelledRows, outcome: Outcome) -> list[str]:
+    """Return where in the file each of the outcome's rows is."""
+    return [rows.examples[index].row.place for index in outcome.rows]
+
+
+def _disagreements(
+    examples: Sequence[Example], classes: Sequence[str], a: Outcome, b: Outcome
+) -> list[dict[str, object]]:
+    """Return the rows that the two models answer differently, with the largest gap between their scores first."""
+
+    def label(is_chosen: np.ndarray) -> str:
+        return "|".join(compress(classes, is_chosen))
+
+    def answer(outcome: Outcome, index: int) -> str:
+        return "uncertain" if outcome.uncertain[index] else label(outcome.chosen[index])
+
+    differs = (a.uncertain != b.uncertain) | (a.chosen != b.chosen).any(-1)
+    gaps = np.abs(a.scores - b.scores).max(-1)
+    return [
+        {
+            "id": examples[index].id,
+            "label": label(a.gold[index]),
+            "a": answer(a, index),
+            "b": answer(b, index),
+            "text": str(examples[index].text),
+        }
+        for index in sorted(np.flatnonzero(differs).tolist(), key=lambda index: -gaps[index])
+    ]
+
+
+def _verdict(metrics: dict[str, MetricDifference], disagreements: int, groups: int, has_one_class: bool) -> str:
+    """Return a sentence that says which model is better: by macro F1, or for rows of one class, by accuracy."""
+    if not disagreements:
+        return "A and B give the same answer on every row."
+    if groups < MIN_GROUPS:
+        return f"{groups} unrelated rows are too few to tell which model is better."
+    metric = metrics["accuracy" if has_one_class else "macro_f1"]
+    title = "accuracy" if has_one_class else "macro F1"
+    low, high = metric["interval"]
+    if low > 0:
+        verdict = "B is better"
+    elif high < 0:
+        verdict = "B is worse"
+    else:
+        verdict = "These rows do not show B to be better or worse"
+    verdict += f": its {title} differs from A's by {metric['difference']:+.3f}"
+    verdict += f" (95% interval: {low:+.3f} to {high:+.3f})"
+    # Macro F1 takes an uncertain answer for its top class, so it cannot show what a threshold does.
+    for name, title in THRESHOLD_METRICS.items():
+        if name not in metrics:
+            continue
+        low, high = metrics[name]["interval"]
+        if low > 0:
+            verdict += f", and its {title} is higher"
+        elif high < 0:
+            verdict += f", and its {title} is lower"
+    return f"{verdict}."

@@ -1,4 +1,4 @@
-"""`evaluate`: a finished model's figures on labelled rows."""
+"""`evaluate`: a finished model's metrics on labelled rows."""
 
 import json
 import logging
@@ -33,64 +33,8 @@ logger = logging.getLogger(__name__)
 
 MAX_UNKNOWN_LABELS = 100
 
+# A detector, a finished model's folder or Hub name, or several of those to average.
 Model = Detector | str | Path | Sequence[str | Path]
-
-
-def with_negative_label(scorer: Scorer, negative_label: Any) -> Scorer:
-    """A scorer with a config of its own, so that the caller's detector stays as it is."""
-    config = deepcopy(scorer.config)
-    if negative_label is not None:
-        main, *others = config.heads
-        label = next(
-            (name for name in main.classes if normalize_name(name) == normalize_name(class_name(negative_label))), None
-        )
-        if label is None:
-            raise InputError(f"--negative_label must be one of {quoted_list(main.classes, 30)}.")
-        config.set_heads([replace(main, negative_label=label), *others])
-    return replace(scorer, config=config)
-
-
-def scorer_to_evaluate(model: Model, negative_label: Any, dtype: str) -> Scorer:
-    saved = scorer_of(model, dtype)
-    scorer, main = with_negative_label(saved, negative_label), saved.config.main_head
-    if main.fitted.accuse_below is not None and scorer.config.main_head != main:
-        raise InputError(f"This model is calibrated for {main.negative_label!r}. Leave out --negative_label.")
-    return scorer
-
-
-def read_labelled_rows(
-    scorer: Scorer, data: Data, text_column: str | None, unknown: Counter[str] | None = None
-) -> LabelledRows:
-    """The rows, read as the model's training file was."""
-    texts = read_examples(data, [text_column] if text_column else scorer.text_columns)
-    try:
-        rows = usable_rows(task_named(scorer.config.task)(), scorer.config, texts, unknown)
-        check_has_labels(scorer.config.heads, rows, f"Label some in {texts[0].row.source}.")
-    except InputError:
-        if unknown:  # too little is left without them, so name the first
-            read_labelled_rows(scorer, texts, text_column)
-        raise
-    return rows
-
-
-def _target_fpr(scorer: Scorer) -> float | None:
-    """A model may have it only among the figures of its calibration."""
-    if scorer.config.main_head.fitted.accuse_below is None:
-        return None
-    return scorer.config.target_fpr or read_json_object(scorer.folder / CALIBRATION_FILE).get("target_fpr")
-
-
-def _warn_of_rates(summary: dict[str, Any]) -> None:
-    if (found := summary.get("precision")) is not None and found < summary.get("target_precision", 0):
-        logger.warning(
-            "Under the target of %.1f%%: %.1f%% of the accusations are right.",
-            100 * summary["target_precision"],
-            100 * found,
-        )
-    for own in summary.get("over_target", ()):
-        rates = [f"{value:.1%}" for value in (summary["target_fpr"], own["rate"], *own["interval"])]
-        message = "Over the target of %s (%s): %s of %d innocent texts are accused (95%% interval: %s to %s)."
-        logger.warning(message, rates[0], own["of"], rates[1], own["rows"], *rates[2:])
 
 
 @preserving_global_state()
@@ -108,23 +52,33 @@ def evaluate(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> dict[str, Any]:
-    """`hf-detect evaluate`. Returns what `metrics.json` holds.
+    """Compute a finished model's metrics on labelled rows, as `hf-detect evaluate` does.
 
     Args:
-        model: A `Detector`, or what `Detector.from_pretrained` takes.
-        file: Labelled rows: a file, a DataFrame, a Dataset or a list of dicts.
+        model: A `Detector`, a finished model's folder or Hub name, or a list of those to average.
+        file: Labelled rows like those of training: a file, a DataFrame, a Dataset or a list of dicts.
         output: A folder for `metrics.json` and `report.html`. Without it, nothing is written.
-        overwrite: Replace those files even if they are not unchanged outputs of ours.
-        negative_label: The main head's innocent class, for false-positive rates.
-        slice_by: Columns to break the figures down by.
-        attacks: Disguises to judge the model under: `look_alikes`, `zero_width`, `whitespace`, `case`, `typos`, `all`.
+        overwrite: Replace those files even if hf_detect did not write them, or if they have been changed since.
+        text_column: The column of the texts. By default the one that the model was trained on, or `text`.
+        negative_label: The main head's negative class, for the false-positive rate. By default the one that the model
+            has, if any.
+        slice_by: Columns to break the metrics down by.
+        attacks: Evasion attacks to evaluate under as well: `look_alikes`, `zero_width`, `whitespace`, `case`, `typos`,
+            or `all`.
+        dtype: The precision of the model: `float32`, `bfloat16`, or `auto` for bfloat16 where that is faster.
+        encoding: The encoding of text files, such as `utf-8` or `cp1252`. By default it is guessed.
+        sheet: The name or number of a workbook's sheet. By default the only one that holds rows.
+
+    Returns:
+        The content of `metrics.json`, such as `accuracy`, `macro_f1`, `heads` and `slices`.
     """
-    attacks, file = chosen_attacks(attacks), read_as(file, encoding, sheet)
+    attacks = chosen_attacks(attacks)
+    file = read_as(file, encoding, sheet)
     if output is None:
         return _evaluate(model, file, None, text_column, negative_label, slice_by, attacks, dtype)
     paths = [Path(output, name).expanduser() for name in ("metrics.json", "report.html")]
-    with open_output_files(paths, [file], overwrite) as claimed:
-        return _evaluate(model, file, claimed, text_column, negative_label, slice_by, attacks, dtype)
+    with open_output_files(paths, [file], overwrite) as output_files:
+        return _evaluate(model, file, output_files, text_column, negative_label, slice_by, attacks, dtype)
 
 
 def _evaluate(
@@ -140,34 +94,136 @@ def _evaluate(
     scorer = scorer_to_evaluate(model, negative_label, dtype)
     unknown: Counter[str] = Counter()
     rows = read_labelled_rows(scorer, file, text_column, unknown)
-    check_columns(rows, slice_by := [slice_by] if isinstance(slice_by, str) else slice_by, "--slice_by")
-    if (bound_by := read_json_object(scorer.folder / CALIBRATION_FILE).get("bound_by")) and rows.examples[0].row.column(
-        bound_by
-    ):
-        slice_by = list({normalize_name(column): column for column in (bound_by, *slice_by)}.values())
-    more: dict[str, Any] = {} if (target := _target_fpr(scorer)) is None else {"target_fpr": target}
-    if scorer.config.target_precision:
-        more["target_precision"] = scorer.config.target_precision
+    slice_by = _slice_columns(scorer, rows, slice_by)
+    extras: dict[str, object] = {**_targets(scorer)}
     if unknown:
-        more["unknown_labels"] = dict(unknown.most_common(MAX_UNKNOWN_LABELS))
-        counts = ", ".join(f"{quoted_list([name])} ({count})" for name, count in unknown.most_common(10))
-        message = "Left out %d labels that the model has no class for, so the figures may lean high: %s."
-        logger.warning(message, unknown.total(), counts)
+        extras["unknown_labels"] = dict(unknown.most_common(MAX_UNKNOWN_LABELS))
+        _warn_of_unknown_labels(unknown)
     warn_of_leakage(rows, read_seen(scorer.folders), "the model in training or checkpoint selection")
-    heads, source = scorer.config.heads, Path(rows.examples[0].row.source).name
+
+    heads = scorer.config.heads
+    source = Path(rows.examples[0].row.source).name
     logits, sample = score_labelled(scorer, rows, source)
-    more |= sentence_metrics_of(scorer, rows)
+    extras |= sentence_metrics_of(scorer, rows)
     if attacks:
-        more["attacks"] = attack_metrics(scorer, rows, logits, attacks)
-    metrics = make_metrics_function(task_named(scorer.config.task)(), heads, rows)
+        extras["attacks"] = attack_metrics(scorer, rows, logits, attacks)
+    measure = make_metrics_function(task_named(scorer.config.task)(), heads, rows)
     if output is None:
-        summary = compute_metrics_json(heads, rows, logits, metrics, slice_by, more)
+        summary = compute_metrics_json(heads, rows, logits, measure, slice_by, extras)
     else:
-        names = scorer.folders if isinstance(model, Detector) else [model] if isinstance(model, str | Path) else model
-        title = f"{' + '.join(Path(name).name for name in names)} on {source}"
+        title = f"{_model_name(model, scorer)} on {source}"
         with output.writing() as scratch:
             summary = write_results(
-                scratch, title, heads, rows, logits, [sample], metrics, slice_by, more, quote_errors=True
+                scratch, title, heads, rows, logits, [sample], measure, slice_by, extras, quote_errors=True
             )
-    _warn_of_rates(summary)
-    return json.loads(json.dumps(summary))
+    metrics = json.loads(json.dumps(summary))  # with the types that reading `metrics.json` would give
+    _warn_of_missed_targets(metrics)
+    return metrics
+
+
+def with_negative_label(scorer: Scorer, negative_label: object) -> Scorer:
+    """Return the scorer with a copy of its config, whose main head has this negative class if one is given.
+
+    The caller may change the copy, and the detector that the scorer came from stays as it is.
+    """
+    config = deepcopy(scorer.config)
+    if negative_label is not None:
+        main, *others = config.heads
+        wanted = normalize_name(class_name(negative_label))
+        matches = [name for name in main.classes if normalize_name(name) == wanted]
+        if not matches:
+            raise InputError(f"--negative_label must be one of {quoted_list(main.classes, 30)}.")
+        config.set_heads([replace(main, negative_label=matches[0]), *others])
+    return replace(scorer, config=config)
+
+
+def scorer_to_evaluate(model: Model, negative_label: object, dtype: str) -> Scorer:
+    """Load a model with this negative class. Raise an `InputError` if its threshold was fitted for another."""
+    saved = scorer_of(model, dtype)
+    main = saved.config.main_head
+    scorer = with_negative_label(saved, negative_label)
+    if main.fitted.accuse_below is not None and scorer.config.main_head != main:
+        raise InputError(f"This model is calibrated for {main.negative_label!r}. Leave out --negative_label.")
+    return scorer
+
+
+def read_labelled_rows(
+    scorer: Scorer, data: Data, text_column: str | None, unknown: Counter[str] | None = None
+) -> LabelledRows:
+    """Read labelled rows in the way that the model's training file was read.
+
+    Args:
+        unknown: If it is given, labels that the model has no class for are counted in it, and are no error.
+    """
+    examples = read_examples(data, [text_column] if text_column else scorer.text_columns)
+    try:
+        rows = usable_rows(task_named(scorer.config.task)(), scorer.config, examples, unknown)
+        check_has_labels(scorer.config.heads, rows, f"Label some in {examples[0].row.source}.")
+    except InputError:
+        if unknown:  # too little is left without those labels, so read again for the error that names the first
+            read_labelled_rows(scorer, examples, text_column)
+        raise
+    return rows
+
+
+def _slice_columns(scorer: Scorer, rows: LabelledRows, slice_by: Sequence[str]) -> Sequence[str]:
+    """Return the given columns, preceded by calibration's `bound_by` if the rows have that column."""
+    columns = [slice_by] if isinstance(slice_by, str) else slice_by
+    check_columns(rows, columns, "--slice_by")
+    bound_by = read_json_object(scorer.folder / CALIBRATION_FILE).get("bound_by")
+    if not bound_by or not rows.examples[0].row.column(bound_by):
+        return columns
+    without_repeats = {normalize_name(column): column for column in (bound_by, *columns)}
+    return list(without_repeats.values())
+
+
+def _targets(scorer: Scorer) -> dict[str, float]:
+    """Return the `target_fpr` or `target_precision` that the model was calibrated for, by that name."""
+    config = scorer.config
+    targets = {}
+    if config.main_head.fitted.accuse_below is not None:
+        # A model may have it only in its `calibration.json`.
+        target_fpr = config.target_fpr or read_json_object(scorer.folder / CALIBRATION_FILE).get("target_fpr")
+        if target_fpr is not None:
+            targets["target_fpr"] = target_fpr
+    if config.target_precision:
+        targets["target_precision"] = config.target_precision
+    return targets
+
+
+def _model_name(model: Model, scorer: Scorer) -> str:
+    """Return what the report's title calls the model."""
+    names: Sequence[str | Path]
+    if isinstance(model, Detector):
+        names = scorer.folders
+    elif isinstance(model, str | Path):
+        names = [model]
+    else:
+        names = model
+    return " + ".join(Path(name).name for name in names)
+
+
+def _warn_of_unknown_labels(unknown: Counter[str]) -> None:
+    counts = ", ".join(f"{quoted_list([name])} ({count})" for name, count in unknown.most_common(10))
+    message = "Left out %d labels that the model has no class for, so the metrics may lean high: %s."
+    logger.warning(message, unknown.total(), counts)
+
+
+def _warn_of_missed_targets(metrics: dict[str, Any]) -> None:
+    """Warn if the precision is under the model's target, and of each false-positive rate that is over it."""
+    precision = metrics.get("precision")
+    if precision is not None and precision < metrics.get("target_precision", 0):
+        message = "Under the target of %.1f%%: the precision is %.1f%%."
+        logger.warning(message, 100 * metrics["target_precision"], 100 * precision)
+    for excess in metrics.get("over_target", ()):
+        low, high = excess["interval"]
+        logger.warning(
+            "Over the target of %.1f%% (%s): %.1f%% of %d texts of the negative class are flagged "
+            "(95%% interval: %.1f%% to %.1f%%).",
+            100 * metrics["target_fpr"],
+            excess["of"],
+            100 * excess["rate"],
+            excess["rows"],
+            100 * low,
+            100 * high,
+        )

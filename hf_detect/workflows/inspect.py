@@ -1,4 +1,4 @@
-"""`hf-detect inspect`: what `train custom` would understand of a file. It needs neither torch nor transformers."""
+"""`hf-detect inspect`: how `train custom` would read a file. It needs neither torch nor transformers."""
 
 import logging
 import sys
@@ -23,6 +23,8 @@ logger = logging.getLogger(__name__)
 
 
 class InspectedHead(TypedDict):
+    """A head as `inspect --json` gives it. `votes` is whether it would be trained on annotators' votes."""
+
     name: str
     kind: str
     classes: list[str]
@@ -31,7 +33,7 @@ class InspectedHead(TypedDict):
 
 @dataclass(frozen=True)
 class Inspection:
-    """What was understood of a file.
+    """A summary of a file's rows, as training would read them.
 
     Attributes:
         summary: The lines that training would print.
@@ -46,6 +48,7 @@ class Inspection:
 
 @contextmanager
 def _collecting_warnings() -> Iterator[list[logging.LogRecord]]:
+    """Yield a list that receives the package's warnings. They are still logged as usual."""
     handler = BufferingHandler(capacity=sys.maxsize)
     handler.setLevel(logging.WARNING)
     logging.getLogger("hf_detect").addHandler(handler)
@@ -58,9 +61,8 @@ def _collecting_warnings() -> Iterator[list[logging.LogRecord]]:
 def _heads(data: PreparedData) -> list[InspectedHead]:
     heads = []
     for head in labelled_heads(data.plan.heads):
-        votes = data.settings.labels == "soft" and has_votes(
-            data.plan.label_layout[head.name], data.rows.gold[head.name]
-        )
+        column = data.plan.label_layout[head.name]
+        votes = data.settings.labels == "soft" and has_votes(column, data.rows.gold[head.name])
         heads.append(InspectedHead(name=head.name, kind=head_to_dict(head)["kind"], classes=head.classes, votes=votes))
     return heads
 

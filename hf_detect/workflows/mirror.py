@@ -1,11 +1,14 @@
-"""`hf-detect mirror`: each human text, followed by its mirrors."""
+"""`hf-detect mirror`: each human text, followed by its mirrors.
+
+A mirror is a machine text that differs from a human one in authorship alone: it has the same topic and length.
+"""
 
 import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..data.io.outputs import table_output
 from ..data.io.reader import Data, Example, read_as, read_examples
@@ -23,27 +26,136 @@ from ..generation.mirroring.kinds import MAX_WORDS, Mirror, Original, mirror_of,
 from ..generation.mirroring.prompts import BYTES_PER_TOKEN, PROMPTS, read_prompts
 from ..model.texts import encodable
 from ..settings.fields import hints_of
-from ..settings.mirroring import LOCAL, MirrorSettings
+from ..settings.mirroring import LOCAL, Kind, MirrorSettings
 from ..settings.validation import describe_unknown, validated
 from ..tasks.machine.scoring import HUMAN, MACHINE, SPELLINGS
 from ..utils.processes import preserving_global_state
 
 logger = logging.getLogger(__name__)
 
-# Each kind's `label`. PAN has no class for a text that is wholly a machine's, and its class 5 needs a person.
-LABELS = {
+# Each kind's `label`, by task. PAN has no class for a text that is wholly a machine's, and its class 5 needs a person.
+LABELS: dict[str, dict[Kind, int]] = {
     "machine": {"anew": 1, "continued": 1, "polished": 1, "mixed": 1, "humanized": 1},
     "pan": {"polished": 1, "humanized": 2, "continued": 3, "mixed": 4},
 }
-OWN_COLUMNS = ("id", "text", "label", "model", GROUP_COLUMN, "kind", SPANS_COLUMN)
+KINDS_WITH_SPANS = ("continued", "mixed")
+# The columns that mirroring writes.
+MIRROR_COLUMNS = ("id", "text", "label", "model", GROUP_COLUMN, "kind", SPANS_COLUMN)
+
+
+@dataclass(frozen=True)
+class HumanRow:
+    """The output row of a human text, or of one part of a long text, with the example that it was made from."""
+
+    cells: dict[str, object]
+    example: Example
+
+    @property
+    def text(self) -> str:
+        """The text to mirror."""
+        return str(self.cells["text"])
+
+
+@dataclass
+class Mirrored:
+    """The result of `mirror`.
+
+    Attributes:
+        rows: Each human text, followed by its mirrors. It is empty after a dry run.
+        figures: The counts that the command prints.
+    """
+
+    rows: list[dict[str, object]]
+    figures: dict[str, int]
+
+
+class _Generated(NamedTuple):
+    """A mirror, with the name of the generator that wrote it and its kind."""
+
+    generator: str
+    kind: Kind
+    mirror: Mirror
+
+
+@dataclass
+class _Generation:
+    """What came of asking the generators.
+
+    Attributes:
+        mirrors: The mirrors of each human row.
+        attempted: The number of mirrors that were wanted.
+        requests: The requests that the cache had no answer to.
+        retries: How many times one of those was sent again.
+        dropped: How many answers and requests came to nothing, by the reason.
+    """
+
+    mirrors: list[list[_Generated]]
+    attempted: int
+    requests: list[Request] = field(default_factory=list)
+    retries: int = 0
+    dropped: Counter[str] = field(default_factory=Counter)
+
+
+@preserving_global_state()
+def mirror(
+    file: Data,
+    *,
+    output: str | Path | None = None,
+    overwrite: bool = False,
+    task: str = "machine",
+    text_column: str | None = None,
+    seed: int = 42,
+    dry_run: bool = False,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    **flags: Any,
+) -> Mirrored:
+    """Make training rows from human texts by having language models mirror them, as `hf-detect mirror` does.
+
+    A mirror is a machine text that differs from a human one in authorship alone. The generators' answers are cached, so
+    a call that is repeated asks only for what is missing.
+
+    Args:
+        file: Human texts: a file, a folder or zip of documents, a DataFrame, a Dataset or a list of dicts.
+        output: A .jsonl, .csv or .parquet file for the rows. Without it, nothing is written.
+        overwrite: Replace `output` even if hf_detect did not write it, or if it has been changed since.
+        task: The task whose labels the rows get: `machine` or `pan`.
+        text_column: The column of the texts. By default `text`.
+        seed: The seed of all random choices.
+        dry_run: Only estimate the requests and tokens. Nothing is sent, and no rows are written or returned.
+        encoding: The encoding of text files, such as `utf-8` or `cp1252`. By default it is guessed.
+        sheet: The name or number of a workbook's sheet. By default the only one that holds rows.
+        **flags: The command's other flags. `generator` is required, and names one or more language models. The others
+            are `endpoint`, `extra_body`, `skip_failed`, `kinds`, `genre`, `prompts`, `concurrency`, `timeout`
+            and `cache`.
+
+    Returns:
+        An object with `rows`, a list of dicts that `train` takes as it is, and `figures`, the counts that the command
+        prints.
+    """
+    known = hints_of(MirrorSettings)
+    unknown = [name for name in flags if name not in known]
+    if unknown:
+        raise InputError(describe_unknown(unknown, known))
+    if task not in LABELS:
+        raise InputError(f"--task must be one of {quoted_list(LABELS)}.")
+    options = checked_options(MirrorSettings(**flags), task)
+    with table_output(None if dry_run else output, [file, options.prompts], overwrite) as write:
+        examples = human_texts(read_as(file, encoding, sheet), text_column)
+        mirrored = mirror_rows(human_rows(examples, text_column), options, task, seed, dry_run)
+        write(mirrored.rows)
+    return mirrored
 
 
 def checked_options(options: MirrorSettings, task: str = "machine") -> MirrorSettings:
+    """Validate the settings, and return them with the task's default kinds, no repeats, and `extra_body` parsed."""
     options = MirrorSettings(**validated(vars(options), hints_of(MirrorSettings)))
     if not options.generator:
         raise InputError("Give --generator, a language model such as HuggingFaceTB/SmolLM2-360M-Instruct.")
-    kinds: Any = list(dict.fromkeys(options.kinds or (["anew"] if task == "machine" else LABELS[task])))
-    if unknown := [kind for kind in kinds if kind not in LABELS[task]]:
+    default_kinds: list[Kind] = ["anew"] if task == "machine" else list(LABELS[task])
+    kinds = list(dict.fromkeys(options.kinds or default_kinds))
+    unknown = [kind for kind in kinds if kind not in LABELS[task]]
+    if unknown:
         raise InputError(
             f"The task {task!r} has no class for {quoted_list(unknown)}. It takes {quoted_list(LABELS[task])}."
         )
@@ -51,6 +163,117 @@ def checked_options(options: MirrorSettings, task: str = "machine") -> MirrorSet
     if extra_body and not options.endpoint:
         raise InputError("--extra_body is for requests to an --endpoint. Give one, or leave it out.")
     return replace(options, kinds=kinds, generator=list(dict.fromkeys(options.generator)), extra_body=extra_body)
+
+
+def human_texts(data: Data, text_column: str | None) -> list[Example]:
+    """Read the texts to mirror, and raise an `InputError` if one is labelled as a machine's."""
+    examples = read_examples(data, [text_column or "text"])
+    for example in examples:
+        label = example.row.get("label")
+        if not is_blank(label) and SPELLINGS.get(normalize_name(class_name(label))) == MACHINE:
+            raise example.row.error(
+                f"the label {label!r} means a machine. Give human texts only, or rename that column."
+            )
+    return examples
+
+
+def human_row(example: Example, text_column: str | None) -> HumanRow:
+    """Return the output row of a human text: the columns that mirroring writes, and then the file's others."""
+    row = example.row
+    group = row.get(GROUP_COLUMN)
+    cells: dict[str, object] = {
+        "id": str(example.id),
+        "text": encodable(example.text),
+        "label": 0,
+        "model": HUMAN,
+        GROUP_COLUMN: f"text {example.id}" if is_blank(group) else class_name(group),
+        "kind": HUMAN,
+    }
+    taken = {*MIRROR_COLUMNS, normalize_name(text_column or "text")}
+    cells |= {name: value for name, value in row.values.items() if normalize_name(name) not in taken}
+    # The file's columns of these names mean something else, and are kept beside ours.
+    cells |= {f"original_{name}": row.get(name) for name in ("label", "model", "kind") if row.column(name)}
+    return HumanRow(cells, example)
+
+
+def human_rows(examples: Sequence[Example], text_column: str | None) -> list[HumanRow]:
+    """Return an output row for each text, or for each part of one that is too long to mirror at once."""
+    humans = []
+    long_texts = 0
+    for example in examples:
+        human = human_row(example, text_column)
+        parts = split_long_text(human.text)
+        if len(parts) > 1:
+            long_texts += 1
+        for number, text in enumerate(parts, 1):
+            row_id = f"{human.cells['id']}/{number}" if len(parts) > 1 else human.cells["id"]
+            humans.append(HumanRow(human.cells | {"id": row_id, "text": text}, example))
+    if long_texts:
+        logger.info("%d texts of over %d words are cut into parts, each of which gets a row.", long_texts, MAX_WORDS)
+    empty = [example.id for example in examples if not example.text.strip()]
+    if empty:
+        logger.warning("%d texts are empty, and get no mirror: %s.", len(empty), quoted_list(empty, 5))
+    return humans
+
+
+def mirror_rows(
+    humans: Sequence[HumanRow], options: MirrorSettings, task: str, seed: int, dry_run: bool = False
+) -> Mirrored:
+    """Return the human rows, each followed by its mirrors. `options` must come from `checked_options`."""
+    generation = _generate(humans, options, seed, dry_run)
+    count = sum(map(len, generation.mirrors))
+    if dry_run:
+        return Mirrored([], {"human_texts": len(humans), "cached_mirrors": count, **_cost(generation.requests)})
+    dropped = generation.dropped.most_common()
+    if not count:
+        causes = ", ".join(f"{reason} ({times})" for reason, times in dropped) or "every text is empty"
+        raise InputError(f"No mirror could be used: {causes}. Try another --generator, or your own --prompts.")
+
+    has_spans = any(kind in KINDS_WITH_SPANS for kind in options.kinds)
+    rows: list[dict[str, object]] = []
+    for human, mirrors in zip(humans, generation.mirrors, strict=True):
+        rows += _with_mirrors(human, mirrors, task, has_spans)
+    counts = {
+        "human_texts": len(humans),
+        "mirrors": count,
+        "given_up": generation.attempted - count,
+        "requests": len(generation.requests) + generation.retries,
+        **{f"dropped: {reason}": times for reason, times in dropped},
+    }
+    return Mirrored(rows, counts)
+
+
+def _generate(humans: Sequence[HumanRow], options: MirrorSettings, seed: int, dry_run: bool) -> _Generation:
+    """Ask each generator for a mirror of each kind for each text. In a dry run, only the cache answers."""
+    prompts = read_prompts(options.prompts, humans[0].example.row) if options.prompts else PROMPTS
+    originals = {index: _original(human, options) for index, human in enumerate(humans) if human.text.strip()}
+    jobs = [(index, kind) for index in originals for kind in options.kinds]
+    generation = _Generation(mirrors=[[] for _ in humans], attempted=len(jobs) * len(options.generator))
+    dropped = generation.dropped
+    clients = [_client(name, options) for name in options.generator]
+    with open_cache(options.cache, "mirrors.sqlite", "--cache") as cache:
+        while clients:
+            client = clients.pop(0)  # so that a local model leaves memory before the next is loaded
+            conversations = [mirror_of(originals[index], kind, prompts, seed, dropped) for index, kind in jobs]
+            outcome = run_conversations(conversations, client, cache, dry_run=dry_run, skip_failed=options.skip_failed)
+            generation.requests += outcome.requests
+            generation.retries += client.retried.total()
+            dropped.update(client.retried)
+            dropped.update(failure.reason for failure in outcome.failures)
+            for number, (index, kind) in enumerate(jobs):
+                result = outcome.results.get(number)
+                if result is not None:
+                    generation.mirrors[index].append(_Generated(client.name, kind, result))
+    return generation
+
+
+def _original(human: HumanRow, options: MirrorSettings) -> Original:
+    """Return what a prompt may use of a human text. Its genre is `--genre`, or else its cell in the column `genre`."""
+    genre = options.genre
+    if not genre:
+        cell = human.example.row.get("genre")
+        genre = "text" if is_blank(cell) else str(cell)
+    return Original(human.text, human.example.row, genre)
 
 
 def _client(name: str, options: MirrorSettings) -> Client:
@@ -68,46 +291,8 @@ def _client(name: str, options: MirrorSettings) -> Client:
     return LocalClient(name.removeprefix(LOCAL), options.concurrency)
 
 
-def human_texts(data: Data, text_column: str | None) -> list[Example]:
-    texts = read_examples(data, [text_column or "text"])
-    for item in texts:
-        if not is_blank(label := item.row.get("label")) and SPELLINGS.get(normalize_name(class_name(label))) == MACHINE:
-            raise item.row.error(f"the label {label!r} means a machine. Give human texts only, or rename that column.")
-    return texts
-
-
-def human_row(item: Example, text_column: str | None) -> dict[str, Any]:
-    taken = {*OWN_COLUMNS, normalize_name(text_column or "text")}
-    others = {name: value for name, value in item.row.values.items() if normalize_name(name) not in taken}
-    # The user's own columns of these names mean something else, and are kept beside ours.
-    others |= {f"original_{name}": item.row.get(name) for name in ("label", "model", "kind") if item.row.column(name)}
-    group = f"text {item.id}" if is_blank(stated := item.row.get(GROUP_COLUMN)) else class_name(stated)
-    ours = {"id": str(item.id), "text": encodable(item.text), "label": 0, "model": HUMAN, GROUP_COLUMN: group}
-    return ours | {"kind": HUMAN} | others
-
-
-def human_rows(texts: Sequence[Example], text_column: str | None) -> list[tuple[dict[str, Any], Example]]:
-    """A row for each text, or for each part of a long one, with the text that it is from."""
-    rows, long = [], 0
-    for item in texts:
-        row = human_row(item, text_column)
-        long += len(parts := split_long_text(row["text"])) > 1
-        for number, text in enumerate(parts, 1):
-            rows.append((row | {"id": row["id"] + f"/{number}" * (len(parts) > 1), "text": text}, item))
-    if long:
-        logger.info("%d texts of over %d words are cut into parts, each of which gets a row.", long, MAX_WORDS)
-    if empty := [item.id for item in texts if not item.text.strip()]:
-        logger.warning("%d texts are empty, and get no mirror: %s.", len(empty), quoted_list(empty, 5))
-    return rows
-
-
-@dataclass
-class Mirrored:
-    rows: list[dict[str, Any]]
-    figures: dict[str, Any]
-
-
 def _cost(requests: Sequence[Request]) -> dict[str, int]:
+    """Return the number of requests, and estimates of their tokens."""
     return {
         "requests": len(requests),
         "prompt_tokens": round(sum(len(request.prompt.encode()) for request in requests) / BYTES_PER_TOKEN),
@@ -115,86 +300,23 @@ def _cost(requests: Sequence[Request]) -> dict[str, int]:
     }
 
 
-def mirror_rows(
-    humans: Sequence[tuple[dict[str, Any], Example]],
-    options: MirrorSettings,
-    task: str,
-    seed: int,
-    dry_run: bool = False,
-) -> Mirrored:
-    prompts = read_prompts(options.prompts, humans[0][1].row) if options.prompts else PROMPTS
-    jobs = [(index, kind) for index, (row, _) in enumerate(humans) if row["text"].strip() for kind in options.kinds]
-
-    def original(row: dict[str, Any], item: Example) -> Original:
-        genre = options.genre or ("text" if is_blank(cell := item.row.get("genre")) else str(cell))
-        return Original(row["text"], item.row, genre)
-
-    mirrors: list[list[tuple[str, str, Mirror]]] = [[] for _ in humans]
-    dropped, asked = Counter[str](), list[Request]()
-    retries = 0
-    clients = [_client(name, options) for name in options.generator]
-    with open_cache(options.cache, "mirrors.sqlite", "--cache") as cache:
-        while clients:  # a model leaves memory before the next comes
-            client = clients.pop(0)
-            conversations = [mirror_of(original(*humans[index]), kind, prompts, seed, dropped) for index, kind in jobs]
-            outcome = run_conversations(conversations, client, cache, dry_run=dry_run, skip_failed=options.skip_failed)
-            asked += outcome.requests
-            retries += client.retried.total()
-            dropped.update(client.retried)
-            dropped.update(failure.reason for failure in outcome.failures)
-            for number, (index, kind) in enumerate(jobs):
-                if (made := outcome.results.get(number)) is not None:
-                    mirrors[index].append((client.name, kind, made))
-    count = sum(map(len, mirrors))
-    if dry_run:
-        return Mirrored([], {"human_texts": len(humans), "cached_mirrors": count, **_cost(asked)})
-    reasons = {f"dropped: {reason}": times for reason, times in dropped.most_common()}
-    if not count:
-        causes = ", ".join(f"{reason} ({times})" for reason, times in dropped.most_common()) or "every text is empty"
-        raise InputError(f"No mirror could be used: {causes}. Try another --generator, or your own --prompts.")
-    missing = len(jobs) * len(options.generator) - count
-    requests = len(asked) + retries
-    figures = {"human_texts": len(humans), "mirrors": count, "given_up": missing, "requests": requests, **reasons}
-    has_spans = bool({"continued", "mixed"} & set(options.kinds))
-    families = zip(humans, mirrors, strict=True)
-    return Mirrored([row for (human, _), own in families for row in _family(human, own, task, has_spans)], figures)
-
-
-def _family(
-    human: dict[str, Any], mirrors: Sequence[tuple[str, str, Mirror]], task: str, has_spans: bool
-) -> Iterator[dict[str, Any]]:
-    yield human | ({SPANS_COLUMN: []} if has_spans else {})
-    for name, kind, made in mirrors:
-        row = human | {"id": f"{human['id']}/{kind}/{name}", "text": made.text, "label": LABELS[task][kind]}
-        spans = None if made.spans is None else [{"start": start, "end": end} for start, end in made.spans]
-        yield row | {"model": name, "kind": kind} | ({SPANS_COLUMN: spans} if has_spans else {})
-
-
-@preserving_global_state()
-def mirror(
-    file: Data,
-    *,
-    output: str | Path | None = None,
-    overwrite: bool = False,
-    task: str = "machine",
-    text_column: str | None = None,
-    seed: int = 42,
-    dry_run: bool = False,
-    encoding: str | None = None,
-    sheet: str | None = None,
-    **flags: Any,
-) -> Mirrored:
-    """`hf-detect mirror`, with its flags as keyword arguments. Without `output`, nothing is written.
-
-    Returns:
-        The `rows`, which `train` takes as they are, and the `figures` that the command prints.
-    """
-    if unknown := [name for name in flags if name not in hints_of(MirrorSettings)]:
-        raise InputError(describe_unknown(unknown, hints_of(MirrorSettings)))
-    if task not in LABELS:
-        raise InputError(f"--task must be one of {quoted_list(LABELS)}.")
-    options = checked_options(MirrorSettings(**flags), task)
-    with table_output(None if dry_run else output, [file, options.prompts], overwrite) as write:
-        humans = human_rows(human_texts(read_as(file, encoding, sheet), text_column), text_column)
-        write((made := mirror_rows(humans, options, task, seed, dry_run)).rows)
-    return made
+def _with_mirrors(
+    human: HumanRow, mirrors: Sequence[_Generated], task: str, has_spans: bool
+) -> Iterator[dict[str, object]]:
+    """Yield a human row, and then a row for each of its mirrors."""
+    row = dict(human.cells)
+    if has_spans:
+        row[SPANS_COLUMN] = []
+    yield row
+    for generator, kind, result in mirrors:
+        row = human.cells | {
+            "id": f"{human.cells['id']}/{kind}/{generator}",
+            "text": result.text,
+            "label": LABELS[task][kind],
+            "model": generator,
+            "kind": kind,
+        }
+        if has_spans:
+            spans = result.spans
+            row[SPANS_COLUMN] = None if spans is None else [{"start": start, "end": end} for start, end in spans]
+        yield row

@@ -39,12 +39,19 @@ MEMORY_ADVICE = "Close other programs and run the same command again, or use a s
 
 
 class Run:
-    """The steps of one training run, in their order. Take them inside `with`, which holds the output folder.
+    """One training run, as steps that a script takes in turn. `with hf_detect.recipe(TASK) as run` gives one.
+
+    Call `load`, then `build_heads`, then train and save a `DetectorTrainer` for each of `folds`, and then `submit`.
+    Do so inside the `with` block, which locks the output folder.
+
+    Args:
+        task_name: The name of the task, such as `custom` or `pan`.
+        options: The flags of `hf-detect train`, by their names. `output_dir` is required.
 
     Attributes:
-        model: The backbone or detector that the run starts from.
-        task: The task, with its own flags.
-        args: What the other flags, the config and the task's defaults come to.
+        model: The backbone or finished detector that the run starts from.
+        task: The `Task`, whose fields hold the flags that only this task has.
+        args: The `DetectorArguments`, merged from the task's defaults, the YAML config and the flags.
         output: The output folder.
     """
 
@@ -59,7 +66,7 @@ class Run:
         self.output = self.args.output_path
         self._settings = resolved.run
         self.model = resolved.run.model_name_or_path
-        if isinstance(self.model, PreTrainedModel):  # a trainer would change the caller's own
+        if isinstance(self.model, PreTrainedModel):  # a trainer would change the caller's model in place
             self.model = deepcopy(self.model)
         teacher = resolved.run.teacher
         self._teachers = list(teacher) if isinstance(teacher, list | tuple) else [teacher]
@@ -69,7 +76,7 @@ class Run:
 
     @property
     def _inputs(self) -> list[object]:
-        """All that may name a file or folder which the run reads."""
+        """The settings' values that may name a file or folder which the run reads."""
         run = self._settings
         files = [run.config, run.train_file, run.dev_file, run.test_file, run.unlabelled_file]
         named = [*files, self.model, *self._teachers, self.args.mlm_model, *astuple(self.task)]
@@ -98,7 +105,10 @@ class Run:
         return self.args.with_changes(**inherited_settings(self.task, self.args, self._start.warm_start, config))
 
     def load(self) -> tuple[list[Example], list[Example] | None]:
-        """Return the training rows and any dev rows. The test file is read too, so that its faults show early."""
+        """Read the run's files, and return the training rows and the dev rows, which are `None` without a dev file.
+
+        The test file is read too, so that its faults show before training.
+        """
         settings = self._settings
         warm_start = self._start.warm_start
         if settings.unlabelled_file is not None and not self._teachers:
@@ -127,7 +137,11 @@ class Run:
         return train, dev
 
     def build_heads(self, train: list[Example]) -> Plan:
-        """Return the plan of the heads. With a teacher they are its heads, and it scores all texts here."""
+        """Return the `Plan` of the heads and their losses. In distillation, this is when the teacher scores the texts.
+
+        Args:
+            train: The training rows from `load`.
+        """
         warm_start = self._start.warm_start
         if not self._teachers:
             return plan_heads(self.task, self._args_for(None), warm_start, train)
@@ -147,7 +161,14 @@ class Run:
     def folds(self, plan: Plan, train: list[Example], dev: list[Example] | None) -> Iterator[Fold]:
         """Yield what the trainer needs for each model that is to be trained: one, unless `--folds` asks for more.
 
-        After each turn of the caller's loop, the memory of a trainer that it has deleted is freed.
+        Each has the `args`, `plan`, `train_dataset` and `eval_dataset` of a `DetectorTrainer`. Folds that an earlier
+        run finished are skipped, and after the last, all are joined as an ensemble. Delete the trainer at the end of
+        each turn of the loop, so that its memory is freed for the next.
+
+        Args:
+            plan: The plan from `build_heads`.
+            train: The training rows from `load`.
+            dev: The dev rows from `load`.
         """
         if self._settings.folds == 1:
             yield Fold(self.args, plan, train, dev)
@@ -167,7 +188,11 @@ class Run:
             on_main_process(args, answer)
 
     def run_all_steps(self, callbacks: Sequence[TrainerCallback] = ()) -> None:
-        """Do all that `hf-detect train` does."""
+        """Take all the steps in turn, as `hf-detect train` does.
+
+        Args:
+            callbacks: Callbacks for the trainer of each fold.
+        """
         train, dev = self.load()
         for fold in self.folds(self.build_heads(train), train, dev):
             trainer = DetectorTrainer(self.model, task=self.task, **fold._asdict(), callbacks=list(callbacks))
@@ -190,12 +215,18 @@ def train_unless_finished(task_name: str, options: Options, out: OutputDir) -> N
 
 @preserving_global_state()
 def train(task_name: str, *, callbacks: Sequence[TrainerCallback] | None = None, **options: object) -> Detector | None:
-    """Do what `hf-detect train` does, with its flags as keyword arguments.
+    """Fine-tune a detector and save it with its metrics, report and model card, as `hf-detect train` does.
 
-    A file may also be a DataFrame, a Dataset or a list of dicts.
+    Args:
+        task_name: The name of the task: `custom` for your own labels, `machine`, `pan`, `exist`, or that of a `Task`
+            that you have defined.
+        callbacks: `transformers` callbacks for the trainer.
+        **options: The flags of `hf-detect train`, such as `train_file`, `model_name_or_path` and any field of
+            `TrainingArguments`. `output_dir` is required. A file may also be a DataFrame, a Dataset or a list of dicts.
 
     Returns:
-        The finished detector, which is also in `output_dir`. Under `accelerate launch`, only the main process gets it.
+        The finished detector, which is also in `output_dir`. Under `accelerate launch`, the main process gets it and
+        the others get `None`.
     """
     with Run(task_name, options) as run:
         run.run_all_steps(callbacks or ())

@@ -27,7 +27,7 @@ def study(tmp_path):
     return tmp_path / "study.yaml"
 
 
-def test_it_goes_on_after_an_interruption_and_repeats_only_what_changed(study, pan_flags, tmp_path, monkeypatch):
+def test_it_resumes_after_an_interruption_and_repeats_only_what_changed(study, pan_flags, tmp_path, monkeypatch):
     flags = pan_flags | {"output": tmp_path / "runs", "train_file": shutil.copy(pan_flags["train_file"], tmp_path)}
     steps, step = [], DetectorTrainer.training_step
 
@@ -50,9 +50,9 @@ def test_it_goes_on_after_an_interruption_and_repeats_only_what_changed(study, p
     other = write_jsonl(tmp_path / "other.jsonl", pan_rows(30, seed=5))
     table = run("ablate", study, **flags, evaluate_on=other).out
     assert len(steps) == 13
-    [found] = map(read_json, (tmp_path / "runs").glob("evaluations/baseline-*/seed-2/other-*/metrics.json"))
-    low, high = found["heads"]["authorship"]["intervals"]["accuracy"]
-    assert f"| Baseline | {found['accuracy']:.3f} ({low:.3f} to {high:.3f}) |" in table
+    [metrics] = map(read_json, (tmp_path / "runs").glob("evaluations/baseline-*/seed-2/other-*/metrics.json"))
+    low, high = metrics["heads"]["authorship"]["intervals"]["accuracy"]
+    assert f"| Baseline | {metrics['accuracy']:.3f} ({low:.3f} to {high:.3f}) |" in table
 
     write_jsonl(tmp_path / "train.jsonl", pan_rows(10))
     run("ablate", study, **flags)

@@ -16,14 +16,14 @@ def test_flipped_labels_come_first_and_no_row_is_lost(flags, backbone, tmp_path)
     done = run("audit", file, model_name_or_path=backbone("roberta"), output=tmp_path / "doubts.jsonl", **flags)
     table = read_jsonl(tmp_path / "doubts.jsonl")
     assert sorted(row["id"] for row in table) == list(range(152)) and ROWS[3]["text"][:60] in done.out
-    found = {row["id"]: (row["label"], row["suggested"]) for row in table[: 15 if flags else 3]}
+    labels_by_id = {row["id"]: (row["label"], row["suggested"]) for row in table[: 15 if flags else 3]}
     for number, label in FLIPPED.items():
-        assert found[number] == (label, topic_rows(150)[number]["label"])
+        assert labels_by_id[number] == (label, topic_rows(150)[number]["label"])
     assert (doubts := [row["doubt"] for row in table[:-2]]) == sorted(doubts, reverse=True)
     assert [row["doubt"] for row in table[-2:]] == [None, None]
 
 
-def test_a_row_is_judged_by_a_probe_that_saw_neither_it_nor_its_copies(backbone):
+def test_a_row_is_scored_by_a_probe_that_saw_neither_it_nor_its_copies(backbone):
     odd = [{"text": "forest desert engine", "label": "rare"}] * 20
     table = hf_detect.audit(ROWS + odd, model_name_or_path=backbone("roberta"))
     assert min(row["doubt"] for row in table if row["label"] == "rare") > 0.9

@@ -21,7 +21,9 @@ def build(backbone, tmp_path):
         def command(*words, rows=None, **flags):
             defaults = {"generator": "writer", "endpoint": endpoint.url, "cache": tmp_path, "output": tmp_path / "out"}
             defaults |= {"model_name_or_path": backbone("roberta"), "probe_layers": 0, "max_length": 48}
-            flags = {name: own for name, own in (defaults | {"target_fpr": 0.2} | flags).items() if own is not None}
+            flags = {
+                name: value for name, value in (defaults | {"target_fpr": 0.2} | flags).items() if value is not None
+            }
             return run("build", write_jsonl(tmp_path / "archive.jsonl", rows or human_rows(80)), *words, **flags)
 
         command.endpoint = endpoint
@@ -32,26 +34,26 @@ def parts_in(folder):
     return {name: read_jsonl(folder / "rows" / f"{name}.jsonl") for name in PARTS}
 
 
-def test_it_ends_in_a_calibrated_detector_that_is_tested_on_strangers(build, tmp_path):
+def test_it_ends_in_a_calibrated_detector_that_is_tested_on_an_unseen_generator(build, tmp_path):
     rows = [row | {"writer": "ab"[n % 4 == 0], "group": n // 2} for n, row in enumerate(human_rows(160))]
     done = build(rows=[*rows, {"id": "blank", "text": " "}], generator=["first", "second"], bound_by="writer")
     parts = parts_in(tmp_path / "out")
-    humans = {row["id"]: row["text"] for own in parts.values() for row in own if row["model"] == "human"}
+    humans = {row["id"]: row["text"] for part in parts.values() for row in part if row["model"] == "human"}
     assert humans == {str(number): row["text"] for number, row in enumerate(rows, 1)}
     assert "Left out for an empty text: 1 of 161" in done.err
-    assert max(Counter(group for own in parts.values() for group in {row["group"] for row in own}).values()) == 1
+    assert max(Counter(group for part in parts.values() for group in {row["group"] for row in part}).values()) == 1
     writers = [{row["model"] for row in parts[name]} for name in PARTS]
     assert writers == [{"human", "first"}, {"human"}, {"human", "first", "second"}]
     assert json.loads((tmp_path / "out/model/results/calibration.json").read_text())["bound_by"] == "writer"
 
     mirrors = [row for row in parts["test"] if row["model"] == "second"]
     answers = hf_detect.Detector.from_pretrained(tmp_path / "out/model").predict(mirrors)
-    caught = sum(answer["heads"]["machine"]["label"] == "machine" for answer in answers) / len(mirrors)
-    assert caught > 0.8 and f"caught of second     {caught:.4f}" in done.out
+    recall = sum(answer["heads"]["machine"]["label"] == "machine" for answer in answers) / len(mirrors)
+    assert recall > 0.8 and f"caught of second     {recall:.4f}" in done.out
     assert (tmp_path / "out/report/report.html").exists()
 
 
-def test_it_goes_on_at_the_step_where_it_stopped(build, tmp_path, monkeypatch):
+def test_it_resumes_at_the_step_where_it_stopped(build, tmp_path, monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
@@ -72,12 +74,12 @@ def test_it_goes_on_at_the_step_where_it_stopped(build, tmp_path, monkeypatch):
     assert "other texts or settings" in build(rows=human_rows(81), status=2).err
 
 
-def test_it_goes_on_from_a_detector_and_samples_a_large_archive(build, tmp_path):
+def test_it_warm_starts_from_a_detector_and_samples_a_large_archive(build, tmp_path):
     build()
     start = {"model_name_or_path": tmp_path / "out/model", "probe_layers": None, "max_length": None}
     done = build(rows=human_rows(200, seed=1), output=tmp_path / "next", max_texts=70, **start)
     assert "Continuing from" in done.err and "A random 70 of the 200 texts" in done.err
-    assert sum(row["model"] == "human" for own in parts_in(tmp_path / "next").values() for row in own) == 70
+    assert sum(row["model"] == "human" for part in parts_in(tmp_path / "next").values() for row in part) == 70
 
 
 @pytest.mark.parametrize(
@@ -104,10 +106,11 @@ def test_the_model_reads_the_column_that_the_archive_has_its_texts_in(build, tmp
     assert "lies among the documents" in run("build", tmp_path, generator="a", output=tmp_path / "b", status=2).err
 
 
-def test_a_folder_of_the_users_own_is_left_alone(build, tmp_path):
+def test_a_users_folder_is_left_alone(build, tmp_path):
     (tmp_path / "out/rows").mkdir(parents=True)
-    (own := tmp_path / "out/rows/train.jsonl").write_text("mine")
-    assert "holds 'rows'" in build(status=2).err and own.read_text() == "mine"
+    users_file = tmp_path / "out/rows/train.jsonl"
+    users_file.write_text("mine")
+    assert "holds 'rows'" in build(status=2).err and users_file.read_text() == "mine"
 
 
 @pytest.fixture
@@ -206,7 +209,7 @@ def test_it_replaces_no_file_that_a_person_changed_or_added(build, rows_only, tm
     assert (out / "build.json").read_text() == record
 
 
-def test_it_goes_on_from_the_rows_of_the_first_release(build, backbone, tmp_path, monkeypatch):
+def test_it_resumes_from_the_rows_of_the_first_release(build, backbone, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(backbone("roberta"), "backbone")
     rows = [row | {"email": "a@example.org"} for row in human_rows(80)]

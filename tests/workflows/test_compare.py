@@ -26,39 +26,46 @@ def poor_model(backbone, tmp_path_factory):
 def test_a_model_differs_from_itself_by_nothing(topic_model, tmp_path):
     file = write_jsonl(tmp_path / "rows.jsonl", topic_rows(60))
     done = run("compare", topic_model, topic_model, file, "--json", output=tmp_path / "parted.csv")
-    assert all(own["difference"] == 0 and own["interval"] == [0, 0] for own in json.loads(done.out).values())
+    assert all(metric["difference"] == 0 and metric["interval"] == [0, 0] for metric in json.loads(done.out).values())
     assert "seen by model A" in done.err and "seen by model B" in done.err
     assert (tmp_path / "parted.csv").read_text().strip() == '"id","label","a","b","text"'
     assert "the same answer on every row" in run("compare", topic_model, topic_model, file).out
 
 
-def test_its_figures_are_those_of_evaluate_and_it_names_the_rows_where_they_part(topic_model, poor_model, tmp_path):
+def test_its_metrics_are_those_of_evaluate_and_it_names_the_rows_where_they_disagree(topic_model, poor_model, tmp_path):
     file = write_jsonl(tmp_path / "rows.jsonl", rows := topic_rows(60, seed=9))
-    found = hf_detect.compare(poor_model, topic_model, rows)
+    compared = hf_detect.compare(poor_model, topic_model, rows)
     for key, model in (("a", poor_model), ("b", topic_model)):
-        own = hf_detect.evaluate(model, rows, negative_label="fruit")
-        own |= {"false_positive_rate": own["false_positives"]["rate"], "caught": own["caught"]["rate"]}
-        assert {name: found[name][key] for name in found} == pytest.approx({name: own[name] for name in found})
+        evaluated = hf_detect.evaluate(model, rows, negative_label="fruit")
+        evaluated |= {
+            "false_positive_rate": evaluated["false_positives"]["rate"],
+            "caught": evaluated["caught"]["rate"],
+        }
+        assert {name: compared[name][key] for name in compared} == pytest.approx(
+            {name: evaluated[name] for name in compared}
+        )
     done = run("compare", poor_model, topic_model, file, output=tmp_path / "parted.jsonl")
     assert (
         "B is better: its macro F1" in done.out
-        and "accuses fewer innocent texts" in done.out
+        and "its false-positive rate is lower" in done.out
         and "seen" not in done.err
     )
-    answers = (hf_detect.Detector.from_pretrained(own).predict(rows) for own in (poor_model, topic_model))
-    labels = [[own["heads"]["label"]["label"] or "uncertain" for own in pair] for pair in zip(*answers, strict=True)]
+    answers = (hf_detect.Detector.from_pretrained(model).predict(rows) for model in (poor_model, topic_model))
+    labels = [
+        [answer["heads"]["label"]["label"] or "uncertain" for answer in pair] for pair in zip(*answers, strict=True)
+    ]
     parted = {row["id"]: [row["a"], row["b"]] for row in read_jsonl(tmp_path / "parted.jsonl")}
     assert parted == {key: pair for key, pair in enumerate(labels) if pair[0] != pair[1]}
     assert "B is worse" in run("compare", topic_model, poor_model, file).out
     assert "too few" in run("compare", topic_model, poor_model, write_jsonl(file, rows[:9])).out
 
 
-def test_a_threshold_that_catches_less_shows_in_the_verdict(topic_model, tmp_path):
+def test_a_threshold_that_lowers_recall_shows_in_the_verdict(topic_model, tmp_path):
     config = json.loads((strict := shutil.copytree(topic_model, tmp_path / "strict") / "config.json").read_text())
     config["head_list"][0]["accuse_below"] = 1e-9
     strict.write_text(json.dumps(config))
     file = write_jsonl(tmp_path / "rows.jsonl", topic_rows(60, seed=9))
-    assert "catches fewer offending texts" in run("compare", topic_model, strict.parent, file).out
+    assert "its recall is lower" in run("compare", topic_model, strict.parent, file).out
 
 
 def test_models_of_other_classes_are_refused(topic_model, pan_model, tmp_path):

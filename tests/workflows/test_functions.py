@@ -104,7 +104,7 @@ def process_state():
 
 def test_calls_leave_the_process_and_their_arguments_as_they_were(backbone, trainer_for, tmp_path, capsys):
     frame, callbacks, heads = pandas.DataFrame(ROWS), [], [{"name": "label", "balanced": True}]
-    args = hf_detect.DetectorArguments(tmp_path / "own", max_steps=1, heads=heads)
+    args = hf_detect.DetectorArguments(tmp_path / "trainer", max_steps=1, heads=heads)
     given = deepcopy((callbacks, heads, args.to_dict()))
     hf_detect.DetectorTrainer(backbone("roberta"), args, train_dataset=frame, callbacks=callbacks).train()
 

@@ -1,33 +1,143 @@
-"""`hf-detect ablate`: train and evaluate whatever the table still lacks."""
+"""`hf-detect ablate`: train and evaluate each variant of a study with each seed, keeping the runs that are finished."""
 
 import json
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from hashlib import file_digest, sha256
 from pathlib import Path
-from typing import Any
 
 from ...data.io.reader import Data, read_as, read_examples
 from ...errors import InputError
 from ...output.directory import OutputDir
 from ...output.model_files import has_evaluated_model
+from ...settings.training import RunSettings
 from ...settings.validation import Options
 from ...tasks.options import resolve_options
 from ...training.arguments import DetectorArguments
 from ..evaluate import evaluate
 from ..train import train_unless_finished
 from .study import Study
-from .table import check_metrics, render_table
+from .table import RunMetrics, check_metrics, render_table
 
 logger = logging.getLogger(__name__)
 
 
-def _files_of(path: Path) -> list[Path]:
-    """Of a folder, only the rows of a saved data set count."""
-    is_data_set = any((path / name).is_file() for name in ("state.json", "dataset_dict.json"))
-    return sorted(path.rglob("data-*.arrow")) if is_data_set else [path]
+@dataclass(frozen=True)
+class _Variant:
+    """A variant whose settings have been checked.
+
+    Attributes:
+        folder: The folder of its runs, within the study's.
+        text_columns: The columns that may hold the texts, in order of preference.
+    """
+
+    name: str
+    folder: Path
+    settings: RunSettings
+    text_columns: Sequence[str]
+
+    def run_folder(self, seed: int) -> Path:
+        """Return the folder of its run with this seed, within the study's."""
+        return self.folder / f"seed-{seed}"
+
+
+def run_ablation(location: str, output: Path, evaluate_on: Sequence[str], flags: Options) -> str:
+    """Train and evaluate each variant of a study for each seed, unless that is done, and return the tables.
+
+    Args:
+        location: The study's YAML file.
+        evaluate_on: Labelled files, each of which gets a table. Without any, the table is of each run's dev rows.
+        flags: Training flags for every run.
+    """
+    with OutputDir.open(output, [location, *evaluate_on]) as out:
+        study = Study.read(location, flags)
+        variants = _checked_variants(study, location)
+        files = _checked_files(evaluate_on, variants[-1])
+        _check_unfinished_runs(out, variants, study.seeds)
+        metrics = _train_and_evaluate(study, variants, out, files)
+    tables = []
+    for name, runs_by_variant in metrics.items():
+        title = Path(name).name if name else "the dev rows"
+        tables.append(f"On {title}:\n\n{render_table(study.metrics, runs_by_variant)}")
+    return "\n\n".join(tables)
+
+
+def _checked_variants(study: Study, location: str) -> list[_Variant]:
+    """Return the study's variants. Raise an `InputError` if one has invalid settings, or those of another."""
+    variants = []
+    names_by_settings: dict[str, str] = {}
+    for name, layers in study.variants.items():
+        try:
+            resolved = resolve_options(study.task, study.options_of(name))
+            args = DetectorArguments(**resolved.arguments)
+            args.check_conflicts()
+        except InputError as error:
+            raise InputError(f"{location}, variant {name!r}: {error}") from None
+        settings = replace(resolved.run, config=None)
+        twin = names_by_settings.setdefault(repr((resolved.task, settings, args.to_dict())), name)
+        if twin != name:
+            raise InputError(f"{location}: the variants {twin!r} and {name!r} come to the same settings. Change one.")
+        # The files are listed apart from the layers, because a config may be what names them.
+        folder = _folder_name(name, [*_as_words(layers), str(settings.train_file), str(settings.dev_file)])
+        columns = [args.text_column] if args.text_column else resolved.task.text_columns
+        variants.append(_Variant(name, Path(folder), settings, columns))
+    return variants
+
+
+def _checked_files(evaluate_on: Sequence[str], variant: _Variant) -> dict[str | None, Data]:
+    """Return the files to evaluate on by their names, with `None` for the dev rows.
+
+    Each is read once as `variant` reads its files, so that a fault shows before any training.
+    """
+    files: dict[str | None, Data] = {}
+    for name in evaluate_on:
+        files[name] = read_as(name, variant.settings.encoding, variant.settings.sheet)
+        read_examples(files[name], variant.text_columns)
+    return files or {None: None}
+
+
+def _check_unfinished_runs(out: OutputDir, variants: Sequence[_Variant], seeds: Sequence[int]) -> None:
+    """Raise an `InputError` if a run that is still to be trained would replace files that were changed."""
+    for variant in variants:
+        for seed in seeds:
+            folder = variant.run_folder(seed)
+            if not has_evaluated_model(out.path / folder):
+                with out.child(folder) as run:
+                    run.check_unchanged()
+
+
+def _train_and_evaluate(
+    study: Study, variants: Sequence[_Variant], out: OutputDir, files: dict[str | None, Data]
+) -> dict[str | None, dict[str, list[RunMetrics]]]:
+    """Return the metrics of every run: by the name of the file, then by variant, with one entry for each seed."""
+    metrics: dict[str | None, dict[str, list[RunMetrics]]] = {}
+    for name in files:
+        metrics[name] = {variant.name: [] for variant in variants}
+    # Seed by seed, so that an interrupted study has something on every variant.
+    for seed in study.seeds:
+        for variant in variants:
+            with out.child(variant.run_folder(seed)) as run:
+                logger.info("%s, seed %d: %s", variant.name, seed, run.path)
+                train_unless_finished(study.task, study.options_of(variant.name) | {"seed": seed}, run)
+            for name, file in files.items():
+                metrics[name][variant.name].append(_metrics_of(out.path, run.path, file))
+        so_far = [entry for by_variant in metrics.values() for entries in by_variant.values() for entry in entries]
+        check_metrics(study.metrics, so_far)
+    return metrics
+
+
+def _metrics_of(output: Path, model: Path, file: Data) -> RunMetrics:
+    """Return a model's metrics on a file, evaluating it if need be. Without a file, they are of its dev rows."""
+    results = model / "results"
+    if file is not None:
+        # Kept apart from the model, since this report quotes the file's texts.
+        name = _folder_name(Path(file).stem, [str(file)])
+        results = output / "evaluations" / model.relative_to(output) / name
+        if not (results / "report.html").exists():
+            evaluate(model, file, output=results)
+    return json.loads((results / "metrics.json").read_bytes())
 
 
 def _as_words(layers: Sequence[Options]) -> list[str]:
@@ -43,76 +153,24 @@ def _as_words(layers: Sequence[Options]) -> list[str]:
 
 
 def _folder_name(title: str, words: Sequence[str]) -> str:
-    """Changes with the settings and with the content of the files that they name, so no stale run is reused."""
+    """Return a name made of the title and a digest of the words of a command line.
+
+    A word that names a file counts by the file's content, so no stale run is reused. Studies on disk are found by
+    this name, so the digest must stay as it is.
+    """
     digest = sha256()
-    for word in (part for flag in words for part in flag.split("=", 1)):
-        try:
-            for path in _files_of(Path(word).expanduser()):
-                with path.open("rb") as file:
-                    digest.update(file_digest(file, "sha256").digest())
-        except OSError:
-            digest.update(json.dumps(word).encode())
+    for word in words:
+        for part in word.split("=", 1):
+            try:
+                for path in _files_of(Path(part).expanduser()):
+                    with path.open("rb") as file:
+                        digest.update(file_digest(file, "sha256").digest())
+            except OSError:  # it names no file
+                digest.update(json.dumps(part).encode())
     return "-".join([*re.findall(r"[a-z0-9]+", title.lower())[:8], digest.hexdigest()[:8]])
 
 
-def _figures(output: Path, model: Path, location: Data) -> dict[str, Any]:
-    results = model / "results"
-    if location is not None:
-        # Apart from the model, since this report quotes the file's texts.
-        name = _folder_name(Path(location).stem, [str(location)])
-        results = output / "evaluations" / model.relative_to(output) / name
-        if not (results / "report.html").exists():
-            evaluate(model, location, output=results)
-    return json.loads((results / "metrics.json").read_bytes())
-
-
-def run_ablation(location: str, output: Path, evaluate_on: Sequence[str], flags: Options) -> str:
-    """Train and evaluate each variant of a study for each seed, unless that is done, and return the tables."""
-    with OutputDir.open(output, [location, *evaluate_on]) as out:
-        return _run_study(location, out, evaluate_on, flags)
-
-
-def _run_study(location: str, out: OutputDir, evaluate_on: Sequence[str], flags: Options) -> str:
-    study = Study.read(location, flags)
-    folders: dict[str, Path] = {}
-    names_by_run: dict[str, str] = {}
-    for name, layers in study.variants.items():
-        try:
-            resolved = resolve_options(study.task, study.options_of(name))
-            args = DetectorArguments(**resolved.arguments)
-            args.check_conflicts()
-        except InputError as error:
-            raise InputError(f"{location}, variant {name!r}: {error}") from None
-        settings = replace(resolved.run, config=None)
-        twin = names_by_run.setdefault(repr((resolved.task, settings, args.to_dict())), name)
-        if twin != name:
-            raise InputError(f"{location}: the variants {twin!r} and {name!r} come to the same settings. Change one.")
-        # A config may name files too.
-        folders[name] = Path(_folder_name(name, [*_as_words(layers), str(settings.train_file), str(settings.dev_file)]))
-        columns = [args.text_column] if args.text_column else resolved.task.text_columns
-    for labelled in evaluate_on:
-        read_examples(read_as(labelled, settings.encoding, settings.sheet), columns)
-    for model in (folder / f"seed-{seed}" for folder in folders.values() for seed in study.seeds):
-        if not has_evaluated_model(out.path / model):
-            with out.child(model) as run:
-                run.check_unchanged()
-
-    files: Sequence[str | None] = evaluate_on or [None]
-    figures: dict[str | None, dict[str, list[dict[str, Any]]]] = {
-        file: {name: [] for name in folders} for file in files
-    }
-    # Seed by seed, so that an interrupted study has something on every variant.
-    for seed in study.seeds:
-        for name, folder in folders.items():
-            with out.child(folder / f"seed-{seed}") as run:
-                logger.info("%s, seed %d: %s", name, seed, run.path)
-                train_unless_finished(study.task, study.options_of(name) | {"seed": seed}, run)
-            for file in files:
-                figures[file][name].append(
-                    _figures(out.path, run.path, read_as(file, settings.encoding, settings.sheet))
-                )
-        check_metrics(study.metrics, [run for by_name in figures.values() for runs in by_name.values() for run in runs])
-    return "\n\n".join(
-        f"On {Path(file).name if file else 'the dev rows'}:\n\n{render_table(study.metrics, by_name)}"
-        for file, by_name in figures.items()
-    )
+def _files_of(path: Path) -> list[Path]:
+    """Return the files that hold the rows of a saved `Dataset`, or for any other path, the path itself."""
+    is_dataset = any((path / name).is_file() for name in ("state.json", "dataset_dict.json"))
+    return sorted(path.rglob("data-*.arrow")) if is_dataset else [path]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self, TypeVar
 
 from ...data.io.config_files import as_flag_values, read_config
 from ...errors import InputError, quoted_list
@@ -10,7 +10,10 @@ from ...settings.validation import Options
 from ...tasks.base import TASKS
 
 KEYS = ("task", "seeds", "metrics", "settings", "variants")
-OURS = ("output_dir", "seed", "resume_from_checkpoint", "overwrite_output_dir", "push_to_hub")
+# The ablation sets these for each run.
+RESERVED_SETTINGS = ("output_dir", "seed", "resume_from_checkpoint", "overwrite_output_dir", "push_to_hub")
+
+Entry = TypeVar("Entry")
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,7 @@ class Study:
     """An ablation study.
 
     Attributes:
+        metrics: The names in `metrics.json` that become the table's columns.
         variants: Each variant's layers of settings, by its name. A later layer wins over an earlier one.
     """
 
@@ -32,40 +36,61 @@ class Study:
 
     @classmethod
     def read(cls, location: str, flags: Options) -> Self:
-        """A variant's own settings win over `flags`, and those over the shared `settings`. A `config` is under all."""
-        content = read_config(location)
-        if unknown := [key for key in content if key not in KEYS]:
-            raise InputError(f"{location}: unknown key {quoted_list(unknown)}. Use {quoted_list(KEYS)}.")
-        if not isinstance(task := content.get("task"), str) or task not in TASKS:
-            raise InputError(f"{location}: task must be one of {quoted_list(TASKS)}.")
-        seeds = _list_of(str, content.get("seeds") or ["42"], f"{location}: seeds must be a list of whole numbers.")
-        if not all(seed.isdecimal() for seed in seeds) or len(set(map(int, seeds))) < len(seeds):
-            raise InputError(f"{location}: seeds must be different whole numbers.")
-        metrics = _list_of(str, content.get("metrics"), f"{location}: metrics must list names from metrics.json.")
-        [shared] = _list_of(dict, [content.get("settings") or {}], f"{location}: settings must be `name: value` lines.")
-        entries = _list_of(dict, content.get("variants"), f"{location}: each variant must start with `- name: NAME`.")
+        """Read and check a study's YAML file.
 
-        def as_layer(settings: Options) -> Options:
-            if empty := [key for key, value in settings.items() if value in (None, [])]:
-                raise InputError(
-                    f"{location}: {quoted_list(empty)} is empty, which switches nothing off. "
-                    "Give a value, such as `augment: none`."
-                )
-            config = {"config": str(Path(location).parent / str(settings["config"]))} if "config" in settings else {}
-            return as_flag_values(settings | config)
+        A variant's settings win over `flags`, and those over the shared `settings`. All of them win over a `config`.
+        """
+        content = read_config(location)
+        unknown = [key for key in content if key not in KEYS]
+        if unknown:
+            raise InputError(f"{location}: unknown key {quoted_list(unknown)}. Use {quoted_list(KEYS)}.")
+        task = content.get("task")
+        if not isinstance(task, str) or task not in TASKS:
+            raise InputError(f"{location}: task must be one of {quoted_list(TASKS)}.")
+        seeds = _read_seeds(location, content.get("seeds") or ["42"])
+        metrics = _list_of(str, content.get("metrics"), f"{location}: metrics must list names from metrics.json.")
+        shared = content.get("settings") or {}
+        if not isinstance(shared, dict):
+            raise InputError(f"{location}: settings must be `name: value` lines.")
+        entries = _list_of(dict, content.get("variants"), f"{location}: each variant must start with `- name: NAME`.")
 
         variants = {}
         for entry in entries:
-            if not isinstance(name := entry.pop("name", None), str) or name in variants:
+            name = entry.pop("name", None)
+            if not isinstance(name, str) or name in variants:
                 raise InputError(f"{location}: each variant needs a name of its own.")
-            variants[name] = [as_layer(shared), flags, as_layer(entry)]
-            if taken := [f"--{key}" for layer in variants[name] for key in layer if key in OURS]:
-                raise InputError(f"An ablation sets {quoted_list(taken)} for itself. Leave that out.")
-        return cls(task, list(map(int, seeds)), metrics, variants)
+            layers = [_as_layer(location, shared), flags, _as_layer(location, entry)]
+            reserved = [f"--{key}" for layer in layers for key in layer if key in RESERVED_SETTINGS]
+            if reserved:
+                raise InputError(f"An ablation sets {quoted_list(reserved)} for itself. Leave that out.")
+            variants[name] = layers
+        return cls(task, seeds, metrics, variants)
 
 
-def _list_of(kind: type, value: Any, problem: str) -> list[Any]:
-    values = value if isinstance(value, list) else [value]
-    if not values or not all(isinstance(item, kind) for item in values):
+def _read_seeds(location: str, value: object) -> list[int]:
+    seeds = _list_of(str, value, f"{location}: seeds must be a list of whole numbers.")
+    if not all(seed.isdecimal() for seed in seeds) or len(set(map(int, seeds))) < len(seeds):
+        raise InputError(f"{location}: seeds must be different whole numbers.")
+    return list(map(int, seeds))
+
+
+def _as_layer(location: str, settings: Options) -> Options:
+    """Return settings from the study's file as the values of flags. A `config` is relative to that file."""
+    empty = [key for key, value in settings.items() if value in (None, [])]
+    if empty:
+        raise InputError(
+            f"{location}: {quoted_list(empty)} is empty, which switches nothing off. "
+            "Give a value, such as `augment: none`."
+        )
+    if "config" in settings:
+        settings = settings | {"config": str(Path(location).parent / str(settings["config"]))}
+    return as_flag_values(settings)
+
+
+def _list_of(kind: type[Entry], value: object, problem: str) -> list[Entry]:
+    """Return one value or several as a list. Raise `problem` if there are none, or one is not of this kind."""
+    given = value if isinstance(value, list) else [value]
+    entries = [entry for entry in given if isinstance(entry, kind)]
+    if not given or len(entries) < len(given):
         raise InputError(problem)
-    return values
+    return entries

@@ -1,4 +1,8 @@
-"""Dividing an archive of human texts among training, calibration and the test."""
+"""Dividing an archive of human texts among training, calibration and the test.
+
+A group is a list of indices of related texts: those that repeat or share a `group`. A text's writer is its value in the
+column `--bound_by`, and without that flag all texts have the same one.
+"""
 
 import json
 import logging
@@ -14,58 +18,104 @@ from ...evaluation.summary import column_values
 
 logger = logging.getLogger(__name__)
 
-TRAIN, CALIBRATION, TEST = "train", "calibration", "test"
+TRAIN = "train"
+CALIBRATION = "calibration"
+TEST = "test"
 # A probe needs few mirrors, and each further text for calibration makes the threshold less strict.
-CALIBRATION_SHARE = 0.6
-# Of what calibration leaves.
-TEST_SHARE = 0.2
+CALIBRATION_FRACTION = 0.6
+# The test gets this fraction of the groups that calibration leaves.
+TEST_FRACTION = 0.2
 MIN_MIRRORED = 25
 
-
-def _shuffled_groups(texts: Sequence[Example], seed: int) -> list[list[int]]:
-    """A group's place depends on its own text, so an archive that has grown finds most of its mirrors in the cache."""
-    members = defaultdict(list)
-    for row, group in enumerate(related_rows(texts).tolist()):
-        members[group].append(row)
-    return sorted(members.values(), key=lambda rows: sha256(json.dumps([seed, texts[rows[0]].text]).encode()).digest())
-
-
-def _sample(groups: list[list[int]], limit: int) -> list[list[int]]:
-    taken, room = [], limit
-    for rows in groups:
-        if room > 0:
-            taken.append(rows[:room])
-            room -= len(rows)
-    if (total := sum(map(len, groups))) > limit:
-        logger.warning("A random %d of the %d texts are used. For more, raise --max_texts.", limit, total)
-    return taken
+Group = list[int]
 
 
 def divide(
-    texts: Sequence[Example], target: float, bound_by: str | None, max_texts: int, seed: int
+    examples: Sequence[Example], target_fpr: float, bound_by: str | None, max_texts: int, seed: int
 ) -> dict[str, list[Example]]:
-    """Related texts stay together, and calibration gets as many of each kind of writer as the bound needs."""
-    groups = _sample(_shuffled_groups(texts, seed), max_texts)
-    writers, needed = column_values(texts, bound_by) if bound_by else [""] * len(texts), rows_needed(target)
-    counts = Counter(writer for rows in groups for writer in {writers[row] for row in rows})
-    fix = "Add texts, or raise --target_fpr" + " or --max_texts" * (len(texts) > max_texts)
-    takes = f"A false-positive rate under {target:g} takes {needed} unrelated texts"
-    if bound_by and (few := [name for name in dict.fromkeys(writers) if counts[name] < needed]):
-        found = "; ".join(f"{quoted_list([name])} needs {needed - counts[name]} more" for name in few[:12])
-        raise InputError(f"{takes} for each {bound_by!r}: {found}. {fix}.")
+    """Return the texts for training, for calibration and for the test, or raise an `InputError` if they are too few.
 
-    wanted = {writer: max(needed, round(CALIBRATION_SHARE * count)) for writer, count in counts.items()}
-    calibration, others = list[list[int]](), list[list[int]]()
-    for rows in reversed(groups):
-        is_wanted = any(wanted[writers[row]] > 0 for row in rows)
-        (calibration if is_wanted else others).append(rows)
-        for writer in {writers[row] for row in rows}:
-            wanted[writer] -= is_wanted
+    Related texts stay together, and calibration gets as many of each writer as the false-positive bound needs.
+    """
+    groups = _first_groups(_shuffled_groups(examples, seed), max_texts)
+    writers = column_values(examples, bound_by) if bound_by else [""] * len(examples)
+    writers_by_group = [{writers[index] for index in group} for group in groups]
+    counts = Counter(writer for group_writers in writers_by_group for writer in group_writers)
+    needed = rows_needed(target_fpr)
+
+    requirement = f"A false-positive rate under {target_fpr:g} takes {needed} unrelated texts"
+    fix = "Add texts, or raise --target_fpr"
+    if len(examples) > max_texts:
+        fix += " or --max_texts"
+    if bound_by:
+        requirement += f" for each {bound_by!r}"
+        too_few = [writer for writer in dict.fromkeys(writers) if counts[writer] < needed]
+        if too_few:
+            lacks = [f"{quoted_list([writer])} needs {needed - counts[writer]} more" for writer in too_few[:12]]
+            raise InputError(f"{requirement}: {'; '.join(lacks)}. {fix}.")
+
+    quotas = {writer: max(needed, round(CALIBRATION_FRACTION * count)) for writer, count in counts.items()}
+    calibration, others = _fill_quotas(groups, writers_by_group, quotas)
     if len(others) < MIN_MIRRORED:
         raise InputError(
-            f"{takes}{f' for each {bound_by!r}' * bool(bound_by)}, and training {MIN_MIRRORED} others. There are "
+            f"{requirement}, and training {MIN_MIRRORED} others. There are "
             f"{len(groups)}, as texts that repeat or share a `group` count once. {fix}."
         )
-    tested = round(TEST_SHARE * len(others))
-    parts = {TRAIN: others[:-tested], CALIBRATION: calibration, TEST: others[-tested:]}
-    return {name: [texts[row] for row in sorted(row for rows in own for row in rows)] for name, own in parts.items()}
+    test_size = round(TEST_FRACTION * len(others))
+    return {
+        TRAIN: _examples_in(others[:-test_size], examples),
+        CALIBRATION: _examples_in(calibration, examples),
+        TEST: _examples_in(others[-test_size:], examples),
+    }
+
+
+def _shuffled_groups(examples: Sequence[Example], seed: int) -> list[Group]:
+    """Return the groups in a seeded random order.
+
+    A group's place depends on its first text alone, so an archive that has grown finds most mirrors in the cache.
+    """
+    members = defaultdict(list)
+    for index, number in enumerate(related_rows(examples).tolist()):
+        members[number].append(index)
+
+    def place(group: Group) -> bytes:
+        return sha256(json.dumps([seed, examples[group[0]].text]).encode()).digest()
+
+    return sorted(members.values(), key=place)
+
+
+def _first_groups(groups: list[Group], max_texts: int) -> list[Group]:
+    """Return the first groups, which hold at most `max_texts` texts. The last of them may be cut short."""
+    taken = []
+    room = max_texts
+    for group in groups:
+        if room > 0:
+            taken.append(group[:room])
+            room -= len(group)
+    total = sum(map(len, groups))
+    if total > max_texts:
+        logger.warning("A random %d of the %d texts are used. For more, raise --max_texts.", max_texts, total)
+    return taken
+
+
+def _fill_quotas(
+    groups: list[Group], writers_by_group: list[set[str]], quotas: dict[str, int]
+) -> tuple[list[Group], list[Group]]:
+    """Take groups from the end until each writer has its quota. Return them and the others, both last first."""
+    lacking = dict(quotas)
+    taken = []
+    others = []
+    for group, writers in zip(reversed(groups), reversed(writers_by_group), strict=True):
+        if any(lacking[writer] > 0 for writer in writers):
+            taken.append(group)
+            for writer in writers:
+                lacking[writer] -= 1
+        else:
+            others.append(group)
+    return taken, others
+
+
+def _examples_in(groups: list[Group], examples: Sequence[Example]) -> list[Example]:
+    """Return the examples of these groups, in the archive's order."""
+    indices = sorted(index for group in groups for index in group)
+    return [examples[index] for index in indices]

@@ -3,12 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ...data.io.reader import Example
 from ...data.io.rows import is_blank, normalize_name
 from ...data.labels.votes import class_name
 from ...data.splits import GROUP_COLUMN
 from ...tasks.machine.scoring import HUMAN
-from ..mirror import OWN_COLUMNS
+from ..mirror import MIRROR_COLUMNS, HumanRow
 
 # Below this, the mirrors show which topics the generator accepts more than how it writes.
 MIN_MIRRORED_FRACTION = 0.5
@@ -19,34 +18,34 @@ class NeededColumns:
     """The archive's columns that a later step reads.
 
     Attributes:
-        as_they_are: Those whose values it uses or shows.
-        numbered: Those of which it only asks whether two values are equal.
+        verbatim: The columns whose values it uses or shows.
+        numbered: The columns of which it only asks whether two values are equal.
     """
 
-    as_they_are: Sequence[str] = ()
+    verbatim: Sequence[str] = ()
     numbered: Sequence[str] = ()
 
 
-def without_personal_data(
-    humans: Sequence[tuple[dict[str, object], Example]], needed: NeededColumns
-) -> list[tuple[dict[str, object], Example]]:
-    """Keep only our columns and the needed ones. Each text's id must already be its number in the archive.
+def without_personal_data(humans: Sequence[HumanRow], needed: NeededColumns) -> list[HumanRow]:
+    """Return the rows with only the columns that mirroring writes and the needed ones.
 
-    A group, like any other numbered value, is named by the number of its first text.
+    A group, like any other numbered value, is replaced by the id of the first text that has it. Each text's id must
+    already be its number in the archive.
     """
-    first_with: dict[tuple[str, object], object] = {}
+    first_id_with: dict[tuple[str, object], object] = {}
     kept = []
-    for row, item in humans:
-        lean = {name: cell for name, cell in row.items() if name in OWN_COLUMNS}
-        lean[GROUP_COLUMN] = first_with.setdefault((GROUP_COLUMN, row[GROUP_COLUMN]), item.id)
+    for human in humans:
+        example = human.example
+        cells = {name: cell for name, cell in human.cells.items() if name in MIRROR_COLUMNS}
+        cells[GROUP_COLUMN] = first_id_with.setdefault((GROUP_COLUMN, human.cells[GROUP_COLUMN]), example.id)
         for name in needed.numbered:
-            cell = row.get(name, item.row.get(name))
-            if normalize_name(name) not in OWN_COLUMNS and not is_blank(cell):
-                lean[name] = first_with.setdefault((name, normalize_name(class_name(cell))), item.id)
-        for name in needed.as_they_are:
-            if item.row.column(name):
-                lean[name] = item.row.get(name)
-        kept.append((lean, item))
+            cell = human.cells.get(name, example.row.get(name))
+            if normalize_name(name) not in MIRROR_COLUMNS and not is_blank(cell):
+                cells[name] = first_id_with.setdefault((name, normalize_name(class_name(cell))), example.id)
+        for name in needed.verbatim:
+            if example.row.column(name):
+                cells[name] = example.row.get(name)
+        kept.append(HumanRow(cells, example))
     return kept
 
 
