@@ -30,7 +30,6 @@ logger = logging.getLogger(__name__)
 MIN_GROUPS = 30
 # The metrics that depend on the threshold for flagging, and what the verdict calls them.
 THRESHOLD_METRICS = {"caught": "recall", "false_positive_rate": "false-positive rate"}
-DISAGREEMENT_COLUMNS = ("id", "label", "a", "b", "text")
 
 
 class MetricDifference(TypedDict):
@@ -42,19 +41,29 @@ class MetricDifference(TypedDict):
     interval: list[float]
 
 
+class Disagreement(TypedDict):
+    """A row with its true `label` and the different answers of A and B. Several tags are joined by `|`."""
+
+    id: object
+    label: str
+    a: str
+    b: str
+    text: str
+
+
 @dataclass(frozen=True)
 class Comparison:
     """All that `hf-detect compare` prints.
 
     Attributes:
         verdict: A sentence that says which model is better, if the rows show it.
-        parted: The rows on which the two disagree, with the `DISAGREEMENT_COLUMNS`.
+        parted: The rows on which the two disagree.
         rows: The number of rows that both were evaluated on.
     """
 
     metrics: dict[str, MetricDifference]
     verdict: str
-    parted: list[dict[str, object]]
+    parted: list[Disagreement]
     rows: int
 
 
@@ -113,7 +122,7 @@ def comparison(
         scorer_a = scorer_to_evaluate(models[0], negative_label, dtype)
         scorer_b = scorer_to_evaluate(models[1], negative_label, dtype)
         result = _compare(scorer_a, scorer_b, file, text_column, group_column)
-        write(result.parted, DISAGREEMENT_COLUMNS)
+        write(result.parted, list(Disagreement.__annotations__))
     return result
 
 
@@ -187,9 +196,7 @@ def _places(rows: LabelledRows, outcome: Outcome) -> list[str]:
     return [rows.examples[index].row.place for index in outcome.rows]
 
 
-def _disagreements(
-    examples: Sequence[Example], classes: Sequence[str], a: Outcome, b: Outcome
-) -> list[dict[str, object]]:
+def _disagreements(examples: Sequence[Example], classes: Sequence[str], a: Outcome, b: Outcome) -> list[Disagreement]:
     """Return the rows that the two models answer differently, with the largest gap between their scores first."""
 
     def label(is_chosen: np.ndarray) -> str:

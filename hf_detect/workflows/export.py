@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
-from typing import TypedDict, cast
+from typing import TypedDict
 
 import torch
 from torch import Tensor, nn
@@ -174,10 +174,10 @@ def _texts_to_check(check_file: str, original: Scorer) -> list[str]:
     return [*texts, long_text, texts[0][:5]]
 
 
-def export_model(name: str, output: Path, int8: bool, check_file: str) -> dict[str, float]:
-    """Write a model as ONNX into a new folder, and return its `Agreement` with the original on a file's texts."""
+def export_model(name: str, output: Path, int8: bool, check_file: str) -> Agreement:
+    """Write a model as ONNX into a new folder, and return its agreement with the original on a file's texts."""
     with OutputDir.open(output, [name, check_file]) as out, out.derived_model() as folder:
-        return cast(dict[str, float], _export(name, folder, int8, check_file))
+        return _export(name, folder, int8, check_file)
 
 
 def _export(name: str, folder: Path, int8: bool, check_file: str) -> Agreement:

@@ -20,7 +20,7 @@ from ..utils.processes import is_main_process
 
 # These take time to import, and a mistake in the flags or files should show at once.
 if TYPE_CHECKING:
-    from ..inference.batch.job import PredictionJob
+    from ..inference.batch.job import PredictionJob, Show
     from ..inference.batch.processes import Processes
     from ..inference.formats.sheet import Sheet
     from ..inference.formats.tables import Stream
@@ -51,7 +51,7 @@ def predict(
     device: str | None,
     encoding: str | None,
     sheet: str | None,
-    show: Callable[[Sequence["Head"]], Callable[..., None]] | None,
+    show: Callable[[Sequence["Head"]], "Show"] | None,
 ) -> None:
     """Answer every row of a file, into `output` or else to standard output.
 
