@@ -1,4 +1,4 @@
-"""`make gpu-check`, which CI runs whole. Here: that its sizes are the real ones, and that its checks can fail."""
+"""`make gpu-check`, which CI runs in full. Here: that its sizes are the real ones, and that its checks can fail."""
 
 import sys
 import tempfile

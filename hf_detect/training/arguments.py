@@ -4,7 +4,6 @@ import logging
 from copy import copy
 from dataclasses import InitVar, dataclass, fields
 from pathlib import Path
-from typing import Any
 
 import torch
 from transformers.integrations import get_reporting_integration_callbacks
@@ -22,16 +21,18 @@ DEFAULT_STEPS = 500
 
 @dataclass
 class DetectorArguments(TrainingSettings, TrainingArguments):  # type: ignore[misc]
-    """`TrainingArguments`, with the settings and the defaults of `hf-detect train custom`.
+    """The arguments of a `DetectorTrainer`: those of `TrainingArguments`, and the settings of `hf-detect train custom`.
 
-    `hf_detect.settings.training` declares both, and the manual's reference lists them.
+    Each setting is a keyword argument with the name and the default of its flag, as in
+    `DetectorArguments("out", label_columns=["label"], max_length=256)`. The reference of settings lists them all,
+    with the defaults that differ from those of transformers. An invalid value raises an `InputError`.
     """
 
     # The values that were left at `None` and derived from others. It is no setting, but `dataclasses.replace` hands
     # it on, so that a copy derives them anew.
-    derived: InitVar[dict[str, Any] | None] = None
+    derived: InitVar[dict[str, object] | None] = None
 
-    def __post_init__(self, derived: dict[str, Any] | None) -> None:
+    def __post_init__(self, derived: dict[str, object] | None) -> None:
         for name, value in (derived or {}).items():
             if getattr(self, name) == value:
                 setattr(self, name, None)
@@ -90,16 +91,20 @@ class DetectorArguments(TrainingSettings, TrainingArguments):  # type: ignore[mi
 
     @property
     def n_gpu(self) -> int:
-        """One GPU for each process. With more, `nn.DataParallel` would multiply the batch and run it in float32."""
+        """The number of GPUs that this process uses: at most one.
+
+        With more, `nn.DataParallel` would multiply the batch and run it in float32. `accelerate launch` uses several.
+        """
         return min(super().n_gpu, 1)
 
     @property
     def idle_gpus(self) -> int:
-        """The other GPUs that a process sees when no launcher has started one for each."""
+        """The number of visible GPUs that go unused because no launcher has started a process for each."""
         return super().n_gpu - self.n_gpu
 
     @property
     def output_path(self) -> Path:
+        """`output_dir` as a `Path`."""
         return Path(str(self.output_dir))
 
     @property
@@ -131,7 +136,7 @@ def as_detector_arguments(args: TrainingArguments | None) -> DetectorArguments:
         return copy(args)
     given = {setting.name: getattr(args, setting.name) for setting in fields(args) if setting.init}
     known = {setting.name: given.pop(setting.name) for setting in fields(DetectorArguments) if setting.name in given}
-    return DetectorArguments(**known).with_changes(**given)  # the rest are fields of the caller's own subclass
+    return DetectorArguments(**known).with_changes(**given)  # the rest are fields of the caller's subclass
 
 
 def check_reporting(args: DetectorArguments) -> None:

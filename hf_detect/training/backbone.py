@@ -1,10 +1,9 @@
-"""What a new detector's config takes from its backbone."""
+"""The settings of a new detector that follow from its backbone: the pooling and the window's length."""
 
 import math
-from typing import Any
 
 import torch
-from transformers import AutoModel
+from transformers import AutoModel, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 from ..errors import InputError
@@ -15,46 +14,65 @@ DEFAULT_WINDOW = 512
 MIN_WINDOW = 8
 
 
-def check_backbone(name: str, config: Any, tokenizer: Any) -> None:
+def check_backbone(name: str, config: PreTrainedConfig, tokenizer: PreTrainedTokenizerBase) -> None:
+    """Raise an `InputError` unless the backbone is a text encoder or decoder with a usable fast tokenizer."""
     if config.is_encoder_decoder or not hasattr(config, "hidden_size") or not hasattr(tokenizer, "backend_tokenizer"):
         raise InputError(f"The backbone {name!r} must be a text encoder or decoder with a fast tokenizer.")
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise InputError(f"The backbone {name!r} has no tokenizer files. Save its tokenizer beside it.")
 
 
-def _skeleton(config: Any) -> Any:
+def _meta_model(config: PreTrainedConfig) -> PreTrainedModel:
+    """Return the backbone on the meta device, where its layers can be inspected but take no memory."""
     with torch.device("meta"):
         return AutoModel.from_config(config)
 
 
-def reading_of(settings: TrainingSettings, config: Any) -> dict[str, Any]:
-    """The config's fields that say which of the backbone's states the heads read."""
-    reading = {"global_attention": "global_attention_mask" in inputs_of(_skeleton(config))}
-    if settings.linear_probe:
-        # The middle of each third of the backbone, which together do better than its last layer.
-        depth = config.num_hidden_layers
-        layers = set(settings.probe_layers) or {math.ceil(depth * sixths / 6) for sixths in (1, 3, 5)}
-        if max(layers) > depth:
-            raise InputError(f"--probe_layers has {max(layers)}, and the backbone has {depth} layers.")
-        return reading | {
-            "pooling": "mean" if settings.mean_pooling else "start_and_rest",
-            "pooled_layers": sorted(layers),
-        }
+def _is_decoder(config: PreTrainedConfig) -> bool:
+    if getattr(config, "is_decoder", False):
+        return True
+    model_type = config.model_type
+    return model_type in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES and model_type not in MODEL_FOR_MASKED_LM_MAPPING_NAMES
+
+
+def _probe_layers(settings: TrainingSettings, depth: int) -> list[int]:
+    """Return the layers that a linear probe reads, of a backbone with `depth` layers."""
+    # By default the middle of each third of the backbone, which together do better than its last layer.
+    layers = set(settings.probe_layers) or {math.ceil(depth * sixths / 6) for sixths in (1, 3, 5)}
+    if max(layers) > depth:
+        raise InputError(f"--probe_layers has {max(layers)}, and the backbone has {depth} layers.")
+    return sorted(layers)
+
+
+def pooling_fields(settings: TrainingSettings, config: PreTrainedConfig) -> dict[str, object]:
+    """Return the `DetectorConfig` fields that say how the backbone's hidden states are pooled for the heads."""
+    fields: dict[str, object] = {"global_attention": "global_attention_mask" in inputs_of(_meta_model(config))}
     if settings.mean_pooling:
-        return reading | {"pooling": "mean"}
-    kind = config.model_type
-    decoder = kind in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES and kind not in MODEL_FOR_MASKED_LM_MAPPING_NAMES
-    return reading | {"pooling": "last" if decoder or getattr(config, "is_decoder", False) else "first"}
+        fields["pooling"] = "mean"
+    elif settings.linear_probe:
+        fields["pooling"] = "start_and_rest"
+    else:
+        fields["pooling"] = "last" if _is_decoder(config) else "first"
+    if settings.linear_probe:
+        fields["pooled_layers"] = _probe_layers(settings, config.num_hidden_layers)
+    return fields
 
 
-def window_length(name: str, config: Any, tokenizer_limit: float, wanted: int | None) -> int:
-    # RoBERTa and its kin number positions from after their padding id.
-    positions_layer = getattr(getattr(_skeleton(config), "embeddings", None), "position_embeddings", None)
-    skipped = getattr(positions_layer, "padding_idx", None)
+def window_length(name: str, config: PreTrainedConfig, tokenizer_limit: float, max_length: int | None) -> int:
+    """Return the number of tokens in a window, and raise an `InputError` if the backbone cannot take that many.
+
+    Without `max_length` it is `DEFAULT_WINDOW`, or the backbone's limit if that is lower.
+    """
     # A backbone with relative positions states no number of them, or as XLNet does, -1.
-    positions = max(getattr(config, "max_position_embeddings", None) or 0, 0) or tokenizer_limit
-    limit = positions if skipped is None else positions - skipped - 1
-    length = wanted or min(DEFAULT_WINDOW, limit)
+    positions = getattr(config, "max_position_embeddings", None) or 0
+    limit = positions if positions > 0 else tokenizer_limit
+    # RoBERTa and related models number their positions from after the padding id.
+    embeddings = getattr(_meta_model(config), "embeddings", None)
+    position_embeddings = getattr(embeddings, "position_embeddings", None)
+    padding_id = getattr(position_embeddings, "padding_idx", None)
+    if padding_id is not None:
+        limit -= padding_id + 1
+    length = max_length or min(DEFAULT_WINDOW, limit)
     if not MIN_WINDOW <= length <= limit:
         raise InputError(f"--max_length is {length}, and {name!r} takes from {MIN_WINDOW} to {limit} tokens.")
     return int(length)

@@ -7,114 +7,157 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from random import Random
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from ..data.labels.spans import character_mask
 from ..data.sentences import Range, sentence_ranges
 from ..generation.attacks import typos
+from ..model.settings import DetectorSettings
 from ..model.texts import WORD
+from .arguments import DetectorArguments
 
 MIN_WORDS = 25
 WORDS_PER_TOKEN = 0.7
 MAX_EXTRA_CUTS = 2
-MIXING_CHANCE = 0.25
+MIXING_PROBABILITY = 0.25
 WORD_AND_GAP = re.compile(rf"(?:{WORD.pattern})\s*")
 
 
 @dataclass(frozen=True)
 class Passage:
-    """Words, each with the white space after it, and whether each lies in a span."""
+    """A text as a list of words, which can be cut and reordered without losing track of its labelled spans.
+
+    Attributes:
+        words: Each word, with the white space after it.
+        in_span: For each word, whether it lies in a span.
+    """
 
     words: list[str]
-    marks: list[bool]
+    in_span: list[bool]
 
     @classmethod
-    def of(cls, text: str, spans: list[Range] | None = None) -> Self:
-        inside, found = character_mask(spans or [], len(text) + 1), list(WORD_AND_GAP.finditer(text + " "))
-        middles = (word.start() + len(word[0].rstrip()) // 2 for word in found)
-        return cls([word[0] for word in found], [bool(inside[middle]) for middle in middles])
+    def from_text(cls, text: str, spans: list[Range] | None = None) -> Self:
+        """Split a text into words. A word lies in a span if its middle character does."""
+        is_inside = character_mask(spans or [], len(text) + 1)
+        matches = list(WORD_AND_GAP.finditer(text + " "))
+        middles = [match.start() + len(match[0].rstrip()) // 2 for match in matches]
+        return cls([match[0] for match in matches], [bool(is_inside[middle]) for middle in middles])
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        return cls([word for part in parts for word in part.words], [mark for part in parts for mark in part.marks])
+        """Return the passages as one, in their order."""
+        words = [word for part in parts for word in part.words]
+        in_span = [is_inside for part in parts for is_inside in part.in_span]
+        return cls(words, in_span)
 
     @property
     def text(self) -> str:
+        """The words as one string, which ends in white space."""
         return "".join(self.words)
 
-    def cut(self, places: Sequence[int]) -> list[Self]:
-        edges = sorted({0, *places, len(self.words)})
-        return [type(self)(self.words[start:end], self.marks[start:end]) for start, end in pairwise(edges)]
+    def cut(self, positions: Sequence[int]) -> list[Self]:
+        """Return the parts that result from cutting before the words at these indices."""
+        edges = sorted({0, *positions, len(self.words)})
+        return [type(self)(self.words[start:end], self.in_span[start:end]) for start, end in pairwise(edges)]
 
-    def marks_of_characters(self) -> np.ndarray:
-        return np.repeat(self.marks, list(map(len, self.words)))
+    def characters_in_span(self) -> np.ndarray:
+        """Return whether each character of `text` lies in a span."""
+        return np.repeat(self.in_span, list(map(len, self.words)))
 
 
-def _blocks(passage: Passage, language: str, random: Random) -> list[Passage]:
-    """Cut between sentences: after each change of author, and at some other places, so that a seam means nothing."""
+def _sentence_blocks(passage: Passage, language: str, random: Random) -> list[Passage]:
+    """Cut a passage between sentences: after each change of author, and at random so that a seam means nothing."""
     word_starts = [0, *accumulate(map(len, passage.words))]
-    starts = [bisect_left(word_starts, start) for start, _ in sentence_ranges(passage.text, language)]
-    changes = (at for at, pair in enumerate(pairwise(passage.marks), 1) if pair[0] != pair[1])
-    places = [starts[after] for at in changes if (after := bisect_left(starts, at)) < len(starts)]
-    return passage.cut(places + random.sample(starts, min(len(starts), random.randint(0, MAX_EXTRA_CUTS))))
+    sentence_starts = [bisect_left(word_starts, start) for start, _ in sentence_ranges(passage.text, language)]
+    positions = []
+    for word, (before, after) in enumerate(pairwise(passage.in_span), 1):
+        if before != after:
+            next_sentence = bisect_left(sentence_starts, word)
+            if next_sentence < len(sentence_starts):
+                positions.append(sentence_starts[next_sentence])
+    extra_cuts = min(len(sentence_starts), random.randint(0, MAX_EXTRA_CUTS))
+    return passage.cut(positions + random.sample(sentence_starts, extra_cuts))
 
 
-def spliced(passages: Sequence[Passage], language: str, random: Random) -> Passage:
-    """Their blocks of sentences in a random order, in which any author may come first, and come back."""
-    blocks = [block for passage in passages for block in _blocks(passage, language, random)]
+def _splice(passages: Sequence[Passage], language: str, random: Random) -> Passage:
+    """Return the passages' blocks of sentences in a random order, so that any author may come first, and come back."""
+    blocks = [block for passage in passages for block in _sentence_blocks(passage, language, random)]
     random.shuffle(blocks)
     return Passage.joined(blocks)
 
 
-def random_crops(passage: Passage, window_length: int, random: Random) -> list[Passage]:
-    """Crops that tile the passage."""
+def _random_crops(passage: Passage, window_length: int, random: Random) -> list[Passage]:
+    """Cut a passage into consecutive crops of random lengths, which together cover all of it."""
     longest = max(1, int(WORDS_PER_TOKEN * window_length))
-    shortest, places = min(MIN_WORDS, (longest + 1) // 2), [0]
-    while (place := places[-1] + random.randint(shortest, longest)) < len(passage.words):
-        # A last crop that would be too short takes words from this one.
-        if (place := min(place, len(passage.words) - shortest)) < places[-1] + shortest:
+    shortest = min(MIN_WORDS, (longest + 1) // 2)
+    starts = [0]
+    while True:
+        end = starts[-1] + random.randint(shortest, longest)
+        if end >= len(passage.words):
             break
-        places.append(place)
-    return passage.cut(places)
+        # A last crop that would be too short takes words from this one.
+        end = min(end, len(passage.words) - shortest)
+        if end < starts[-1] + shortest:
+            break
+        starts.append(end)
+    return passage.cut(starts)
 
 
-def _noisy(crop: Passage, args: Any, random: Random) -> Passage:
-    """Every class gets the same noise, so that neither errors nor broken sentences count for one."""
-    if (share := random.uniform(-args.typos, args.typos)) > 0:
-        crop = Passage([typos(word, random, share) for word in crop.words], crop.marks)
+def _with_noise(crop: Passage, args: DetectorArguments, random: Random) -> Passage:
+    """Return a crop with random typos and shuffled words.
+
+    Every class gets the same noise, so that neither errors nor broken sentences become evidence for one.
+    """
+    typo_rate = random.uniform(-args.typos, args.typos)  # half of the crops get no typos
+    if typo_rate > 0:
+        crop = Passage([typos(word, random, typo_rate) for word in crop.words], crop.in_span)
     if not args.shuffled_words:
         return crop
-    places = range(len(crop.words))
-    moved = random.sample(places, int(random.uniform(0, args.shuffled_words) * len(places)))
-    source = dict(zip(sorted(moved), moved, strict=True))
-    order = [source.get(place, place) for place in places]
-    return Passage([crop.words[place] for place in order], [crop.marks[place] for place in order])
+    positions = range(len(crop.words))
+    moved = random.sample(positions, int(random.uniform(0, args.shuffled_words) * len(positions)))
+    moved_from = dict(zip(sorted(moved), moved, strict=True))
+    order = [moved_from.get(position, position) for position in positions]
+    return Passage([crop.words[position] for position in order], [crop.in_span[position] for position in order])
 
 
-def _spliced_turn(
+def _spliced_passages(
     passages: Sequence[Passage], groups: np.ndarray, language: str, random: Random
 ) -> Iterator[tuple[int, Passage]]:
-    """Each text once: alone, or mixed with another of its group, or where groups are single, with any other."""
-    members = defaultdict(list)
+    """Yield spliced passages that use each text once, each with the index of its first text.
+
+    A text is spliced alone or with another of its group. One that is alone in its group may be mixed with any other
+    such text.
+    """
+    rows_by_group = defaultdict(list)
     for row, group in enumerate(groups.tolist()):
-        members[group].append(row)
-    alone = [rows[0] for rows in members.values() if len(rows) == 1]
-    for rows in (alone, *(rows for rows in members.values() if len(rows) > 1)):
+        rows_by_group[group].append(row)
+    singletons = [rows[0] for rows in rows_by_group.values() if len(rows) == 1]
+    larger_groups = [rows for rows in rows_by_group.values() if len(rows) > 1]
+    for rows in [singletons, *larger_groups]:
         random.shuffle(rows)
         while rows:
-            taken = [rows.pop() for _ in range(min(len(rows), 1 + (random.random() < MIXING_CHANCE)))]
-            yield taken[0], spliced([passages[row] for row in taken], language, random)
+            taken = [rows.pop()]
+            is_mixed = random.random() < MIXING_PROBABILITY
+            if is_mixed and rows:
+                taken.append(rows.pop())
+            yield taken[0], _splice([passages[row] for row in taken], language, random)
 
 
 def draw_crops(
-    passages: Sequence[Passage], groups: np.ndarray | None, config: Any, args: Any
+    passages: Sequence[Passage], groups: np.ndarray | None, config: DetectorSettings, args: DetectorArguments
 ) -> Iterator[tuple[int, Passage]]:
-    """Each crop, after the index of the passage that it comes from. Passages with `groups` are spliced first."""
+    """Yield random crops, each with the index of the passage that it comes from, in `args.crops` passes over all.
+
+    Args:
+        groups: The id of each passage's group of related rows. If it is given, passages are spliced before cropping.
+    """
     random = Random(args.seed if args.data_seed is None else args.data_seed)
     for _ in range(args.crops):
-        turn = enumerate(passages) if groups is None else _spliced_turn(passages, groups, config.language, random)
-        for origin, passage in turn:
-            for crop in random_crops(passage, config.window_length, random):
-                yield origin, _noisy(crop, args, random)
+        indexed = (
+            enumerate(passages) if groups is None else _spliced_passages(passages, groups, config.language, random)
+        )
+        for index, passage in indexed:
+            for crop in _random_crops(passage, config.window_length, random):
+                yield index, _with_noise(crop, args, random)

@@ -1,11 +1,10 @@
-"""`train --teacher`: the student's heads are the teacher's, which scores each text once."""
+"""Distillation, `train --teacher`: the teacher scores each text once, and the student gets the teacher's heads."""
 
 import json
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from hashlib import sha256
-from typing import Any
 
 import numpy as np
 
@@ -31,53 +30,104 @@ from .distributed import on_main_process
 logger = logging.getLogger(__name__)
 
 
-def _question(head: Head) -> tuple[Any, ...]:
+# A text and its context, as `key_of` returns them.
+TextKey = tuple[str, str | None]
+
+
+def _signature(head: Head) -> tuple[object, ...]:
+    """Return what a student's head must have in common with its teacher's."""
     return type(head), head.name, head.classes, head.parent, head.detects
 
 
-def _student_plan(
-    teacher: Scorer, task: Task, warm_start: WarmStart | None, args: DetectorArguments, train: Sequence[Example]
-) -> Plan:
+def _check_teacher(teacher: Scorer, task: Task, warm_start: WarmStart | None, args: DetectorArguments) -> None:
+    """Raise an `InputError` unless the teacher suits the student's task and context columns."""
     config = teacher.config
     if config.task != task.name:
         raise InputError(f"The teacher was trained for {config.task!r}. Use `hf-detect train {config.task}`.")
     if config.reads_tokens:
         raise InputError("The teacher scores sentences, which a student cannot learn from it. Train on the spans.")
-    if (args.context_column or (warm_start and warm_start.config.context_columns) or None) != config.context_columns:
+    context_columns = args.context_column or None
+    if context_columns is None and warm_start is not None:
+        context_columns = warm_start.config.context_columns or None
+    if context_columns != config.context_columns:
         raise InputError("A student reads the context that its teacher does. Leave out --context_column.")
     if warm_start is not None:
         warm_start.check_task(task)
-    own = Plan([replace(head, fitted=Fitted()) for head in config.heads], config.losses, config.label_layout or {})
-    earlier = warm_start.plan if warm_start else own
-    plan = task.plan(args, train, earlier) if train else earlier
-    if list(map(_question, plan.heads)) != list(map(_question, own.heads)):
-        odd = [head for head in plan.heads if _question(head) not in map(_question, own.heads)] or own.heads
+
+
+def _student_plan(
+    teacher: Scorer, task: Task, warm_start: WarmStart | None, args: DetectorArguments, train: Sequence[Example]
+) -> Plan:
+    """Return the student's heads and losses, and raise an `InputError` if its heads would not be the teacher's."""
+    config = teacher.config
+    teacher_heads = [replace(head, fitted=Fitted()) for head in config.heads]
+    plan = warm_start.plan if warm_start else Plan(teacher_heads, config.losses, config.label_layout or {})
+    if train:
+        plan = task.plan(args, train, plan)
+    expected = [_signature(head) for head in teacher_heads]
+    if [_signature(head) for head in plan.heads] != expected:
+        head = next((head for head in plan.heads if _signature(head) not in expected), teacher_heads[0])
         raise InputError(
-            f"A student has its teacher's heads and classes, and {odd[0].name!r} with {quoted_list(odd[0].classes)} "
+            f"A student has its teacher's heads and classes, and {head.name!r} with {quoted_list(head.classes)} "
             "differs. Mend the labels or the flags, or train a teacher on these."
         )
     return plan
 
 
+def _labelled_keys(task: Task, plan: Plan, train: list[Example]) -> set[TextKey]:
+    """Return the keys of the texts that have a label for at least one head."""
+    if not train:
+        return set()
+    gold_by_head = task.gold(plan.heads, plan.label_layout, train)
+    is_labelled = np.any([has_label(gold.soft) for gold in gold_by_head.values()], axis=0)
+    return {key_of(train[row].text) for row in np.flatnonzero(is_labelled)}
+
+
 def _logits(teacher: Scorer, digest: str, texts: list[str], cache_folder: str | None) -> list[list[float]]:
-    """An empty text has none. They are kept on disk, for a run that is resumed and for the next student."""
+    """Return the teacher's raw logits for each text, and an empty list for an empty text.
+
+    They are cached on disk under the teacher's `digest`, for a run that is resumed and for the next student.
+    """
     keys = [sha256(json.dumps([digest, teacher.precision, *key_of(text)]).encode()).hexdigest() for text in texts]
     with open_cache(cache_folder, "teachers.sqlite", "--augment_cache") as cache:
-        found = list(map(cache.get, keys))
-        missing = [row for row, logits in enumerate(found) if logits is None]
+        logits = [cache.get(key) for key in keys]
+        missing = [row for row, cached in enumerate(logits) if cached is None]
         with progress_bar("Asking the teacher", len(texts), "text", initial=len(texts) - len(missing)) as progress:
-            for rows in buffers(missing, texts.__getitem__):
+            for rows in buffers(missing, lambda row: texts[row]):
                 for row, scored in zip(rows, teacher.score([texts[row] for row in rows]), strict=True):
-                    found[row] = scored.logits.tolist() if scored.spans else []
-                cache.put({keys[row]: found[row] for row in rows})
+                    logits[row] = scored.logits.tolist() if scored.spans else []
+                cache.put({keys[row]: logits[row] for row in rows})
                 progress.update(len(rows))
-    return found
+    return logits
 
 
-def _not_empty(texts: list[Example], empty: set[Any]) -> list[Example]:
-    """The others are reported, so these are one file's rows before its repeats are merged."""
-    is_empty = np.array([key_of(item.text) in empty for item in texts], dtype=bool)
-    return LabelledRows(texts, {}).without(is_empty, "for an empty text").examples
+def _soft_targets(heads: Sequence[Head], logits: np.ndarray) -> np.ndarray:
+    """Return the teacher's probabilities, laid out like the logits.
+
+    They are each head's before any override, and for a child head, conditional on its parent's class.
+    """
+    columns = logit_columns(heads)
+    return np.hstack([head.probabilities(logits[:, columns[head.name]])[:, -head.width :] for head in heads])
+
+
+def _pseudo_labelled(heads: Sequence[Head], examples: list[Example], logits: np.ndarray) -> LabelledRows:
+    """Return the examples with the teacher's answers as their labels."""
+    gold = {}
+    for name, decision in decide(heads, logits).items():
+        answers = decision.chosen.astype(float)
+        gold[name] = Gold(answers, answers, voters=np.ones(len(answers)))
+    return LabelledRows(examples, gold)
+
+
+def _without_empty(examples: list[Example], empty: set[TextKey]) -> list[Example]:
+    """Return the examples that have a text, and warn of the others. Give one file's rows, with their repeats."""
+    is_empty = np.array([key_of(example.text) in empty for example in examples], dtype=bool)
+    return LabelledRows(examples, {}).without(is_empty, "for an empty text").examples
+
+
+def _log_counts(labelled: int, unlabelled: int, repeats: int) -> None:
+    note = f" Rows that repeat a text add nothing: {repeats:,}." if repeats else ""
+    log(f"The teacher has scored {labelled:,} labelled texts and {unlabelled:,} others.{note}")
 
 
 def distillation_plan(
@@ -89,50 +139,50 @@ def distillation_plan(
     train: list[Example],
     unlabelled: list[Example],
 ) -> Plan:
-    """Rows of `train` that lack a label count as unlabelled."""
-    plan, heads = _student_plan(teacher, task, warm_start, args, train), teacher.config.heads
-    train, unlabelled = (list(with_contexts(own, teacher.config.context_columns)) for own in (train, unlabelled))
-    labelled = set()
-    if train:
-        is_labelled = np.any(
-            [has_label(own.soft) for own in task.gold(plan.heads, plan.label_layout, train).values()], 0
-        )
-        labelled = {key_of(train[row].text) for row in np.flatnonzero(is_labelled)}
-    rows = LabelledRows(list({key_of(item.text): item for item in (*train, *unlabelled)}.values()), {})
+    """Score all texts with the teacher, and return the student's plan with those scores as `plan.teacher`.
+
+    Args:
+        names: The teacher's name, or those of an ensemble's members, for the model card.
+        train: The training rows. Those that lack a label count as unlabelled.
+    """
+    _check_teacher(teacher, task, warm_start, args)
+    plan = _student_plan(teacher, task, warm_start, args, train)
+    heads = teacher.config.heads
+    train = list(with_contexts(train, teacher.config.context_columns))
+    unlabelled = list(with_contexts(unlabelled, teacher.config.context_columns))
+    labelled = _labelled_keys(task, plan, train)
+    distinct = {key_of(example.text): example for example in [*train, *unlabelled]}
 
     teacher.check_folder_is_as_loaded()  # or its scores would be kept under another model's digest
     digest = sha256(json.dumps(list(map(model_digest, teacher.folders))).encode()).hexdigest()
-    texts = [item.text for item in rows.examples]
-    found = on_main_process(args, lambda: _logits(teacher, digest, texts, args.augment_cache))
-    logits = np.array([own or [0.0] * sum(head.width for head in heads) for own in found])
-    # Each head's own opinion, before any override, and supposing that it applies.
-    columns = logit_columns(heads)
-    scores = np.hstack([head.probabilities(logits[:, columns[head.name]])[:, -head.width :] for head in heads])
-    answers = {name: own.chosen.astype(float) for name, own in decide(heads, logits).items()}
-    rows = LabelledRows(rows.examples, {name: Gold(own, own, np.ones(len(own))) for name, own in answers.items()})
-    by_key = {key_of(item.text): own for item, own in zip(rows.examples, scores, strict=True)}
+    texts = [example.text for example in distinct.values()]
+    logits_by_text = on_main_process(args, lambda: _logits(teacher, digest, texts, args.augment_cache))
+    empty = {key for key, text_logits in zip(distinct, logits_by_text, strict=True) if not text_logits}
+    zeros = [0.0] * sum(head.width for head in heads)
+    logits = np.array([text_logits or zeros for text_logits in logits_by_text])
 
-    empty = {key for key, own in zip(by_key, found, strict=True) if not own}
-    # Of a file with labels, the empty rows are reported when it is read for training.
-    others = [item for own in ([] if labelled else train, unlabelled) for item in _not_empty(own, empty)]
-    rows = rows.take(np.flatnonzero([key not in labelled and key not in empty for key in by_key]))
-    if not labelled and not len(rows):
+    # The empty rows of a file with labels are reported later, when it is read for training.
+    with_repeats = [] if labelled else _without_empty(train, empty)
+    with_repeats += _without_empty(unlabelled, empty)
+    is_kept = [key not in labelled and key not in empty for key in distinct]
+    pseudo_labelled = _pseudo_labelled(heads, list(distinct.values()), logits).take(np.flatnonzero(is_kept))
+    if not labelled and not len(pseudo_labelled):
         raise InputError("There is no text to learn from. Give --unlabelled_file some that are not empty.")
     if args.process_index == 0:
-        repeats = len(others) - len({key_of(item.text) for item in others} - labelled)
-        note = f" Rows that repeat a text add nothing: {repeats:,}." if repeats else ""
-        log(f"The teacher has scored {len(labelled - empty):,} labelled texts and {len(rows):,} others.{note}")
+        repeats = len(with_repeats) - len({key_of(example.text) for example in with_repeats} - labelled)
+        _log_counts(len(labelled - empty), len(pseudo_labelled), repeats)
     if any(head.fitted.is_calibrated for head in heads):
         logger.warning("A student does not get its teacher's thresholds or bounds. Calibrate it too.")
-    seen, is_recorded = read_seen(teacher.folders), all((own / SEEN_RECORD).is_file() for own in teacher.folders)
+
+    is_recorded = all((folder / SEEN_RECORD).is_file() for folder in teacher.folders)
     teacher_scores = TeacherScores(
         names=names,
         config=teacher.config,
         digest=digest,
-        seen=seen,
+        seen=read_seen(teacher.folders),
         has_unrecorded_rows=teacher.config.has_unrecorded_rows or not is_recorded,
-        scores=by_key,
-        unlabelled=rows,
+        scores=dict(zip(distinct, _soft_targets(heads, logits), strict=True)),
+        unlabelled=pseudo_labelled,
         all_examples=[*train, *unlabelled],
         has_labelled_rows=bool(labelled),
     )

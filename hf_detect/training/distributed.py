@@ -1,11 +1,13 @@
 """Training in several processes: work that only the main one does, and what FSDP and DeepSpeed need."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
+from accelerate import Accelerator
 from accelerate.utils import broadcast_object_list, parse_flag_from_env
 from accelerate.utils.deepspeed import HfDeepSpeedConfig
+from torch import nn
 from transformers import TrainerCallback, TrainingArguments
 from transformers.modeling_layers import GradientCheckpointingLayer
 
@@ -15,7 +17,8 @@ from ..utils.processes import wait_for_main_process
 Result = TypeVar("Result")
 
 
-def _from_main_process(outcome: Any) -> Any:
+def _from_main_process(outcome: object) -> Any:
+    """Return the main process's `outcome` in every process, however long that process takes to call this."""
     wait_for_main_process()
     return broadcast_object_list([outcome])[0]
 
@@ -44,20 +47,21 @@ def on_main_process(args: TrainingArguments, work: Callable[[], Result]) -> Resu
 class WaitForMainCallback(TrainerCallback):
     """Holds the next step back until the main process has dealt with a checkpoint, which it may be uploading."""
 
-    def on_save(self, args: TrainingArguments, *_args: Any, **_others: Any) -> None:
+    def on_save(self, args: TrainingArguments, *_args: object, **_others: object) -> None:
         if args.world_size > 1:
             wait_for_main_process()
 
 
-def prepare_sharding(accelerator: Any, model: Any) -> None:
+def prepare_sharding(accelerator: Accelerator, model: nn.Module) -> None:
+    """Have FSDP wrap the transformer layers alone, unless its config names the classes to wrap."""
     fsdp = getattr(accelerator.state, "fsdp_plugin", None)
     if fsdp and fsdp.transformer_cls_names_to_wrap is None:
         # The default also wraps BERT's embeddings, and Accelerate then fails as it shards their table again.
-        layers = {type(own).__name__ for own in model.modules() if isinstance(own, GradientCheckpointingLayer)}
+        layers = {type(layer).__name__ for layer in model.modules() if isinstance(layer, GradientCheckpointingLayer)}
         fsdp.transformer_cls_names_to_wrap = sorted(layers) or None
 
 
-def refuse_zero3(deepspeed_config: dict[str, Any] | str | None) -> None:
+def refuse_zero3(deepspeed_config: Mapping[str, object] | str | None) -> None:
     """Refuse ZeRO-3, whether `--deepspeed` or the config of `accelerate launch` asks for it.
 
     It makes loading any model a step that all processes must take, and we load models in the main process alone.

@@ -33,7 +33,11 @@ ComputeMetrics = Callable[[EvalPrediction], dict[str, float]]
 
 
 class HeadsOutput(PredictionOutput):
-    """The main head's `predictions` and `label_ids`. `heads` has the same for each head, by its name."""
+    """What `DetectorTrainer.predict` returns: the main head's `predictions` and `label_ids`, and the `metrics`.
+
+    Attributes:
+        heads: The `predictions` and `label_ids` of every head, by its name.
+    """
 
     heads: dict[str, EvalPrediction]
 
@@ -93,7 +97,12 @@ class EvaluatingTrainer(StepTrainer):
         return self.batches_in_order(self._preprocessor.for_scoring(examples, targets, "test"), rows)
 
     def evaluation_loop(
-        self, dataloader: Any, *args: Any, metric_key_prefix: str = "eval", **options: Any
+        self,
+        dataloader: Any,
+        description: str,
+        prediction_loss_only: bool | None = None,
+        ignore_keys: list[str] | None = None,
+        metric_key_prefix: str = "eval",
     ) -> EvalLoopOutput:
         """Run Trainer's loop, and add our metrics. Thresholds are fitted on the dev rows, and never on any others."""
         self._check_has_model()
@@ -103,9 +112,11 @@ class EvaluatingTrainer(StepTrainer):
         if fits_thresholds and rows is not setup.dev:
             self.evaluation_loop(self.get_eval_dataloader(), "Fitting thresholds")
         with explain_out_of_memory(MEMORY_ADVICE):
-            output = super().evaluation_loop(dataloader, *args, metric_key_prefix=metric_key_prefix, **options)
+            output = super().evaluation_loop(
+                dataloader, description, prediction_loss_only, ignore_keys, metric_key_prefix
+            )
         logits = _joined_logits(output.predictions)
-        self.check_finite(logits)
+        self._check_finite(logits)
         if fits_thresholds and rows is not None and rows is setup.dev:
             self._config.set_heads(fit_on_dev(self._config.heads, rows.gold, logits))
         heads = self._config.heads
@@ -115,9 +126,19 @@ class EvaluatingTrainer(StepTrainer):
             output.metrics.update({prefix + name.removeprefix(prefix): value for name, value in metrics.items()})
         return output._replace(predictions=_by_head(heads, logits, rows, labelled_only=False))
 
-    def predict(self, test_dataset: Data, *args: Any, **options: Any) -> HeadsOutput:
-        """Return each row's logits and label for the main head, in the order of `config.id2label`. -100 is no label."""
-        by_head, _, metrics = super().predict(test_dataset, *args, **options)
+    def predict(
+        self, test_dataset: Data, ignore_keys: list[str] | None = None, metric_key_prefix: str = "test"
+    ) -> HeadsOutput:
+        """Return the logits and labels of these rows, and their metrics if they have labels.
+
+        Args:
+            test_dataset: Rows of text, with or without labels: a Dataset, a DataFrame, a list of dicts or a file.
+
+        Returns:
+            `predictions` has the main head's logits, in the order of `config.id2label`. `label_ids` has its labels,
+            with -100 for a row that has none. `heads` has both for every head, by its name.
+        """
+        by_head, _, metrics = super().predict(test_dataset, ignore_keys, metric_key_prefix)
         output = HeadsOutput(*by_head[self._config.main_head.name], metrics)
         output.heads = by_head
         return output
@@ -152,9 +173,9 @@ def _metrics(
     if compute_metrics is None:
         return metrics
     by_head = _by_head(heads, logits, rows, labelled_only=True)
-    of_main_head = EvalPrediction(*by_head[heads[0].name])
-    of_main_head.heads = by_head
-    return metrics | compute_metrics(of_main_head)
+    main_prediction = EvalPrediction(*by_head[heads[0].name])
+    main_prediction.heads = by_head
+    return metrics | compute_metrics(main_prediction)
 
 
 def check_selection_metric(setup: Setup) -> None:

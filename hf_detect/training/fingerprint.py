@@ -25,14 +25,33 @@ from .setup import Setup
 
 # Fields of `TrainingArguments` that any resumed run must share, or its card would describe another run.
 MAIN_ARGUMENTS = (
-    *("seed", "data_seed", "optim", "learning_rate", "lr_scheduler_type", "warmup_steps", "weight_decay"),
-    *("max_grad_norm", "label_smoothing_factor", "metric_for_best_model"),
+    "seed",
+    "data_seed",
+    "optim",
+    "learning_rate",
+    "lr_scheduler_type",
+    "warmup_steps",
+    "weight_decay",
+    "max_grad_norm",
+    "label_smoothing_factor",
+    "metric_for_best_model",
 )
-# Those that it must share too if it resumes without being asked to.
+# Further fields that it must share if it resumes without being asked to.
 OTHER_ARGUMENTS = (
-    *("adam_beta1", "adam_beta2", "adam_epsilon", "optim_args", "lr_scheduler_kwargs", "neftune_noise_alpha"),
-    *("eval_strategy", "eval_steps", "load_best_model_at_end", "greater_is_better", "save_only_model"),
-    *("bf16", "fp16", "dataloader_drop_last"),
+    "adam_beta1",
+    "adam_beta2",
+    "adam_epsilon",
+    "optim_args",
+    "lr_scheduler_kwargs",
+    "neftune_noise_alpha",
+    "eval_strategy",
+    "eval_steps",
+    "load_best_model_at_end",
+    "greater_is_better",
+    "save_only_model",
+    "bf16",
+    "fp16",
+    "dataloader_drop_last",
 )
 
 
@@ -99,6 +118,7 @@ def trainer_fingerprint(
     """Return the fingerprint of one trainer's run, from the digests of its training rows and starting weights."""
     args = setup.args
     backbone = config.text_config
+    lora = None if adapters is None else [getattr(adapters, name, None) for name in ("r", "lora_alpha")]
     run = {
         "training rows": training_rows,
         "heads": [[head[key] for key in ("name", "kind", "classes")] for head in config.head_list or []],
@@ -109,7 +129,7 @@ def trainer_fingerprint(
         "augment": args.augment,
         "crops": [args.crops, args.typos, args.shuffled_words],
         "contrastive settings": [args.contrastive_weight, args.contrastive_column],
-        "LoRA settings": adapters and [getattr(adapters, name, None) for name in ("r", "lora_alpha")],
+        "LoRA settings": lora,
         "fast_path": fast_path,
     }
     others = {"starting weights": starting_weights, TRAINER_SOURCE: _source_digest(subclasses)}

@@ -4,19 +4,22 @@ import json
 import logging
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from hashlib import sha256
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow
 import torch
 from datasets import Dataset
+from transformers import PreTrainedTokenizerBase
 
 from ..data.cleaning import build_cleaner, clean_texts, rebuild_tokenizer
 from ..data.io.reader import Example
 from ..data.labels.gold import LabelledRows, training_targets
+from ..data.sentences import Range
 from ..data.splits import GROUP_COLUMN, related_rows
 from ..errors import InputError
 from ..generation.augmentation import augment_rows
@@ -30,21 +33,39 @@ from ..model.windows import is_mostly_unknown, paired_ids, split_windows
 from ..tasks.split import Split
 from .arguments import DetectorArguments
 from .batches import FILLER, TOKEN_LABELS
-from .contrastive import KINDS, check_contrasts, row_kinds
+from .contrastive import CONTRASTIVE_LABELS, check_contrastive_labels, contrastive_labels
 from .crops import Passage, draw_crops
 from .distributed import on_main_process
 
 logger = logging.getLogger(__name__)
 
 # A user's column of one of these names would be taken for ours.
-RESERVED = {*TOKEN_INPUTS, "attention_mask", "labels", KINDS, FILLER, TOKEN_LABELS}
+RESERVED = {*TOKEN_INPUTS, "attention_mask", "labels", CONTRASTIVE_LABELS, FILLER, TOKEN_LABELS}
 NAMING_ROWS = 100
+
+# Columns of a dataset, with an array for each of its rows.
+Encoded = dict[str, list[np.ndarray] | np.ndarray]
+
+
+class _CropWindow(NamedTuple):
+    """One window of a crop.
+
+    Attributes:
+        origin: The index of the passage that the crop comes from.
+        token_labels: For each token, 1 in a span, 0 outside, and NaN for a special token.
+    """
+
+    origin: int
+    input_ids: np.ndarray
+    token_labels: np.ndarray
 
 
 class Preprocessor:
     """Turns rows into datasets of `input_ids`, flat float `labels`, and the rows' other columns."""
 
-    def __init__(self, config: DetectorConfig, backbone_tokenizer: Any, args: DetectorArguments) -> None:
+    def __init__(
+        self, config: DetectorConfig, backbone_tokenizer: PreTrainedTokenizerBase, args: DetectorArguments
+    ) -> None:
         self.config = config
         self.heads = config.heads
         self.args = args
@@ -88,8 +109,8 @@ class Preprocessor:
             digest = sha256(json.dumps([digest, *map(context_of, texts)]).encode()).hexdigest()
         by_row = {"labels": labels}
         if args.contrastive_weight:
-            by_row[KINDS] = row_kinds(self.heads, rows, args.contrastive_column)
-            check_contrasts(by_row[KINDS], args.train_batch_size)
+            by_row[CONTRASTIVE_LABELS] = contrastive_labels(self.heads, rows, args.contrastive_column)
+            check_contrastive_labels(by_row[CONTRASTIVE_LABELS], args.train_batch_size)
         spans = rows.gold[self.heads[0].name].spans
         if spans is not None:
             digest = sha256(f"{digest}{spans}".encode()).hexdigest()
@@ -97,10 +118,15 @@ class Preprocessor:
         else:
             origins, encoded = self._with_variants(rows, texts, augment)
         columns = {name: values[origins] for name, values in by_row.items()}
-        return Dataset.from_dict(columns | _columns([rows.examples[row] for row in origins]) | encoded), digest
+        user_columns = _user_columns([rows.examples[row] for row in origins])
+        return Dataset.from_dict({**columns, **user_columns, **encoded}), digest
 
-    def _with_variants(self, rows: LabelledRows, texts: list[str], augment: bool) -> tuple[list[int], dict[str, Any]]:
-        """Return the row that each example comes from, and the examples' `input_ids`."""
+    def _with_variants(self, rows: LabelledRows, texts: list[str], augment: bool) -> tuple[list[int], Encoded]:
+        """Tokenise the texts, with their augmented variants and in crops if those are asked for.
+
+        Returns:
+            For each sequence, the index of the row that it comes from; and the column `input_ids`.
+        """
         args = self.args
         origins = list(range(len(texts)))
         if augment:
@@ -114,71 +140,97 @@ class Preprocessor:
         contexts = [context_of(texts[row]) for row in origins]
         if not args.crops:
             return origins, {"input_ids": self._token_ids(list(map(in_context, texts, contexts)), role)}
-        crops = draw_crops([Passage.of(text) for text in texts], None, self.config, args)
+        crops = draw_crops([Passage.from_text(text) for text in texts], None, self.config, args)
         windows = list(self._windows(crops, self._plain_tokenizer, role, contexts))
-        return [origins[index] for index, _, _ in windows], {"input_ids": [ids for _, ids, _ in windows]}
+        return [origins[window.origin] for window in windows], {"input_ids": [window.input_ids for window in windows]}
 
-    def _with_spans(self, rows: LabelledRows, spans: Sequence[Any]) -> tuple[list[int], dict[str, Any]]:
-        """The same, where an example's label depends on which words it has."""
-        args, passages = self.args, [Passage.of(item.text, own) for item, own in zip(rows.examples, spans, strict=True)]
+    def _with_spans(self, rows: LabelledRows, spans: Sequence[list[Range] | None]) -> tuple[list[int], Encoded]:
+        """Tokenise rows that have spans, where a sequence's label depends on which of the row's words it holds.
+
+        Returns:
+            For each sequence, the index of the row that it comes from; and the columns `input_ids`, `labels` and, if
+            the model scores tokens, `token_labels`.
+        """
+        args = self.args
         if args.augmentation_methods:
             raise InputError("--augment rewrites texts, which would move their spans. Leave it out, and use --crops.")
+        passages = [
+            Passage.from_text(example.text, row_spans) for example, row_spans in zip(rows.examples, spans, strict=True)
+        ]
         groups = related_rows(rows.examples, args.group_column or GROUP_COLUMN)
         crops = draw_crops(passages, groups, self.config, args) if args.crops else enumerate(passages)
-        origins, ids, marks = map(list, zip(*self._windows(crops, self.tokenizer, "training"), strict=True))
-        encoded = {"input_ids": ids, "labels": np.array([_text_target(own) for own in marks], dtype=np.float32)}
-        return origins, encoded | ({TOKEN_LABELS: marks} if self.config.reads_tokens else {})
+        windows = list(self._windows(crops, self.tokenizer, "training"))
+        encoded: Encoded = {
+            "input_ids": [window.input_ids for window in windows],
+            "labels": np.array([_text_target(window.token_labels) for window in windows], dtype=np.float32),
+        }
+        if self.config.reads_tokens:
+            encoded[TOKEN_LABELS] = [window.token_labels for window in windows]
+        return [window.origin for window in windows], encoded
 
     def _windows(
         self,
         crops: Iterable[tuple[int, Passage]],
-        tokenizer: Any,
+        tokenizer: PreTrainedTokenizerBase,
         role: str | None,
         contexts: Sequence[str | None] = (),
-    ) -> Iterator[tuple[int, Any, Any]]:
-        """Each crop's ids and its tokens' marks. One that is over the window gives several."""
-        unknown = count = 0
-        for buffer in buffers(crops, lambda item: item[1].text):
+    ) -> Iterator[_CropWindow]:
+        """Tokenise crops, each given with its passage's index. A crop that is longer than a window yields several."""
+        crop_count = 0
+        unknown = 0
+        for buffer in buffers(crops, lambda indexed: indexed[1].text):
             texts = [in_context(crop.text.rstrip(), contexts[index] if contexts else None) for index, crop in buffer]
-            by_text = split_windows(texts, tokenizer, self.config.window_length)
-            for (index, crop), windows in zip(buffer, by_text, strict=True):
-                count += 1
-                unknown += is_mostly_unknown([window.encoding for window in windows], tokenizer.unk_token_id)
-                by_character = crop.marks_of_characters()
-                for ids, encoding in ((window.token_ids, window.encoding) for window in windows):
-                    marks = by_character[np.array(encoding.offsets)[:, 1] - 1]
-                    marks = np.where(encoding.special_tokens_mask, np.nan, marks).astype(np.float32)
-                    yield index, np.array(ids, dtype=np.int32), marks
+            windows_by_crop = split_windows(texts, tokenizer, self.config.window_length)
+            for (index, crop), windows in zip(buffer, windows_by_crop, strict=True):
+                crop_count += 1
+                if is_mostly_unknown([window.encoding for window in windows], tokenizer.unk_token_id):
+                    unknown += 1
+                in_span = crop.characters_in_span()
+                for window in windows:
+                    last_characters = np.array(window.encoding.offsets)[:, 1] - 1
+                    labels = np.where(window.encoding.special_tokens_mask, np.nan, in_span[last_characters])
+                    yield _CropWindow(index, np.array(window.token_ids, dtype=np.int32), labels.astype(np.float32))
         if role:
-            _warn_of_unknown(unknown, count, role)
+            _warn_of_unknown(unknown, crop_count, role)
 
     def for_evaluation(self, rows: LabelledRows) -> Dataset:
         """Return the dataset of labelled dev rows."""
         return self.for_scoring(rows.examples, self.targets(rows), "dev")
 
-    def for_scoring(self, texts: Sequence[Example], targets: np.ndarray | None, role: str) -> Dataset:
-        ids = self._token_ids(clean_texts(texts, self._cleaner), role)
-        return Dataset.from_dict(
-            {"input_ids": ids, **({} if targets is None else {"labels": targets}), **_columns(texts)}
-        )
+    def for_scoring(self, examples: Sequence[Example], targets: np.ndarray | None, role: str) -> Dataset:
+        """Return a dataset with each example's first window, and with `labels` if `targets` are given.
+
+        Args:
+            role: What warnings call these texts, such as "dev".
+        """
+        encoded: Encoded = {"input_ids": self._token_ids(clean_texts(examples, self._cleaner), role)}
+        if targets is not None:
+            encoded["labels"] = targets
+        return Dataset.from_dict({**encoded, **_user_columns(examples)})
 
     def _token_ids(self, texts: Sequence[str], role: str | None) -> list[np.ndarray]:
         """Return the token ids of each text's first window. Warnings name the texts by `role`; `None` gives none."""
-        tokenizer, ids, cut, unknown = self._plain_tokenizer, [], 0, 0
+        tokenizer = self._plain_tokenizer
+        ids = []
+        truncated = 0
+        unknown = 0
         for buffer in buffers(texts, str):
             encodings = tokenizer(buffer, truncation=True, return_overflowing_tokens=False).encodings
             pairs = paired_ids(buffer, list(map(len, encodings)), tokenizer, tokenizer.model_max_length)
             for index, encoding in enumerate(encodings):
                 ids.append(np.array(pairs.get(index) or encoding.ids or [tokenizer.pad_token_id], dtype=np.int32))
-                unknown += is_mostly_unknown([encoding], tokenizer.unk_token_id)
-                cut += bool(encoding.overflowing)
+                if is_mostly_unknown([encoding], tokenizer.unk_token_id):
+                    unknown += 1
+                if encoding.overflowing:
+                    truncated += 1
         if role is None:
             return ids
-        if cut and not self.args.crops:
+        if truncated and not self.args.crops:
             message = "%d of %d %s texts are over %d tokens. Training sees their start; prediction scores all windows."
-            logger.warning(message, cut, len(texts), role, tokenizer.model_max_length)
+            logger.warning(message, truncated, len(texts), role, tokenizer.model_max_length)
         _warn_of_unknown(unknown, len(texts), role)
-        if empty := sum(not text for text in texts):
+        empty = sum(not text for text in texts)
+        if empty:
             logger.warning("%d of %d %s texts are empty, so their scores mean nothing.", empty, len(texts), role)
         return ids
 
@@ -189,28 +241,40 @@ def _warn_of_unknown(unknown: int, count: int, role: str) -> None:
         logger.warning(message, unknown, count, role)
 
 
-def _text_target(marks: np.ndarray) -> list[float]:
-    """Whether it is marked. A smaller part than half gives no target, as that teaches the head to accuse on little."""
-    marked, tokens = np.nansum(marks), np.isfinite(marks).sum()
-    if not marked:
+def _text_target(token_labels: np.ndarray) -> list[float]:
+    """Return a window's target: negative if no token lies in a span, and positive if at least half do.
+
+    Anything between has no target, since it would train the head to flag a text on little evidence.
+    """
+    in_span = np.nansum(token_labels)
+    if not in_span:
         return [1, 0]
-    return [0, 1] if marked >= tokens / 2 else [math.nan, math.nan]
+    if in_span >= np.isfinite(token_labels).sum() / 2:
+        return [0, 1]
+    return [math.nan, math.nan]
 
 
-def _columns(texts: Sequence[Example]) -> dict[str, pyarrow.Array]:
+def _user_columns(examples: Sequence[Example]) -> dict[str, pyarrow.Array]:
+    """Return the columns of the user's rows, which every batch carries for a custom loss to read."""
     # A sparse file may have any number of keys, so only the first rows name the columns.
-    names = dict.fromkeys(name for item in texts[:NAMING_ROWS] for name in item.row.values if name not in RESERVED)
-    return {encodable(name): _column([item.row.values.get(name) for item in texts]) for name in names}
+    first_rows = [example.row for example in examples[:NAMING_ROWS]]
+    names = dict.fromkeys(name for row in first_rows for name in row.values if name not in RESERVED)
+    return {encodable(name): _arrow_column([example.row.values.get(name) for example in examples]) for name in names}
 
 
-def _column(cells: list[Any]) -> pyarrow.Array:
-    """Gaps among numbers are NaN. Whatever Arrow cannot hold as it is becomes JSON."""
-    kinds = set(map(type, cells))
-    if (filled := kinds - {type(None)}) and filled <= {int, float, bool} and len(kinds) > 1:
-        cells = [math.nan if cell is None else cell + 0 for cell in cells]
-    try:
-        if dict not in kinds:
+def _as_number(cell: object) -> object:
+    """Return NaN for a gap and an integer for a bool, so that either can share a column with numbers."""
+    if cell is None:
+        return math.nan
+    return int(cell) if isinstance(cell, bool) else cell
+
+
+def _arrow_column(cells: list[object]) -> pyarrow.Array:
+    """Return the cells as an Arrow array. Gaps among numbers become NaN, and what Arrow cannot hold becomes JSON."""
+    types = set(map(type, cells))
+    if len(types) > 1 and types <= {int, float, bool, type(None)}:
+        cells = [_as_number(cell) for cell in cells]
+    if dict not in types:
+        with suppress(pyarrow.ArrowException, OverflowError, UnicodeError):
             return pyarrow.array([encodable(cell) if isinstance(cell, str) else cell for cell in cells])
-    except (pyarrow.ArrowException, OverflowError, UnicodeError):
-        pass
     return pyarrow.array([json.dumps(cell, default=str) for cell in cells])

@@ -48,7 +48,7 @@ class TrainedModel:
     """What a trainer hands over to be saved.
 
     Attributes:
-        weights: The model's whole state, which under FSDP it does not hold itself.
+        weights: The model's complete state dict, which under FSDP it does not hold itself.
         run_metrics: The speed and the loss of training, for `metrics.json`.
     """
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from copy import deepcopy
 from operator import itemgetter
-from typing import Any
 
 from ..errors import InputError, quoted_list
 from ..settings.fields import Affects
@@ -11,14 +10,22 @@ from ..settings.training import DEFAULT_METRIC, names_affecting
 from .arguments import DetectorArguments
 
 
-def default_objective(args: DetectorArguments, direction: Any) -> tuple[Callable[[dict[str, float]], float], str]:
-    """Trainer's own default would add up every metric, and minimise that."""
-    own = "maximize" if args.greater_is_better else "minimize"
-    if direction in (None, own):
-        return itemgetter(f"eval_{args.selection_metric}"), own
-    if direction not in ("minimize", "maximize"):
-        raise InputError("direction must be 'minimize' or 'maximize', unless you give compute_objective.")
-    return itemgetter("eval_loss" if direction == "minimize" else f"eval_{DEFAULT_METRIC}"), direction
+def default_objective(
+    args: DetectorArguments, direction: str | list[str] | None
+) -> tuple[Callable[[dict[str, float]], float], str]:
+    """Return the objective of a search and its direction. Trainer's default would minimise the sum of all metrics.
+
+    The objective is `metric_for_best_model`. If `direction` is the opposite of that metric's, it is the dev loss for
+    `"minimize"` and our default metric for `"maximize"`.
+    """
+    metric_direction = "maximize" if args.greater_is_better else "minimize"
+    if direction in (None, metric_direction):
+        return itemgetter(f"eval_{args.selection_metric}"), metric_direction
+    if direction == "minimize":
+        return itemgetter("eval_loss"), "minimize"
+    if direction == "maximize":
+        return itemgetter(f"eval_{DEFAULT_METRIC}"), "maximize"
+    raise InputError("direction must be 'minimize' or 'maximize', unless you give compute_objective.")
 
 
 def fixed_settings(args: DetectorArguments, rebuilds_model: bool) -> dict[str, object]:

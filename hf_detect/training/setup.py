@@ -41,6 +41,7 @@ class Setup:
 
     @property
     def text_columns(self) -> list[str]:
+        """The names under which a row's text is looked for."""
         return text_columns(self.task, self.args, self.start.warm_start)
 
 
@@ -60,7 +61,7 @@ def set_up(
     dev: Data,
     has_peft_config: bool,
 ) -> Setup:
-    """Prepare and split the rows, print what was understood of them, and settle the arguments and the config.
+    """Prepare and split the rows, print their summary, and settle the arguments and the config.
 
     Args:
         task: By default that of the detector which training starts from, or else `custom`.
@@ -94,7 +95,7 @@ def _log_on_main_process(args: DetectorArguments, message: str) -> None:
 def _for_evaluation_only(
     task: Task, start: StartingPoint, args: DetectorArguments, dev: Data
 ) -> tuple[DetectorConfig, LabelledRows | None]:
-    """Return a finished detector's own config, and the dev rows as it reads them."""
+    """Return a finished detector's config, and the dev rows as it reads them."""
     warm_start = start.warm_start
     if warm_start is None:
         raise InputError("Give train_dataset, the labelled rows to learn from.")

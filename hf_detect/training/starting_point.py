@@ -12,7 +12,14 @@ from typing import Any, TypeAlias
 import torch
 from peft import PeftModel
 from peft.tuners.tuners_utils import BaseTunerLayer
-from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedConfig, PreTrainedModel
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoTokenizer,
+    PreTrainedConfig,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+)
 
 from ..data.cleaning import rebuild_tokenizer, without_cleaning
 from ..errors import InputError, quoted_list
@@ -28,25 +35,28 @@ from ..output.model_files import ENSEMBLE_FILE, ONNX_FILE, has_model
 from ..settings.training import TrainingSettings
 from ..tasks.warm_start import WarmStart
 from ..utils.pretrained import loading
-from .backbone import check_backbone, reading_of, window_length
+from .backbone import check_backbone, pooling_fields, window_length
 
 # A name on the Hub, a folder, or a loaded model.
 StartingModel: TypeAlias = str | PathLike[str] | PreTrainedModel | Detector
 
 
-def starting_point(model: StartingModel | None, tokenizer: Any = None) -> "StartingPoint":
+def starting_point(model: StartingModel | None, tokenizer: PreTrainedTokenizerBase | None = None) -> "StartingPoint":
     """Return what training starts from, for any way in which a user can give a model."""
     if isinstance(model, Detector):
-        first, *others = scorer_of(model).folders
-        if others:
+        scorer = scorer_of(model)
+        if len(scorer.folders) > 1:
             raise InputError("This detector is an average of several models. Fine-tune one of them.")
-        scorer_of(model).check_folder_is_as_loaded()
-        model = first
+        scorer.check_folder_is_as_loaded()
+        model = scorer.folders[0]
     if isinstance(model, str | PathLike):
         name = fspath(model)
-        if (path := Path(name).expanduser() / "adapter_config.json").is_file() and not has_model(path.parent):
+        folder = Path(name).expanduser()
+        if (folder / "adapter_config.json").is_file() and not has_model(folder):
             raise InputError(f"{name} holds adapters alone. Give a finished model, or resume their run.")
-        return (StartingDetector if _names_a_detector(name) else StartingPoint)(name, None, tokenizer)
+        if _names_a_detector(name):
+            return StartingDetector(name, None, tokenizer)
+        return StartingPoint(name, None, tokenizer)
     if isinstance(model, torch.nn.Module) and any(isinstance(layer, BaseTunerLayer) for layer in model.modules()):
         raise InputError("This model holds adapters. Load it anew, and give their config as peft_config.")
     if not isinstance(model, PreTrainedModel):
@@ -57,12 +67,16 @@ def starting_point(model: StartingModel | None, tokenizer: Any = None) -> "Start
         # transformers loads with this on, and then fetches kernels from the Hub at each train() and eval() on a GPU.
         if getattr(module, "use_kernels", False):
             module.reset_kernels()
-    is_detector = model.config.model_type == DetectorConfig.model_type
-    return (StartingDetector if is_detector else StartingPoint)(model.name_or_path, model, tokenizer)
+    if model.config.model_type == DetectorConfig.model_type:
+        return StartingDetector(model.name_or_path, model, tokenizer)
+    return StartingPoint(model.name_or_path, model, tokenizer)
 
 
 def _names_a_detector(name: str) -> bool:
-    """A name that does not load is a backbone's, which says so when it is needed."""
+    """Return whether a name is that of a finished detector or an ensemble.
+
+    A name that does not load counts as a backbone's. The error is raised when the backbone is first needed.
+    """
     path = Path(name).expanduser()
     with suppress(InputError), loading(name, "model"):
         config, _ = PreTrainedConfig.get_config_dict(path if path.exists() else name)
@@ -72,9 +86,14 @@ def _names_a_detector(name: str) -> bool:
 
 
 class StartingPoint:
-    """A backbone. Nothing is loaded before it is needed."""
+    """A backbone to train a new detector on. Nothing is loaded before it is needed.
 
-    def __init__(self, name: str, loaded: Any, tokenizer: Any) -> None:
+    Attributes:
+        name: Its name on the Hub or its folder. It is empty for a model that was built in memory.
+        loaded: The caller's model, if it was given loaded and not by its name.
+    """
+
+    def __init__(self, name: str, loaded: PreTrainedModel | None, tokenizer: PreTrainedTokenizerBase | None) -> None:
         self.name = name
         self.loaded = loaded
         self._given_tokenizer = tokenizer
@@ -85,8 +104,8 @@ class StartingPoint:
         return None
 
     @cached_property
-    def tokenizer(self) -> Any:
-        """Without our cleaning."""
+    def tokenizer(self) -> PreTrainedTokenizerBase:
+        """The backbone's tokenizer, without our text cleaning."""
         if self._given_tokenizer is not None:
             return self._given_tokenizer
         if not self.name:
@@ -94,39 +113,48 @@ class StartingPoint:
         with loading(self.name, "backbone"):
             return AutoTokenizer.from_pretrained(self.name, trust_remote_code=False)
 
-    def describe(self, settings: TrainingSettings) -> dict[str, Any]:
-        """The `DetectorConfig` fields that follow from the backbone. Loads no weights."""
+    def describe(self, settings: TrainingSettings) -> dict[str, object]:
+        """Return the `DetectorConfig` fields that follow from the backbone, without loading any weights."""
         with loading(self.name, "backbone"):
-            config = (
-                self.loaded.config if self.loaded else AutoConfig.from_pretrained(self.name, trust_remote_code=False)
-            )
+            if self.loaded is None:
+                config = AutoConfig.from_pretrained(self.name, trust_remote_code=False)
+            else:
+                config = self.loaded.config
             check_backbone(self.name, config, self.tokenizer)
             length = window_length(self.name, config, self.tokenizer.model_max_length, settings.max_length)
-            return {"text_config": config, "window_length": length, **reading_of(settings, config)}
+            return {"text_config": config, "window_length": length, **pooling_fields(settings, config)}
 
     def model(self, config: DetectorConfig, /, **options: Any) -> DetectorModel:
-        """A model that was given loaded is trained in place. Any other is loaded anew, with these options."""
+        """Return a detector with the heads of `config` on this backbone.
+
+        A model that was given loaded is trained in place. Any other is loaded anew, with `options` for
+        `from_pretrained`.
+        """
         if self.loaded is not None:
             return DetectorModel.from_backbone(self.loaded.base_model, config)
         with loading(self.name, "backbone"):
             backbone, report = AutoModel.from_pretrained(self.name, output_loading_info=True, **options)
-        if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
+        missing = sorted(key for key in report["missing_keys"] if not key.startswith("pooler."))
+        if missing:
             raise InputError(f"The backbone {self.name!r} lacks the weights {quoted_list(missing, 3)}. Save it again.")
         if config.pooled_layers and backbone.config.model_type in BERT_FAMILY:  # nothing reads the later layers
-            backbone.config.num_hidden_layers = depth = max(1, *config.pooled_layers)
+            depth = max(1, *config.pooled_layers)
+            backbone.config.num_hidden_layers = depth
             backbone.encoder.layer = backbone.encoder.layer[:depth]
         return DetectorModel.from_backbone(backbone, config)
 
-    def share(self, model: DetectorModel | PeftModel) -> None:
-        """Keep the caller's own object in step with the model that is trained."""
+    def link_loaded_model(self, model: DetectorModel | PeftModel) -> None:
+        """Make the caller's loaded model follow `model` as that is trained. A loaded backbone does so already."""
 
 
 class StartingDetector(StartingPoint):
-    """A finished detector, whose heads keep what they have learnt."""
+    """A finished detector to fine-tune further (a warm start). Its heads keep what they have learnt.
 
-    earlier: DetectorConfig
+    Attributes:
+        config: The finished detector's config.
+    """
 
-    def __init__(self, name: str, loaded: Any, tokenizer: Any) -> None:
+    def __init__(self, name: str, loaded: PreTrainedModel | None, tokenizer: PreTrainedTokenizerBase | None) -> None:
         super().__init__(name, loaded, tokenizer)
         if loaded is None:
             self.folder = find_model(name)
@@ -134,61 +162,70 @@ class StartingDetector(StartingPoint):
                 raise InputError(f"{name} is an export, which cannot be trained. Give the model it was made from.")
         with loading(name, "detector"):
             if loaded is None:
-                self.earlier = DetectorConfig.from_pretrained(self.folder)
+                self.config: DetectorConfig = DetectorConfig.from_pretrained(self.folder)
             else:  # its class may be a copy of an earlier release's
-                self.earlier = DetectorConfig.from_dict(loaded.config.to_dict())
+                self.config = DetectorConfig.from_dict(loaded.config.to_dict())
 
     @cached_property
     def warm_start(self) -> WarmStart:
         seen = read_seen([Path(self.name).expanduser()]) if self.name else None
-        return WarmStart(self.name or "the given model", self.earlier, seen)
+        return WarmStart(self.name or "the given model", self.config, seen)
 
     @cached_property
-    def tokenizer(self) -> Any:
-        given, own = self._given_tokenizer, hasattr(self.loaded, "own_tokenizer") and self.loaded.own_tokenizer()
-        if not own and (self.loaded is None or not given):
+    def tokenizer(self) -> PreTrainedTokenizerBase:
+        """The detector's tokenizer, without our text cleaning. The caller's serves a loaded model that has none."""
+        given = self._given_tokenizer
+        tokenizer = None
+        if self.loaded is not None and hasattr(self.loaded, "own_tokenizer"):
+            tokenizer = self.loaded.own_tokenizer()
+        if tokenizer is None and self.loaded is not None:
+            tokenizer = given
+        if tokenizer is None:
             with loading(self.name, "detector"):
-                own = load_tokenizer(find_model(self.name))
-        if own and given and own.get_vocab() != given.get_vocab():
+                tokenizer = load_tokenizer(find_model(self.name))
+        if given is not None and given is not tokenizer and given.get_vocab() != tokenizer.get_vocab():
             raise InputError("A finished detector keeps its tokenizer. Leave out processing_class.")
-        own = own or given
-        return without_cleaning(rebuild_tokenizer(own, self.earlier.window_length))
+        return without_cleaning(rebuild_tokenizer(tokenizer, self.config.window_length))
 
-    def describe(self, settings: TrainingSettings) -> dict[str, Any]:
-        earlier = deepcopy(self.earlier)
-        wanted_length = settings.max_length or earlier.window_length
+    def describe(self, settings: TrainingSettings) -> dict[str, object]:
+        """Return the `DetectorConfig` fields that the detector keeps, and the window's length, which may change."""
+        config = deepcopy(self.config)
         with loading(self.name, "detector"):
-            length = window_length(self.name, earlier.text_config, math.inf, wanted_length)
-        if settings.probe_layers and sorted(set(settings.probe_layers)) != earlier.pooled_layers:
+            length = window_length(self.name, config.text_config, math.inf, settings.max_length or config.window_length)
+        if settings.probe_layers and sorted(set(settings.probe_layers)) != config.pooled_layers:
             raise InputError("A finished detector keeps the layers that it reads. Leave out --probe_layers.")
         kept = ("text_config", "pooling", "pooled_layers", "global_attention")
-        return {name: getattr(earlier, name) for name in kept} | {"window_length": length}
+        return {name: getattr(config, name) for name in kept} | {"window_length": length}
 
     def model(self, config: DetectorConfig, /, **options: Any) -> DetectorModel:
-        if quantization := options.get("quantization_config"):
-            quantization.llm_int8_skip_modules = ["classifier"]
-        earlier = self.loaded or load_weights(self.folder, deepcopy(self.earlier), **options)
-        model = DetectorModel.from_backbone(earlier.backbone, config)
-        old_columns, new_columns = logit_columns(self.earlier.heads), logit_columns(config.heads)
+        """Return a detector with the heads of `config`, in which the classes that it had keep their weights."""
+        if "quantization_config" in options:
+            options["quantization_config"].llm_int8_skip_modules = ["classifier"]
+        finished = self.loaded or load_weights(self.folder, deepcopy(self.config), **options)
+        model = DetectorModel.from_backbone(finished.backbone, config)
+        old_columns = logit_columns(self.config.heads)
+        new_columns = logit_columns(config.heads)
         with torch.no_grad():
             for name, new in model.classifier.named_parameters():
+                old = getattr(finished.classifier, name)
                 if config.pooled_layers:
-                    new.zero_()  # a probe's features are far from unit size, so random weights would be loud
-                for head, columns in old_columns.items():
-                    old = getattr(earlier.classifier, name)[columns]
-                    new[new_columns[head]][: len(old)] = old
-                if self.earlier.reads_tokens:
-                    new[-1] = getattr(earlier.classifier, name)[-1]
+                    new.zero_()  # a probe's features are far from unit size, so random weights would give large logits
+                for head_name, columns in old_columns.items():
+                    kept = old[columns]
+                    new[new_columns[head_name]][: len(kept)] = kept
+                if self.config.reads_tokens:
+                    new[-1] = old[-1]  # the token logit
         return model
 
-    def share(self, model: DetectorModel | PeftModel) -> None:
+    def link_loaded_model(self, model: DetectorModel | PeftModel) -> None:
+        """Give the caller's loaded detector the heads and settings of `model`, whose backbone it has already."""
+        if self.loaded is None:
+            return
         if isinstance(model, PeftModel):
             model = model.get_base_model()
-        if self.loaded is not None:
-            self.loaded.classifier = model.classifier
-            names = {setting.name for setting in fields(DetectorSettings)} - {"text_config", "format_version"}
-            shared = (*names, "id2label", "label2id")
-            self.loaded.config.update({name: getattr(model.config, name) for name in shared})
-            if model.config.context_columns:  # code that predates contexts must refuse these weights
-                self.loaded.config.format_version = model.config.format_version
-            self.loaded.config.has_unrecorded_rows = True  # its folder's record lacks these
+        self.loaded.classifier = model.classifier
+        names = {setting.name for setting in fields(DetectorSettings)} - {"text_config", "format_version"}
+        self.loaded.config.update({name: getattr(model.config, name) for name in (*names, "id2label", "label2id")})
+        if model.config.context_columns:  # code that predates contexts must refuse these weights
+            self.loaded.config.format_version = model.config.format_version
+        self.loaded.config.has_unrecorded_rows = True  # its folder's record lacks these

@@ -63,7 +63,9 @@ TRAINING_MEMORY_ADVICE = (
 
 
 class DetectorTrainer(evaluation.EvaluatingTrainer):
-    """A `Trainer` for text detectors. It finds the heads in the label columns, and tokenises for itself.
+    """A transformers `Trainer` for text detectors, which takes rows of text and labels.
+
+    It builds a head for each label column and tokenises the texts. Arguments not listed here are those of `Trainer`.
 
     Args:
         model: A backbone, or a finished detector to fine-tune further: its name, its folder, or the loaded model.
@@ -74,7 +76,7 @@ class DetectorTrainer(evaluation.EvaluatingTrainer):
         processing_class: The tokenizer, if it cannot be found by the model's name.
         model_init: Returns what `model` takes, anew for each call of `train`.
         compute_metrics: Adds to the built-in metrics. It gets the main head's logits and labels on the rows that
-            have a clear label, and every head's under `.heads`.
+            have a majority label, and every head's under `.heads`.
         peft_config: Adapters to train along with the heads. `save_model` merges them.
         task, plan: A task or its name, and the heads from a recipe's `run.build_heads`.
     """
@@ -91,7 +93,7 @@ class DetectorTrainer(evaluation.EvaluatingTrainer):
         compute_metrics: evaluation.ComputeMetrics | None = None,
         callbacks: list[TrainerCallback] | None = None,
         optimizers: tuple[Optimizer | None, LRScheduler | None] = (None, None),
-        optimizer_cls_and_kwargs: tuple[type[Optimizer], dict[str, Any]] | None = None,
+        optimizer_cls_and_kwargs: tuple[type[Optimizer], dict[str, object]] | None = None,
         peft_config: PeftConfig | None = None,
         *,
         task: Task | str | None = None,
@@ -139,20 +141,20 @@ class DetectorTrainer(evaluation.EvaluatingTrainer):
                 optimizers=optimizers,
                 optimizer_cls_and_kwargs=optimizer_cls_and_kwargs,
             )
-        self.model_init = model_init
+        self.model_init: Callable[..., StartingModel] | None = model_init  # type: ignore[assignment]
         self.remove_callback(PrinterCallback if self.args.disable_tqdm else DEFAULT_PROGRESS_CALLBACK)
         self._is_sharded = self.is_fsdp_enabled or self.is_deepspeed_enabled
         self.fast_path = FastPath(self.args, self.args.fast_path and not self._is_sharded and data_collator is None)
         self._fixed_settings = fixed_settings(self.args, rebuilds_model=False)
         prepare_sharding(self.accelerator, self.model)
 
-    def _all_callbacks(self, users: list[TrainerCallback]) -> list[TrainerCallback]:
+    def _all_callbacks(self, user_callbacks: list[TrainerCallback]) -> list[TrainerCallback]:
         ours = [self._terminal, self._saver.card, self._checkpoints]
         if self._saver.hub is not None:
             ours.append(self._saver.hub)
         if self.args.load_best_model_at_end and self.args.early_stopping_patience > 0:
             ours.append(EarlyStoppingCallback(self.args.early_stopping_patience))
-        return [*ours, *users, WaitForMainCallback()]
+        return [*ours, *user_callbacks, WaitForMainCallback()]
 
     def _build_model(self, start: StartingPoint) -> DetectorModel | PeftModel:
         free_memory()  # of an earlier trainer or a teacher
@@ -181,8 +183,13 @@ class DetectorTrainer(evaluation.EvaluatingTrainer):
         self._while_training.enter_context(self.fast_path.applied(model, self.train_dataset))
         return model
 
-    def train(self, resume_from_checkpoint: Resume = None, trial: Any = None, **options: Any) -> TrainOutput:
-        """Train the model. `resume_from_checkpoint` is a checkpoint, `True` or `"last"`; by default that of `args`."""
+    def train(self, resume_from_checkpoint: Resume = None, trial: Any = None, **options: Any) -> TrainOutput:  # type: ignore[override]
+        """Train the model, and return Trainer's summary of the run. Call `save_model` to keep the result.
+
+        Args:
+            resume_from_checkpoint: A checkpoint's folder, or `True` or `"last"` for the latest in `args.output_dir`.
+                The default is `args.resume_from_checkpoint`.
+        """
         self._check_can_train()
         self._saver.create_repository(self._saver.hub)
         self._augment()
@@ -195,7 +202,7 @@ class DetectorTrainer(evaluation.EvaluatingTrainer):
         fingerprint = self._fingerprint()
         self._checkpoints.fingerprint = fingerprint
 
-        def claim_output() -> tuple[Path | None, bool]:
+        def open_output() -> tuple[Path | None, bool]:
             out = held.enter_context(self._saver.open(self.args.output_path))
             checkpoint = out.start_run(fingerprint, resume)
             is_named = not asks_for_last(resume) and checkpoint == Path(str(resume))
@@ -203,7 +210,7 @@ class DetectorTrainer(evaluation.EvaluatingTrainer):
             return checkpoint, checkpoint is not None and fingerprint.ends_at(checkpoint)
 
         with ExitStack() as held:
-            checkpoint, self._resumes_at_end = on_main_process(self.args, claim_output)
+            checkpoint, self._resumes_at_end = on_main_process(self.args, open_output)
             return self._run_training(checkpoint, None, options)
 
     def _check_can_train(self) -> None:
@@ -252,7 +259,7 @@ class DetectorTrainer(evaluation.EvaluatingTrainer):
             cleanup.callback(self._terminal.close)
             if self.model_init is None:
                 self.detector_loss = self._preprocessor.loss(self._setup.split)
-                self._setup.start.share(self.model)
+                self._setup.start.link_loaded_model(self.model)
                 has_optimizer = self._has_users_optimizer()
                 cleanup.enter_context(self.fast_path.applied(self.model, self.train_dataset, has_optimizer))
             cleanup.enter_context(self._noting_our_optimizer())
@@ -268,11 +275,11 @@ class DetectorTrainer(evaluation.EvaluatingTrainer):
         return output
 
     def set_initial_training_values(self, *args: Any, **options: Any) -> tuple[Any, ...]:
-        """Ask for no epochs after a run's last checkpoint, where Trainer would take a step or ignore an early stop."""
+        """Plan no epochs when resuming a finished run, where Trainer would take a step or ignore an early stop."""
         epochs, *others = super().set_initial_training_values(*args, **options)
         return 0 if self._resumes_at_end else epochs, *others
 
-    def hyperparameter_search(
+    def hyperparameter_search(  # type: ignore[override]
         self,
         hp_space: Callable | None = None,
         compute_objective: Callable | None = None,
@@ -280,7 +287,10 @@ class DetectorTrainer(evaluation.EvaluatingTrainer):
         direction: str | list[str] | None = None,
         **options: Any,
     ) -> BestRun | list[BestRun]:
-        """Search as Trainer does, by default for the best `metric_for_best_model`. Each trial starts anew."""
+        """Search hyperparameters as Trainer does, by default for the best `args.metric_for_best_model`.
+
+        Each trial loads the model anew. None is kept: put the best values in `trainer.args`, and call `train`.
+        """
         start = self._setup.start
         if self.model_init is None:
             if start.loaded is not None:
@@ -323,7 +333,7 @@ class DetectorTrainer(evaluation.EvaluatingTrainer):
         if self._saver.saved_in is None:
             self._saver.save(self.args.output_path, self._trained_model())
 
-    def push_to_hub(
+    def push_to_hub(  # type: ignore[override]
         self,
         commit_message: str = "End of training",
         blocking: bool = True,
@@ -331,7 +341,7 @@ class DetectorTrainer(evaluation.EvaluatingTrainer):
         revision: str | None = None,
         private: bool | None = None,
     ) -> Commit | None:
-        """Save the model, and upload its weights, config, tokenizer, code and card. No text goes up."""
+        """Save the model, upload it to `args.hub_model_id` with its card, and return the commit. No text goes up."""
         self.callback_handler.on_push_begin(self.args, self.state, self.control)
         hub = HubCallback(self.args, token, revision, private)
         folder = self._saver.saved_in or self.args.output_path

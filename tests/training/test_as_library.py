@@ -98,7 +98,7 @@ def test_a_usual_loss_gives_our_weights_however_the_step_is_divided(exact, tmp_p
 
 
 @pytest.mark.parametrize("is_row_mean", [False, True])
-def test_a_subclass_sees_whole_batches_and_every_column(is_row_mean, trainer_for, monkeypatch):
+def test_a_subclass_sees_undivided_batches_and_every_column(is_row_mean, trainer_for, monkeypatch):
     monkeypatch.setattr(packing, "CPU_PIECE_TOKENS", 64)
     seen = []
 
@@ -112,7 +112,7 @@ def test_a_subclass_sees_whole_batches_and_every_column(is_row_mean, trainer_for
             return super().compute_loss(model, inputs, *args, **options)
 
     odd = [{"n": n, "gap": n or None, "mixed": [n, "x"][n % 2], "nested": {str(n): 1}} for n in range(16)]
-    rows = [row | own for row, own in zip(topic_rows(16), odd, strict=True)]
+    rows = [row | cells for row, cells in zip(topic_rows(16), odd, strict=True)]
     trainer_for("out", Noting, train_dataset=rows).train()
     assert (len(seen) > 1) == is_row_mean
     for batch in seen:
@@ -141,8 +141,8 @@ def test_callbacks_metrics_and_predictions_are_those_of_a_classifier(trainer_for
     options = {"compute_metrics": right, "callbacks": [Noting()], "metric_for_best_model": "right"}
     trainer = trainer_for(train_dataset=train, eval_dataset=dev, num_train_epochs=4, **options)
     detector = Detector.from_pretrained(finished(trainer))
-    assert [own["eval_right"] for own in evaluations] == [own["eval_accuracy"] for own in evaluations]
-    assert trainer.evaluate()["eval_right"] == max(own["eval_right"] for own in evaluations) > 0.9
+    assert [metrics["eval_right"] for metrics in evaluations] == [metrics["eval_accuracy"] for metrics in evaluations]
+    assert trainer.evaluate()["eval_right"] == max(metrics["eval_right"] for metrics in evaluations) > 0.9
     assert trainer.evaluate({"few": dev.select(range(5))})["eval_few_accuracy"] > 0.7
 
     output = trainer.predict(dev)
@@ -161,7 +161,7 @@ def test_callbacks_metrics_and_predictions_are_those_of_a_classifier(trainer_for
     ]
 
 
-def test_thresholds_are_never_fitted_on_rows_that_are_only_judged(pan_model, trainer_for):
+def test_thresholds_are_never_fitted_on_rows_that_are_only_evaluated(pan_model, trainer_for):
     trainer = trainer_for(model=pan_model, train_dataset=pan_rows(14, 2), eval_dataset=pan_rows(35, 3), learning_rate=0)
     trainer.evaluate()
     on_dev = trainer.model.config.heads
@@ -233,7 +233,7 @@ def test_a_search_finds_the_value_that_learns_and_training_then_starts_anew(
     assert trainer.evaluate()["eval_loss"] == pytest.approx(best.objective, 1e-4)
 
 
-def test_a_search_maximises_the_selection_metric_and_builds_each_trials_own_model(trainer_for):
+def test_a_search_maximises_the_selection_metric_and_builds_a_model_for_each_trial(trainer_for):
     ranks, scores = [], []
 
     class Noting(TrainerCallback):
@@ -260,7 +260,7 @@ def test_without_dev_rows_it_splits_some_off_and_says_so(backbone, tmp_path, cap
     assert np.isfinite(trainer.train().training_loss)
 
 
-def test_only_its_own_model_is_replaced_unasked(trainer_for, tmp_path):
+def test_only_a_model_that_it_saved_is_replaced_unasked(trainer_for, tmp_path):
     first = trainer_for()
     for _ in range(2):
         finished(first)
@@ -292,13 +292,13 @@ def moved(trainer):
     """The names of the parameters that one `train` changes."""
     before = deepcopy(trainer.model.state_dict())
     trainer.train()
-    return {name for name, own in trainer.model.state_dict().items() if not torch.equal(own, before[name])}
+    return {name for name, weight in trainer.model.state_dict().items() if not torch.equal(weight, before[name])}
 
 
 def test_every_weight_trains_a_second_time_and_under_the_callers_optimizer(trainer_for, backbone):
     trainer, wanted = trainer_for(), {"classifier.weight", "backbone.embeddings.word_embeddings.weight"}
     assert moved(trainer) & moved(trainer) >= wanted
-    trainer = trainer_for("own")
+    trainer = trainer_for("with-optimizer")
     trainer.optimizer = torch.optim.AdamW(trainer.model.parameters())
     assert moved(trainer) >= wanted
     model = AutoModel.from_pretrained(backbone("roberta"), dtype=torch.bfloat16)
@@ -322,7 +322,7 @@ def test_replaced_arguments_are_derived_anew(tmp_path):
     assert (parsed.heads, parsed.save_steps) == ("[]", 5)
 
 
-def test_a_setting_that_is_spent_cannot_change_in_silence(trainer_for):
+def test_changing_a_setting_that_is_fixed_once_built_is_refused(trainer_for):
     trainer = trainer_for()
     trainer.args.head_dropout = 0.5
     with pytest.raises(InputError, match="'head_dropout' cannot change"):

@@ -52,14 +52,19 @@ def test_it_learns_from_the_context_and_every_route_agrees(model, tmp_path, trai
     plain, tokenizer = AutoModel.from_pretrained(model, trust_remote_code=True), AutoTokenizer.from_pretrained(model)
     encoded = (tokenizer(*pair.values(), truncation="only_second", return_tensors="pt") for pair in pairs)
     trainer = trainer_for(model=model, train_dataset=None, eval_dataset=None)
-    for found in (
+    for scores in (
         *map(main_scores, (served, named, dropped, list(map(json.loads, printed.splitlines())))),
-        *(main_scores(Detector.from_pretrained(own).predict(pairs)) for own in (tmp_path / "onnx", [model, model])),
-        torch.tensor([[own["score"] for own in sorted(row, key=lambda own: own["label"])] for row in stock]),
-        torch.cat([plain(**own).logits.softmax(-1) for own in encoded]),
+        *(
+            main_scores(Detector.from_pretrained(source).predict(pairs))
+            for source in (tmp_path / "onnx", [model, model])
+        ),
+        torch.tensor(
+            [[answer["score"] for answer in sorted(row, key=lambda answer: answer["label"])] for row in stock]
+        ),
+        torch.cat([plain(**inputs).logits.softmax(-1) for inputs in encoded]),
         torch.tensor(trainer.predict(rows).predictions).softmax(-1).float(),
     ):
-        torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
+        torch.testing.assert_close(scores, expected, atol=1e-4, rtol=0)
 
 
 def test_a_sheet_keeps_a_context_that_was_given_as_the_second_text(model, tmp_path):
@@ -70,14 +75,14 @@ def test_a_sheet_keeps_a_context_that_was_given_as_the_second_text(model, tmp_pa
         torch.testing.assert_close(main_scores(predict(rows))[:6], main_scores(predict(pairs)), atol=1e-5, rtol=0)
 
 
-def test_going_on_with_another_context_says_that_its_record_of_rows_is_not_whole(model, tmp_path):
+def test_a_warm_start_with_another_context_says_that_its_record_of_rows_is_incomplete(model, tmp_path):
     flags = {"model_name_or_path": model, "context_column": ["title", "parent"], "max_steps": 1}
     hf_detect.train("custom", train_file=replies(30, seed=5), output_dir=tmp_path / "m", **flags)
     file = write_csv(tmp_path / "first.csv", replies(60))
     assert "Model B has no full record" in run("compare", model, tmp_path / "m", file).err
 
 
-def test_the_context_is_cut_before_the_text_is(model):
+def test_the_context_is_truncated_before_the_text_is(model):
     detector = Detector.from_pretrained(model)
     for words in range(12, 70, 3):
         row = {"text": "river " * words + "stone", "parent": "bridge " * 90, "title": ""}

@@ -4,16 +4,16 @@ import pytest
 import torch
 from transformers import AutoModel, AutoTokenizer
 
-from hf_detect.training.contrastive import NO_KIND, contrastive_losses
+from hf_detect.training.contrastive import NO_LABEL, contrastive_losses
 from tests.support.commands import logged, refused, run
 from tests.support.rows import pan_rows, write_jsonl
 
 
 def test_loss_by_formula():
-    """The first three have cosines of 0.6, 0 and 0.8. The third is alone of its kind, and the fourth has none."""
+    """The first three have cosines of 0.6, 0 and 0.8. The third has no positive, and the fourth no label."""
     embeddings = torch.tensor([[2.0, 0], [3, 4], [0, 1], [1, 1]])
     expected = [-log(exp(6) / (exp(6) + exp(0))), -log(exp(6) / (exp(6) + exp(8))), 0, 0]
-    assert contrastive_losses(embeddings, torch.tensor([7, 7, 3, NO_KIND])).tolist() == pytest.approx(
+    assert contrastive_losses(embeddings, torch.tensor([7, 7, 3, NO_LABEL])).tolist() == pytest.approx(
         expected, abs=1e-6
     )
     assert contrastive_losses(embeddings[:1], torch.tensor([7])).tolist() == [0]
@@ -56,10 +56,10 @@ def test_faults(pan_flags, tmp_path):
 
 @pytest.mark.parametrize(
     ("column", "batch_size", "message"),
-    [("label", 2, "at least 3"), ("own", 16, "share a value"), ("same", 16, "differ")],
+    [("label", 2, "at least 3"), ("unique", 16, "share a value"), ("same", 16, "differ")],
 )
-def test_a_loss_that_could_teach_nothing_is_refused(column, batch_size, message, pan_flags, tmp_path):
-    rows = [row | {"own": number, "same": "one"} for number, row in enumerate(pan_rows(20))]
+def test_a_loss_that_could_train_nothing_is_refused(column, batch_size, message, pan_flags, tmp_path):
+    rows = [row | {"unique": number, "same": "one"} for number, row in enumerate(pan_rows(20))]
     flags = pan_flags | {"train_file": write_jsonl(tmp_path / "rows.jsonl", rows), "output_dir": tmp_path / "out"}
     flags |= {"contrastive_weight": 1, "contrastive_column": column, "per_device_train_batch_size": batch_size}
     assert message in refused("train", "pan", **flags)

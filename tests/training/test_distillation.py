@@ -22,17 +22,17 @@ def student(backbone, tmp_path):
 
 @pytest.fixture
 def trainers(monkeypatch):
-    found, train = [], DetectorTrainer.train
-    monkeypatch.setattr(DetectorTrainer, "train", lambda self: found.append(self) or train(self))
-    return found
+    trained, train = [], DetectorTrainer.train
+    monkeypatch.setattr(DetectorTrainer, "train", lambda self: trained.append(self) or train(self))
+    return trained
 
 
-def test_a_student_learns_from_unlabelled_texts_alone_and_says_what_its_figures_are(topic_model, student, tmp_path):
+def test_a_student_learns_from_unlabelled_texts_alone_and_says_what_its_metrics_mean(topic_model, student, tmp_path):
     texts = write_csv(tmp_path / "posts.csv", unlabelled(topic_rows(200, seed=5)))
     said = run("train", "custom", **student | {"num_train_epochs": 6}, teacher=topic_model, unlabelled_file=texts).err
     folder = student["output_dir"]
     assert hf_detect.evaluate(folder, topic_rows(60, seed=9))["macro_f1"] > 0.9
-    assert all("how often the two agree" in own for own in (said, (folder / "README.md").read_text()))
+    assert all("how often the two agree" in output for output in (said, (folder / "README.md").read_text()))
     assert "Calibrate it too" in said
     config = hf_detect.DetectorConfig.from_pretrained(folder)
     assert config.cleaning == "tweet" and not config.heads[0].fitted.is_calibrated
@@ -66,7 +66,9 @@ def test_targets_are_half_gold_and_no_dev_text_is_learnt(pan_model, student, tra
 def test_each_file_is_told_of_all_its_empty_and_repeated_rows(topic_model, student, tmp_path, has_labels):
     rows = [row | {"label": row["label"] if has_labels else ""} for row in topic_rows(30, seed=5)]
     train = write_csv(tmp_path / "train.csv", [row | {"site": "a"} for row in (*rows, rows[0] | {"text": ""})])
-    posts = write_jsonl(tmp_path / "posts.jsonl", [{"text": own} for own in ["", "a pear", "", "a pear", "", "a lamp"]])
+    posts = write_jsonl(
+        tmp_path / "posts.jsonl", [{"text": text} for text in ["", "a pear", "", "a pear", "", "a lamp"]]
+    )
     said = run("train", "custom", **student, teacher=topic_model, train_file=train, unlabelled_file=posts).err
     assert f"3 of 6 rows in {posts} (line 1, line 3, line 5)" in said
     assert said.count(f"1 of 31 rows in {train} (line 32)") == 1
@@ -92,7 +94,7 @@ def test_an_ensemble_is_scored_once_for_all_folds_and_runs(pan_model, pan_flags,
     assert "10 unlabelled texts" in (student["output_dir"] / "fold-2" / "README.md").read_text()
 
 
-def test_every_level_is_taught_where_the_teacher_does_not_think_that_it_applies(
+def test_every_level_is_distilled_where_the_teacher_does_not_think_that_it_applies(
     exist_model, exist_flags, student, trainers, tmp_path
 ):
     posts = write_json(tmp_path / "posts.json", exist_items(20, seed=4))
@@ -113,7 +115,7 @@ def test_a_student_is_not_calibrated_on_what_its_teacher_learnt(topic_model, stu
             hf_detect.calibrate(student["output_dir"], rows, output=tmp_path / "calibrated")
 
 
-def test_what_cannot_be_taught_is_refused(topic_model, pan_model, span_model, student, tmp_path):
+def test_what_cannot_be_distilled_is_refused(topic_model, pan_model, span_model, student, tmp_path):
     rows = write_jsonl(tmp_path / "rows.jsonl", topic_rows(40, topics=("fruit", "road", "light", "sand")))
     assert "'sand'" in refused("train", "custom", **student, teacher=topic_model, train_file=rows)
     assert "train pan" in refused("train", "custom", **student, teacher=pan_model, train_file=rows)

@@ -26,8 +26,8 @@ def launch(machines, *command):
     options = words(config_file=config, num_processes=2, main_process_ip="127.0.0.1", main_process_port=port)
 
     def machine(rank):
-        own = words("-m", "accelerate.commands.launch", *options, num_machines=machines, machine_rank=rank)
-        return python(*own, *command, env={"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}, cwd=ROOT)
+        launcher = words("-m", "accelerate.commands.launch", *options, num_machines=machines, machine_rank=rank)
+        return python(*launcher, *command, env={"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}, cwd=ROOT)
 
     with ThreadPoolExecutor() as pool:
         return list(pool.map(machine, range(machines)))
@@ -68,12 +68,12 @@ def test_two_processes_train_probes_other_backbones_and_shards(backbone, pan_fla
         "fsdp": plain["roberta"],
         "fsdp with adapters": plain["roberta"] | {"use_peft": True, "save_strategy": "no"},
     }
-    runs = {name: pan_flags | exact | own | {"output_dir": tmp_path / name} for name, own in runs.items()}
+    runs = {name: pan_flags | exact | flags | {"output_dir": tmp_path / name} for name, flags in runs.items()}
     fork_two("tests.support.train_each", json.dumps(runs, default=str))
     for name, options in runs.items():
         train("pan", **options | {"output_dir": (alone := tmp_path / f"{name} alone")})
         assert metrics_of(tmp_path / name)["world_size"] == 2
-        # LoRA has a dropout of its own, and the probe's solver stops near its optimum.
+        # LoRA adds a dropout, and the probe's solver stops near its optimum.
         assert_same_weights(alone, tmp_path / name, {"probe": 5e-3, "fsdp with adapters": 2e-3}.get(name, 1e-5))
 
 

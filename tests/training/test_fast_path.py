@@ -1,4 +1,4 @@
-"""Each trick against the gradient of a plain padded batch."""
+"""Each optimisation against the gradient of a plain padded batch."""
 
 from contextlib import nullcontext
 from unittest.mock import create_autospec
@@ -46,11 +46,11 @@ def test_gradient_is_that_of_the_stock_backbone(kind, trick, backbone):
         ),
     }
     with applied[trick]():
-        found = gradients(ours, model(IDS, MASK).head_logits)
+        actual = gradients(ours, model(IDS, MASK).head_logits)
     if trick == "used rows":
         table = expected.pop("embeddings.word_embeddings.weight")
         expected["embeddings.word_embeddings.used_rows"] = table[table.any(-1)]
-    torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-4)
+    torch.testing.assert_close(actual, expected, atol=1e-5, rtol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,9 @@ def test_mean_pooling_has_the_gradient_of_each_text_alone(kind, packs, backbone)
 
 
 @pytest.mark.parametrize("kind", ["roberta", "electra", "mpnet", "gemma2"])
-def test_a_run_in_many_pieces_gives_the_weights_of_the_plain_path(kind, backbone, pan_flags, tmp_path, monkeypatch):
+def test_a_run_in_many_micro_batches_gives_the_weights_of_the_plain_path(
+    kind, backbone, pan_flags, tmp_path, monkeypatch
+):
     for module in (packing, path):
         monkeypatch.setattr(module, "CPU_PIECE_TOKENS", 64)
     flags = pan_flags | {"model_name_or_path": backbone(kind, dropout=0.0), "head_dropout": 0, "weight_decay": 0}
@@ -78,10 +80,10 @@ def test_a_run_in_many_pieces_gives_the_weights_of_the_plain_path(kind, backbone
 
 
 @given(st.lists(st.integers(1, 3000), min_size=1, max_size=64), st.booleans())
-def test_pieces_hold_every_row_once(lengths, on_cpu):
+def test_micro_batches_hold_every_row_once(lengths, on_cpu):
     for split in (packing.split_packed(lengths), path.split_padded(lengths, on_cpu)):
         assert all(split)
-        assert sorted(row for piece in split for row in piece) == list(range(len(lengths)))
+        assert sorted(row for rows in split for row in rows) == list(range(len(lengths)))
 
 
 def test_cheap_dropout_has_the_stock_rate_scale_and_gradient_and_follows_the_seed():
@@ -104,9 +106,9 @@ def varlen_attention(query, key, value, cu_seqlens_q, cu_seqlens_k, max_seqlen_q
     lengths = cu_seqlens_q.diff().tolist()
     assert cu_seqlens_q.dtype == torch.int32 and cu_seqlens_q.equal(cu_seqlens_k) and not causal
     assert max_seqlen_q == max_seqlen_k == max(lengths)
-    by_text = zip(*(own.transpose(0, 1).split(lengths, 1) for own in (query, key, value)), strict=True)
+    by_text = zip(*(states.transpose(0, 1).split(lengths, 1) for states in (query, key, value)), strict=True)
     attend = torch.nn.functional.scaled_dot_product_attention
-    return torch.cat([attend(*own, scale=softmax_scale) for own in by_text], 1).transpose(0, 1).contiguous()
+    return torch.cat([attend(*states, scale=softmax_scale) for states in by_text], 1).transpose(0, 1).contiguous()
 
 
 @pytest.mark.parametrize("mean_pooling", [False, True])

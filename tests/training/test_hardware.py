@@ -1,4 +1,4 @@
-"""What differs on a card, as far as a CPU can stand in for one, and what happens when the end of a run fails."""
+"""What differs on a GPU, as far as a CPU can stand in for one, and what happens when the end of a run fails."""
 
 import re
 import shutil
@@ -28,9 +28,7 @@ def fail(*_args, **_options):
     ("has_bf16", "flags", "precision"),
     [(True, {}, "bf16"), (True, {"fp16": True}, "fp16"), (False, {}, "fp16"), (False, {"bf16": False}, "no")],
 )
-def test_a_card_gets_its_best_precision_and_a_flag_wins_over_the_config(
-    has_bf16, flags, precision, monkeypatch, caplog
-):
+def test_a_gpu_gets_its_best_precision_and_a_flag_wins_over_the_config(has_bf16, flags, precision, monkeypatch, caplog):
     monkeypatch.setattr(arguments, "emulates_bf16", lambda: not has_bf16)
     monkeypatch.setattr("transformers.training_args.is_torch_bf16_gpu_available", lambda: True)
     args = arguments.DetectorArguments(**resolve_options("pan", GEMMA | flags | {"use_cpu": False}).arguments)
@@ -41,7 +39,9 @@ def test_a_card_gets_its_best_precision_and_a_flag_wins_over_the_config(
 def test_used_rows_follow_a_model_that_moves_to_its_device_later():
     embedding = torch.nn.Embedding(9, 4)
     with train_used_rows(embedding, Dataset.from_dict({"input_ids": [[2, 5]]})):
-        tensors = {name: own.to("meta") for name, own in (*embedding.named_parameters(), *embedding.named_buffers())}
+        tensors = {
+            name: tensor.to("meta") for name, tensor in (*embedding.named_parameters(), *embedding.named_buffers())
+        }
         assert torch.func.functional_call(embedding, tensors, torch.tensor([2, 3], device="meta")).is_meta
 
 
@@ -71,7 +71,7 @@ def test_evaluation_flags_that_are_refused_at_the_start(name, value, pan_flags, 
 
 
 @pytest.mark.parametrize("in_4_bits", [False, True])
-def test_on_a_card_adapters_are_judged_without_a_second_model(in_4_bits, trainer_for, tmp_path, monkeypatch):
+def test_on_a_gpu_adapters_are_evaluated_without_a_second_model(in_4_bits, trainer_for, tmp_path, monkeypatch):
     assert not saving.evaluates_in_place(
         (trainer := trainer_for(use_peft=True, load_in_4bit=in_4_bits)).model, torch.device("cpu")
     )
@@ -84,8 +84,8 @@ def test_on_a_card_adapters_are_judged_without_a_second_model(in_4_bits, trainer
     assert ("4-bit model" in (tmp_path / "out/README.md").read_text()) == in_4_bits
     if not in_4_bits:
         errors = (
-            own["reliability"]["calibration_error"]
-            for own in (metrics_of(tmp_path / "out"), evaluate(tmp_path / "out", topic_rows(12, 1)))
+            metrics["reliability"]["calibration_error"]
+            for metrics in (metrics_of(tmp_path / "out"), evaluate(tmp_path / "out", topic_rows(12, 1)))
         )
         assert next(errors) == pytest.approx(next(errors), abs=1e-5)
 
@@ -98,15 +98,15 @@ def test_an_evaluation_leaves_the_gradients_of_a_4_bit_model_as_they_were(traine
         torch.manual_seed(0)
         trainer.model.train().zero_grad()
         trainer.model(torch.tensor([[0, 9, 8, 2]])).logits.sum().backward()
-        return {name: own.grad for name, own in trainer.model.named_parameters() if own.grad is not None}
+        return {name: weight.grad for name, weight in trainer.model.named_parameters() if weight.grad is not None}
 
     before = gradients()
-    assert any(own.any() for name, own in before.items() if "layer.0" in name)
+    assert any(gradient.any() for name, gradient in before.items() if "layer.0" in name)
     trainer.evaluate()
     torch.testing.assert_close(gradients(), before)
 
 
-def test_a_finished_model_that_does_not_fit_on_the_card_runs_on_the_cpu(topic_model, monkeypatch, caplog):
+def test_a_finished_model_that_does_not_fit_on_the_gpu_runs_on_the_cpu(topic_model, monkeypatch, caplog):
     load, loaded_on = ensemble.load_models, {}
 
     def load_on_cpu_only(names, device, dtype):
@@ -114,7 +114,10 @@ def test_a_finished_model_that_does_not_fit_on_the_card_runs_on_the_cpu(topic_mo
         return loaded_on[device]
 
     monkeypatch.setattr(ensemble, "load_models", load_on_cpu_only)
-    assert ensemble.run_where_it_fits([topic_model], torch.device("cuda"), "auto", lambda own: own) is loaded_on["cpu"]
+    assert (
+        ensemble.run_where_it_fits([topic_model], torch.device("cuda"), "auto", lambda scorer: scorer)
+        is loaded_on["cpu"]
+    )
     assert "does not fit on cuda" in caplog.text
 
 
@@ -151,7 +154,7 @@ def test_a_failed_merge_keeps_the_adapters(trainer_for, tmp_path, monkeypatch, c
         ("detector", None, {"use_peft": True, "bf16": True}),
     ],
 )
-def test_a_large_model_merged_in_parts_is_the_one_merged_whole(
+def test_a_large_model_merged_in_shards_is_the_one_merged_at_once(
     kind, stored, options, trainer_for, backbone, topic_model, tmp_path, monkeypatch
 ):
     source = topic_model
@@ -161,13 +164,13 @@ def test_a_large_model_merged_in_parts_is_the_one_merged_whole(
         write_json(source / "config.json", read_json(source / "config.json") | {"dtype": "bfloat16"})
     (trainer := trainer_for(model=source, **options)).train()
     trainer.save_model(tmp_path / "whole")
-    monkeypatch.setattr(merging, "LARGE", 1000)
-    monkeypatch.setattr(merging, "PART", 6000)
+    monkeypatch.setattr(merging, "LARGE_MODEL", 1000)
+    monkeypatch.setattr(merging, "SHARD_SIZE", 6000)
     trainer.save_model(tmp_path / "parts")
     assert len(list((tmp_path / "parts").glob("model-*.safetensors"))) > 2
-    whole, parts = (AutoModel.from_pretrained(tmp_path / own, trust_remote_code=True) for own in ("whole", "parts"))
+    whole, parts = (AutoModel.from_pretrained(tmp_path / name, trust_remote_code=True) for name in ("whole", "parts"))
     torch.testing.assert_close(parts.state_dict(), whole.state_dict(), atol=1e-7, rtol=0)
     assert parts.dtype == torch.float32
     assert len({path.stat().st_mode for path in (tmp_path / "parts").iterdir() if path.is_file()}) == 1
-    answers = (Detector.from_pretrained(tmp_path / own).predict("an apple") for own in ("whole", "parts"))
+    answers = (Detector.from_pretrained(tmp_path / name).predict("an apple") for name in ("whole", "parts"))
     torch.testing.assert_close(*map(main_scores, answers))

@@ -77,7 +77,7 @@ def test_a_public_repository_is_refused_when_a_private_one_is_asked_for(hub, tra
     assert not hub.commits
 
 
-def test_training_goes_on_after_a_proxys_error_page(hub, pan_flags, tmp_path):
+def test_training_continues_after_a_proxys_error_page(hub, pan_flags, tmp_path):
     flags = pan_flags | {"hub_model_id": REPO, "hub_token": TOKEN, "output_dir": tmp_path}
     hub.fails_once = "validate-yaml"
     assert "checkpoint-3 was not pushed" in run("train", "pan", "--push_to_hub", **flags).err

@@ -48,13 +48,13 @@ def test_it_is_logistic_regression_on_the_frozen_backbone(kind, extra, backbone,
 
     expected = regression(folder, [row["label"] for row in ROWS], 0.05, class_weight="balanced")
     assert 93 < len(AutoTokenizer.from_pretrained(folder)(LONG).input_ids) <= 256
-    found = main_scores(Detector.from_pretrained(tmp_path / "model").predict(TEXTS))
-    np.testing.assert_allclose(found, expected, atol=3e-3)
+    scores = main_scores(Detector.from_pretrained(tmp_path / "model").predict(TEXTS))
+    np.testing.assert_allclose(scores, expected, atol=3e-3)
 
     model = AutoModel.from_pretrained(tmp_path / "model", trust_remote_code=True)
     tokenizer = AutoTokenizer.from_pretrained(tmp_path / "model", trust_remote_code=True, padding_side="left")
     logits = model(**tokenizer(TEXTS, padding=True, return_tensors="pt")).logits
-    torch.testing.assert_close(logits.softmax(-1), found, atol=1e-4, rtol=0)
+    torch.testing.assert_close(logits.softmax(-1), scores, atol=1e-4, rtol=0)
 
 
 def test_it_reads_the_means_of_chosen_layers_and_keeps_no_later_one(backbone, pan_flags, tmp_path):
@@ -68,15 +68,17 @@ def test_it_reads_the_means_of_chosen_layers_and_keeps_no_later_one(backbone, pa
     assert len(model.backbone.encoder.layer) == 4
 
 
-def test_each_tag_is_a_regression_of_its_own(backbone, tmp_path):
+def test_each_tag_is_a_separate_regression(backbone, tmp_path):
     folder = backbone("roberta", num_hidden_layers=6, max_position_embeddings=258)
     tags = [["a", "b", "c", "a|b", "b|c", "a|c"][row["label"]] for row in ROWS]
-    rows = write_jsonl(tmp_path / "rows.jsonl", [row | {"label": own} for row, own in zip(ROWS, tags, strict=True)])
+    rows = write_jsonl(
+        tmp_path / "rows.jsonl", [row | {"label": row_tags} for row, row_tags in zip(ROWS, tags, strict=True)]
+    )
     files = {"model_name_or_path": folder, "train_file": rows, "dev_file": rows, "output_dir": tmp_path / "model"}
     run("train", "custom", "--linear_probe", **files)
     predictions = Detector.from_pretrained(tmp_path / "model").predict(TEXTS)
     for tag in "abc":
-        expected = regression(folder, [tag in own for own in tags], 0.03)[:, 1]
+        expected = regression(folder, [tag in row_tags for row_tags in tags], 0.03)[:, 1]
         assert [row["heads"]["label"]["scores"][tag] for row in predictions] == pytest.approx(expected, abs=3e-3)
 
 

@@ -68,8 +68,8 @@ def test_a_model_from_auto_model_is_trained_in_place(topic_model, trainer_for, t
     trainer = trainer_for(model=model, train_dataset=topic_rows(48, 2, TOPICS))
     trainer.train()
     trainer.save_model()
-    model.save_pretrained(tmp_path / "own")
-    ours, theirs = (Detector.from_pretrained(tmp_path / name).predict(TEXTS) for name in ("out", "own"))
+    model.save_pretrained(tmp_path / "in-place")
+    ours, theirs = (Detector.from_pretrained(tmp_path / name).predict(TEXTS) for name in ("out", "in-place"))
     assert ours == theirs
     assert list(ours[0]["heads"]["label"]["scores"])[-1] == "arid"
 
@@ -105,7 +105,7 @@ def test_harm_and_a_missing_record_are_told(topic_model, tmp_path, caplog):
     assert "rows that it has no record of" in caplog.text
 
 
-def test_the_shared_tasks_go_on_with_their_own_heads(pan_model, exist_model, tmp_path):
+def test_the_shared_tasks_keep_their_heads_in_a_warm_start(pan_model, exist_model, tmp_path):
     files = {
         "pan": write_jsonl(tmp_path / "pan.jsonl", pan_rows(28, 5)),
         "exist": write_json(tmp_path / "exist.json", exist_items(30, 5)),

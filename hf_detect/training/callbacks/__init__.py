@@ -1,1 +1,1 @@
-"""What happens around the training loop: records of checkpoints, the card, the Hub and the terminal."""
+"""What happens around the training loop: fingerprints of checkpoints, the model card, the Hub and the terminal."""

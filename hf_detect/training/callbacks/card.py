@@ -1,11 +1,11 @@
 """The model card. It names the classes and what came from the Hub, and no text, file or folder of the user's."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from huggingface_hub import ModelCardData
+from peft import PeftConfig
 from transformers import SchedulerType
 
 from ...data.io.reader import HUB_PREFIX
@@ -24,18 +24,21 @@ def hub_name(location: str) -> str | None:
     return None if not location or path.exists() or path.is_absolute() else location
 
 
-def _rows_of(sources: Sequence[str]) -> str:
-    """Return the words that name the data sets from the Hub among `sources`, if there are any."""
+def _of_hub_datasets(sources: Sequence[str]) -> str:
+    """Return " of NAME and NAME" if all `sources` are data sets from the Hub, and otherwise an empty string."""
     names = [source for source in sources if source.startswith(HUB_PREFIX) and hub_name(source)]
     return f" of {' and '.join(names)}" if names and len(names) == len(sources) else ""
 
 
 def _describe_data(split: Split, start: StartingPoint) -> str:
     """Return the card's sentences on what the model has learnt from."""
-    train, dev = split.train, split.dev
-    is_split_off = set(dev.sources) <= set(train.sources)
-    origin = " split off from the same" if is_split_off else _rows_of(dev.sources) or " from another file"
-    text = f"Trained on {len(train):,} rows{_rows_of(train.sources)}. The {len(dev):,} dev rows are{origin}."
+    train = split.train
+    dev = split.dev
+    if set(dev.sources) <= set(train.sources):
+        origin = " split off from the same"
+    else:
+        origin = _of_hub_datasets(dev.sources) or " from another file"
+    text = f"Trained on {len(train):,} rows{_of_hub_datasets(train.sources)}. The {len(dev):,} dev rows are{origin}."
     if start.warm_start is not None:
         earlier = f"the detector {start.name}" if hub_name(start.name) else "another detector"
         text += f" It was fine-tuned from {earlier}, and so has learnt from its rows too."
@@ -45,6 +48,14 @@ def _describe_data(split: Split, start: StartingPoint) -> str:
         text += f" It learnt the scores of its teacher, {' and '.join(names)}, on these"
         text += f" and on {len(split.unlabelled):,} unlabelled texts." if len(split.unlabelled) else "."
     return text
+
+
+def _describe_adapters(adapters: PeftConfig | None) -> str:
+    if adapters is None:
+        return "no"
+    method = type(adapters).__name__.removesuffix("Config")
+    size = f", rank {adapters.r}, alpha {adapters.lora_alpha}" if hasattr(adapters, "lora_alpha") else ""
+    return f"{method}{size}, merged"
 
 
 class CardCallback(CheckpointCallback):
@@ -61,12 +72,12 @@ class CardCallback(CheckpointCallback):
         self.args = setup.args
         self.model_id: str | None = None
         self.output = setup.args.output_path
-        self.adapters: Any = None
+        self.adapters: PeftConfig | None = None
 
     def on_checkpoint(self, checkpoint: Path) -> None:
         self.write(checkpoint)
 
-    def write(self, folder: Path, summary: dict[str, Any] | None = None, note: str | None = None) -> None:
+    def write(self, folder: Path, summary: Mapping[str, object] | None = None, note: str | None = None) -> None:
         """Write the card into `folder`, with the final metrics and a further caveat if there are any."""
         setup = self.setup
         start = setup.start
@@ -99,33 +110,36 @@ class CardCallback(CheckpointCallback):
         )
         write_text(folder / "README.md", card)
 
-    def _settings(self) -> dict[str, Any]:
-        args, config = self.args, self.setup.config
-        noise = f"with up to {args.typos:.0%} of words mistyped and {args.shuffled_words:.0%} shuffled"
-        return {
+    def _settings(self) -> dict[str, object]:
+        """Return the rows of the card's table of settings."""
+        args = self.args
+        config = self.setup.config
+        settings: dict[str, object] = {
             "Backbone": hub_name(self.setup.start.name) or config.text_config.model_type,
             "Tokens in a window": config.window_length,
-            "Cleaning": config.cleaning + ", disguised letters undone" * config.undo_evasion,
+            "Cleaning": f"{config.cleaning}, evasion undone" if config.undo_evasion else config.cleaning,
             "Labels": args.labels,
             "Augmentation": ", ".join(args.augment) or "none",
-            **({"Random crops": f"{args.crops} of each text, {noise}"} if args.crops else {}),
-            **(self._probing() if args.linear_probe else self._fine_tuning()),
-            "Mixed precision": args.mixed_precision,
-            "Seed": args.seed,
         }
+        if args.crops:
+            noise = f"with up to {args.typos:.0%} of words mistyped and {args.shuffled_words:.0%} shuffled"
+            settings["Random crops"] = f"{args.crops} of each text, {noise}"
+        settings |= self._probe_settings() if args.linear_probe else self._fine_tuning_settings()
+        settings["Mixed precision"] = args.mixed_precision
+        settings["Seed"] = args.seed
+        return settings
 
-    def _probing(self) -> dict[str, Any]:
+    def _probe_settings(self) -> dict[str, object]:
         layers = ", ".join(map(str, self.setup.config.pooled_layers or [])) or "the last"
         return {"Frozen layers read": layers, "Penalty": f"{self.args.probe_penalty:g}"}
 
-    def _fine_tuning(self) -> dict[str, Any]:
-        args, adapters = self.args, self.adapters
+    def _fine_tuning_settings(self) -> dict[str, object]:
+        args = self.args
         schedule = SchedulerType(args.lr_scheduler_type).value
         contrastive = f"{args.contrastive_weight:g} by {args.contrastive_column or 'class'}"
-        size = f", rank {adapters.r}, alpha {adapters.lora_alpha}" if hasattr(adapters, "lora_alpha") else ""
         return {
             "Contrastive loss": contrastive if args.contrastive_weight else "no",
-            "Adapters": f"{type(adapters).__name__.removesuffix('Config')}{size}, merged" if adapters else "no",
+            "Adapters": _describe_adapters(self.adapters),
             "Length": f"{args.max_steps} steps" if args.max_steps > 0 else f"up to {args.num_train_epochs:g} epochs",
             "Batch size": args.step_size,
             "Learning rate": f"{args.learning_rate:g}, {schedule}, warm-up {args.warmup_steps:g}",

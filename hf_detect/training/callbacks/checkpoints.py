@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from transformers import TrainerCallback, TrainerControl, TrainerState
 
@@ -15,20 +14,21 @@ from ..arguments import DetectorArguments
 
 
 class CheckpointCallback(TrainerCallback):
-    """Acts on each new checkpoint, in the process that saved it. A search's are only steps to its figures."""
+    """Calls `on_checkpoint` in the process that saved a checkpoint, except in a search, which keeps no model."""
 
-    def on_save(self, args: Any, state: Any, control: Any, **_others: Any) -> None:
+    def on_save(self, args: DetectorArguments, state: TrainerState, control: TrainerControl, **_others: object) -> None:
         if args.should_save and not state.is_hyper_param_search:
-            self.on_checkpoint(Path(args.output_dir, f"checkpoint-{state.global_step}"))
+            self.on_checkpoint(args.output_path / f"checkpoint-{state.global_step}")
 
     def on_checkpoint(self, checkpoint: Path) -> None:
+        """Act on the folder of a new checkpoint."""
         raise NotImplementedError
 
 
 class FingerprintCallback(TrainerCallback):
     """Writes the run's fingerprint into each complete checkpoint, and applies `save_total_limit`.
 
-    Trainer's own rotation would delete any `checkpoint-*`, even a user's, and before the new one is complete.
+    Trainer's rotation would delete any `checkpoint-*`, even a user's, and before the new one is complete.
     """
 
     def __init__(self) -> None:
@@ -67,6 +67,7 @@ class FingerprintCallback(TrainerCallback):
         self._is_in_epoch = False
 
     def on_save(self, args: DetectorArguments, state: TrainerState, control: TrainerControl, **_others: object) -> None:
+        """Write the fingerprint into the new checkpoint if it is complete, and delete those over the limit."""
         if state.is_hyper_param_search:
             return
         if args.world_size > 1 and args.distributed_state is not None:
@@ -82,10 +83,13 @@ class FingerprintCallback(TrainerCallback):
             return
         self._out.end_checkpoint(name)
         if is_complete and self._limit is not None and self._limit > 0:
-            needed = [name, Path(state.best_model_checkpoint).name] if state.best_model_checkpoint else [name]
-            latest = list(dict.fromkeys([*needed, *reversed(self._out.complete_checkpoints())]))[: self._limit]
-            self._out.remove_checkpoints(keep=[*needed, *latest, *self._inputs])
+            needed = [name]
+            if state.best_model_checkpoint:
+                needed.append(Path(state.best_model_checkpoint).name)
+            by_priority = list(dict.fromkeys([*needed, *reversed(self._out.complete_checkpoints())]))
+            self._out.remove_checkpoints(keep=[*needed, *by_priority[: self._limit], *self._inputs])
 
     def on_train_end(self, args: DetectorArguments, state: TrainerState, *_args: object, **_others: object) -> None:
+        """With a limit of one checkpoint, keep only the best, since the latest is no longer needed to resume."""
         if self._out is not None and self._limit == 1 and state.best_model_checkpoint:
             self._out.remove_checkpoints(keep=[Path(state.best_model_checkpoint).name, *self._inputs])

@@ -28,7 +28,7 @@ RESUMING_FILES = re.compile(
 class HubCallback(CheckpointCallback):
     """Pushes checkpoints as `hub_strategy` says, and the finished model. Building one makes no request.
 
-    It takes the place of Trainer's own push, which would upload the whole output folder.
+    It takes the place of Trainer's push, which would upload the whole output folder.
     """
 
     def __init__(
@@ -69,7 +69,7 @@ class HubCallback(CheckpointCallback):
             )
         return self.repo_id
 
-    def _upload(self, folder: Path, names: list[str], message: str, **options: Any) -> Any:
+    def _upload(self, folder: Path, names: list[str], message: str, **options: Any) -> Commit:
         return self.api.upload_folder(
             repo_id=self.repo_id,
             folder_path=folder,
@@ -80,27 +80,30 @@ class HubCallback(CheckpointCallback):
         )
 
     def push_model(self, folder: Path, message: str = "End of training", blocking: bool = True) -> Commit:
+        """Upload the files of the finished model in `folder`, and return the commit."""
         # Weights from an earlier push would be loaded in place of new ones that are sharded differently.
         options = {"delete_patterns": "model*.safetensors*", "run_as_future": not blocking}
         try:
             commit = self._upload(folder, model_files(folder), message, **options)
-        except Exception as error:  # as for a checkpoint
+        except Exception as error:  # a proxy's page or a failed transfer can surface as any type
             raise InputError(f"The model is safe in {folder}, but the push failed: {first_line(error)}") from error
         logger.info("%s to %s.", "Pushed" if blocking else "Pushing", self.repo_id)
         return commit
 
     def on_checkpoint(self, checkpoint: Path) -> None:
+        """Push the checkpoint as `hub_strategy` says. A failure is only a warning, so that training continues."""
         if self.strategy == "end" or not self._is_main_process:
             return
-        names, message = model_files(checkpoint), f"Training in progress, {checkpoint.name}"
+        names = model_files(checkpoint)
+        message = f"Training in progress, {checkpoint.name}"
         resuming = [path.name for path in checkpoint.iterdir() if RESUMING_FILES.fullmatch(path.name)]
         # Adapters never go to the top folder, where they would change how the merged model loads.
-        adapters = "adapter_config.json" in resuming
+        has_adapters = "adapter_config.json" in resuming
         try:
-            if not adapters:
+            if not has_adapters:
                 self._upload(checkpoint, names, message)
-            if adapters or self.strategy != "every_save":
+            if has_adapters or self.strategy != "every_save":
                 folder = checkpoint.name if self.strategy == "all_checkpoints" else "last-checkpoint"
                 self._upload(checkpoint, names + resuming, message, path_in_repo=folder)
         except Exception as error:  # a proxy's page or a failed transfer can surface as any type
-            logger.warning("Training goes on, but %s was not pushed: %s", checkpoint.name, first_line(error))
+            logger.warning("Training continues, but %s was not pushed: %s", checkpoint.name, first_line(error))

@@ -1,1 +1,1 @@
-"""Ways to reach a backbone's own answers and gradients with less work."""
+"""The fast path: optimisations that give a backbone's usual outputs and gradients with less work."""

@@ -1,18 +1,20 @@
-"""No gradient or optimiser state for embedding rows that the training data never uses."""
+"""Training only the embedding rows that the data uses, so that the others need no gradient or optimiser state."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 import torch
+from datasets import Dataset
 from torch import Tensor, nn
 
 USED_ROWS = "used_rows"
+# For each token id, its index among the used rows, or -1.
 SLOTS = "used_row_slots"
 
 
-def _used_ids(embedding: nn.Embedding, dataset: Any) -> Tensor:
+def _used_ids(embedding: nn.Embedding, dataset: Dataset) -> Tensor:
+    """Return the token ids that occur in the dataset, but for the padding id, whose row never trains."""
     used = np.zeros(embedding.num_embeddings, dtype=bool)
     for batch in dataset.select_columns("input_ids").with_format("arrow").iter(batch_size=10_000):
         used[batch["input_ids"].combine_chunks().flatten().to_numpy()] = True
@@ -22,27 +24,31 @@ def _used_ids(embedding: nn.Embedding, dataset: Any) -> Tensor:
 
 
 @contextmanager
-def train_used_rows(embedding: nn.Module, dataset: Any) -> Iterator[None]:
-    """Freeze the table and train a copy of its used rows. State dicts keep their usual keys, with the whole table."""
+def train_used_rows(embedding: nn.Module, dataset: Dataset) -> Iterator[None]:
+    """Freeze an embedding table for the length of the block, and train a copy of the rows that `dataset` uses.
+
+    State dicts keep their usual keys, and hold the complete table.
+    """
     if type(embedding) is not nn.Embedding or not embedding.weight.requires_grad:
         yield
         return
-    table, ids = embedding.weight, _used_ids(embedding, dataset)
+    table = embedding.weight
+    ids = _used_ids(embedding, dataset)
     slots = torch.full((len(table),), -1)
     slots[ids] = torch.arange(len(ids))
     rows = nn.Parameter(table.detach()[ids])
 
-    def look_up(module: Any, inputs: tuple[Tensor], frozen: Tensor) -> Tensor:
+    def look_up(module: nn.Module, inputs: tuple[Tensor], frozen: Tensor) -> Tensor:
         slot = getattr(module, SLOTS)[inputs[0]]
         trained = nn.functional.embedding(slot.clamp_min(0), getattr(module, USED_ROWS))
         return torch.where(slot[..., None] >= 0, trained, frozen)
 
-    def on_save(_module: nn.Module, state: dict[str, Tensor], prefix: str, _metadata: Any) -> None:
+    def on_save(_module: nn.Module, state: dict[str, Tensor], prefix: str, _metadata: object) -> None:
         table.data[ids] = state.pop(prefix + USED_ROWS)
 
-    def on_load(_module: nn.Module, state: dict[str, Tensor], prefix: str, *_rest: Any) -> None:
-        if (loaded := state.get(prefix + "weight")) is not None:
-            state[prefix + USED_ROWS] = loaded[ids]
+    def on_load(_module: nn.Module, state: dict[str, Tensor], prefix: str, *_rest: object) -> None:
+        if prefix + "weight" in state:
+            state[prefix + USED_ROWS] = state[prefix + "weight"][ids]
 
     table.requires_grad_(False)
     embedding.register_parameter(USED_ROWS, rows)
