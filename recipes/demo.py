@@ -11,7 +11,8 @@ from random import Random
 from hf_detect import Detector, main
 
 OUTPUT = Path("out/demo")
-PASSAGES, SHOWN = 200, 3
+PASSAGES = 200
+SHOWN = 3
 MODEL_WRITTEN = [
     "Decorators are a powerful and flexible feature that allows you to enhance the behavior of your functions. By "
     "leveraging them effectively, you can write cleaner, more maintainable code and ensure that your programs remain "
@@ -24,28 +25,35 @@ MODEL_WRITTEN = [
 
 
 def passages() -> list[str]:
-    """Paragraphs of prose, without code or tables."""
-    paragraphs = (" ".join(own.split()) for topic in topics.values() for own in topic.split("\n\n"))
-    prose = (own for own in paragraphs if re.fullmatch(r"[A-Z][^|=>*]*\.", own) and 25 <= len(own.split()) <= 60)
-    # The quotation marks stand for markup, and would give the originals away.
-    return list(dict.fromkeys(own.replace('"', "") for own in prose))
+    """Return the distinct paragraphs of prose in the language reference, without its code or tables."""
+    prose = []
+    for topic in topics.values():
+        for block in topic.split("\n\n"):
+            words = block.split()
+            paragraph = " ".join(words)
+            if re.fullmatch(r"[A-Z][^|=>*]*\.", paragraph) and 25 <= len(words) <= 60:
+                # The quotation marks stand for markup, and would give the originals away.
+                prose.append(paragraph.replace('"', ""))
+    return list(dict.fromkeys(prose))
 
 
 if __name__ == "__main__":
-    Random(0).shuffle(human := passages())
+    human = passages()
+    Random(0).shuffle(human)
     with tempfile.TemporaryDirectory() as folder:
-        (archive := Path(folder, "python-reference.json")).write_text(
-            json.dumps([{"text": own} for own in human[:PASSAGES]])
-        )
+        archive = Path(folder, "python-reference.json")
+        archive.write_text(json.dumps([{"text": text} for text in human[:PASSAGES]]))
         flags = ["--generator", "HuggingFaceTB/SmolLM2-135M-Instruct", "--genre", "paragraph of Python documentation"]
         flags += ["--target_fpr", "0.05", "--concurrency", "64", "--output", str(OUTPUT), *sys.argv[1:]]
-        if status := main(["build", str(archive), *flags]):
+        status = main(["build", str(archive), *flags])
+        if status:
             sys.exit(status)
 
     print("\nVerdicts on unseen texts, with the score for a machine. The last three are by another, larger model.")
-    texts = dict.fromkeys(human[-SHOWN:], "a person") | dict.fromkeys(MODEL_WRITTEN, "a model")
-    for text, prediction in zip(texts, Detector.from_pretrained(OUTPUT / "model").predict(list(texts)), strict=True):
+    authors = dict.fromkeys(human[-SHOWN:], "a person") | dict.fromkeys(MODEL_WRITTEN, "a model")
+    predictions = Detector.from_pretrained(OUTPUT / "model").predict(list(authors))
+    for (text, author), prediction in zip(authors.items(), predictions, strict=True):
         answer = prediction["heads"]["machine"]
         verdict = f"{answer['label'] or 'uncertain':9} {answer['scores']['machine']:4.0%}"
-        print(f"  by {texts[text]:8}  ->  {verdict}  {text[:60]}...")
+        print(f"  by {author:8}  ->  {verdict}  {text[:60]}...")
     print(f"\nThe report is in {OUTPUT / 'report' / 'report.html'}")

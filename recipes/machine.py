@@ -1,4 +1,4 @@
-"""Train a detector of machine-written text. Rows with `spans` also teach it to score each sentence.
+"""Train a detector of machine-written text. Rows with `spans` also train it to score each sentence.
 
     accelerate launch recipes/machine.py --config recipes/configs/machine-best.yaml \
         --train_file train.jsonl --dev_file dev.jsonl --test_file test.jsonl
