@@ -1,6 +1,6 @@
 """Ours against stock transformers, on the same rows, backbone and batch size. Run it on an idle machine.
 
-Each contender has a process of its own, so that its peak memory is its own.
+Each contender runs in a separate process, so that its peak memory can be measured.
 """
 
 import argparse
@@ -21,8 +21,8 @@ def measure(job, **options):
     print(f"{job}: {options}", file=sys.stderr)
     command = [sys.executable, "-m", "benchmarks.jobs", job, json.dumps(options)]
     # `hf-detect` sets this for itself, which a job that has imported torch can no longer do.
-    own = TORCH_ENVIRONMENT if options.get("contender", "").startswith("ours") else {}
-    done = subprocess.run(command, capture_output=True, text=True, env=own | os.environ)
+    environment = TORCH_ENVIRONMENT if options.get("contender", "").startswith("ours") else {}
+    done = subprocess.run(command, capture_output=True, text=True, env=environment | os.environ)
     if done.returncode:
         sys.exit(done.stderr[-4000:])
     return json.loads(done.stdout.splitlines()[-1])
@@ -35,38 +35,40 @@ def table(title, header, rows):
 
 def training(data, backbone, steps, batch_size, device):
     options = {"data": data, "backbone": backbone, "steps": steps, "batch_size": batch_size}
-    found = {name: measure("train", contender=name, **options) for name in TRAINING}
-    stock, tuned = found["stock"], found["tuned stock"]
+    results = {name: measure("train", contender=name, **options) for name in TRAINING}
+    stock = results["stock"]
+    tuned = results["tuned stock"]
     rows = [
         [
             name,
-            f"{own['rate']:.0f}",
-            f"{own['rate'] / stock['rate']:.2f}",
-            f"{own['rate'] / tuned['rate']:.2f}",
-            f"{own['memory'] / 2**30:.2f}",
-            f"{own['memory'] / stock['memory']:.0%}",
-            f"{own['flops'] / device[own['precision']]:.0%} of {own['precision']}",
+            f"{result['rate']:.0f}",
+            f"{result['rate'] / stock['rate']:.2f}",
+            f"{result['rate'] / tuned['rate']:.2f}",
+            f"{result['memory'] / 2**30:.2f}",
+            f"{result['memory'] / stock['memory']:.0%}",
+            f"{result['flops'] / device[result['precision']]:.0%} of {result['precision']}",
         ]
-        for name, own in found.items()
+        for name, result in results.items()
     ]
-    header = ["Training", "Tokens/s", "Over stock", "Over tuned", "Peak GiB", "Of stock's", "Of the product rate"]
+    header = ["Training", "Tokens/s", "Over stock", "Over tuned", "Peak GiB", "Of stock's", "Of the matmul rate"]
     table(f"{backbone}, {steps} steps of {batch_size} rows", header, rows)
 
 
 def profile(data, backbone, steps, batch_size):
-    found = measure(
+    fractions = measure(
         "train", contender="ours", data=data, backbone=backbone, steps=steps, batch_size=batch_size, profiled=True
     )
-    del found["memory"]
-    table(f"{backbone}, {steps} steps", ["Our time", "Share"], [[kind, f"{own:.0%}"] for kind, own in found.items()])
+    del fractions["memory"]
+    rows = [[kind, f"{fraction:.0%}"] for kind, fraction in fractions.items()]
+    table(f"{backbone}, {steps} steps", ["Our time", "Fraction"], rows)
 
 
 def compare(job, contenders, **options):
-    found = {name: measure(job, contender=name, **options) for name in contenders}
-    base = found[contenders[0]]["rate"]
+    results = {name: measure(job, contender=name, **options) for name in contenders}
+    base = results[contenders[0]]["rate"]
     rows = [
-        [name, f"{own['rate']:.0f}", f"{own['rate'] / base:.2f}", f"{own['memory'] / 2**30:.2f}"]
-        for name, own in found.items()
+        [name, f"{result['rate']:.0f}", f"{result['rate'] / base:.2f}", f"{result['memory'] / 2**30:.2f}"]
+        for name, result in results.items()
     ]
     table(f"{options['backbone']}, {options['rows']} rows", [job.title(), "Tokens/s", "Ratio", "Peak GiB"], rows)
 
@@ -86,12 +88,14 @@ def main():
 
     device = measure("device")
     rates = ", ".join(f"{device[name] / 1e9:.0f} GFLOP/s in {name}" for name in ("fp32", "bf16") if name in device)
-    print(f"{device['name']}. Matrix products: {rates}.")
+    print(f"{device['name']}. Matrix multiplication: {rates}.")
     workloads = [
         (options.documents, options.document_backbone, 6, 96),
         (options.tweets, options.tweet_backbone, 12, 512),
     ]
-    for data, backbone, steps, rows in (workload for workload in workloads if workload[0]):
+    for data, backbone, steps, rows in workloads:
+        if not data:
+            continue
         if "train" in options.only:
             training(data, backbone, steps * options.scale, options.batch_size, device)
         if "profile" in options.only:
@@ -104,4 +108,5 @@ def main():
         compare("augment", AUGMENTATION, data=options.tweets, backbone=options.tweet_backbone, rows=64 * options.scale)
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -28,8 +28,9 @@ def main(data, *seeds):
     augmentation.BATCH_TEXTS = len(texts)  # starting Apertium takes longer than translating
     for seed in map(int, seeds):
         variants = augmentation.augment(texts, ["code_switch", "back_translation"], translator=translate, seed=seed)
-        for method, own in variants.items():
-            print(f"seed {seed}, {method}: {augmentation.describe_unchanged(texts, own)}")
+        for method, rewritten in variants.items():
+            print(f"seed {seed}, {method}: {augmentation.describe_unchanged(texts, rewritten)}")
 
 
-main(*sys.argv[1:])
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -23,18 +23,18 @@ from tests.support.commands import ROOT, words
 from tests.support.rows import write_jsonl
 
 
-class ProductsInFloat32(TorchDispatchMode):
-    """For a CPU without bf16, where these would take hours. It adds a float32 copy of each product's two sides."""
+class MatmulInFloat32(TorchDispatchMode):
+    """Multiplies float32 copies of bf16 matrices, for a CPU without bf16, where the run would take hours."""
 
     def __torch_dispatch__(self, function, _types, arguments=(), options=None):
-        is_product = function.overloadpacket in (torch.ops.aten.mm, torch.ops.aten.addmm, torch.ops.aten.bmm)
-        if is_product and arguments[0].dtype == torch.bfloat16:
-            return function(*(own.float() for own in arguments), **options or {}).bfloat16()
+        is_matmul = function.overloadpacket in (torch.ops.aten.mm, torch.ops.aten.addmm, torch.ops.aten.bmm)
+        if is_matmul and arguments[0].dtype == torch.bfloat16:
+            return function(*(matrix.float() for matrix in arguments), **options or {}).bfloat16()
         return function(*arguments, **options or {})
 
 
 def save_random_gemma(folder, device="cpu", **sizes):
-    """The config's defaults are the 2B model's. Drawing its weights takes far less time on a GPU."""
+    """Save a Gemma-2 with random weights, by default of the 2B model's size. A GPU draws them far sooner."""
     tokenizer = decoder_tokenizer()
     # The padding id's embedding is zero, which would blow up the gradients if it began each text.
     tokenizer.pad_token = "<pad>"
@@ -65,7 +65,7 @@ def train(folder, flags):
         "dev_file": write_jsonl(folder / "dev.jsonl", [{"text": "apple river", "label": 0}]),
         "max_steps": 2,
     }
-    with nullcontext() if HAS_BF16 else ProductsInFloat32():
+    with nullcontext() if HAS_BF16 else MatmulInFloat32():
         status = hf_detect.main(words("train", "pan", *flags, **settings, output_dir=folder / "out"))
     print(f"Peak after merging and evaluating: {peak_memory() / 2**30:.1f} GiB")
     return status
@@ -76,6 +76,6 @@ if __name__ == "__main__":
         sys.exit(train(Path(sys.argv[2]), sys.argv[3:]))
     with tempfile.TemporaryDirectory() as scratch:
         save_random_gemma(scratch)
-        # A process of its own, so that its peak memory is its own.
+        # A separate process, so that its peak memory leaves out that of saving the backbone.
         command = [sys.executable, "-m", "benchmarks.gemma", "--train_in", scratch, *sys.argv[1:]]
         sys.exit(subprocess.run(command, env=TORCH_ENVIRONMENT | os.environ).returncode)

@@ -43,7 +43,9 @@ REAL_SIZES = {
 TINY_GEMMA = SIZE | {"hidden_size": 64, "num_key_value_heads": 1, "head_dim": 32, "vocab_size": 1024}
 LORA = {"use_peft": True, "activation_checkpointing": True}
 # Limits on an error: a relative one for gradients and embeddings, and an absolute one for scores.
-FLOAT32_LIMIT, GRADIENT_LIMIT, HALF_PRECISION_LIMIT = 1e-3, 1e-2, 0.1
+FLOAT32_LIMIT = 1e-3
+GRADIENT_LIMIT = 1e-2
+HALF_PRECISION_LIMIT = 0.1
 WORDS = sorted({word for text in CORPUS for word in text.split() if word.isalpha()})
 
 
@@ -96,8 +98,11 @@ class Checker:
     """Runs one case, and prints a line for each check and measurement."""
 
     def __init__(self, case, folder, is_real_size, steps):
-        self.case, self.is_real_size, self.steps = case, is_real_size, steps
-        self.backbone, self.work = folder / case.model_type, folder / "work"
+        self.case = case
+        self.is_real_size = is_real_size
+        self.steps = steps
+        self.backbone = folder / case.model_type
+        self.work = folder / "work"
         self.max_length = jobs.MAX_LENGTH if is_real_size else POSITIONS
         self.settings = case.settings | {"max_length": self.max_length}
         self.terminal = sys.stdout
@@ -154,7 +159,8 @@ class Checker:
         if self.settings.get("load_in_4bit"):
             self.say("-      gradients are not compared: quantising on the CPU would take too long")
             return
-        on_device, on_cpu = self.gradients("device"), self.gradients("cpu", use_cpu=True)
+        on_device = self.gradients("device")
+        on_cpu = self.gradients("cpu", use_cpu=True)
         self.expect_below("gradients, against the CPU's", relative_error(on_device, on_cpu), GRADIENT_LIMIT)
 
     def train_and_save(self):
@@ -200,7 +206,8 @@ class Checker:
         self.say(f"       peak memory in predicting: {jobs.peak_memory() / 2**30:.2f} GiB")
 
     def compare_speed(self):
-        batch_size, rates = self.case.batch_size, {}
+        batch_size = self.case.batch_size
+        rates = {}
         steps = self.steps or (self.case.timed_steps if self.is_real_size else 2)
         rows = random_rows(4 * (steps + jobs.WARM_UP_STEPS) * batch_size, self.max_length // 2, seed=2)
         data = write_jsonl(self.work / "texts.jsonl", rows)
@@ -246,9 +253,10 @@ def main(arguments=None):
         size = "at real size" if is_real_size else "at tiny size, which tests only this script; its speeds mean nothing"
         print(f"No CUDA GPU was found. Running on {jobs.DEVICE.type} {size}.")
 
-    # Each case has its own process, since a CUDA error breaks all later work in one. Forking saves the imports.
+    # Each case has a separate process, since a CUDA error breaks all later work in one. Forking saves the imports.
     context = multiprocessing.get_context("fork" if jobs.DEVICE.type == "cpu" and sys.platform == "linux" else "spawn")
-    failed, start = [], time.monotonic()
+    failed = []
+    start = time.monotonic()
     with tempfile.TemporaryDirectory() as scratch:
         for name in options.only:
             print(f"\n{name}", flush=True)

@@ -16,7 +16,7 @@ from datasets import Dataset
 from peft import LoraConfig, get_peft_model
 
 import hf_detect
-from benchmarks.profiling import shares
+from benchmarks.profiling import time_fractions
 from hf_detect.data.io.reader import read_examples
 from hf_detect.generation.augmentation.masked_lm import MaskedLm
 from hf_detect.generation.augmentation.words import pick_words, replace_spans
@@ -55,7 +55,9 @@ def reset_peak_memory():
 
 
 def sample(data, rows):
-    return random.Random(0).sample([item.text for item in read_examples(data, ["text"]) if item.text.strip()], rows)
+    return random.Random(0).sample(
+        [example.text for example in read_examples(data, ["text"]) if example.text.strip()], rows
+    )
 
 
 def labelled_file(folder, texts):
@@ -64,16 +66,20 @@ def labelled_file(folder, texts):
 
 def device():
     name = torch.cuda.get_device_name() if DEVICE.type == "cuda" else torch.cpu.get_capabilities()["cpu_name"]
-    found = {"name": f"{name}, {torch.get_num_threads()} threads, {'with' if HAS_BF16 else 'without'} bf16"}
-    for precision, dtype in [("fp32", torch.float32)] + [("bf16", torch.bfloat16)] * HAS_BF16:
+    result = {"name": f"{name}, {torch.get_num_threads()} threads, {'with' if HAS_BF16 else 'without'} bf16"}
+    dtypes = {"fp32": torch.float32}
+    if HAS_BF16:
+        dtypes["bf16"] = torch.bfloat16
+    for precision, dtype in dtypes.items():
         size = 8192 if DEVICE.type == "cuda" else 2048
-        matrix, times = torch.randn(size, size, dtype=dtype, device=DEVICE), []
+        matrix = torch.randn(size, size, dtype=dtype, device=DEVICE)
+        times = []
         for _ in range(8):
             start = now()
             matrix @ matrix.T
             times.append(now() - start)
-        found[precision] = 2 * size**3 / min(times)
-    return found
+        result[precision] = 2 * size**3 / min(times)
+    return result
 
 
 class Timed(Exception):
@@ -84,9 +90,11 @@ class Stopwatch(transformers.TrainerCallback):
     """Times the steps after the warm-up, counts their real tokens, and raises `Timed`."""
 
     def __init__(self, trainer, steps, profiled=False):
-        self.steps, self.lengths, self.start = steps, [], None
+        self.steps = steps
+        self.lengths = []
+        self.start = None
         self.profiler = torch.profiler.profile() if profiled else None
-        # Ours gets no credit for the products that it leaves out.
+        # Ours gets no credit for the matrix multiplications that it leaves out.
         self.skips_last_layer = isinstance(trainer, DetectorTrainer) and can_pack(trainer.model.backbone)
         step = trainer.training_step
 
@@ -103,17 +111,19 @@ class Stopwatch(transformers.TrainerCallback):
                 self.profiler.start()
             self.start = now()
         if state.global_step == WARM_UP_STEPS + self.steps:
-            seconds, config = now() - self.start, model.config.get_text_config()
+            seconds = now() - self.start
+            config = model.config.get_text_config()
             if self.profiler:
                 self.profiler.stop()
-                raise Timed(shares(self.profiler, seconds))
+                raise Timed(time_fractions(self.profiler, seconds))
             # Forward and backward through every layer, for the real tokens alone.
-            width, inner = config.hidden_size, config.intermediate_size
+            width = config.hidden_size
+            inner = config.intermediate_size
             per_layer = sum(6 * n * (4 * width**2 + 2 * width * inner) + 12 * n * n * width for n in self.lengths)
             last_layer = 18 * sum(self.lengths) * width**2 if self.skips_last_layer else per_layer
             flops = (config.num_hidden_layers - 1) * per_layer + last_layer
-            found = {"rate": sum(self.lengths) / seconds, "flops": flops / seconds}
-            raise Timed(found | {"precision": "bf16" if args.bf16 else "fp32"})
+            result = {"rate": sum(self.lengths) / seconds, "flops": flops / seconds}
+            raise Timed(result | {"precision": "bf16" if args.bf16 else "fp32"})
 
 
 def train(contender, data, backbone, steps, batch_size, profiled=False, settings=None):
@@ -121,7 +131,7 @@ def train(contender, data, backbone, steps, batch_size, profiled=False, settings
 
     `settings` are further flags of ours. The other contenders get the same adapters, quantisation and checkpointing.
     """
-    texts = [item.text for item in read_examples(data, ["text"]) if item.text.strip()]
+    texts = [example.text for example in read_examples(data, ["text"]) if example.text.strip()]
     settings = {"max_length": MAX_LENGTH, "per_device_train_batch_size": batch_size} | (settings or {})
     with tempfile.TemporaryDirectory() as folder:
         try:
@@ -159,7 +169,8 @@ def stock_model(backbone, args):
 
 def train_stock(texts, backbone, steps, settings, folder, is_tuned):
     ours = hf_detect.DetectorArguments(folder, **settings)
-    model, batch_size = stock_model(backbone, ours), ours.per_device_train_batch_size
+    model = stock_model(backbone, ours)
+    batch_size = ours.per_device_train_batch_size
     tokenizer = transformers.AutoTokenizer.from_pretrained(backbone)
     encoded = tokenizer(texts, truncation=True, max_length=ours.max_length)
     tuned = {"train_sampling_strategy": "group_by_length", "bf16": HAS_BF16} if is_tuned else {}
@@ -191,20 +202,22 @@ def train_stock(texts, backbone, steps, settings, folder, is_tuned):
 
 def prepare(data, backbone, folder):
     """A detector and its exports. Speed does not depend on what they have learnt."""
-    rows, model = labelled_file(folder, sample(data, 4)), Path(folder, "ours")
+    rows = labelled_file(folder, sample(data, 4))
+    model = Path(folder, "ours")
     flags = {"model_name_or_path": backbone, "max_steps": 1, "save_strategy": "no", "max_length": MAX_LENGTH}
     for command in (
         words("train", "custom", train_file=rows, dev_file=rows, output_dir=model, **flags),
         words("export", model, output=Path(folder, "ours, ONNX"), check_file=rows),
         words("export", model, "--int8", output=Path(folder, "ours, ONNX int8"), check_file=rows),
     ):
-        if status := hf_detect.main(command):
+        status = hf_detect.main(command)
+        if status:
             sys.exit(status)
     return {}
 
 
 def timed_on(texts, backbone, work):
-    """Every contender is credited with the tokens of the cut texts, though ours also scores what lies past the cut."""
+    """Every contender is credited with the tokens of the truncated texts, though ours scores the rest too."""
     encoded = transformers.AutoTokenizer.from_pretrained(backbone)(texts, truncation=True, max_length=MAX_LENGTH)
     work(texts[:4])
     start = now()

@@ -15,7 +15,7 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 
 
 def measured(command, **options):
-    """Its seconds, and its peak memory in bytes."""
+    """Run a command, and return its seconds and its peak memory in bytes."""
     start = time.perf_counter()
     done = subprocess.run([sys.executable, "-c", MEASURED, *command], capture_output=True, text=True, **options)
     if done.returncode:

@@ -1,6 +1,6 @@
 """Ours against other toolkits, on the same EDOS rows and backbone. Run it on an idle machine.
 
-Each peer has an environment of its own, which is given by its Python. The time is from the command to a saved model.
+Each peer has a separate environment, which is given by its Python. The time is from the command to a saved model.
 """
 
 import argparse
@@ -25,7 +25,9 @@ SCRIPTS = Path(__file__).with_name("peer_scripts")
 
 
 def rows_of(file):
-    return [{"text": item.text, "label": item.row.get("label_sexist")} for item in read_examples(file, ["text"])]
+    return [
+        {"text": example.text, "label": example.row.get("label_sexist")} for example in read_examples(file, ["text"])
+    ]
 
 
 def peer(python, name, files, model, settings):
@@ -35,10 +37,11 @@ def peer(python, name, files, model, settings):
     return seconds, peak, json.loads(printed.splitlines()[-1])
 
 
-def ours(_python, _name, files, model, settings):
+def ours(files, model, settings):
     flags = {"model_name_or_path": BACKBONE, "train_file": files[0], "dev_file": files[1], "output_dir": model}
     seconds, peak = measured(words(sys.executable, "-m", "hf_detect", "train", "custom", **flags, **settings))
-    return seconds, peak, [own["heads"]["label"]["label"] for own in Detector.from_pretrained(model).predict(files[1])]
+    predictions = Detector.from_pretrained(model).predict(files[1])
+    return seconds, peak, [prediction["heads"]["label"]["label"] for prediction in predictions]
 
 
 def main():
@@ -52,16 +55,23 @@ def main():
     options = parser.parse_args()
     tuned = {"learning_rate": 1e-4, "batch_size": 32}
     runs = [("ours", {"learning_rate": 1e-4, "num_train_epochs": epochs}) for epochs in options.epochs]
-    runs += [("ludwig", {}), ("ludwig", tuned)] * bool(options.ludwig)
-    runs += [("setfit", {"max_steps": steps}) for steps in options.setfit_steps] * bool(options.setfit)
+    if options.ludwig:
+        runs += [("ludwig", {}), ("ludwig", tuned)]
+    if options.setfit:
+        runs += [("setfit", {"max_steps": steps}) for steps in options.setfit_steps]
 
-    train, dev = random.Random(0).sample(rows_of(options.train_file), ROWS), rows_of(options.dev_file)
+    train = random.Random(0).sample(rows_of(options.train_file), ROWS)
+    dev = rows_of(options.dev_file)
     print("| Toolkit | Settings | Seconds | Peak GiB | Dev macro F1 |\n|---|---|--:|--:|--:|")
     for name, settings in runs:
         with tempfile.TemporaryDirectory() as folder:
             files = write_csv(Path(folder, "train.csv"), train), write_csv(Path(folder, "dev.csv"), dev)
-            python = name != "ours" and Path(getattr(options, name)).absolute()
-            seconds, peak, labels = (peer if python else ours)(python, name, files, Path(folder, "model"), settings)
+            model = Path(folder, "model")
+            if name == "ours":
+                seconds, peak, labels = ours(files, model, settings)
+            else:
+                python = Path(getattr(options, name)).absolute()
+                seconds, peak, labels = peer(python, name, files, model, settings)
         f1 = f1_score([row["label"] for row in dev], labels, average="macro")
         print(f"| {name} | {settings} | {seconds:.0f} | {peak / 2**30:.1f} | {f1:.3f} |", flush=True)
 

@@ -4,19 +4,21 @@ import re
 from collections import Counter
 
 KINDS = {
-    "Products with weights": r"aten::(addmm|mm|_addmm_activation)$",
+    "Matrix multiplication with weights": r"aten::(addmm|mm|_addmm_activation)$",
     "Attention": r"bmm|softmax|attention",
     "Optimiser and clipping": r"adam|_foreach|linalg_vector_norm|Optimizer",
     "Norms and activations": r"layer_norm|gelu",
     "Casts and copies": r"aten::(copy_|_to_copy|cat|clone|index|fill_|zero_)|embedding",
-    "Sums and dropout's products": r"aten::(add|mul|sum|div)",
+    "Elementwise arithmetic and sums": r"aten::(add|mul|sum|div)",
 }
 REST = "Python, autograd and drawing masks"
 
 
-def shares(profiler, seconds):
-    found = Counter()
+def time_fractions(profiler, seconds):
+    """Return the fraction of `seconds` that each kind of operator took."""
+    fractions = Counter()
     for event in profiler.key_averages():
-        if kind := next((kind for kind, names in KINDS.items() if re.search(names, event.key)), None):
-            found[kind] += (event.self_device_time_total or event.self_cpu_time_total) / 1e6 / seconds
-    return {kind: found[kind] for kind in KINDS} | {REST: 1 - found.total()}
+        kind = next((kind for kind, names in KINDS.items() if re.search(names, event.key)), None)
+        if kind:
+            fractions[kind] += (event.self_device_time_total or event.self_cpu_time_total) / 1e6 / seconds
+    return {kind: fractions[kind] for kind in KINDS} | {REST: 1 - fractions.total()}

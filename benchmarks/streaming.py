@@ -27,19 +27,22 @@ def hf_detect(code, *arguments, **flags):
 
 
 def main(folder, posts_file, commit=None):
-    posts = [item.text for item in read_examples(posts_file, ["text"])]
-    earlier = commit and checked_out(commit, folder / "earlier")
+    posts = [example.text for example in read_examples(posts_file, ["text"])]
+    earlier = checked_out(commit, folder / "earlier") if commit else None
     AutoModel.from_config(AutoConfig.from_pretrained(BACKBONE, **SIZE)).save_pretrained(folder / "backbone")
     AutoTokenizer.from_pretrained(BACKBONE).save_pretrained(folder / "backbone")
     flags = {"model_name_or_path": folder / "backbone", "train_file": write_csv(folder / "train.csv", pan_rows(70))}
     hf_detect(earlier or ROOT, "train", "pan", **flags, max_steps=1, output_dir=folder / "model")
-    runs = [("now", ROOT, folder / "model"), *[(commit, earlier, folder / "model")] * bool(commit)]
+    runs = [("now", ROOT, folder / "model")]
+    if commit:
+        runs.append((commit, earlier, folder / "model"))
     for name, code, model in list(runs):
         hf_detect(code, "export", model, output=folder / f"export-{name}")
         runs.append((f"{name}, exported", code, folder / f"export-{name}"))
     for count in (1, COMPARED_ROWS, 10 * COMPARED_ROWS):
         rows = [{"text": f"{posts[row % len(posts)]} {row // len(posts)}"} for row in range(count)]
-        source, output = write_csv(folder / "posts.csv", rows), folder / "answers.jsonl"
+        source = write_csv(folder / "posts.csv", rows)
+        output = folder / "answers.jsonl"
         for name, code, model in runs:
             if code == ROOT or count <= COMPARED_ROWS:
                 seconds, peak = hf_detect(code, "predict", model, source, output=output)
@@ -47,5 +50,6 @@ def main(folder, posts_file, commit=None):
                 output.unlink()
 
 
-with tempfile.TemporaryDirectory() as scratch:
-    main(Path(scratch), *sys.argv[1:])
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch), *sys.argv[1:])

@@ -17,12 +17,13 @@ def rate_of(detector, texts):
 
 
 def main(posts_file, *models):
-    texts = [item.text for item in read_examples(posts_file, ["text"])]
+    texts = [example.text for example in read_examples(posts_file, ["text"])]
     detectors = list(map(Detector.from_pretrained, models))
-    rounds = [[rate_of(own, texts) for own in detectors] for _ in range(ROUNDS)]
+    rounds = [[rate_of(detector, texts) for detector in detectors] for _ in range(ROUNDS)]
     rates = list(map(median, zip(*rounds, strict=True)))
     for model, rate in zip(models, rates, strict=True):
         print(f"{model}: {rate:.0f} posts/s, {rate / rates[0]:.1f} times the first")
 
 
-main(*sys.argv[1:])
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,4 +1,4 @@
-"""Ludwig as its guide to fine-tuning suggests, less mixed precision and compiling, which are for cards."""
+"""Ludwig as its guide to fine-tuning suggests, less mixed precision and compiling, which are for GPUs."""
 
 import json
 import sys

@@ -9,7 +9,8 @@ from setfit import SetFitModel, Trainer, TrainingArguments
 
 
 def train(folder, train_file, _dev_file, backbone, settings):
-    model, rows = SetFitModel.from_pretrained(backbone), Dataset.from_pandas(pandas.read_csv(train_file))
+    model = SetFitModel.from_pretrained(backbone)
+    rows = Dataset.from_pandas(pandas.read_csv(train_file))
     args = TrainingArguments(save_strategy="no", report_to="none", **json.loads(settings))
     Trainer(model=model, args=args, train_dataset=rows).train()
     model.save_pretrained(folder)
