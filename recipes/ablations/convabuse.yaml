@@ -1,6 +1,6 @@
 # hf-detect ablate recipes/ablations/convabuse.yaml --output out/convabuse-study --train_file train.jsonl --evaluate_on dev.jsonl
-# Labels, joint training, decoding and augmentation, against the EXIST paper's recipe.
-# Apertium's variants must be in the cache first: python -m benchmarks.apertium train.jsonl 1 2 3
+# Measures what soft labels, one joint model, decoding and augmentation each add, against the EXIST paper's recipe.
+# First fill the augmentation cache with Apertium's translations: python -m benchmarks.apertium train.jsonl 1 2 3
 format_version: 1
 task: custom
 seeds: [1, 2, 3]
@@ -17,7 +17,7 @@ metrics:
   - decoded_mean_icm_norm
 settings:
   config: ../configs/convabuse.yaml
-  max_steps: 465  # three epochs of the plain rows, so that augmentation buys no extra steps
+  max_steps: 465  # three epochs without augmentation, so that every variant trains for the same number of steps
   eval_strategy: no
   save_strategy: no
   mlm_model: distilbert/distilroberta-base
@@ -34,7 +34,7 @@ variants:
     augment: code_switch
   - name: Back-translation
     augment: back_translation
-  # A lower level's model needs its own head for `abusive`, to say NO.
+  # One model for each level of the hierarchy. Those for the lower levels also need the head `abusive`, to answer NO.
   - name: Only abusive
     label_columns: abusive
   - name: Only directness

@@ -1,5 +1,5 @@
 # hf-detect ablate recipes/ablations/pan-heads.yaml --output out/pan-heads --train_file train.jsonl --dev_file dev-select.jsonl --evaluate_on dev.jsonl ood_dev.jsonl
-# The PAN paper's claim for its binary heads and its override, at a size that a CPU can train.
+# Tests whether the PAN paper's auxiliary binary heads and their override help, at a size that a CPU can train.
 format_version: 1
 task: pan
 seeds: [42]

@@ -1,5 +1,5 @@
 # accelerate launch --config_file recipes/accelerate/multi_gpu.yaml --num_processes 4 recipes/pan.py ...
-# One process for each GPU.
+# Several GPUs in one machine. Set --num_processes to the number of GPUs.
 compute_environment: LOCAL_MACHINE
 distributed_type: MULTI_GPU
 mixed_precision: "no"

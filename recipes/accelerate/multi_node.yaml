@@ -1,5 +1,6 @@
 # accelerate launch --config_file recipes/accelerate/multi_node.yaml --machine_rank RANK --main_process_ip ADDRESS recipes/pan.py ...
-# Run it on each machine, with its own rank and the address of rank 0. num_processes counts the GPUs of all machines.
+# Several machines. Run the command on each, with that machine's rank and the address of the machine with rank 0.
+# num_processes is the number of GPUs in all machines together.
 compute_environment: LOCAL_MACHINE
 distributed_type: MULTI_GPU
 mixed_precision: "no"

@@ -1,5 +1,5 @@
 # accelerate launch --config_file recipes/accelerate/single_gpu.yaml recipes/pan.py ...
-# The recipes choose their own precision, so none is set here.
+# One GPU. mixed_precision is off here because hf_detect chooses the precision itself; see --bf16.
 compute_environment: LOCAL_MACHINE
 distributed_type: "NO"
 mixed_precision: "no"

@@ -1,5 +1,6 @@
 # accelerate launch recipes/custom.py --config recipes/configs/convabuse-paper.yaml --train_file train.jsonl --label_columns abusive
-# The EXIST paper's recipe for soft labels, on ConvAbuse and MiniLM, for one epoch of its ten. Name one level at a time.
+# The EXIST paper's recipe for soft labels, applied to ConvAbuse with MiniLM, for one epoch instead of the paper's ten.
+# The paper trains one model for each level of the hierarchy, so choose the level with --label_columns.
 format_version: 1
 model_name_or_path: sentence-transformers/all-MiniLM-L6-v2
 output_dir: out/convabuse-paper

@@ -1,5 +1,6 @@
 # accelerate launch recipes/custom.py --config recipes/configs/convabuse.yaml --train_file train.jsonl --dev_file dev.jsonl
-# ConvAbuse (Cercas Curry, Abercrombie and Rieser, EMNLP 2021), from each annotator's vote. For majorities, add --labels hard.
+# ConvAbuse (Cercas Curry, Abercrombie and Rieser, EMNLP 2021): one model that learns from the annotators' votes.
+# To train on the majority label instead, add --labels hard.
 format_version: 1
 model_name_or_path: sentence-transformers/all-MiniLM-L6-v2
 output_dir: out/convabuse
@@ -18,6 +19,6 @@ heads:
   - name: types
     votes: true
     kind: multi
-    weight: 7  # its loss is a mean over seven types, most of them rare
+    weight: 7  # this head's loss is a mean over seven tags, most of them rare, so it would otherwise count for little
     parent: abusive
     parent_class: YES

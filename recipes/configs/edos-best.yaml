@@ -1,5 +1,5 @@
 # accelerate launch recipes/custom.py --config recipes/configs/edos-best.yaml --train_file train.csv --dev_file dev.csv
-# The best EDOS model that we measured: RoBERTa-base for all three levels.
+# The best EDOS model that we measured: one RoBERTa-base with a head for each of the three levels of labels.
 format_version: 1
 model_name_or_path: FacebookAI/roberta-base
 output_dir: out/edos-best

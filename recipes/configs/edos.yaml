@@ -1,5 +1,6 @@
 # accelerate launch recipes/custom.py --config recipes/configs/edos.yaml --train_file train.csv --dev_file dev.csv
-# EDOS (Kirk, Yin, Vidgen and Röttger, SemEval-2023 Task 10): one small model for its three levels.
+# EDOS (Kirk, Yin, Vidgen and Röttger, SemEval-2023 Task 10): one small model with a head for each of the three
+# levels of labels: sexist or not, the category of sexism, and its fine-grained type (the "vector").
 format_version: 1
 model_name_or_path: sentence-transformers/all-MiniLM-L6-v2
 output_dir: out/edos

@@ -1,5 +1,5 @@
 # accelerate launch recipes/exist.py --config recipes/configs/exist-1.2-soft.yaml --train_file train.json --dev_file dev.json
-# The paper's system for subtask 1.2 with soft labels.
+# The EXIST paper's system for subtask 1.2 with soft labels.
 format_version: 1
 task: "1.2"
 labels: soft

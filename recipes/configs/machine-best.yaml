@@ -1,5 +1,6 @@
 # accelerate launch recipes/machine.py --config recipes/configs/machine-best.yaml --train_file train.jsonl --dev_file dev.jsonl
-# Human or machine, on unseen sources: a linear probe on the lower half of frozen RoBERTa-base.
+# The human-or-machine detector that did best on unseen sources: a linear probe on the embeddings and the middle layer
+# of frozen RoBERTa-base.
 format_version: 1
 model_name_or_path: FacebookAI/roberta-base
 output_dir: out/machine-best
@@ -8,7 +9,7 @@ linear_probe: true
 mean_pooling: true
 probe_layers: [0, 6]
 probe_penalty: 2
-# Neither letter case, nor typing errors, nor broken sentences may count as signs of a human.
+# These keep the model from taking letter case, typos or broken sentences as signs of a human writer.
 cleaning: lowercase
 typos: 0.15
 shuffled_words: 0.6

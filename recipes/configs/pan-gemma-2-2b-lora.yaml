@@ -1,5 +1,5 @@
 # accelerate launch recipes/pan.py --config recipes/configs/pan-gemma-2-2b-lora.yaml --train_file train.jsonl --dev_file dev.jsonl
-# The paper's Gemma-2 system, with LoRA. Gemma is gated: accept its terms on the Hub and run `hf auth login`.
+# The PAN paper's Gemma-2 system, with LoRA. Gemma is gated: accept its terms on the Hub and run `hf auth login`.
 # For QLoRA, add --load_in_4bit.
 format_version: 1
 model_name_or_path: google/gemma-2-2b

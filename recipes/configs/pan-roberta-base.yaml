@@ -1,5 +1,5 @@
 # accelerate launch recipes/pan.py --config recipes/configs/pan-roberta-base.yaml --train_file train.jsonl --dev_file dev.jsonl
-# The paper's RoBERTa system. For its baseline, add --auxiliary_heads false.
+# The PAN paper's RoBERTa system. For the paper's baseline, add --auxiliary_heads false.
 format_version: 1
 model_name_or_path: FacebookAI/roberta-base
 output_dir: out/pan-roberta-base

@@ -1,5 +1,6 @@
 # accelerate launch recipes/machine.py --config recipes/configs/spans-best.yaml --train_file train.jsonl --dev_file dev.jsonl
-# Scores each sentence: a linear probe on the tokens of frozen RoBERTa-base, from spliced crops of rows with `spans`.
+# A detector that scores each sentence: a linear probe on the token states of frozen RoBERTa-base.
+# The training rows need a `spans` column, with the ranges of characters that a machine wrote.
 format_version: 1
 model_name_or_path: FacebookAI/roberta-base
 output_dir: out/spans-best
