@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 from contextlib import ExitStack
+from unittest import mock
 
 import pytest
 from accelerate.commands.config.config_args import load_config_from_file
@@ -13,6 +14,7 @@ from huggingface_hub import constants
 
 from hf_detect import DetectorArguments
 from hf_detect.cli import parser
+from hf_detect.tasks.base import TASKS
 from hf_detect.tasks.options import resolve_options
 from hf_detect.workflows.ablation.study import Study
 from tests.support.backbones import save_marian
@@ -47,6 +49,7 @@ BACKBONES = {
     "FacebookAI/xlm-roberta-base": "xlm-roberta",
     "FacebookAI/xlm-roberta-large": "xlm-roberta",
     "google/gemma-2-2b": "gemma2",
+    "sentence-transformers/all-MiniLM-L6-v2": "roberta",
 }
 
 
@@ -54,12 +57,19 @@ def blocks(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.M | re.S)
 
 
+def anchors(page):
+    """Return the anchors that GitHub gives the page's headings."""
+    prose = re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
+    headings = re.findall(r"^#+ (.*)", prose, re.M)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 def commands(block):
     return [shlex.split(line, comments=True) for line in block.replace("\\\n", " ").splitlines() if line.strip()]
 
 
-def own_arguments(command):
-    """What `hf-detect` gets from this command, as one process. `None` for other programs."""
+def hf_detect_arguments(command):
+    """Return the arguments that make `hf-detect` do this command in one process, or `None` for another program."""
     if command[:2] != ["accelerate", "launch"]:
         return command[1:] if command[0] == "hf-detect" else None
     launch = launch_command_parser().parse_args(command[2:])
@@ -68,12 +78,14 @@ def own_arguments(command):
     if launch.module:
         assert launch.training_script == "hf_detect"
         return launch.training_script_args
-    assert (script := ROOT / launch.training_script).is_file()
+    script = ROOT / launch.training_script
+    assert script.is_file()
     return ["train", script.stem, *launch.training_script_args]
 
 
 def parse(command):
-    arguments = own_arguments(command) or [None]
+    """Check a command's flags and the files that it names, without running it."""
+    arguments = hf_detect_arguments(command) or [None]
     if arguments[0] == "train":
         training_arguments(*arguments[1:])
     elif arguments[0] == "ablate":
@@ -92,7 +104,7 @@ def parse(command):
 
 @pytest.fixture
 def workplace(tmp_path, backbone, monkeypatch):
-    """The files that the manual names. A folder with the name of a Hub model stands in for it."""
+    """Write the files that the manual names. A tiny model in a folder with a Hub model's name stands in for it."""
     monkeypatch.chdir(shutil.copytree(ROOT / "recipes", tmp_path / "recipes").parent)
     for name, kind in BACKBONES.items():
         shutil.copytree(backbone(kind), tmp_path / name)
@@ -132,15 +144,17 @@ def workplace(tmp_path, backbone, monkeypatch):
 
 def test_the_manual_runs(workplace, monkeypatch):
     for page in (page for page in PAGES if page.name not in (*MEASUREMENTS, LOOP)):
-        with ExitStack() as servers, monkeypatch.context() as patch:
-            url, names = None, {}
+        # A page may define a task, which other tests must not find in the registry.
+        with ExitStack() as servers, monkeypatch.context() as patch, mock.patch.dict(TASKS):
+            url = None
+            names = {}
             for language, block in blocks(page):
                 if language == "yaml":
                     (workplace / block.split()[1]).write_text(block)
                 elif language == "python":
                     exec(block.replace(DEFAULT_URL, str(url)), names)
                 for command in commands(block) if language == "bash" else ():
-                    arguments = own_arguments(command)
+                    arguments = hf_detect_arguments(command)
                     if command[0] == "curl":
                         subprocess.run([word.replace(DEFAULT_URL, url) for word in command], check=True)
                     elif arguments is None or "--push_to_hub" in arguments:
@@ -152,9 +166,16 @@ def test_the_manual_runs(workplace, monkeypatch):
                         url = servers.enter_context(serving(*arguments[1:])).url
                         patch.setattr(constants, "HF_HUB_OFFLINE", False)
                     else:
+                        tiny = TINY if arguments[0] in ("train", "ablate") else []
                         probe = TINY_PROBE if PROBES & set(arguments) else []
-                        run(*arguments, *TINY * (arguments[0] in ("train", "ablate")), *probe)
+                        run(*arguments, *tiny, *probe)
     assert (workplace / "out/together/report.html").exists()
+    assert (workplace / "out/abuse-2/model.safetensors").exists()
+
+    # The quickstart takes the reader through the report by its headings.
+    sections = re.findall(r"<h2>(.*?)</h2>", (workplace / "out/quickstart-report/report.html").read_text())
+    quickstart = (ROOT / "docs/quickstart.md").read_text()
+    assert sections and [name for name in sections if f"| {name} |" not in quickstart] == []
 
 
 def test_the_moderation_loop_runs(backbone, tmp_path, monkeypatch):
@@ -165,12 +186,13 @@ def test_the_moderation_loop_runs(backbone, tmp_path, monkeypatch):
         rows = enumerate(topic_rows(count, seed, ("NO", "NO", "YES")))
         rows = [{"id": f"c{n}", "text": row["text"], "abusive": [row["label"]] * 3} for n, row in rows]
         write_jsonl(tmp_path / f"convabuse/{name}.jsonl", rows)
-    names, done = {}, {}
+    names = {}
+    done = {}
     for language, block in blocks(ROOT / "docs" / LOOP):
         if language == "python":
             exec(block, names)
-        for arguments in map(own_arguments, commands(block) if language == "bash" else ()):
-            quick = ["--learning_rate", "5e-3", "--num_train_epochs", "1"] * (arguments[0] == "train")
+        for arguments in map(hf_detect_arguments, commands(block) if language == "bash" else ()):
+            quick = ["--learning_rate", "5e-3", "--num_train_epochs", "1"] if arguments[0] == "train" else []
             done[arguments[0]] = run(*arguments, *quick)
     assert list(done) == ["inspect", "train", "calibrate", "predict", "compare", "audit"]
     assert "100 labelled texts in queue.xlsx" in done["train"].err and "macro_f1" in done["compare"].out
@@ -178,11 +200,11 @@ def test_the_moderation_loop_runs(backbone, tmp_path, monkeypatch):
 
 def test_the_commands_of_measurements_and_shipped_files_parse(monkeypatch):
     monkeypatch.chdir(ROOT)
-    found = [block for name in MEASUREMENTS for language, block in blocks(ROOT / "docs" / name) if language == "bash"]
+    scripts = [text for name in MEASUREMENTS for language, text in blocks(ROOT / "docs" / name) if language == "bash"]
     for path in (ROOT / "recipes").rglob("*.yaml"):
-        found.append(path.read_text().splitlines()[0].removeprefix("# ").replace("RANK", "0"))
-        assert str(path.relative_to(ROOT)) in found[-1]
-    for command in (command for block in found for command in commands(block)):
+        scripts.append(path.read_text().splitlines()[0].removeprefix("# ").replace("RANK", "0"))
+        assert str(path.relative_to(ROOT)) in scripts[-1]
+    for command in (command for script in scripts for command in commands(script)):
         parse([*command[:-1], "--output_dir=."] if command[-1] == "..." else command)
 
 
@@ -190,7 +212,7 @@ def test_every_page_is_listed_and_every_link_leads_somewhere():
     assert set(PAGES) == {README, *(ROOT / "docs").glob("*.md")}
     for page in PAGES:
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-            assert (target := page.parent / (path or page.name)).is_file(), (page, path)
+            target = page.parent / (path or page.name)
+            assert target.is_file(), (page, path)
             if anchor:
-                heading = anchor.replace("-", ":?.")  # an anchor leaves out a colon
-                assert re.search(rf"^#+ {heading}$", target.read_text(), re.M | re.I), (page, anchor)
+                assert anchor in anchors(target), (page, anchor)
