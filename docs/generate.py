@@ -4,7 +4,7 @@ import argparse
 import ast
 import inspect
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import dedent
@@ -34,6 +34,14 @@ API_OPENING = f"""\
 This page lists the public names. Import them from `hf_detect`, or where the heading says so, from `hf_detect.tasks`.
 Everything else in the package may change. [Train from Python](python.md) shows them in use.
 """
+# What this page shows is promised to keep working, so a class's other methods stay out of it.
+METHODS = {
+    "Detector": "from_pretrained predict embed",
+    "DetectorModel": "forward save_pretrained",
+    "DetectorTrainer": "train compute_loss predict hyperparameter_search save_model push_to_hub",
+    "Run": "load build_heads folds submit",
+    "Task": "plan defaults label_columns gold extra_metrics answer_test_file",
+}
 MAX_SIGNATURE_LINE = 110
 
 
@@ -146,16 +154,7 @@ def _markdown(docstring: str | None) -> str:
     return re.sub(r"^(Args|Attributes|Returns|Yields|Raises):\n((?:    .*\n)+)", section, text, flags=re.M)
 
 
-def _methods(cls: type) -> Iterator[tuple[str, Callable]]:
-    """Yield the documented public methods that this package gives a class."""
-    for name in dict.fromkeys(name for base in cls.__mro__ for name in vars(base) if not name.startswith("_")):
-        member = getattr(cls, name)
-        is_ours = str(getattr(member, "__module__", "")).startswith("hf_detect.")
-        if is_ours and inspect.isroutine(member) and member.__doc__:
-            yield name, member
-
-
-def _describe(heading: str, thing: type | Callable, with_methods: bool = True) -> list[str]:
+def _describe(heading: str, thing: type | Callable) -> list[str]:
     name = thing.__name__
     if not isinstance(thing, type):
         return [f"## {heading}\n", _signature(name, thing), _markdown(thing.__doc__)]
@@ -169,22 +168,21 @@ def _describe(heading: str, thing: type | Callable, with_methods: bool = True) -
     elif issubclass(thing, dict):
         parts.append("\n".join(["```text", *keys, "```\n"]))
     parts.append(_markdown(thing.__doc__))
-    for method_name, method in _methods(thing) if with_methods else ():
+    for method_name in METHODS.get(name, "").split():
+        method = getattr(thing, method_name)
         parts += [f"### {name}.{method_name}\n", _signature(method_name, method), _markdown(method.__doc__)]
     return parts
 
 
 def api_page() -> str:
-    # The methods of these are for hf_detect's own use, or are those of their base class in transformers.
-    without_methods = {"DetectorArguments", "DetectorConfig", "SingleLabelHead", "MultiLabelHead"}
     parts = [API_OPENING]
     for name in sorted(hf_detect.__all__, key=lambda name: (name[0].isupper(), name)):
-        parts += _describe(name, getattr(hf_detect, name), name not in without_methods)
+        parts += _describe(name, getattr(hf_detect, name))
     parts += _describe("Prediction, as `Detector.predict` returns it", Prediction)
     parts += _describe("Run, as `recipe` yields it", Run)
     for name in tasks.__all__:
         if name not in hf_detect.__all__:
-            parts += _describe(f"tasks.{name}", getattr(tasks, name), name not in without_methods)
+            parts += _describe(f"tasks.{name}", getattr(tasks, name))
     return "\n".join(parts)
 
 
