@@ -47,7 +47,7 @@ async def load(url, texts_by_client):
 def model_seconds(detector, text):
     """Return the seconds of the model's forward pass, without tokenising and deciding."""
     scorer = scorer_of(detector)
-    tokenised = scorer.tokenised([text])
+    tokenised = scorer.tokenise([text])
     start = time.perf_counter()
     scorer.run(tokenised)
     return time.perf_counter() - start

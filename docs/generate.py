@@ -13,7 +13,11 @@ import hf_detect
 from hf_detect import tasks
 from hf_detect.cli.flags import Parser
 from hf_detect.cli.parser import TRAINING_ARGUMENTS_NOTE, build_parsers
-from hf_detect.model.answers import Prediction
+from hf_detect.data.io.reader import Example
+from hf_detect.model.answers import HeadAnswer, Prediction
+from hf_detect.model.heads import Head
+from hf_detect.model.modeling import DetectorOutput
+from hf_detect.model.settings import DetectorSettings
 from hf_detect.workflows.train import Run
 
 NOTICE = "<!-- Written by docs/generate.py. Change the code, and run `make docs`. -->"
@@ -179,6 +183,11 @@ def api_page() -> str:
     for name in sorted(hf_detect.__all__, key=lambda name: (name[0].isupper(), name)):
         parts += _describe(name, getattr(hf_detect, name))
     parts += _describe("Prediction, as `Detector.predict` returns it", Prediction)
+    parts += _describe("HeadAnswer, in a prediction", HeadAnswer)
+    parts += _describe("DetectorOutput, as `DetectorModel.forward` returns it", DetectorOutput)
+    parts += _describe("DetectorSettings, the fields of `DetectorConfig`", DetectorSettings)
+    parts += _describe("Example, as a task gets its rows", Example)
+    parts += _describe("Head, the base class of the heads", Head)
     parts += _describe("Run, as `recipe` yields it", Run)
     for name in tasks.__all__:
         if name not in hf_detect.__all__:

@@ -27,7 +27,7 @@ def launch(monkeypatch):
         return out.getvalue()
 
     monkeypatch.setenv("THP_MEM_ALLOC_ENABLE", "0")
-    monkeypatch.setattr(packing, "CPU_PIECE_TOKENS", 64)
+    monkeypatch.setattr(packing, "CPU_MICRO_BATCH_TOKENS", 64)
     return run_script
 
 

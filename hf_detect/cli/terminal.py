@@ -131,7 +131,7 @@ def show_built(summary: Mapping[str, Any], model: Path, report: Path) -> None:
     }
     for generator in summary["slices"]["model"]:
         if generator["caught"]:
-            metrics[f"caught of {generator['name']}"] = generator["caught"]["rate"]
+            metrics[f"recall on {generator['name']}"] = generator["caught"]["rate"]
     show_metrics(metrics)
     log("Mirrors are easier to find than the texts of other generators, or those that a person has edited.")
     _show_next_step(model, report)
@@ -151,10 +151,10 @@ def show_comparison(comparison: "Comparison", output: Path | None) -> None:
         values = f"{metric['a']:.4f}  {metric['b']:.4f}  {metric['difference']:+.4f}"
         print(f"{name:{width}}  {values}  {low:+.4f} to {high:+.4f}")
     print(f"\n{comparison.verdict}")
-    if comparison.parted:
+    if comparison.disagreements:
         where = f"All are in {output}" if output else "For all, give --output"
-        show_text(f"\nThey disagree on {len(comparison.parted):,} of {comparison.rows:,} rows. {where}.")
-        show_rows(comparison.parted)
+        show_text(f"\nThey disagree on {len(comparison.disagreements):,} of {comparison.rows:,} rows. {where}.")
+        show_rows(comparison.disagreements)
 
 
 def show_rows(rows: Sequence[Mapping[str, object]]) -> None:

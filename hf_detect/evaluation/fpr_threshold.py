@@ -55,11 +55,11 @@ class Negatives:
     """The examples of the negative class that the threshold is fitted on.
 
     Attributes:
-        texts: The examples. The bound assumes independent rows, so related ones count once for each kind of writer.
-        rows_by_writer: The indices in `texts` for each kind of writer.
+        examples: The bound assumes independent rows, so related ones count once for each kind of writer.
+        rows_by_writer: The indices in `examples` for each kind of writer.
     """
 
-    texts: list[Example]
+    examples: list[Example]
     rows_by_writer: dict[str, list[int]]
 
     @classmethod
@@ -105,7 +105,7 @@ def _too_few_error(
         to_add = {writer: math.ceil((count + 1) / fraction) for writer, count in to_add.items()}  # one for rounding
     if not bound_by:
         fix = f"Add {to_add['']} more rows of that class, or raise --target_fpr."
-        return InputError(f"{problem}. This file gives {len(negatives.texts)}. {fix}")
+        return InputError(f"{problem}. This file gives {len(negatives.examples)}. {fix}")
     shortfalls = [
         f"{quoted_list([writer])} has {len(negatives.rows_by_writer[writer])} and needs {count} more"
         for writer, count in to_add.items()
@@ -167,7 +167,7 @@ def _first_words(text: str, count: int) -> str:
 def _short_bands(negatives: Negatives) -> list[int]:
     """Return those of `SHORT_BANDS` that the median text of some kind of writer reaches."""
     longest_median = max(
-        median(count_words(negatives.texts[row].text) for row in rows) for rows in negatives.rows_by_writer.values()
+        median(count_words(negatives.examples[row].text) for row in rows) for rows in negatives.rows_by_writer.values()
     )
     return [words for words in SHORT_BANDS if words <= longest_median]
 
@@ -197,7 +197,7 @@ def fit_fpr_thresholds(
         }
         return thresholds, logits.embeddings
 
-    full_texts = [example.text for example in negatives.texts]
+    full_texts = [example.text for example in negatives.examples]
     by_writer, embeddings = fit_on(full_texts)
     threshold = min(by_writer.values())
     short_thresholds = []

@@ -4,7 +4,7 @@ A resample is a row of `counts`, which says how many times each row of the data 
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -19,6 +19,15 @@ CELLS_AT_A_TIME = 2_000_000
 Metric = Callable[[np.ndarray], np.ndarray]
 # From `counts` to the values of all metrics, by their names.
 Metrics = Callable[[np.ndarray], dict[str, np.ndarray]]
+
+
+class MetricDifference(TypedDict):
+    """A metric of the models A and B, with the difference `b - a` and its 95% interval."""
+
+    a: float
+    b: float
+    difference: float
+    interval: list[float]
 
 
 def _roc_auc(gold: np.ndarray, scores: np.ndarray) -> Metric:
@@ -91,7 +100,7 @@ def _resampled_differences(metrics_a: Metrics, metrics_b: Metrics, groups: np.nd
     return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
 
 
-def paired_differences(a: Outcome, b: Outcome, negative: int | None, groups: np.ndarray) -> dict[str, dict[str, Any]]:
+def paired_differences(a: Outcome, b: Outcome, negative: int | None, groups: np.ndarray) -> dict[str, MetricDifference]:
     """Return `a`, `b`, their `difference` as `b - a`, and its 95% `interval`, for each metric that both models have.
 
     Args:
@@ -104,7 +113,7 @@ def paired_differences(a: Outcome, b: Outcome, negative: int | None, groups: np.
     each_row_once = np.ones((1, len(groups)))
     values_a = metrics_a(each_row_once)
     values_b = metrics_b(each_row_once)
-    differences = {}
+    differences: dict[str, MetricDifference] = {}
     for name in values_a:
         difference = (values_b[name] - values_a[name]).item()
         if np.isfinite(difference):

@@ -21,14 +21,14 @@ class ThresholdCurve:
     """Every threshold that would flag a different set of rows, the strictest first.
 
     Attributes:
-        bounds: The thresholds. A row is flagged if its `P(negative)` is below one.
-        accused: The number of rows that each threshold flags.
-        right: The number of true positives among those.
+        thresholds: The thresholds. A row is flagged if its `P(negative)` is below one.
+        flagged: The number of rows that each threshold flags.
+        true_positives: The number of true positives among those.
     """
 
-    bounds: np.ndarray
-    accused: np.ndarray
-    right: np.ndarray
+    thresholds: np.ndarray
+    flagged: np.ndarray
+    true_positives: np.ndarray
 
     @classmethod
     def of(cls, negative_scores: np.ndarray, is_positive: np.ndarray) -> Self:
@@ -40,15 +40,17 @@ class ThresholdCurve:
 
     def proven(self) -> np.ndarray:
         """Return the Clopper-Pearson lower bound on the precision of each threshold."""
-        lower_bounds = beta.ppf((1 - CONFIDENCE) / len(STARTS), self.right.clip(1), self.accused - self.right + 1)
-        return np.where(self.right > 0, lower_bounds, 0)
+        lower_bounds = beta.ppf(
+            (1 - CONFIDENCE) / len(STARTS), self.true_positives.clip(1), self.flagged - self.true_positives + 1
+        )
+        return np.where(self.true_positives > 0, lower_bounds, 0)
 
     def loosest_for(self, target: float) -> int:
         """Return the index of the loosest threshold that proves `target`, or raise an `InputError` if none does."""
-        if not len(self.bounds):
+        if not len(self.thresholds):
             raise InputError("The model flags none of these rows, so they prove no precision. Give more rows.")
         proven = self.proven()
-        starts = np.searchsorted(self.accused, np.multiply(STARTS, self.accused[-1]))
+        starts = np.searchsorted(self.flagged, np.multiply(STARTS, self.flagged[-1]))
         best = proven[starts].max()
         if best < target:
             raise InputError(

@@ -125,7 +125,7 @@ class Detector:
         for rows, answers in answer_rows(self._scorer, examples, options, Processes(alone=True), Repeats()):
             for example, prediction in zip(rows, answers, strict=True):
                 if options.keep_columns is not None:
-                    prediction["columns"] = kept.note(example)
+                    prediction["columns"] = kept.observe(example)
                 predictions.append(prediction)
         kept.check()
         return predictions
@@ -168,7 +168,7 @@ class Detector:
         if self._scorer.reads_documents and isinstance(data, Path):
             data = read_as(data, None, None, as_document=True)
         with open_source(data) as source:
-            yield from self._scorer.texts_of(source, options.text_column, options.id_column)
+            yield from self._scorer.read_examples(source, options.text_column, options.id_column)
 
 
 def scorer_of(model: Detector | str | Path | Sequence[str | Path], dtype: str = "auto") -> Scorer:

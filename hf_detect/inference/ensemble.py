@@ -58,14 +58,14 @@ class Ensemble(Scorer):
         for member in self.members:
             member.check_folder_is_as_loaded()
 
-    def tokenised(self, buffer: Sequence[str]) -> list[Scoring]:
-        return [member.tokenised(buffer)[0] for member in self.members]
+    def tokenise(self, buffer: Sequence[str]) -> list[Scoring]:
+        return [member.tokenise(buffer)[0] for member in self.members]
 
     def run(self, tokenised: Sequence[Scoring]) -> list[Outputs]:
         return [member.run([scoring])[0] for member, scoring in zip(self.members, tokenised, strict=True)]
 
-    def joined(self, tokenised: Sequence[Scoring], outputs: Sequence[Outputs]) -> list[Scored]:
-        by_member = [scoring.joined(output) for scoring, output in zip(tokenised, outputs, strict=True)]
+    def join_windows(self, tokenised: Sequence[Scoring], outputs: Sequence[Outputs]) -> list[Scored]:
+        by_member = [scoring.join_windows(output) for scoring, output in zip(tokenised, outputs, strict=True)]
         mean_logits = self._mean_logits([np.array([scored.logits for scored in buffer]) for buffer in by_member])
         by_text = zip(*by_member, strict=True)
         return [self._average_text(logits, results) for logits, results in zip(mean_logits, by_text, strict=True)]
@@ -102,8 +102,8 @@ class Ensemble(Scorer):
         ]
         return [_mean_sentences(of_one_text) for of_one_text in zip(*by_member, strict=True)]
 
-    def checking(self, check: Callable[[], None]) -> Self:
-        return replace(self, members=[member.checking(check) for member in self.members])
+    def with_stop_check(self, check: Callable[[], None]) -> Self:
+        return replace(self, members=[member.with_stop_check(check) for member in self.members])
 
     def check_options(self, options: PredictOptions) -> None:
         if options.windows and not self.have_same_windows:

@@ -127,18 +127,18 @@ class Scorer:
         """Whether the model detects authorship, so that a lone .txt file is one document and not one text per line."""
         return self.config.task in ("pan", "machine")
 
-    def texts_of(
+    def read_examples(
         self, source: Source, text_column: str | None = None, id_column: str | None = None
     ) -> Iterator[Example]:
         """Stream a source's examples, with their texts and contexts read as the training rows were."""
-        examples = source.texts([text_column] if text_column else self.text_columns, id_column)
+        examples = source.examples([text_column] if text_column else self.text_columns, id_column)
         return with_contexts(examples, self.config.context_columns)
 
     # Scoring has three steps, so that the model can work on one buffer while others are tokenised and answered. The
     # lists that pass between the steps have one entry for each model: one here, and several in an `Ensemble`.
 
     @_as_input_error()
-    def tokenised(self, buffer: Sequence[str]) -> list[Scoring]:
+    def tokenise(self, buffer: Sequence[str]) -> list[Scoring]:
         """Tokenise texts into batches of windows. This is the first step of `score`."""
         return [Scoring(buffer, self.tokenizer, self.config, self.runtime.batching)]
 
@@ -147,14 +147,14 @@ class Scorer:
         """Run the model on the batches that `tokenised` returned. This is the second step of `score`."""
         return [tokenised[0].batches.run(self.config, self.runtime.forward)]
 
-    def joined(self, tokenised: Sequence[Scoring], outputs: Sequence[Outputs]) -> list[Scored]:
+    def join_windows(self, tokenised: Sequence[Scoring], outputs: Sequence[Outputs]) -> list[Scored]:
         """Join the outputs of each text's windows. This is the last step of `score`."""
-        return tokenised[0].joined(outputs[0])
+        return tokenised[0].join_windows(outputs[0])
 
     def score(self, buffer: Sequence[str]) -> list[Scored]:
         """Return each text's logits and embedding."""
-        tokenised = self.tokenised(buffer)
-        return self.joined(tokenised, self.run(tokenised))
+        tokenised = self.tokenise(buffer)
+        return self.join_windows(tokenised, self.run(tokenised))
 
     def sentences(self, buffer: Sequence[str], scored: Sequence[Scored]) -> list[Sentences]:
         """Return each text's sentences and their scores. `scored` is what `score` returned for these texts."""
@@ -186,7 +186,7 @@ class Scorer:
     def _logits_of(self, buffer: Sequence[str]) -> np.ndarray:
         return np.array([scored.logits for scored in self.score(buffer)])
 
-    def checking(self, check: Callable[[], None]) -> Self:
+    def with_stop_check(self, check: Callable[[], None]) -> Self:
         """Return a copy that calls `check` before each forward pass, so that `check` can stop long work by raising."""
 
         def forward(ids: np.ndarray, mask: np.ndarray) -> Sequence[np.ndarray]:

@@ -32,7 +32,7 @@ class DetectorPipeline(TextClassificationPipeline):
         config = self.model.config
         scoring = Scoring(texts, self.tokenizer, config, padded_batching(self.device.type))
         outputs = scoring.batches.run(config, on_arrays(self.model.encode, self.device))
-        return answer_texts(config, texts, scoring.joined(outputs))
+        return answer_texts(config, texts, scoring.join_windows(outputs))
 
     def postprocess(
         self, prediction: Prediction, function_to_apply: object = None, top_k: int | None = 1, _legacy: bool = True

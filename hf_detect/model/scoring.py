@@ -122,7 +122,7 @@ class Scoring:
         ids = [window.token_ids for windows in self._windows_by_text for window in windows]
         self.batches = Batches(ids, tokenizer.pad_token_id, batching)
 
-    def joined(self, outputs: Outputs) -> list[Scored]:
+    def join_windows(self, outputs: Outputs) -> list[Scored]:
         """Return each text's outputs, from those that `batches.run` gave for its windows."""
         logits, embeddings, token_logits = outputs
         columns = logit_columns(self._heads)

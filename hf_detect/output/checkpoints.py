@@ -29,10 +29,12 @@ def last_checkpoint(folder: Path) -> Path | None:
 
 
 def asks_to_resume(resume: Resume) -> bool:
+    """Return whether `--resume_from_checkpoint` asks for any checkpoint."""
     return resume is not None and str(resume).lower() != "false"
 
 
 def asks_for_last(resume: Resume) -> bool:
+    """Return whether `--resume_from_checkpoint` asks for the latest checkpoint, and not for one by its folder."""
     return str(resume).lower() in ("last", "true")
 
 

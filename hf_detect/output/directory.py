@@ -197,6 +197,7 @@ class OutputDir:
         self._manifest.remove(name for name in names if name.split("/")[0] not in keep)
 
     def remove_checkpoints_of_folds(self) -> None:
+        """Delete our checkpoints in every fold."""
         for folder in refusals.existing_folds(self._manifest):
             with OutputDir.open(folder) as fold:
                 fold.remove_checkpoints()

@@ -55,7 +55,9 @@ class OutputFiles:
     """
 
     def __init__(self, paths: Sequence[Path], inputs: Sequence[object], overwrite: bool) -> None:
-        self.paths, self._inputs, self._overwrite = list(paths), inputs, overwrite
+        self.paths = list(paths)
+        self._inputs = inputs
+        self._overwrite = overwrite
 
     def check(self, path: Path) -> None:
         """Raise an `InputError` unless `path` is free or may be replaced."""
@@ -137,6 +139,7 @@ def _entry(path: Path) -> Path:
 
 
 def record_output(path: Path) -> None:
+    """Record the digest of a file that we wrote."""
     entry = _entry(path)
     entry.parent.mkdir(parents=True, exist_ok=True)
     if not entry.exists():
@@ -144,6 +147,7 @@ def record_output(path: Path) -> None:
 
 
 def is_unchanged_output(path: Path) -> bool:
+    """Return whether a file is, byte for byte, one that we wrote."""
     try:
         return _entry(path).exists()
     except OSError:

@@ -35,6 +35,7 @@ class Fingerprint:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
+        """Return the fingerprint in a stored JSON object."""
         return cls(stored.get("run", {}), stored.get("settings", {}))
 
     @classmethod

@@ -11,7 +11,8 @@ METRICS_FILE = Path("results", "metrics.json")
 CALIBRATION_FILE = Path("results", "calibration.json")
 SEEN_RECORD = Path("results", "seen-v1.npy")
 # Where weights wait when something fails after training. Neither is left behind otherwise.
-UNMERGED, UNEVALUATED = "unmerged-adapters", "unjudged-model"
+UNMERGED = "unmerged-adapters"
+UNEVALUATED = "unjudged-model"
 # Without these, a folder does not load or resume, so they are written last and deleted first.
 COMPLETION_MARKERS = ("config.json", ENSEMBLE_FILE, FINGERPRINT_FILE)
 

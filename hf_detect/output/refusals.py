@@ -37,6 +37,7 @@ def has_trained_folds(manifest: Manifest) -> bool:
 
 
 def checkpoint_files(manifest: Manifest) -> list[str]:
+    """Return our files in all checkpoints."""
     return [name for name in manifest.files if name.startswith(PREFIX)]
 
 

@@ -110,7 +110,7 @@ class Batcher:
             if all(request.answer.cancelled() for request in batch):
                 raise ConnectionAbortedError
 
-        detector = Detector(scorer_of(self._detector).checking(stop_if_all_cancelled))
+        detector = Detector(scorer_of(self._detector).with_stop_check(stop_if_all_cancelled))
         texts = [text for request in batch for text in request.texts]
         options = batch[0].options
         return detector.predict(texts, windows=options.windows, spans=options.spans, explain=options.explain)

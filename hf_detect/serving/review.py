@@ -57,7 +57,7 @@ class Review:
         self._table = table
         self._sheet: Sheet = sheet_for(scorer, table.text_column, (), is_sorted=False)
         for example in table.examples:
-            self._sheet.note(example)
+            self._sheet.observe(example)
 
     def digest(self) -> str:
         """Return the key under which the browser keeps decisions. It is the same for the same rows and classes.

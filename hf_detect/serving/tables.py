@@ -141,7 +141,7 @@ class _Reader:
         else:
             self._read_with_header(file)
         self._choose_ids()
-        self.table.warnings = [for_the_page(warning) for warning in islice(file.warn.said, MAX_WARNINGS)]
+        self.table.warnings = [for_the_page(warning) for warning in islice(file.warn.messages, MAX_WARNINGS)]
 
     def _choose_sheet(self) -> None:
         """Take the sheet that the user chose, or else the only one with a column of texts, or the only one of all."""
@@ -164,7 +164,7 @@ class _Reader:
         """Read the rows as `predict` does."""
         source = FileSource(NAME, file)
         try:
-            examples = collect_within_limits(self.scorer.texts_of(source, self.choices.column), self.max_texts)
+            examples = collect_within_limits(self.scorer.read_examples(source, self.choices.column), self.max_texts)
         except MissingColumnError as error:
             if NAME_TEXT_COLUMN not in str(error):
                 raise
@@ -179,7 +179,7 @@ class _Reader:
     def _handle_missing_text_column(self, file: RowFile, error: MissingColumnError) -> None:
         """Read the table without a header if it seems to have none, or else ask the user for the column of texts."""
         if self.form.has_header is None:  # a format such as JSON, which has no header row
-            self._offer_columns(error.found)
+            self._offer_columns(error.available)
             raise ChoiceNeededError(for_the_page(str(error)), self.form, "column") from error
         header = layout.header_candidate(list(islice(self._cells(file), HEADER_WITHIN)))
         if self.choices.has_header is None and not self.choices.column and not layout.looks_like_header(header):
@@ -219,7 +219,7 @@ class _Reader:
         self.table.text_column = self.scorer.config.text_column
         names[names.index(column)] = self.table.text_column
         source = layout.HeaderlessSource(NAME, chain(first_rows, cells), names)
-        self.table.examples = collect_within_limits(self.scorer.texts_of(source), self.max_texts)
+        self.table.examples = collect_within_limits(self.scorer.read_examples(source), self.max_texts)
 
     def _choose_ids(self) -> None:
         """Give each example its id: its cell in the column of ids, or else its place in the file, such as `row 2`."""

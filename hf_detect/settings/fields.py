@@ -40,6 +40,7 @@ def setting(default: Value, help: str) -> Value:
 
 
 def default_of(declared: Field[Value]) -> Value | None:
+    """Return the default value of a field, or `None` if it has none."""
     if declared.default_factory is not MISSING:
         return declared.default_factory()
     return None if declared.default is MISSING else declared.default

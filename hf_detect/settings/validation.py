@@ -28,6 +28,7 @@ def alternatives(hint: object) -> list[object]:
 
 
 def takes_list(hint: object) -> bool:
+    """Return whether a setting of this type can hold several values."""
     return any(get_origin(alternative) is list for alternative in alternatives(hint))
 
 

@@ -83,7 +83,7 @@ def _labelled_keys(task: Task, plan: Plan, train: list[Example]) -> set[TextKey]
     return {key_of(train[row].text) for row in np.flatnonzero(is_labelled)}
 
 
-def _logits(teacher: Scorer, digest: str, texts: list[str], cache_folder: str | None) -> list[list[float]]:
+def _teacher_logits(teacher: Scorer, digest: str, texts: list[str], cache_folder: str | None) -> list[list[float]]:
     """Return the teacher's raw logits for each text, and an empty list for an empty text.
 
     They are cached on disk under the teacher's `digest`, for a run that is resumed and for the next student.
@@ -156,7 +156,7 @@ def distillation_plan(
     teacher.check_folder_is_as_loaded()  # or its scores would be kept under another model's digest
     digest = sha256(json.dumps(list(map(model_digest, teacher.folders))).encode()).hexdigest()
     texts = [example.text for example in distinct.values()]
-    logits_by_text = on_main_process(args, lambda: _logits(teacher, digest, texts, args.augment_cache))
+    logits_by_text = on_main_process(args, lambda: _teacher_logits(teacher, digest, texts, args.augment_cache))
     empty = {key for key, text_logits in zip(distinct, logits_by_text, strict=True) if not text_logits}
     zeros = [0.0] * sum(head.width for head in heads)
     logits = np.array([text_logits or zeros for text_logits in logits_by_text])

@@ -48,7 +48,7 @@ class Setup:
 def model_config(data: PreparedData, start: StartingPoint) -> DetectorConfig:
     """Return the config of a new model for these rows on this backbone."""
     config = DetectorConfig(**vars(data.config), **entry_points())
-    config.update(start.describe(data.settings))
+    config.update(start.config_fields(data.settings))
     return config
 
 
@@ -101,7 +101,7 @@ def _for_evaluation_only(
         raise InputError("Give train_dataset, the labelled rows to learn from.")
     warm_start.check_task(task)
     config = DetectorConfig(**DetectorConfig.known_fields(vars(warm_start.config)) | {"text_config": None})
-    config.update(start.describe(args))
+    config.update(start.config_fields(args))
     if dev is None:
         return config, None
     rows = usable_rows(task, config, read_examples(dev, text_columns(task, args, warm_start), name="the dev data"))

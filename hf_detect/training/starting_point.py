@@ -113,7 +113,7 @@ class StartingPoint:
         with loading(self.name, "backbone"):
             return AutoTokenizer.from_pretrained(self.name, trust_remote_code=False)
 
-    def describe(self, settings: TrainingSettings) -> dict[str, object]:
+    def config_fields(self, settings: TrainingSettings) -> dict[str, object]:
         """Return the `DetectorConfig` fields that follow from the backbone, without loading any weights."""
         with loading(self.name, "backbone"):
             if self.loaded is None:
@@ -187,7 +187,7 @@ class StartingDetector(StartingPoint):
             raise InputError("A finished detector keeps its tokenizer. Leave out processing_class.")
         return without_cleaning(rebuild_tokenizer(tokenizer, self.config.window_length))
 
-    def describe(self, settings: TrainingSettings) -> dict[str, object]:
+    def config_fields(self, settings: TrainingSettings) -> dict[str, object]:
         """Return the `DetectorConfig` fields that the detector keeps, and the window's length, which may change."""
         config = deepcopy(self.config)
         with loading(self.name, "detector"):

@@ -246,7 +246,7 @@ def _calibrate_fpr(
     scorer.config.familiar = familiar
 
     results["target_fpr"] = target
-    results["bound_rows"] = len(negatives.texts)
+    results["bound_rows"] = len(negatives.examples)
     results["accuse_below"] = main.fitted.accuse_below
     short = {f"accuse_below_under_{words}_words": value for words, value in main.fitted.accuse_short_below or ()}
     results.update(cast(CalibrationResults, short))
@@ -276,15 +276,15 @@ def _calibrate_precision(
     is_flagged = ~outcome.chosen[:, negative]
     curve = ThresholdCurve.of(outcome.scores[is_flagged, negative], is_positive[is_flagged])
     point = curve.loosest_for(target)
-    threshold = float(curve.bounds[point])
+    threshold = float(curve.thresholds[point])
     scorer.config.set_heads([main.with_fitted(accuse_below=threshold), *heads[1:]])
     scorer.config.familiar = None
     return CalibrationResults(
         target_precision=target,
         bound_rows=len(rows),
         accuse_below=threshold,
-        precision_on_these_rows=curve.right[point] / curve.accused[point],
-        caught_on_these_rows=curve.right[point] / is_positive.sum(),
+        precision_on_these_rows=curve.true_positives[point] / curve.flagged[point],
+        caught_on_these_rows=curve.true_positives[point] / is_positive.sum(),
         share_not_innocent=float(is_positive.mean()),
     )
 

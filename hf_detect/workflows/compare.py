@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
-from typing import TypedDict, cast
+from typing import TypedDict
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from ..data.labels.gold import LabelledRows
 from ..data.splits import group_column_of, related_rows, warn_of_leakage
 from ..errors import InputError, quoted_list
 from ..evaluation.metrics import Outcome
-from ..evaluation.paired_bootstrap import paired_differences
+from ..evaluation.paired_bootstrap import MetricDifference, paired_differences
 from ..inference.model_folders import read_seen
 from ..inference.scorer import Scorer
 from ..model.decisions import decide
@@ -30,15 +30,6 @@ logger = logging.getLogger(__name__)
 MIN_GROUPS = 30
 # The metrics that depend on the threshold for flagging, and what the verdict calls them.
 THRESHOLD_METRICS = {"caught": "recall", "false_positive_rate": "false-positive rate"}
-
-
-class MetricDifference(TypedDict):
-    """A metric of the models A and B, with the difference `b - a` and its 95% interval."""
-
-    a: float
-    b: float
-    difference: float
-    interval: list[float]
 
 
 class Disagreement(TypedDict):
@@ -57,13 +48,13 @@ class Comparison:
 
     Attributes:
         verdict: A sentence that says which model is better, if the rows show it.
-        parted: The rows on which the two disagree.
+        disagreements: The rows on which the two disagree.
         rows: The number of rows that both were evaluated on.
     """
 
     metrics: dict[str, MetricDifference]
     verdict: str
-    parted: list[Disagreement]
+    disagreements: list[Disagreement]
     rows: int
 
 
@@ -122,7 +113,7 @@ def comparison(
         scorer_a = scorer_to_evaluate(models[0], negative_label, dtype)
         scorer_b = scorer_to_evaluate(models[1], negative_label, dtype)
         result = _compare(scorer_a, scorer_b, file, text_column, group_column)
-        write(result.parted, list(Disagreement.__annotations__))
+        write(result.disagreements, list(Disagreement.__annotations__))
     return result
 
 
@@ -150,7 +141,7 @@ def _compare(
     rows = rows_a.take(a.rows)
 
     groups = related_rows(rows.examples, group_column_of(rows, group_column))
-    metrics = cast(dict[str, MetricDifference], paired_differences(a, b, negative, groups))
+    metrics = paired_differences(a, b, negative, groups)
     disagreements = _disagreements(rows.examples, head_a.classes, a, b)
     verdict = _verdict(metrics, len(disagreements), len(set(groups)), has_one_class=a.gold.any(0).sum() < 2)
     return Comparison(metrics, verdict, disagreements, len(rows))

@@ -146,13 +146,13 @@ def _plan_sheet(
     from ..inference.batch.job import PredictionJob
 
     sheet = sheet_for(scorer, options.text_column, options.keep_columns, options.sort)
-    for note in sheet.renaming_note():
+    for note in sheet.text_column_warnings():
         logger.warning("%s", note)
 
     def write(path: Path, answered: "Stream") -> None:
         sheet.write(path, answered(), list(options.model_outputs))
 
-    return PredictionJob(scorer, source, options, processes, [sheet.note]), write
+    return PredictionJob(scorer, source, options, processes, [sheet.observe]), write
 
 
 def sheet_for(scorer: "Scorer", text_column: str | None, kept: Sequence[str] | None, is_sorted: bool) -> "Sheet":

@@ -18,7 +18,7 @@ def test_a_granted_precision_holds_at_its_confidence(rows, target):
         scores = random.uniform(0, 0.7, rows).round(3)
         curve = ThresholdCurve.of(scores, random.random(rows) > scores)
         try:
-            held.append(1 - curve.bounds[curve.loosest_for(target)] / 2 >= target)
+            held.append(1 - curve.thresholds[curve.loosest_for(target)] / 2 >= target)
         except hf_detect.InputError as error:
             assert curve.loosest_for(float(re.search(r"they can is (0\.\d+)", str(error))[1])) >= 0
     assert len(held) > 20 and len(held) - sum(held) <= 0.05 * 300

@@ -27,8 +27,8 @@ def detector(topic_model):
 
 @pytest.fixture
 def scored(monkeypatch):
-    counts, tokenised = Counter(), Scorer.tokenised
-    monkeypatch.setattr(Scorer, "tokenised", lambda scorer, texts: counts.update(texts) or tokenised(scorer, texts))
+    counts, tokenised = Counter(), Scorer.tokenise
+    monkeypatch.setattr(Scorer, "tokenise", lambda scorer, texts: counts.update(texts) or tokenised(scorer, texts))
     monkeypatch.setattr(limits, "BUFFER_TEXTS", 4)
     return counts
 

@@ -80,7 +80,7 @@ def test_the_cached_mirrors_are_used(workplace, expected):
 
 
 @pytest.mark.parametrize("folder", ["built", "stopped-build"])
-def test_a_build_goes_on_without_training_again(folder, workplace, expected):
+def test_a_build_resumes_without_training_again(folder, workplace, expected):
     weights = Path(folder, "uncalibrated/model.safetensors")
     written = weights.stat().st_mtime_ns
     assert run(*expected["build"]["command"].split(), output=folder).out == expected["build"]["printed"]

@@ -27,7 +27,7 @@ def assert_transformers_gives(model, texts, predictions):
     answers = pipeline("text-classification", model=str(model), trust_remote_code=True)(texts)
     mains = [next(iter(row["heads"].values())) for row in predictions]
     assert_holds(
-        answers, [{"label": own["label"], "score": max(own["scores"].values(), default=None)} for own in mains]
+        answers, [{"label": main["label"], "score": max(main["scores"].values(), default=None)} for main in mains]
     )
     assert [answer.get("flags", []) for answer in answers] == [row["flags"] for row in predictions]
 
@@ -69,14 +69,16 @@ def test_calibrating_leaves_out_the_seen_rows_and_gives_a_model_for_every_route(
     # The release kept every temperature that it fitted, helpful or not, so its scores are no standard here.
     run("calibrate", "pan", "pan-test.jsonl", output="from-unseen")
     assert_holds(predictions, predictions_of("from-unseen", expected["texts"]), 1e-5)
-    figures = [json.loads(Path(own, "results/calibration.json").read_text()) for own in ("recalibrated", "from-unseen")]
+    figures = [
+        json.loads(Path(name, "results/calibration.json").read_text()) for name in ("recalibrated", "from-unseen")
+    ]
     assert figures[0]["calibration_error_before"] == pytest.approx(figures[1]["calibration_error_before"], abs=1e-5)
     assert_transformers_gives(workplace / "recalibrated", expected["texts"], predictions)
     refused("calibrate", "recalibrated", "seen.jsonl", output="from-seen-again")
 
 
 @pytest.mark.parametrize("stopped", ["stopped-full", "stopped-lora", "stopped-folds"])
-def test_an_interrupted_run_goes_on_to_the_weights_of_an_unbroken_one(stopped, workplace, expected):
+def test_an_interrupted_run_resumes_to_the_weights_of_an_unbroken_one(stopped, workplace, expected):
     """The run with folds also reads a YAML config. One fold is finished, one half done, and one not begun."""
     frozen = expected["runs"][stopped]
     with watched_training() as watched:
@@ -105,7 +107,7 @@ def test_the_cache_gives_variants_whose_models_are_gone(workplace, expected):
     models = {"mlm_model": options["mlm_model"], "translation_model": options["translator"]}
     run("augment", "augment.jsonl", output="out.jsonl", augment=list(variants), augment_cache="cache", **models)
     written = {row["text"] for row in read_jsonl(Path("out.jsonl"))}
-    assert written == {*texts, *(variant for own in variants.values() for variant in own)}
+    assert written == {*texts, *(variant for by_method in variants.values() for variant in by_method)}
 
 
 def test_a_partial_output_is_kept_and_completed(workplace, expected):
@@ -145,8 +147,8 @@ def test_a_finished_study_trains_nothing_and_prints_the_same_table(workplace, ex
         ("exist-1.3", "exist --train_file exist.json --task 1.3", "FacebookAI/xlm-roberta-large"),
     ],
 )
-def test_folds_that_were_begun_with_the_defaults_go_on(name, flags, backbone, workplace):
-    """They go on only if every setting is the same, and these runs left theirs to the defaults."""
+def test_folds_that_were_begun_with_the_defaults_resume(name, flags, backbone, workplace):
+    """They resume only if every setting is the same, and these runs left theirs to the defaults."""
     shutil.copytree("backbones/xlm-roberta", backbone)
     with watched_training(interrupt_at=["fold-1", 0]):
         run("train", *flags.split(), folds=2, output_dir=f"defaults/{name}", resume_from_checkpoint="last", status=130)

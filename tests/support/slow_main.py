@@ -30,7 +30,7 @@ class Upload(CheckpointCallback):
 
 JOBS = [
     (preprocessing, "augment_rows"),
-    (distillation, "_logits"),
+    (distillation, "_teacher_logits"),
     (linear_probe, "_fit_heads"),
     (Upload, "on_checkpoint"),
     (saving.ModelSaver, "_write"),

@@ -99,7 +99,7 @@ def test_a_usual_loss_gives_our_weights_however_the_step_is_divided(exact, tmp_p
 
 @pytest.mark.parametrize("is_row_mean", [False, True])
 def test_a_subclass_sees_undivided_batches_and_every_column(is_row_mean, trainer_for, monkeypatch):
-    monkeypatch.setattr(packing, "CPU_PIECE_TOKENS", 64)
+    monkeypatch.setattr(packing, "CPU_MICRO_BATCH_TOKENS", 64)
     seen = []
 
     class Noting(DetectorTrainer):

@@ -79,13 +79,13 @@ def test_each_file_is_told_of_all_its_empty_and_repeated_rows(topic_model, stude
 
 
 def test_an_ensemble_is_scored_once_for_all_folds_and_runs(pan_model, pan_flags, student, tmp_path, monkeypatch):
-    asked, tokenised = Counter(), Scorer.tokenised
+    asked, tokenised = Counter(), Scorer.tokenise
 
     def counting(scorer, texts):
         asked.update(texts if scorer.folder == pan_model else ())
         return tokenised(scorer, texts)
 
-    monkeypatch.setattr(Scorer, "tokenised", counting)
+    monkeypatch.setattr(Scorer, "tokenise", counting)
     texts = write_jsonl(tmp_path / "posts.jsonl", unlabelled(pan_rows(10, seed=4)) * 2)
     flags = pan_flags | student | {"teacher": [pan_model, pan_model], "unlabelled_file": texts}
     run("train", "pan", **flags, folds=2)

@@ -72,7 +72,7 @@ def test_a_run_in_many_micro_batches_gives_the_weights_of_the_plain_path(
     kind, backbone, pan_flags, tmp_path, monkeypatch
 ):
     for module in (packing, path):
-        monkeypatch.setattr(module, "CPU_PIECE_TOKENS", 64)
+        monkeypatch.setattr(module, "CPU_MICRO_BATCH_TOKENS", 64)
     flags = pan_flags | {"model_name_or_path": backbone(kind, dropout=0.0), "head_dropout": 0, "weight_decay": 0}
     for fast_path in (True, False):
         run("train", "pan", **flags, adam_epsilon=1e-4, fast_path=fast_path, output_dir=tmp_path / str(fast_path))

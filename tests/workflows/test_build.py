@@ -49,7 +49,7 @@ def test_it_ends_in_a_calibrated_detector_that_is_tested_on_an_unseen_generator(
     mirrors = [row for row in parts["test"] if row["model"] == "second"]
     answers = hf_detect.Detector.from_pretrained(tmp_path / "out/model").predict(mirrors)
     recall = sum(answer["heads"]["machine"]["label"] == "machine" for answer in answers) / len(mirrors)
-    assert recall > 0.8 and f"caught of second     {recall:.4f}" in done.out
+    assert recall > 0.8 and f"recall on second     {recall:.4f}" in done.out
     assert (tmp_path / "out/report/report.html").exists()
 
 

@@ -18,7 +18,16 @@ PRODIGY = "Prodigy"
 CROWD = "a crowd platform"
 
 # What Label Studio's CSV and JSON-MIN add to a task's data and its answers.
-LABEL_STUDIO_OWN = ("id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement", "history")
+LABEL_STUDIO_METADATA = (
+    "id",
+    "annotator",
+    "annotation_id",
+    "created_at",
+    "updated_at",
+    "lead_time",
+    "agreement",
+    "history",
+)
 PRODIGY_ANSWERS = ("accept", "reject", "ignore")
 # A task of Prodigy's has one of these beside its `answer`.
 PRODIGY_FIELDS = ("accept", "label", "spans", "_view_id")
@@ -125,7 +134,7 @@ def _label_studio_answer(row: Row, text_columns: Sequence[str]) -> Row:
     One row cannot tell an answer from the task's data. `labels/label_studio.py` does that from all rows of the file.
     """
     values = dict(row.values)
-    for name in values.keys() - {*LABEL_STUDIO_OWN, row.column(*text_columns)}:
+    for name in values.keys() - {*LABEL_STUDIO_METADATA, row.column(*text_columns)}:
         cell = unpack(values[name])
         results = cell if isinstance(cell, list) else [cell]
         choices = [_choices(result) for result in results]

@@ -94,7 +94,7 @@ class Source(ABC):
     def rows(self, columns: Sequence[str], fix: str = NAME_TEXT_COLUMN) -> Iterator[Row]:
         """Yield the rows. A table's header is the first line with one of `columns`; without one, `fix` is advised."""
 
-    def texts(self, text_columns: Sequence[str], id_column: str | None = None) -> Iterator[Example]:
+    def examples(self, text_columns: Sequence[str], id_column: str | None = None) -> Iterator[Example]:
         """Yield an `Example` for each row, with the text from the first of `text_columns` that the row has.
 
         Ids come from `id_column`, or else from a column `id`, or else are the rows' numbers from 0.
@@ -178,11 +178,11 @@ class MemorySource(Source):
     def rows(self, columns: Sequence[str], fix: str = NAME_TEXT_COLUMN) -> Iterator[Row]:
         return memory_rows(self.data, self.name)
 
-    def texts(self, text_columns: Sequence[str], id_column: str | None = None) -> Iterator[Example]:
+    def examples(self, text_columns: Sequence[str], id_column: str | None = None) -> Iterator[Example]:
         """Yield an `Example` for each row. A list of `Example`s is passed through as it is."""
         if isinstance(self.data, list) and self.data and isinstance(self.data[0], Example):
             return iter(self.data)
-        return super().texts(text_columns, id_column)
+        return super().examples(text_columns, id_column)
 
 
 class HubSource(Source):
@@ -321,7 +321,7 @@ def read_examples(
         name: What messages call a table in memory.
     """
     with open_source(data, name) as source:
-        examples = list(source.texts(text_columns, id_column))
+        examples = list(source.examples(text_columns, id_column))
     if not examples:
         raise InputError(f"{source.name} has no rows. Give a file with at least one.")
     return examples

@@ -51,7 +51,7 @@ class MissingColumnError(InputError):
 
     def __init__(self, message: str, available: Iterable[object] = ()) -> None:
         super().__init__(message)
-        self.found = [str(name) for name in available]
+        self.available = [str(name) for name in available]
 
 
 class Votes(list):
@@ -73,11 +73,11 @@ class Warner:
     """Logs each warning once, though a file may be read several times. `said` has the warnings so far, in order."""
 
     def __init__(self) -> None:
-        self.said: dict[str, None] = {}
+        self.messages: dict[str, None] = {}
 
     def __call__(self, message: str) -> None:
-        if message not in self.said:
-            self.said[message] = None
+        if message not in self.messages:
+            self.messages[message] = None
             logger.warning("%s", message)
 
 

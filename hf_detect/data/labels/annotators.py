@@ -36,14 +36,14 @@ def label_columns_of(rows: Sequence[Row], text_column: str) -> list[str]:
     return questions or ["label"]
 
 
-def gather_votes(examples: Sequence[Example], columns: Sequence[str], tell: bool = True) -> list[Example]:
+def gather_votes(examples: Sequence[Example], columns: Sequence[str], warn: bool = True) -> list[Example]:
     """Return one example for each text, whose label cells hold all annotators' answers as `Votes`.
 
     Rows of a file that has no annotators are returned as they are, and so are rows that were merged before.
 
     Args:
         columns: The label columns.
-        tell: Whether to log warnings about how the file is read.
+        warn: Whether to log warnings about how the file is read.
     """
     first = examples[0].row
     annotator_column = _annotator_column(first)
@@ -59,7 +59,7 @@ def gather_votes(examples: Sequence[Example], columns: Sequence[str], tell: bool
         groups = [[example] for example in examples]
     else:
         groups = _group_by_text(examples)
-    if tell:
+    if warn:
         _warn_of_merging(examples, groups, annotator_column, columns)
     return [_merge(group, columns) for group in groups]
 

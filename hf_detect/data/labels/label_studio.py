@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from ...errors import InputError, quoted_list
 from ..io.cells import unpack
-from ..io.exports import LABEL_STUDIO_OWN
+from ..io.exports import LABEL_STUDIO_METADATA
 from ..io.rows import Row, is_blank, normalize_column, normalize_name
 
 logger = logging.getLogger(__name__)
@@ -75,7 +75,7 @@ def _candidate_columns(rows: Sequence[Row], text_column: str) -> tuple[list[str]
         ends_before &= is_text_first
         start = columns.index("id") if is_text_first else 0
         names.update(dict.fromkeys(columns[start:]))
-    return [name for name in names if name not in (*LABEL_STUDIO_OWN, text_column)], ends_before
+    return [name for name in names if name not in (*LABEL_STUDIO_METADATA, text_column)], ends_before
 
 
 def question_columns(rows: Sequence[Row], text_column: str) -> list[str]:

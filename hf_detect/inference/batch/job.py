@@ -95,7 +95,7 @@ class PredictionJob:
     The main process then calls `show` or `write`, and any others call `help_main_process`.
 
     Args:
-        observers: Functions to call with each row in that first pass, such as `Sheet.note`.
+        observers: Functions to call with each row in that first pass, such as `Sheet.observe`.
     """
 
     def __init__(
@@ -112,7 +112,7 @@ class PredictionJob:
         self.processes = processes
         self._kept = KeptColumns(options.keep_columns or ())
         if options.keep_columns is not None:
-            observers = [*observers, self._kept.note]
+            observers = [*observers, self._kept.observe]
         self._first_pass = _FirstPass(self._read_examples(), observers)
         self._kept.check()
         if not self._first_pass.rows:
@@ -121,7 +121,7 @@ class PredictionJob:
             raise InputError("The processes see different inputs, models or precisions. Give every machine the same.")
 
     def _read_examples(self) -> Iterator[Example]:
-        return self.scorer.texts_of(self.source, self.options.text_column, self.options.id_column)
+        return self.scorer.read_examples(self.source, self.options.text_column, self.options.id_column)
 
     @cached_property
     def _fingerprint(self) -> dict[str, object]:

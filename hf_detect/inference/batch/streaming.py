@@ -64,7 +64,7 @@ def _predict_pipelined(
         if has_stopped.is_set():
             raise InterruptedError
 
-    stoppable = scorer.checking(raise_if_stopped)
+    stoppable = scorer.with_stop_check(raise_if_stopped)
 
     def run_model(tokenising: Future[list[Scoring]]) -> tuple[list[Scoring], list[Outputs]]:
         tokenised = tokenising.result()
@@ -74,7 +74,7 @@ def _predict_pipelined(
         if running is None:
             return round_, []
         tokenised, outputs = running.result()
-        return round_, scorer.answer(round_.texts, scorer.joined(tokenised, outputs), options)
+        return round_, scorer.answer(round_.texts, scorer.join_windows(tokenised, outputs), options)
 
     started: deque[tuple[_Round, _Running | None]] = deque()
     with ThreadPoolExecutor(1) as tokenizer_thread, ThreadPoolExecutor(1) as model_thread:
@@ -82,7 +82,7 @@ def _predict_pipelined(
             for round_ in rounds:
                 running = None
                 if round_.texts:
-                    tokenising = _submit(tokenizer_thread, scorer.tokenised, round_.texts)
+                    tokenising = _submit(tokenizer_thread, scorer.tokenise, round_.texts)
                     running = _submit(model_thread, run_model, tokenising)
                 started.append((round_, running))
                 if len(started) > BUFFERS_AHEAD:

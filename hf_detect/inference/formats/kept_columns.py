@@ -15,7 +15,7 @@ def kept_cells(row: Row, names: Sequence[str]) -> dict[str, object]:
     return {str(name): finite_or_none(cell) for name, cell in cells.items()}
 
 
-def free_name(name: str, taken: Sequence[str]) -> str:
+def unused_column_name(name: str, taken: Sequence[str]) -> str:
     """Return a column name that is not taken: `name` itself, or else "`name` 2", "`name` 3" and so on."""
     normalized = set(map(normalize_column, taken))
     candidate = name
@@ -35,7 +35,7 @@ class KeptColumns:
         self._first_row: Row | None = None
         self._types: dict[str, set[type]] = {}
 
-    def note(self, example: Example) -> dict[str, object]:
+    def observe(self, example: Example) -> dict[str, object]:
         """Record which of the columns a row has and their types, and return its kept cells."""
         if self._first_row is None:
             self._first_row = example.row

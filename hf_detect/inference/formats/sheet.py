@@ -12,7 +12,7 @@ from ...data.labels.votes import NOT_REVIEWED
 from ...model.context import PAIR_KEY
 from ...model.settings import DetectorSettings
 from ...output.atomic import atomic_file
-from .kept_columns import free_name, kept_cells
+from .kept_columns import kept_cells, unused_column_name
 from .ranking import Answered
 from .sheet_columns import AnswerColumns
 
@@ -80,7 +80,7 @@ class Sheet:
         """New names for the input's other columns that are named like ours, so that they do not pass for answers."""
         earlier = self.earlier_answers
         clashing = [name for name in self._longest if self._answers.our_name(name) and name not in earlier]
-        return {name: free_name(f"{name} before", self.user_columns) for name in clashing}
+        return {name: unused_column_name(f"{name} before", self.user_columns) for name in clashing}
 
     def _input_cells(self, example: Example) -> dict[str, object]:
         """Return the input's cells to show: its id, text and context, unless they are kept, and the kept ones."""
@@ -103,7 +103,7 @@ class Sheet:
     def _is_label_column(self, name: str) -> bool:
         return normalize_column(name) == normalize_column(self.label_column)
 
-    def note(self, example: Example) -> None:
+    def observe(self, example: Example) -> None:
         """Record what a row's columns hold, and raise an `InputError` if Excel would truncate the row or the sheet."""
         row = example.row
         self._titles = () if self.is_sorted or self.kept is None else row.titles
@@ -130,7 +130,7 @@ class Sheet:
         layout = (self.config.label_layout or {}).get(main.name, {"votes": True})
         return [decision] if isinstance(decision, list) and layout["votes"] else decision
 
-    def renaming_note(self) -> list[str]:
+    def text_column_warnings(self) -> list[str]:
         """Return the warnings for whoever trains on this sheet: one if its text column is not the model's, or none."""
         text_column = self.text_columns[0]
         if normalize_column(text_column) == normalize_column(self.config.text_column):

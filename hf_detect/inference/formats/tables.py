@@ -8,7 +8,7 @@ from ...model.answers import Prediction
 from ...model.heads import Head
 from ...model.texts import buffers
 from ...settings.prediction import PredictOptions
-from .kept_columns import free_name
+from .kept_columns import unused_column_name
 from .ranking import Answered
 
 # Each call returns a new iterator over all rows and their predictions.
@@ -41,7 +41,7 @@ def write_answers(output: Path, answered: Iterator[Answered], columns: dict[str,
         kept: The input's columns to keep, with their types. In a flat table they follow the id, and one that has the
             name of a prediction's column gets a number after it.
     """
-    output_names = {name: free_name(name, [*columns, *kept]) if name in columns else name for name in kept}
+    output_names = {name: unused_column_name(name, [*columns, *kept]) if name in columns else name for name in kept}
     kept_types = {output_names[name]: kind for name, kind in kept.items()}
     is_flat = output.suffix.lower() != ".jsonl"
 

@@ -19,7 +19,7 @@ from ...model.scoring import Batching
 
 ATTENTION_NAME = "hf_detect_packed"
 # On a CPU, matrix multiplications run at full speed from about this many tokens, and more only takes memory.
-CPU_PIECE_TOKENS = 1024
+CPU_MICRO_BATCH_TOKENS = 1024
 # A backbone narrower than this takes more at a time, or the fixed cost of a pass would be most of it.
 PIECE_WIDTH = 512
 MAX_PIECE_FACTOR = 8
@@ -34,7 +34,7 @@ def can_pack(backbone: PreTrainedModel) -> bool:
 
 def split_packed(lengths: Sequence[int]) -> list[list[int]]:
     """Split a training batch into pieces with about equal numbers of tokens, and return each piece's row indices."""
-    count = min(len(lengths), math.ceil(sum(lengths) / CPU_PIECE_TOKENS))
+    count = min(len(lengths), math.ceil(sum(lengths) / CPU_MICRO_BATCH_TOKENS))
     pieces: list[list[int]] = [[] for _ in range(count)]
     loads = [(0, index) for index in range(count)]  # a heap of each piece's number of tokens and index
     for row in sorted(range(len(lengths)), key=lambda row: -lengths[row]):
@@ -49,7 +49,7 @@ def packed_batching(width: int) -> Batching:
 
     It puts texts of similar length together, since neighbours of equal length share one call of attention.
     """
-    tokens = CPU_PIECE_TOKENS * min(MAX_PIECE_FACTOR, max(1, PIECE_WIDTH // width))
+    tokens = CPU_MICRO_BATCH_TOKENS * min(MAX_PIECE_FACTOR, max(1, PIECE_WIDTH // width))
 
     def split(lengths: Sequence[int]) -> list[list[int]]:
         if not lengths:

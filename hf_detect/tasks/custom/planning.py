@@ -7,7 +7,7 @@ from dataclasses import replace
 from ...data.io.reader import Example
 from ...data.io.rows import Row, normalize_column
 from ...data.labels.annotators import gather_votes, label_columns_of
-from ...data.labels.guessing import extend_head, find_class, infer_head
+from ...data.labels.infer_heads import extend_head, find_class, infer_head
 from ...data.labels.specs import HeadSpec, head_specs, plain_spec
 from ...data.labels.votes import LabelColumn
 from ...errors import InputError, quoted_list
@@ -28,7 +28,7 @@ def plan_heads(settings: TrainingSettings, examples: Sequence[Example], earlier:
     losses = {name: earlier.losses.get(name, HeadLoss()) for name in heads}
     layout = {name: LabelColumn(**column) for name, column in earlier.label_layout.items()}
     columns = [spec.column for spec in specs] + [column.name for column in layout.values()]
-    rows = [example.row for example in gather_votes(examples, columns, tell=False)]
+    rows = [example.row for example in gather_votes(examples, columns, warn=False)]
 
     kept_names = [_kept_head_name(spec, layout) for spec in specs]
     names = [kept_name or spec.name for kept_name, spec in zip(kept_names, specs, strict=True)]

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from datasets import Dataset
 from peft import PeftModel
 
-from ...inference.runtimes.packing import CPU_PIECE_TOKENS, can_pack, packed, split_packed
+from ...inference.runtimes.packing import CPU_MICRO_BATCH_TOKENS, can_pack, packed, split_packed
 from ...model.modeling import DetectorModel
 from ...model.scoring import PASS_COST, length_batches
 from ...utils.devices import has_flash_attention
@@ -75,5 +75,5 @@ class FastPath:
 def split_padded(lengths: Sequence[int], on_cpu: bool) -> list[list[int]]:
     """Return the row indices of micro-batches whose texts have similar lengths, and so need little padding."""
     # On a GPU, the user's batch size is the only limit on memory.
-    tokens = CPU_PIECE_TOKENS if on_cpu else max(lengths) * len(lengths)
+    tokens = CPU_MICRO_BATCH_TOKENS if on_cpu else max(lengths) * len(lengths)
     return length_batches(lengths, tokens, PASS_COST["cpu" if on_cpu else "gpu"])

@@ -212,7 +212,7 @@ def _training_options(flags: Options, seed: int) -> tuple[Options, NeededColumns
     start = starting_point(resolved.run.model_name_or_path)
     if start.warm_start is not None:
         start.warm_start.check_task(resolved.task)
-    start.describe(args.with_changes(**inherited_settings(resolved.task, args, start.warm_start)))
+    start.config_fields(args.with_changes(**inherited_settings(resolved.task, args, start.warm_start)))
     needed = NeededColumns(
         verbatim=["lang", "language"] if args.augmentation_methods else [],
         numbered=[args.contrastive_column] if args.contrastive_column else [],
