@@ -76,7 +76,7 @@ def _inspect(parser: Parser) -> None:
 
 
 def _predict(parser: Parser) -> None:
-    """Answer every row of a file."""
+    """Predict a label and scores for every row of a file."""
     _add_models_and_file(parser, "The texts: a file of rows; a folder or zip of documents; or one or several documents")
     parser.add_flag(
         "output",
@@ -85,7 +85,8 @@ def _predict(parser: Parser) -> None:
     )
     _add_overwrite(parser)
     parser.add_flag("device", DEVICE_HELP)
-    parser.add_flag("as_document", "Read a .txt file whole, as authorship models always do.", action="store_true")
+    summary = "Read a .txt file as one document, not as a text on each line. `pan` and `machine` models do so anyway."
+    parser.add_flag("as_document", summary, action="store_true")
     parser.add_settings(PredictOptions, into="prediction")
 
 
@@ -164,6 +165,9 @@ def _compare(parser: Parser) -> None:
 
 def _audit(parser: Parser) -> None:
     """Rank a file's labels by how likely they are to be wrong. It takes the flags of `train custom`."""
+    parser.epilog = (
+        "Here --folds averages nothing: each row is scored by the one model that was fitted without its fold."
+    )
     parser.usage = "%(prog)s file --output FILE [flags]"
     parser.add_argument("file", help="Labelled rows; - is standard input.")
     parser.add_flag("output", f"{TABLE_FILE}.", type=Path, required=True)

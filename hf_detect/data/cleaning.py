@@ -137,13 +137,15 @@ def rebuild_tokenizer(
 ) -> "TokenizersBackend":
     """Return a generic copy of a backbone's tokenizer, with `cleaner` before its normaliser and `length` as its limit.
 
-    The backbones' tokenizer classes rebuild their normaliser on loading, which would lose the cleaning.
+    The copy is a plain `TokenizersBackend`, which loads its normaliser as it was saved. A backbone's own tokenizer
+    class builds its normaliser anew on loading, which would lose the cleaning.
     """
     from transformers import TokenizersBackend
 
     state = json.loads(tokenizer.backend_tokenizer.to_str())
-    # Added tokens are cut out before cleaning, and Gemma's include line breaks. As special tokens that are
-    # split, they are never matched; nor is a "</s>" that someone types.
+    # A tokenizer cuts its added tokens out of a text before the normaliser runs, so they would escape cleaning, and
+    # Gemma's added tokens include line breaks. `split_special_tokens=True`, below, tokenises special tokens as ordinary
+    # text, so every added token is made special. A "</s>" that someone types is then ordinary text too.
     for token in state["added_tokens"]:
         token.update(special=True, normalized=False)
     if cleaner is not None:

@@ -36,7 +36,17 @@ def sentence_metrics_of(scorer: Scorer, data: LabelledRows) -> dict[str, Sentenc
 def _sentence_metrics(
     texts: Sequence[str], spans: Sequence[list[Range] | None], predictions: list[Prediction]
 ) -> SentenceMetrics:
-    """Compare predicted sentences with the true spans. A sentence is positive if over half of it lies in a span."""
+    """Compare predicted sentences with the true spans. A sentence is positive if over half of it lies in a span.
+
+    Args:
+        spans: For each text, the character ranges that a machine wrote. An empty list means a human text, and `None`
+            a text without span labels, which is skipped.
+        predictions: For each text, a prediction whose entry `spans` has the range and the score of every sentence.
+
+    Returns:
+        The number of sentences and their AUROC, the mean error of the boundary in texts whose author changes once, and
+        the fraction of the human texts that have a marked sentence.
+    """
     gold = []
     scores = []
     boundary_errors = []
@@ -49,7 +59,7 @@ def _sentence_metrics(
         gold += [in_span[sentence["start"] : sentence["end"]].mean() > 0.5 for sentence in sentences]
         scores += [sentence["score"] for sentence in sentences]
         is_marked = np.array([sentence["score"] > MARKED_ABOVE for sentence in sentences])
-        if not ranges:
+        if not ranges:  # a human wrote all of it
             human_text_is_marked.append(is_marked.any())
             continue
         error = _boundary_error(text, ranges, sentences, is_marked)

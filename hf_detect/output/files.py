@@ -118,7 +118,11 @@ class OutputFiles:
 
 @contextmanager
 def open_output_files(paths: Sequence[Path], inputs: Sequence[object], overwrite: bool) -> Iterator[OutputFiles]:
-    """Lock these files of one folder, and refuse before any long work if one of them may not be replaced."""
+    """Check that these files of one folder may be written, and hold a lock while the caller writes them.
+
+    An `InputError` is raised at once, before any long work, if one of them may not be replaced. Only the first path is
+    locked. That stands for all of them, because a command always lists its files in the same order.
+    """
     first = paths[0]
     if blocking := next((parent for parent in first.parents if parent.is_file()), None):
         raise InputError(f"{blocking} is a file, and --output needs it to be a folder. Choose another --output.")

@@ -18,7 +18,9 @@ class MirrorSettings:
     """Generators"""
 
     generator: list[str] = setting(
-        [], f"Language models, each of which mirrors every text. With --endpoint, {LOCAL}NAME runs on this machine."
+        [],
+        "Language models, each of which mirrors every text. In `build`, the last of several mirrors only the test "
+        f"texts. With --endpoint, {LOCAL}NAME runs on this machine.",
     )
     endpoint: str | None = setting(
         None,

@@ -115,7 +115,7 @@ class OutputSettings:
 
     slice_by: Annotated[list[str], Affects.OUTPUT] = setting([], "Columns to break the report down by.")
     quote_errors: Annotated[bool, Affects.OUTPUT] = setting(
-        False, "Quote the most confident errors, with their ids, in the model's report."
+        False, "Quote the most confident errors, with their positions in the file, in the model's report."
     )
     overwrite_output_dir: Annotated[bool, Affects.OUTPUT] = setting(
         False, "Replace a finished model, or an interrupted run, in OUTPUT_DIR."

@@ -55,8 +55,9 @@ class Plan:
 class Task(ABC):
     """A kind of detector: which heads it has, how its files state their labels, and how it is scored.
 
-    To add one, subclass `Task` with a `name` and a `plan` method. Once the subclass is defined, every command knows it
-    by that name. All else has a default. Dataclass fields that are declared with `setting` become flags of its `train`.
+    To add one, subclass `Task` with a `name` and a `plan` method. All else has a default. Defining the subclass
+    registers its name in this process only: the functions and `hf_detect.main` know it, and a separate `hf-detect`
+    command does not. Dataclass fields that are declared with `setting` become flags of its `train`.
 
     In the methods, `heads` are a model's heads, the main one first, and `label_layout` is that of its `Plan`. Each of
     `examples` has an `id`, a `text` and a `row`, whose cells are read with `row.get(column)`.
@@ -64,7 +65,7 @@ class Task(ABC):
     Attributes:
         name: The word after `hf-detect train`, which its models also store.
         text_columns: The columns that may hold the texts, in order of preference.
-        min_words: Texts with fewer words are flagged `short`. By default the training rows' lengths decide.
+        min_words: A text with fewer words gets `short` in its `flags`. By default the training rows' lengths decide.
         verdicts: The words in which a report gives each class of the main head.
         answers: The files that `answer_test_file` writes, as glob patterns within the model's folder.
         takes_label_columns: Whether its heads come from `--label_columns`, and its texts may have a context.

@@ -126,6 +126,7 @@ def _without_empty(examples: list[Example], empty: set[TextKey]) -> list[Example
 
 
 def _log_counts(labelled: int, unlabelled: int, repeats: int) -> None:
+    """Log how many distinct texts were scored, with and without labels, and how many rows only repeat a text."""
     note = f" Rows that repeat a text add nothing: {repeats:,}." if repeats else ""
     log(f"The teacher has scored {labelled:,} labelled texts and {unlabelled:,} others.{note}")
 
@@ -144,36 +145,43 @@ def distillation_plan(
     Args:
         names: The teacher's name, or those of an ensemble's members, for the model card.
         train: The training rows. Those that lack a label count as unlabelled.
+        unlabelled: The rows of `--unlabelled_file`.
     """
     _check_teacher(teacher, task, warm_start, args)
     plan = _student_plan(teacher, task, warm_start, args, train)
     heads = teacher.config.heads
     train = list(with_contexts(train, teacher.config.context_columns))
     unlabelled = list(with_contexts(unlabelled, teacher.config.context_columns))
-    labelled = _labelled_keys(task, plan, train)
-    distinct = {key_of(example.text): example for example in [*train, *unlabelled]}
+    labelled_keys = _labelled_keys(task, plan, train)
+    # A key is a text with its context. The teacher scores each key once, however many rows repeat it.
+    example_by_key = {key_of(example.text): example for example in [*train, *unlabelled]}
 
-    teacher.check_folder_is_as_loaded()  # or its scores would be kept under another model's digest
+    # The scores are cached under a digest of the teacher's files, so those must still be the files that were loaded.
+    teacher.check_folder_is_as_loaded()
     digest = sha256(json.dumps(list(map(model_digest, teacher.folders))).encode()).hexdigest()
-    texts = [example.text for example in distinct.values()]
+    texts = [example.text for example in example_by_key.values()]
     logits_by_text = on_main_process(args, lambda: _teacher_logits(teacher, digest, texts, args.augment_cache))
-    empty = {key for key, text_logits in zip(distinct, logits_by_text, strict=True) if not text_logits}
+    # An empty text has no logits. Zeros keep its place in the array, and it is not trained on.
+    empty_keys = {key for key, text_logits in zip(example_by_key, logits_by_text, strict=True) if not text_logits}
     zeros = [0.0] * sum(head.width for head in heads)
     logits = np.array([text_logits or zeros for text_logits in logits_by_text])
 
-    # The empty rows of a file with labels are reported later, when it is read for training.
-    with_repeats = [] if labelled else _without_empty(train, empty)
-    with_repeats += _without_empty(unlabelled, empty)
-    is_kept = [key not in labelled and key not in empty for key in distinct]
-    pseudo_labelled = _pseudo_labelled(heads, list(distinct.values()), logits).take(np.flatnonzero(is_kept))
-    if not labelled and not len(pseudo_labelled):
+    # `_without_empty` warns of empty rows. A training file with labels is left out here, because it gets that warning
+    # later, when it is read for training. These rows serve only to count the repeats for the log.
+    unlabelled_rows = [] if labelled_keys else _without_empty(train, empty_keys)
+    unlabelled_rows += _without_empty(unlabelled, empty_keys)
+    needs_pseudo_label = [key not in labelled_keys and key not in empty_keys for key in example_by_key]
+    all_pseudo_labelled = _pseudo_labelled(heads, list(example_by_key.values()), logits)
+    pseudo_labelled = all_pseudo_labelled.take(np.flatnonzero(needs_pseudo_label))
+    if not labelled_keys and not len(pseudo_labelled):
         raise InputError("There is no text to learn from. Give --unlabelled_file some that are not empty.")
     if args.process_index == 0:
-        repeats = len(with_repeats) - len({key_of(example.text) for example in with_repeats} - labelled)
-        _log_counts(len(labelled - empty), len(pseudo_labelled), repeats)
+        repeats = len(unlabelled_rows) - len({key_of(example.text) for example in unlabelled_rows} - labelled_keys)
+        _log_counts(len(labelled_keys - empty_keys), len(pseudo_labelled), repeats)
     if any(head.fitted.is_calibrated for head in heads):
         logger.warning("A student does not get its teacher's thresholds or bounds. Calibrate it too.")
 
+    # The student inherits the record of the rows that its teacher saw. A teacher from the Hub has no such record.
     is_recorded = all((folder / SEEN_RECORD).is_file() for folder in teacher.folders)
     teacher_scores = TeacherScores(
         names=names,
@@ -181,9 +189,9 @@ def distillation_plan(
         digest=digest,
         seen=read_seen(teacher.folders),
         has_unrecorded_rows=teacher.config.has_unrecorded_rows or not is_recorded,
-        scores=dict(zip(distinct, _soft_targets(heads, logits), strict=True)),
+        scores=dict(zip(example_by_key, _soft_targets(heads, logits), strict=True)),
         unlabelled=pseudo_labelled,
         all_examples=[*train, *unlabelled],
-        has_labelled_rows=bool(labelled),
+        has_labelled_rows=bool(labelled_keys),
     )
     return replace(plan, teacher=teacher_scores)

@@ -70,7 +70,7 @@ def audit(
     Returns:
         A dict for each row, the most doubtful first: its `id`, its `label`, the label that the model `suggested`, the
         `doubt` and its `text`. `doubt` is the model's probability that the label is wrong; with tags, that the least
-        likely one is. Rows without a clear label come last, and their `label` and `doubt` are `None`.
+        likely one is. Unlabelled rows and those with tied votes come last, with `None` as `label` and `doubt`.
     """
     with table_output(output, [file, options.get("config")], overwrite) as write:
         table = _audit(file, options)
@@ -79,6 +79,7 @@ def audit(
 
 
 def _audit(file: Data, options: Mapping[str, object]) -> list[AuditedRow]:
+    """Score each row with a model that was fitted on the other folds, and return the rows by falling doubt."""
     share_cores()
     resolved = resolve_options("custom", options, AUDIT_DEFAULTS)
     settings = resolved.run
@@ -89,7 +90,9 @@ def _audit(file: Data, options: Mapping[str, object]) -> list[AuditedRow]:
     if settings.folds < 2:
         raise InputError("An audit needs at least 2 --folds.")
     start = starting_point(settings.model_name_or_path)
-    if start.warm_start is not None:  # a finished detector keeps its pooling
+    if start.warm_start is not None:
+        # `AUDIT_DEFAULTS` asks for mean pooling, which a warm start refuses if the detector pools in another way.
+        # False asks for no change, so the detector keeps the pooling that it was trained with.
         args = args.with_changes(mean_pooling=False)
 
     data = prepare(resolved.task, args, read_as(file, settings.encoding, settings.sheet), warm_start=start.warm_start)

@@ -38,7 +38,8 @@ class Example:
 
     Attributes:
         id: The cell of the id column, as a string, a number or `None`. Without such a column, it is the row's number,
-            counted from 0. A document's id is its file name. The reader does not check that ids are unique.
+            counted from 0. A document's id is its path within the folder or zip. The reader does not check that ids
+            are unique.
         text: The cell of the text column, as a string. A missing value gives an empty one.
         row: The input row with all of its columns. Read labels from it, as in `example.row.get("label")`.
     """

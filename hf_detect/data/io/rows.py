@@ -100,11 +100,12 @@ class Row:
         declared_classes: For each `ClassLabel` column of a data set, its class names in the data set's order.
         export: The labelling tool or crowd platform that exported the row, if its layout was recognised.
         questions: The columns that hold labels, according to that layout.
-        voters: The number of annotators whose answers the row holds. It is 0 for a task that was skipped.
-        fault: For a document that could not be read, the flag that its prediction gets, such as `locked`.
+        voters: The number of annotators whose answers the row holds. It is 0 for a text that they skipped.
+        fault: For a document that could not be read, the reason that its prediction gets in `flags`, such as `locked`.
         titles: The cells of the lines above the table's header.
         gap: The number of empty or skipped rows just above this one.
-        every_cell: If the table has columns without a name, `values` together with their cells.
+        every_cell: The cells of all columns, including those with an empty header, which `values` leaves out. Such a
+            column is named like `(column 3)`. This is `None` if every column has a name, since `values` then has all.
     """
 
     source: str

@@ -68,14 +68,22 @@ class BodyBuilder:
         self._accepted.update(body)
 
     def adapt(self, body: Mapping[str, object], error: str) -> bool:
-        """Stop sending a field of ours that the endpoint's error names. Return whether that changes this body.
+        """Record which fields the endpoint's error rejects, and return whether the request is worth sending again.
 
-        The token limit is only ever renamed, so that the cost of a request stays capped.
+        Only `temperature` and `max_tokens` can be rejected, and only if `--extra_body` did not set them. From then on,
+        `build` leaves out `temperature`, and sends `max_tokens` as `max_completion_tokens`. The token limit is never
+        dropped, so that the cost of a request stays capped.
+
+        Args:
+            body: The body that was sent.
+            error: The text of the endpoint's error.
         """
-        ours = [name for name in ("temperature", "max_tokens") if name in body and name not in self.extra_body]
+        adaptable = [name for name in ("temperature", "max_tokens") if name in body and name not in self.extra_body]
+        # If `max_tokens` was accepted before, or the error speaks of a size, its value is at fault and not its name.
         is_known_field = "max_tokens" in self._accepted or ABOUT_SIZE.search(error) is not None
-        if "max_tokens" in ours and (is_known_field or "max_completion_tokens" in self.extra_body):
-            ours.remove("max_tokens")
-        named = [name for name in ours if name in error.lower()]
+        # Nor can it be renamed if the user has set or removed `max_completion_tokens`.
+        if "max_tokens" in adaptable and (is_known_field or "max_completion_tokens" in self.extra_body):
+            adaptable.remove("max_tokens")
+        named = [name for name in adaptable if name in error.lower()]
         self._rejected.update(named)
         return bool(named)

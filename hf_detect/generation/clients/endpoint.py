@@ -28,7 +28,7 @@ CONCURRENCY = 4
 # The `openai` library retries a 429, a server's error and a timeout. Any other failure gets `TRIES` from us.
 RETRIES = 6
 TRIES = 3
-# The library gives up where it is told to wait longer.
+# The longest `Retry-After` that is honoured. The `openai` package gives up if it is told to wait longer.
 MAX_PAUSE_SECONDS = 120
 # So many failed requests in a row come from a setting or the account, and not from the texts.
 MAX_FAILURES_IN_A_ROW = 8
@@ -117,7 +117,11 @@ class EndpointClient:
         )
 
     def _set_headers(self, request: "httpx2.Request") -> None:
-        """Replace the library's headers, which describe this machine and hold any OPENAI_* variables, with ours."""
+        """Replace all headers of an outgoing request with the few that it needs, and this endpoint's credentials.
+
+        The `openai` package adds headers that describe this machine, and others with the values of OPENAI_* environment
+        variables. Neither should reach an arbitrary endpoint.
+        """
         request.headers.clear()
         request.headers.update(
             {
@@ -139,7 +143,7 @@ class EndpointClient:
             time.sleep(pause)
 
     def _note_pause(self, response: "httpx2.Response") -> None:
-        """Hold back all requests as `Retry-After` asks. The library holds back only the one that was turned away."""
+        """Hold back all requests as `Retry-After` asks. `openai` itself holds back only the rejected one."""
         if not response.is_error:
             return
         with suppress(KeyError, ValueError):
@@ -210,7 +214,7 @@ class EndpointClient:
     def _message_of(self, error: "openai.APIError") -> str:
         """Return what the endpoint said, shortened, safe to print and without the key."""
         message = first_line(error)
-        # The library quotes only an error in OpenAI's form, and not Gemini's list or FastAPI's `detail`.
+        # `openai` quotes only an error in OpenAI's form, and not Gemini's list or FastAPI's `detail`.
         if error.body and not (isinstance(error.body, dict) and error.body.get("message")):
             message += f" - {' '.join(str(error.body).split())}"
         if self._credentials.key:

@@ -20,9 +20,10 @@ from ...model.scoring import Batching
 ATTENTION_NAME = "hf_detect_packed"
 # On a CPU, matrix multiplications run at full speed from about this many tokens, and more only takes memory.
 CPU_MICRO_BATCH_TOKENS = 1024
-# A backbone narrower than this takes more at a time, or the fixed cost of a pass would be most of it.
-PIECE_WIDTH = 512
-MAX_PIECE_FACTOR = 8
+# A backbone whose hidden size is below this gets larger micro-batches, by up to this factor. Otherwise the fixed
+# cost of a forward pass would take most of the time.
+NARROW_WIDTH = 512
+MAX_SIZE_FACTOR = 8
 
 Dropout = Callable[[Tensor, float], Tensor]
 
@@ -33,15 +34,15 @@ def can_pack(backbone: PreTrainedModel) -> bool:
 
 
 def split_packed(lengths: Sequence[int]) -> list[list[int]]:
-    """Split a training batch into pieces with about equal numbers of tokens, and return each piece's row indices."""
+    """Split a training batch into micro-batches with about equal numbers of tokens, and return their row indices."""
     count = min(len(lengths), math.ceil(sum(lengths) / CPU_MICRO_BATCH_TOKENS))
-    pieces: list[list[int]] = [[] for _ in range(count)]
-    loads = [(0, index) for index in range(count)]  # a heap of each piece's number of tokens and index
+    micro_batches: list[list[int]] = [[] for _ in range(count)]
+    loads = [(0, index) for index in range(count)]  # a heap of each micro-batch's number of tokens and index
     for row in sorted(range(len(lengths)), key=lambda row: -lengths[row]):
         tokens, lightest = loads[0]
-        pieces[lightest].append(row)
+        micro_batches[lightest].append(row)
         heapq.heapreplace(loads, (tokens + lengths[row], lightest))
-    return pieces
+    return micro_batches
 
 
 def packed_batching(width: int) -> Batching:
@@ -49,17 +50,19 @@ def packed_batching(width: int) -> Batching:
 
     It puts texts of similar length together, since neighbours of equal length share one call of attention.
     """
-    tokens = CPU_MICRO_BATCH_TOKENS * min(MAX_PIECE_FACTOR, max(1, PIECE_WIDTH // width))
+    tokens = CPU_MICRO_BATCH_TOKENS * min(MAX_SIZE_FACTOR, max(1, NARROW_WIDTH // width))
 
     def split(lengths: Sequence[int]) -> list[list[int]]:
+        """Sort the texts by length, cut them into micro-batches of about `tokens` tokens, and return their indices."""
         if not lengths:
             return []
         order = np.argsort(lengths, kind="stable")
         total = sum(lengths)
-        piece_count = math.ceil(total / tokens)
+        batch_count = math.ceil(total / tokens)
+        # Lay the sorted texts end to end, and cut that into equal parts. A text goes to the part with its last token.
         last_tokens = np.cumsum(np.take(lengths, order)) - 1
-        piece_of_row = last_tokens * piece_count // total
-        return [rows.tolist() for rows in np.split(order, np.flatnonzero(np.diff(piece_of_row)) + 1)]
+        batch_of_row = last_tokens * batch_count // total
+        return [rows.tolist() for rows in np.split(order, np.flatnonzero(np.diff(batch_of_row)) + 1)]
 
     return split
 
@@ -91,6 +94,7 @@ def packed_attention(
     group_tokens = [count * length for count, length in groups]
 
     def split_groups(states: Tensor) -> Sequence[Tensor]:
+        """Return a tensor of shape `(tokens, heads, head size)` for each group."""
         return states.squeeze(0).transpose(0, 1).split(group_tokens)
 
     outputs = []
@@ -142,6 +146,7 @@ def packed(backbone: PreTrainedModel, drop: Dropout = nn.functional.dropout, fla
     batch = threading.local()  # one model may be called from several threads
 
     def pack(_module: nn.Module, _args: object, inputs: dict[str, Any]) -> tuple[tuple[()], dict[str, object]]:
+        """Replace the backbone's padded inputs with one row of all real tokens, and keep the mask for unpacking."""
         if inputs.get("output_attentions"):
             raise ValueError("Packed texts have no attention maps. Train with fast_path=False.")
         mask = inputs["attention_mask"].bool()
@@ -167,9 +172,11 @@ def packed(backbone: PreTrainedModel, drop: Dropout = nn.functional.dropout, fla
         return tuple(hidden[0, first_tokens, None] for hidden in inputs)
 
     def pad(hidden: Tensor) -> Tensor:
+        """Return packed hidden states in the shape of the padded batch, with zeros at the padding."""
         return hidden.new_zeros(*batch.mask.shape, hidden.shape[-1]).index_put((batch.mask,), hidden[0])
 
     def unpack_all(_module: nn.Module, _args: object, output: BaseModelOutput) -> None:
+        """Give the backbone's output the padded shape that its caller expects."""
         if not batch.first_only:
             output.last_hidden_state = pad(output.last_hidden_state)
         if output.hidden_states:

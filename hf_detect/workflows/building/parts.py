@@ -1,4 +1,4 @@
-"""Dividing an archive of human texts among training, calibration and the test.
+"""Dividing a corpus of human texts among training, calibration and the test.
 
 A group is a list of indices of related texts: those that repeat or share a `group`. A text's writer is its value in the
 column `--bound_by`, and without that flag all texts have the same one.
@@ -72,13 +72,14 @@ def divide(
 def _shuffled_groups(examples: Sequence[Example], seed: int) -> list[Group]:
     """Return the groups in a seeded random order.
 
-    A group's place depends on its first text alone, so an archive that has grown finds most mirrors in the cache.
+    A group's place depends on its first text alone, so a corpus that has grown finds most mirrors in the cache.
     """
     members = defaultdict(list)
     for index, number in enumerate(related_rows(examples).tolist()):
         members[number].append(index)
 
     def place(group: Group) -> bytes:
+        """Return the group's sort key, which is a hash of the seed and its first text."""
         return sha256(json.dumps([seed, examples[group[0]].text]).encode()).digest()
 
     return sorted(members.values(), key=place)
@@ -116,6 +117,6 @@ def _fill_quotas(
 
 
 def _examples_in(groups: list[Group], examples: Sequence[Example]) -> list[Example]:
-    """Return the examples of these groups, in the archive's order."""
+    """Return the examples of these groups, in the corpus's order."""
     indices = sorted(index for group in groups for index in group)
     return [examples[index] for index in indices]

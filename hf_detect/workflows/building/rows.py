@@ -15,7 +15,7 @@ MIN_MIRRORED_FRACTION = 0.5
 
 @dataclass(frozen=True)
 class NeededColumns:
-    """The archive's columns that a later step reads.
+    """The corpus's columns that a later step reads.
 
     Attributes:
         verbatim: The columns whose values it uses or shows.
@@ -30,7 +30,7 @@ def without_personal_data(humans: Sequence[HumanRow], needed: NeededColumns) -> 
     """Return the rows with only the columns that mirroring writes and the needed ones.
 
     A group, like any other numbered value, is replaced by the id of the first text that has it. Each text's id must
-    already be its number in the archive.
+    already be its number in the corpus.
     """
     first_id_with: dict[tuple[str, object], object] = {}
     kept = []

@@ -73,7 +73,7 @@ class _Job:
     Attributes:
         parts: The human texts for training, for calibration and for the test.
         training: The options of `train machine`.
-        training_columns: The archive's columns that those options make training read.
+        training_columns: The input file's columns that those options make training read.
     """
 
     output: Path
@@ -126,7 +126,12 @@ def build(
     encoding: str | None,
     sheet: str | None,
 ) -> dict[str, Any]:
-    """Build a calibrated detector from an archive of human texts. `flags` go to `train machine`.
+    """Build a calibrated detector from human texts alone.
+
+    Args:
+        file: The human texts: a file of rows, or a folder or zip of documents.
+        options: The settings for writing mirrors, such as the generators and the endpoint.
+        flags: The command's remaining flags by name, which are passed on to `train machine`.
 
     Returns:
         The content of the test's `metrics.json`, or for a dry run, what the mirrors would cost.
@@ -139,8 +144,8 @@ def build(
     if isinstance(file, str) and Path(file).expanduser().resolve() in (output / ROWS).resolve().parents:
         raise InputError(f"--output {output} lies among the documents, and would be read as some. Put it elsewhere.")
 
-    archive = _read_archive(read_as(file, encoding, sheet), text_column, bound_by)
-    parts = divide(archive, target_fpr, bound_by, max_texts, seed)
+    corpus = _read_corpus(read_as(file, encoding, sheet), text_column, bound_by)
+    parts = divide(corpus, target_fpr, bound_by, max_texts, seed)
     logger.info("Human texts: %s.", ", ".join(f"{len(examples)} for {part}" for part, examples in parts.items()))
     if len(options.generator) > 1:
         logger.info("%s writes for the test alone.", options.generator[-1])
@@ -158,13 +163,13 @@ def build(
         return read_json_object(output / REPORT / "metrics.json")
 
 
-def _read_archive(file: Data, text_column: str | None, bound_by: str | None) -> list[Example]:
-    """Return the texts that are not empty. An id may be a person's name, so each gets its number in the archive."""
-    archive = LabelledRows(human_texts(file, text_column), {})
+def _read_corpus(file: Data, text_column: str | None, bound_by: str | None) -> list[Example]:
+    """Return the texts that are not empty. An id may be a person's name, so each gets its number in the corpus."""
+    corpus = LabelledRows(human_texts(file, text_column), {})
     if bound_by:
-        check_columns(archive, [bound_by], "--bound_by")
-    is_empty = np.array([not example.text.strip() for example in archive.examples])
-    examples = archive.without(is_empty, "for an empty text").examples
+        check_columns(corpus, [bound_by], "--bound_by")
+    is_empty = np.array([not example.text.strip() for example in corpus.examples])
+    examples = corpus.without(is_empty, "for an empty text").examples
     numbers = (np.flatnonzero(~is_empty) + 1).tolist()
     return [replace(example, id=number) for example, number in zip(examples, numbers, strict=True)]
 
@@ -220,10 +225,10 @@ def _training_options(flags: Options, seed: int) -> tuple[Options, NeededColumns
     return given | {"folds": 1, "group_column": GROUP_COLUMN}, needed
 
 
-def _mirror_step(job: _Job, digest: str, archive: Data) -> None:
+def _mirror_step(job: _Job, digest: str, corpus: Data) -> None:
     """Write the rows of each part that has no file yet."""
     _check_output(job.output, digest)
-    check_not_inputs([job.rows_file(part) for part in job.parts], [archive])
+    check_not_inputs([job.rows_file(part) for part in job.parts], [corpus])
     missing = [part for part in job.parts if not job.rows_file(part).exists()]
     for part in (TRAIN, TEST):
         if part not in missing:
@@ -281,19 +286,21 @@ def _write_rows(job: _Job, digest: str, tables: dict[Path, Rows]) -> None:
             raise _in_the_way(path)
     if not (job.output / RECORD).exists():
         write_json(job.output / RECORD, {"format_version": FORMAT_VERSION, "job": digest})
-    # The model then looks for texts in the column where the archive has them.
+    # The model then looks for texts in the column where the corpus has them.
     renamed = {"text": job.text_column or "text"}
     for path, rows in tables.items():
         write_table(path, [{renamed.get(name, name): cell for name, cell in row.items()} for row in rows])
 
 
 def _train_step(job: _Job, out: OutputDir) -> None:
+    """Train the uncalibrated model on the training rows, unless it is finished."""
     options = job.training | {"train_file": job.rows_file(TRAIN), "text_column": job.text_column}
     with out.child(UNCALIBRATED) as step:
         train_unless_finished(TASK, options, step)
 
 
 def _calibrate_step(job: _Job, out: OutputDir) -> None:
+    """Calibrate the trained model on the human texts that were kept apart, unless that is done."""
     with out.child(MODEL) as step:
         if step.is_finished:
             return
@@ -310,6 +317,7 @@ def _calibrate_step(job: _Job, out: OutputDir) -> None:
 
 
 def _evaluate_step(job: _Job) -> None:
+    """Write the metrics and the report for the test rows, unless both are there."""
     metrics = job.output / REPORT / "metrics.json"
     report = job.output / REPORT / "report.html"
     if is_our_metrics(metrics) and report.exists():
