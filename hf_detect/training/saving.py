@@ -127,7 +127,11 @@ class ModelSaver:
                 if hub is not None:
                     commit = hub.push_model(folder, commit_message, blocking)
 
-        self.create_repository(hub)
+        try:
+            self.create_repository(hub)
+        except InputError as error:
+            self.save(folder, trained)
+            raise InputError(f"The model is safe in {folder}. {error}") from error
         on_main_process(self._setup.args, save_and_push)
         self.saved_in = folder
         return commit

@@ -88,6 +88,15 @@ def test_training_continues_after_a_proxys_error_page(hub, pan_flags, tmp_path):
     assert f"The model is safe in {tmp_path}" in message
 
 
+def test_an_outage_of_the_hub_does_not_lose_the_trained_model(hub, trainer_for, tmp_path):
+    trainer = trainer_for(hub_model_id=REPO, hub_token=TOKEN, save_strategy="no")
+    trainer.train()
+    hub.fails_once = "repos/create"
+    with pytest.raises(InputError, match="The model is safe in"):
+        trainer.push_to_hub()
+    assert (trainer.args.output_path / "results" / "metrics.json").exists()
+
+
 MARKER = "Quirinus"
 
 

@@ -44,12 +44,15 @@ class HubCallback(CheckpointCallback):
         self.repo_id = args.hub_model_id or args.output_path.resolve().name
         self._is_main_process = args.process_index == 0
         self._private = args.hub_private_repo if private is None else private
+        self._has_repository = False
 
     def create_repository(self) -> str:
         """Create the repository unless it exists, and return its full name.
 
         Call it before training, so that no run is spent on a push that cannot happen.
         """
+        if self._has_repository:
+            return self.repo_id
         name = self.repo_id
         private = self._private
         try:
@@ -67,6 +70,7 @@ class HubCallback(CheckpointCallback):
                 f"{self.repo_id} exists and is public, but --hub_private_repo is true. Make it private on the Hub, "
                 "or choose another --hub_model_id."
             )
+        self._has_repository = True
         return self.repo_id
 
     def _upload(self, folder: Path, names: list[str], message: str, **options: Any) -> Commit:
