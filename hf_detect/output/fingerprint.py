@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,13 +13,13 @@ from .model_files import FINGERPRINT_FILE
 FORMAT_VERSION = 1
 # The digest of the source code of a subclass of the trainer.
 TRAINER_SOURCE = "trainer source"
-# Stored fingerprints may have this digest of bytecode, which nothing can be compared with.
-IGNORED_KEY = "trainer code"
+# Stored fingerprints may have a digest of its bytecode instead.
+TRAINER_BYTECODE = "trainer code"
 
 
 def _changed(earlier: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
     """Return the keys whose values differ. A key that is new since the earlier run does not count."""
-    return [key for key, value in earlier.items() if now.get(key) != value and key != IGNORED_KEY]
+    return [key for key, value in earlier.items() if now.get(key) != value]
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,12 @@ class Fingerprint:
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> Self:
         """Return the fingerprint in a stored JSON object."""
-        return cls(stored.get("run", {}), stored.get("settings", {}))
+        settings = dict(stored.get("settings", {}))
+        if TRAINER_BYTECODE in settings:
+            # Only the digests of no code at all can be told to be the same.
+            bytecode = settings.pop(TRAINER_BYTECODE)
+            settings[TRAINER_SOURCE] = sha256().hexdigest() if bytecode == sha256(b"[]").hexdigest() else bytecode
+        return cls(stored.get("run", {}), settings)
 
     @classmethod
     def read(cls, folder: Path) -> Self:

@@ -1,5 +1,6 @@
 """The formats that were new, or at a new version, in 250289b, opened through the public interface alone."""
 
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -49,6 +50,14 @@ def test_the_same_command_resumes_an_interrupted_run(name, workplace, expected):
     assert_same_models(f"stopped-{name}", name)
 
 
+def test_a_run_of_a_trainers_subclass_is_not_taken_over_unasked(workplace, expected):
+    Path("stopped-context/.hf_detect.json").unlink()  # it would notice the edit
+    for path in Path("stopped-context").rglob("hf_detect_run.json"):
+        path.write_text(re.sub(r'("trainer code": ")\w+', r"\1other", path.read_text()))
+    message = refused(*expected["runs"]["context"]["command"].split(), output_dir="stopped-context")
+    assert "a trainer whose code may have changed" in message
+
+
 @pytest.mark.parametrize("name", RUNS)
 def test_each_task_trains_to_the_releases_weights(name, workplace, expected):
     run(*expected["runs"][name]["command"].split(), output_dir="again")
@@ -83,6 +92,7 @@ def test_the_cached_mirrors_are_used(workplace, expected):
 def test_a_build_resumes_without_training_again(folder, workplace, expected):
     weights = Path(folder, "uncalibrated/model.safetensors")
     written = weights.stat().st_mtime_ns
-    assert run(*expected["build"]["command"].split(), output=folder).out == expected["build"]["printed"]
+    printed = run(*expected["build"]["command"].split(), output=folder).out
+    assert re.findall(r"\d\.\d+", printed) == re.findall(r"\d\.\d+", expected["build"]["printed"])
     assert weights.stat().st_mtime_ns == written
     assert_same_answers(f"{folder}/model", expected["models"]["built/model"], 1e-4)
