@@ -213,7 +213,7 @@ def ablate(options: Namespace) -> Printed:
     """Train the variants of a study, and print the table of their metrics."""
     from ..workflows.ablation.runs import run_ablation
 
-    print(run_ablation(options.file, options.output, options.evaluate_on, options.settings))
+    print(run_ablation(options.file, options.output, options.evaluate_on, options.settings, options.typed_flags))
     return None
 
 

@@ -287,6 +287,7 @@ def parse(argv: Sequence[str]) -> Namespace:
     root, parsers = build_parsers()
     options, others = root.parse_known_args(argv)
     parser = parsers[f"train {options.task_name}" if options.command == "train" else options.command]
+    typed_flags = others
     if others and "settings" in options:
         # These flags are added only now, because importing `TrainingArguments` takes seconds.
         from transformers import TrainingArguments
@@ -299,4 +300,6 @@ def parse(argv: Sequence[str]) -> Namespace:
     if others:
         unknown = [word.split("=")[0].lstrip("-") for word in others if word.startswith("--")] or others
         raise InputError(describe_unknown(unknown, parser.names))
+    if options.command == "ablate":  # it names its folders by them
+        options.typed_flags = typed_flags
     return options

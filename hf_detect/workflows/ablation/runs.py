@@ -43,17 +43,19 @@ class _Variant:
         return self.folder / f"seed-{seed}"
 
 
-def run_ablation(location: str, output: Path, evaluate_on: Sequence[str], flags: Options) -> str:
+def run_ablation(
+    location: str, output: Path, evaluate_on: Sequence[str], flags: Options, typed_flags: Sequence[str]
+) -> str:
     """Train and evaluate each variant of a study for each seed, unless that is done, and return the tables.
 
     Args:
         location: The study's YAML file.
         evaluate_on: Labelled files, each of which gets a table. Without any, the table is of each run's dev rows.
-        flags: Training flags for every run.
+        flags, typed_flags: Training flags for every run, and the same as the words that were typed.
     """
     with OutputDir.open(output, [location, *evaluate_on]) as out:
         study = Study.read(location, flags)
-        variants = _checked_variants(study, location)
+        variants = _checked_variants(study, location, typed_flags)
         files = _checked_files(evaluate_on, variants[-1])
         _check_unfinished_runs(out, variants, study.seeds)
         metrics = _train_and_evaluate(study, variants, out, files)
@@ -64,11 +66,11 @@ def run_ablation(location: str, output: Path, evaluate_on: Sequence[str], flags:
     return "\n\n".join(tables)
 
 
-def _checked_variants(study: Study, location: str) -> list[_Variant]:
+def _checked_variants(study: Study, location: str, typed_flags: Sequence[str]) -> list[_Variant]:
     """Return the study's variants. Raise an `InputError` if one has invalid settings, or those of another."""
     variants = []
     names_by_settings: dict[str, str] = {}
-    for name, layers in study.variants.items():
+    for name, changes in study.variants.items():
         try:
             resolved = resolve_options(study.task, study.options_of(name))
             args = DetectorArguments(**resolved.arguments)
@@ -76,11 +78,12 @@ def _checked_variants(study: Study, location: str) -> list[_Variant]:
         except InputError as error:
             raise InputError(f"{location}, variant {name!r}: {error}") from None
         settings = replace(resolved.run, config=None)
-        twin = names_by_settings.setdefault(repr((resolved.task, settings, args.to_dict())), name)
+        twin = names_by_settings.setdefault(repr((resolved.task, settings, args.to_dict() | {"derived": None})), name)
         if twin != name:
             raise InputError(f"{location}: the variants {twin!r} and {name!r} come to the same settings. Change one.")
-        # The files are listed apart from the layers, because a config may be what names them.
-        folder = _folder_name(name, [*_as_words(layers), str(settings.train_file), str(settings.dev_file)])
+        words = [*_as_words(study.shared), *typed_flags, *_as_words(changes)]
+        # The files are listed once more, because a config may be what names them.
+        folder = _folder_name(name, [*words, str(settings.train_file), str(settings.dev_file)])
         columns = [args.text_column] if args.text_column else resolved.task.text_columns
         variants.append(_Variant(name, Path(folder), settings, columns))
     return variants
@@ -140,15 +143,11 @@ def _metrics_of(output: Path, model: Path, file: Data) -> RunMetrics:
     return json.loads((results / "metrics.json").read_bytes())
 
 
-def _as_words(layers: Sequence[Options]) -> list[str]:
-    """Return layers of settings as the words of a command line."""
-    words = []
-    for layer in layers:
-        for name, value in layer.items():
-            if isinstance(value, list):
-                words += [f"--{name}", *value]
-            else:
-                words.append(f"--{name}" if value is True else f"--{name}={value}")
+def _as_words(settings: Options) -> list[str]:
+    """Return settings from a study's file as the words of a command line."""
+    words: list[str] = []
+    for name, value in settings.items():
+        words += [f"--{name}", *value] if isinstance(value, list) else [f"--{name}={value}"]
     return words
 
 

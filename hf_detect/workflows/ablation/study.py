@@ -22,17 +22,20 @@ class Study:
 
     Attributes:
         metrics: The names in `metrics.json` that become the table's columns.
-        variants: Each variant's layers of settings, by its name. A later layer wins over an earlier one.
+        shared, flags: The settings of every run, from the file and from the command line.
+        variants: The settings of each variant, by its name.
     """
 
     task: str
     seeds: list[int]
     metrics: list[str]
-    variants: dict[str, list[Options]]
+    shared: Options
+    flags: Options
+    variants: dict[str, Options]
 
     def options_of(self, variant: str) -> Options:
         """Return the training options of a variant."""
-        return {name: value for layer in self.variants[variant] for name, value in layer.items()}
+        return self.shared | self.flags | self.variants[variant]
 
     @classmethod
     def read(cls, location: str, flags: Options) -> Self:
@@ -59,12 +62,11 @@ class Study:
             name = entry.pop("name", None)
             if not isinstance(name, str) or name in variants:
                 raise InputError(f"{location}: each variant needs a name of its own.")
-            layers = [_as_layer(location, shared), flags, _as_layer(location, entry)]
-            reserved = [f"--{key}" for layer in layers for key in layer if key in RESERVED_SETTINGS]
+            reserved = [f"--{key}" for key in shared | flags | entry if key in RESERVED_SETTINGS]
             if reserved:
                 raise InputError(f"An ablation sets {quoted_list(reserved)} for itself. Leave that out.")
-            variants[name] = layers
-        return cls(task, seeds, metrics, variants)
+            variants[name] = _as_flags(location, entry)
+        return cls(task, seeds, metrics, _as_flags(location, shared), flags, variants)
 
 
 def _read_seeds(location: str, value: object) -> list[int]:
@@ -74,7 +76,7 @@ def _read_seeds(location: str, value: object) -> list[int]:
     return list(map(int, seeds))
 
 
-def _as_layer(location: str, settings: Options) -> Options:
+def _as_flags(location: str, settings: Options) -> Options:
     """Return settings from the study's file as the values of flags. A `config` is relative to that file."""
     empty = [key for key, value in settings.items() if value in (None, [])]
     if empty:
