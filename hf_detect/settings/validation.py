@@ -71,6 +71,13 @@ def _as_one_or_many(value: object, hint: object) -> object:
     return value
 
 
+def _as_switch(value: object, hint: object) -> object:
+    """Read `true` and `false` as booleans where the type takes those. Beside `str`, pydantic would keep the text."""
+    if isinstance(value, str) and bool in alternatives(hint):
+        return {"true": True, "false": False}.get(value.lower(), value)
+    return value
+
+
 def validated(values: Mapping[str, object], hints: Mapping[str, Any], source: str | None = None) -> Options:
     """Return the values with the types of their settings, or raise one `InputError` that names all that are wrong.
 
@@ -84,7 +91,8 @@ def validated(values: Mapping[str, object], hints: Mapping[str, Any], source: st
     for name, given in values.items():
         value = fspath(given) if isinstance(given, PathLike) else given
         try:
-            converted[name] = _adapter(hints[name]).validate_python(_as_one_or_many(value, hints[name]))
+            hint = hints[name]
+            converted[name] = _adapter(hint).validate_python(_as_switch(_as_one_or_many(value, hint), hint))
         except ValidationError as error:
             problems.append(f"--{name} is {quoted_list([value])}. {error.errors()[0]['msg']}.")
     if problems:

@@ -2,7 +2,7 @@
 
 import logging
 from copy import copy
-from dataclasses import InitVar, dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 import torch
@@ -10,13 +10,23 @@ from transformers.integrations import get_reporting_integration_callbacks
 from transformers.training_args import TrainingArguments
 
 from ..errors import InputError, first_line
-from ..settings.training import DEFAULT_METRIC, LEARNING_RATE, LORA_LEARNING_RATE, TrainerDefaults, TrainingSettings
+from ..settings.training import DEFAULT_METRIC, LEARNING_RATE, LORA_LEARNING_RATE, TrainingSettings
 from ..utils.devices import emulates_bf16
 from .distributed import refuse_zero3
 
 logger = logging.getLogger(__name__)
 
 DEFAULT_STEPS = 500
+# Where these are left at `None`, they follow from other fields.
+DERIVED_FIELDS = (
+    "learning_rate",
+    "greater_is_better",
+    "load_best_model_at_end",
+    "eval_strategy",
+    "save_strategy",
+    "eval_steps",
+    "save_steps",
+)
 
 
 @dataclass
@@ -29,14 +39,15 @@ class DetectorArguments(TrainingSettings, TrainingArguments):  # type: ignore[mi
     """
 
     # The values that were left at `None` and derived from others. It is no setting, but `dataclasses.replace` hands
-    # it on, so that a copy derives them anew.
-    derived: InitVar[dict[str, object] | None] = None
+    # it on, so that a copy derives them anew. `HfArgumentParser` needs the `str`.
+    derived: dict | str | None = field(default=None, repr=False, compare=False)
 
-    def __post_init__(self, derived: dict[str, object] | None) -> None:
-        for name, value in (derived or {}).items():
+    def __post_init__(self) -> None:
+        derived = self.derived if isinstance(self.derived, dict) else {}
+        for name, value in derived.items():
             if getattr(self, name) == value:
                 setattr(self, name, None)
-        left_open = [setting.name for setting in fields(TrainerDefaults) if getattr(self, setting.name) is None]
+        left_open = [name for name in DERIVED_FIELDS if getattr(self, name) is None]
         TrainingSettings.__post_init__(self)
         if self.learning_rate is None:
             self.learning_rate = LORA_LEARNING_RATE if self.use_peft else LEARNING_RATE
@@ -53,7 +64,7 @@ class DetectorArguments(TrainingSettings, TrainingArguments):  # type: ignore[mi
         except (ValueError, ImportError) as error:
             raise InputError(str(error)) from error
         self._check_evaluation()
-        vars(self)["derived"] = {name: getattr(self, name) for name in left_open}
+        self.derived = {name: getattr(self, name) for name in left_open}
 
     def _derive_schedule(self) -> None:
         """Make evaluation and saving follow each other, so that the best checkpoint can be restored."""

@@ -9,6 +9,11 @@ from tests.support.commands import refused, run, training_arguments
 from tests.support.rows import pan_rows, write_jsonl
 
 
+@pytest.mark.parametrize(("text", "value"), [("false", "no"), ("True", "all"), ("non_padding", "non_padding")])
+def test_a_flag_that_takes_a_word_or_a_switch(text, value):
+    assert training_arguments("pan", "--include_num_input_tokens_seen", text).include_num_input_tokens_seen == value
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_flags_win_over_the_config_and_the_config_over_defaults(encoding, tmp_path):
     lines = ["Learning_Rate: 3e-4", "max_length: 99", "use_peft: yes", "save_strategy: no", "output_dir: año", "seed:"]

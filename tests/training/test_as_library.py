@@ -2,7 +2,7 @@
 
 import inspect
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -320,6 +320,16 @@ def test_replaced_arguments_are_derived_anew(tmp_path):
     assert replace(new, eval_strategy="no").load_best_model_at_end is False
     [parsed] = HfArgumentParser(DetectorArguments).parse_args_into_dataclasses(["--heads", "[]", "--eval_steps", "5"])
     assert (parsed.heads, parsed.save_steps) == ("[]", 5)
+
+
+def test_a_subclass_of_the_arguments_may_have_its_own_post_init(tmp_path):
+    @dataclass
+    class Arguments(DetectorArguments):
+        def __post_init__(self):
+            super().__post_init__()
+            self.weight_decay *= 2
+
+    assert Arguments(tmp_path).weight_decay == 0.02
 
 
 def test_changing_a_setting_that_is_fixed_once_built_is_refused(trainer_for):

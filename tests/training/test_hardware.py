@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
@@ -32,7 +33,7 @@ def test_a_gpu_gets_its_best_precision_and_a_flag_wins_over_the_config(has_bf16,
     monkeypatch.setattr(arguments, "emulates_bf16", lambda: not has_bf16)
     monkeypatch.setattr("transformers.training_args.is_torch_bf16_gpu_available", lambda: True)
     args = arguments.DetectorArguments(**resolve_options("pan", GEMMA | flags | {"use_cpu": False}).arguments)
-    assert args.mixed_precision == precision
+    assert args.mixed_precision == replace(args, seed=1).mixed_precision == precision
     assert ("has no bf16" in caplog.text) == (not has_bf16 and not flags)
 
 
