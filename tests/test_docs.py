@@ -39,6 +39,8 @@ PAGES = [README, *(ROOT / path for path in re.findall(r"^\| \[.*?\]\((docs/\S+)\
 MEASUREMENTS = ("results.md", "performance.md")
 # Its models must really learn, or no precision can be proved.
 LOOP = "moderation.md"
+# Its examples are the fragments in docstrings.
+API = "api.md"
 TINY = ["--max_steps", "2", "--max_length", "32"]
 PROBES = {"recipes/configs/machine-best.yaml", "recipes/configs/spans-best.yaml"}
 TINY_PROBE = ["--probe_layers", "0", "2"]
@@ -143,7 +145,7 @@ def workplace(tmp_path, backbone, monkeypatch):
 
 
 def test_the_manual_runs(workplace, monkeypatch):
-    for page in (page for page in PAGES if page.name not in (*MEASUREMENTS, LOOP)):
+    for page in (page for page in PAGES if page.name not in (*MEASUREMENTS, LOOP, API)):
         # A page may define a task, which other tests must not find in the registry.
         with ExitStack() as servers, monkeypatch.context() as patch, mock.patch.dict(TASKS):
             url = None

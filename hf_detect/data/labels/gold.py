@@ -138,10 +138,10 @@ def gold_from_votes(
     ```python
     heads = [SingleLabelHead("tone", ["ok", "rude"])]
     votes = [
-        [("rude",)],                   # a plain label
-        [("ok",), ("ok",), ("rude",)], # three annotators
-        {"ok": 0.1, "rude": 0.9},      # shares
-        [],                            # no label
+        [("rude",)],  # a plain label
+        [("ok",), ("ok",), ("rude",)],  # three annotators
+        {"ok": 0.1, "rude": 0.9},  # shares
+        [],  # no label
     ]
     gold = gold_from_votes(heads, examples, {"tone": votes})["tone"]
     gold.soft  # [[0, 1], [0.67, 0.33], [0.1, 0.9], [nan, nan]]
