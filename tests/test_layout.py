@@ -48,4 +48,5 @@ def test_imports_point_down_and_form_no_cycle():
 def test_the_code_that_travels_needs_only_what_transformers_brings():
     needed = {name for module, names in imports().items() if module.startswith("hf_detect.model.") for name in names}
     outside = {name.split(".")[0] for name in needed if not name.startswith("hf_detect.model.")}
-    assert outside - sys.stdlib_module_names == {"numpy", "torch", "transformers"}
+    # A model does without py3langid where it is missing.
+    assert outside - sys.stdlib_module_names == {"numpy", "torch", "transformers", "py3langid"}

@@ -134,12 +134,14 @@ def _evaluate(parser: Parser) -> None:
 
 
 def _calibrate(parser: Parser) -> None:
-    """Fit temperatures and thresholds on rows that training never saw."""
+    """Fit temperatures, a threshold and a scope on rows that training never saw."""
     parser.add_argument("model", help="A finished model: its folder, or its Hub name.")
     parser.add_argument("file", nargs="+", help="Labelled rows, or documents in a folder for each class.")
     parser.add_flag("output", "A new folder for the calibrated model.", type=Path, required=True)
     parser.add_flag("target_fpr", TARGET_FPR_HELP, type=float)
     parser.add_flag("target_precision", "The lowest precision to allow, at 95%% confidence.", type=float)
+    parser.add_flag("target_recall", "The lowest recall to allow, at 95%% confidence.", type=float)
+    parser.add_flag("threshold", "Flag the texts whose 1 - P(negative) is over this, with no promise.", type=float)
     parser.add_flag("all_negative", "Every row is of the negative class, and needs no label.", action="store_true")
     parser.add_flag("bound_by", BOUND_BY_HELP, metavar="COLUMN")
     parser.add_flag("group_column", GROUP_HELP)

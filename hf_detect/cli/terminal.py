@@ -90,9 +90,11 @@ def _threshold_metrics(summary: Mapping[str, Any]) -> dict[str, object]:
     if "target_precision" in summary and summary.get("precision") is not None:
         metrics["precision"] = summary["precision"]
         metrics["target_precision"] = summary["target_precision"]
-    has_target = "target_fpr" in summary or "target_precision" in summary
+    has_target = any(name in summary for name in ("target_fpr", "target_precision", "target_recall"))
     if has_target and summary.get("caught"):
         metrics["caught"] = summary["caught"]["rate"]
+        if "target_recall" in summary:
+            metrics["target_recall"] = summary["target_recall"]
     if summary["uncertain_share"]:
         metrics["uncertain_share"] = summary["uncertain_share"]
     if false_positives and "recall_at_1_percent_fpr" in summary:

@@ -15,15 +15,14 @@ PER_TEXTS = 1000
 def _as_binary(main: Head, outcome: Outcome) -> tuple[np.ndarray, np.ndarray] | None:
     """Return a mask of the rows that are not of the negative class, and each row's `1 - P(negative)`.
 
-    The result is `None` unless the head has a negative class and there are rows of both kinds.
+    The result is `None` unless the head can flag texts and there are rows of both kinds.
     """
-    if main.negative_label is None:
+    if not main.can_flag:
         return None
-    negative = main.classes.index(main.negative_label)
-    is_positive = ~outcome.gold[:, negative]
+    is_positive = main.is_positive(outcome.gold)
     if is_positive.all() or not is_positive.any():
         return None
-    return is_positive, 1 - outcome.scores[:, negative]
+    return is_positive, 1 - main.negative_score(outcome.scores)
 
 
 def _flag_counts(is_flagged: np.ndarray, is_positive: np.ndarray) -> FlagCounts:
@@ -41,7 +40,7 @@ def threshold_metrics(main: Head, outcome: Outcome) -> ThresholdMetrics:
     if binary is None:
         return {}
     is_positive, scores = binary
-    is_flagged = outcome.flagged(main.classes.index(str(main.negative_label)))
+    is_flagged = outcome.is_flagged(main)
     return {
         "average_precision": float(average_precision_score(is_positive, scores)),
         "precision": float(is_positive[is_flagged].mean()) if is_flagged.any() else None,

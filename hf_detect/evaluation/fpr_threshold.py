@@ -1,4 +1,4 @@
-"""The threshold that keeps the false-positive rate under a target, for each kind of writer and for short texts.
+"""The rows and the order statistic that keep the false-positive rate under a target, for each kind of writer.
 
 A kind of writer is one value of the column `--bound_by`. Without that flag, all rows are of one kind, named "".
 """
@@ -6,31 +6,22 @@ A kind of writer is one value of the column `--bound_by`. Without that flag, all
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
-from statistics import median
 from typing import Self
 
 import numpy as np
-import torch
 from scipy.stats import binom
 
 from ..data.io.reader import Example
-from ..data.labels.gold import LabelledRows
+from ..data.labels.gold import LabelledRows, has_label
 from ..data.splits import related_rows, split_off
 from ..errors import InputError, quoted_list
-from ..inference.scorer import Scorer
-from ..model.context import context_of, in_context
-from ..model.decisions import decide
-from ..model.familiar import FamiliarRegion, fit_familiar
+from ..model.answers import NO_TAG
 from ..model.heads import Head
-from ..model.texts import WORD, count_words
 from .calibration import CONFIDENCE
 from .summary import column_values
 
-# The threshold is fitted on half of the rows, or on as many more as it needs.
+# Where the temperatures need other rows, the threshold is fitted on half of them, or on as many more as it needs.
 THRESHOLD_FRACTIONS = (0.5, 0.6, 0.7, 0.8)
-# Texts under each of these numbers of words get a threshold that is fitted on texts cut to half that number.
-SHORT_BANDS = (25, 50, 100, 200)
 MAX_WRITERS_NAMED = 12
 
 
@@ -95,7 +86,7 @@ def _too_few_error(
     """Return the error that says how many rows to add to a file, of which `fraction` goes to the threshold."""
     problem = (
         f"A false-positive rate under {target:g} at 95% confidence takes {rows_needed(target)} unrelated rows of "
-        f"{main.negative_label!r}"
+        f"{main.negative_label or NO_TAG!r}"
     )
     if bound_by:
         problem += f" for each {bound_by!r}"
@@ -132,9 +123,10 @@ def all_as_negatives(
     return negatives
 
 
-def _negative_examples(main: Head, data: LabelledRows) -> list[Example]:
-    is_negative = data.gold[main.name].hard[:, main.classes.index(str(main.negative_label))] == 1
-    return data.take(np.flatnonzero(is_negative)).examples
+def negative_examples(main: Head, data: LabelledRows) -> list[Example]:
+    """Return the examples whose label is the negative class."""
+    hard = data.gold[main.name].hard
+    return data.take(np.flatnonzero(has_label(hard) & ~main.is_positive(hard > 0))).examples
 
 
 def split_off_negatives(
@@ -144,68 +136,15 @@ def split_off_negatives(
 
     Raise an `InputError` if no split leaves enough negative rows for `target`.
     """
-    all_negatives = _negative_examples(main, data)
+    all_negatives = negative_examples(main, data)
     # Looked up before the split, so that a value has one spelling however the rows fall.
     all_writers = _writers(all_negatives, bound_by)
     writer_of = {id(example): writer for example, writer in zip(all_negatives, all_writers, strict=True)}
     for fraction in THRESHOLD_FRACTIONS:
         for_temperatures, for_threshold = split_off(data, fraction, 0, group_column)
-        examples = _negative_examples(main, for_threshold)
+        examples = negative_examples(main, for_threshold)
         writers = [writer_of[id(example)] for example in examples]
         negatives = Negatives.of(examples, all_writers or [""], writers, group_column)
         if not negatives.lacking(target):
             return for_temperatures, negatives
     raise _too_few_error(main, negatives, target, bound_by, fraction)
-
-
-def _first_words(text: str, count: int) -> str:
-    """Return the first `count` words of a text, with its context."""
-    end = max((word.end() for word in islice(WORD.finditer(text), count)), default=0)
-    return in_context(text[:end], context_of(text))
-
-
-def _short_bands(negatives: Negatives) -> list[int]:
-    """Return those of `SHORT_BANDS` that the median text of some kind of writer reaches."""
-    longest_median = max(
-        median(count_words(negatives.examples[row].text) for row in rows) for rows in negatives.rows_by_writer.values()
-    )
-    return [words for words in SHORT_BANDS if words <= longest_median]
-
-
-def fit_fpr_thresholds(
-    scorer: Scorer, heads: Sequence[Head], negatives: Negatives, target: float, with_short: bool
-) -> tuple[Head, FamiliarRegion, dict[str, float]]:
-    """Fit the main head's threshold, which is the strictest of those that the kinds of writer need.
-
-    Args:
-        with_short: Also fit stricter thresholds for short texts.
-
-    Returns:
-        The main head with its thresholds, where the texts' embeddings lie, and the threshold of each kind of writer.
-    """
-    main = heads[0]
-    negative = main.classes.index(str(main.negative_label))
-
-    def fit_on(texts: list[str]) -> tuple[dict[str, float], np.ndarray]:
-        """Return the threshold of each kind of writer, and the embeddings of the texts."""
-        logits = scorer.logits(texts, embed=range(len(texts)))
-        decision = decide(heads, logits.values)[main.name]
-        # A text that is not flagged can never be a false positive, whatever its score.
-        scores = torch.where(decision.chosen[:, negative], 1, decision.scores[:, negative]).numpy()
-        thresholds = {
-            writer: fit_fpr_threshold(scores[rows], target) for writer, rows in negatives.rows_by_writer.items()
-        }
-        return thresholds, logits.embeddings
-
-    full_texts = [example.text for example in negatives.examples]
-    by_writer, embeddings = fit_on(full_texts)
-    threshold = min(by_writer.values())
-    short_thresholds = []
-    short_embeddings = {}
-    if with_short:
-        for words in _short_bands(negatives):
-            short_texts = [_first_words(text, words // 2) for text in full_texts]
-            short_by_writer, short_embeddings[words] = fit_on(short_texts)
-            short_thresholds.append([words, min(threshold, *short_by_writer.values())])
-    fitted = main.with_fitted(accuse_below=threshold, accuse_short_below=short_thresholds or None)
-    return fitted, fit_familiar(embeddings, short_embeddings), by_writer

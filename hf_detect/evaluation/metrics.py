@@ -59,6 +59,10 @@ class Outcome:
         """Return a mask of the rows that are not given the class at index `negative`, except for abstentions."""
         return ~self.chosen[:, negative] & ~self.uncertain
 
+    def is_flagged(self, head: Head) -> np.ndarray:
+        """Return a mask of the rows that a head which `can_flag` flags."""
+        return head.is_positive(self.chosen) & ~self.uncertain
+
     def metrics(self) -> dict[str, float]:
         """Return the `classification_metrics`, or nothing if there are no rows."""
         return classification_metrics(self.gold, self.chosen) if len(self.rows) else {}

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 from sklearn.manifold import TSNE
-from torch import Tensor
 
 from ..data.labels.gold import LabelledRows, has_label
-from ..model.decisions import decide
+from ..inference.scorer import Logits
 from ..model.heads import Head
 from ..utils.templates import render
 from .curves import curves
@@ -89,7 +88,7 @@ def render_report(
     summary: Mapping[str, Any],
     heads: Sequence[Head],
     data: LabelledRows,
-    logits: Tensor,
+    logits: Logits,
     samples: Sequence[Embedded],
     quote_errors: bool,
 ) -> str:
@@ -101,8 +100,7 @@ def render_report(
         quote_errors: Quote the texts of the most confident errors. Otherwise the page holds no text of the data.
     """
     main = heads[0]
-    texts = [example.text for example in data.examples]
-    outcome = Outcome.of(main, data.gold[main.name], decide(heads, logits, texts)[main.name])
+    outcome = Outcome.of(main, data.gold[main.name], logits.decide(heads)[main.name])
     return render(
         "evaluation/report.html.jinja",
         title=title,

@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from ..data.labels.gold import LabelledRows
-from ..inference.scorer import Scorer
+from ..inference.scorer import Logits, Scorer
 from ..model.heads import Head
 from ..output.atomic import write_json, write_text
 from .metrics import MetricsFunction
@@ -21,17 +20,17 @@ def tsne_rows(data: LabelledRows) -> list[int]:
     return sorted(np.random.default_rng(0).permutation(len(data))[:MAP_POINTS].tolist())
 
 
-def score_labelled(scorer: Scorer, data: LabelledRows, title: str) -> tuple[Tensor, Embedded]:
+def score_labelled(scorer: Scorer, data: LabelledRows, title: str) -> tuple[Logits, Embedded]:
     """Return the logits of all rows, and a sample of their embeddings for the t-SNE panel with this title."""
     rows = tsne_rows(data)
     logits = scorer.logits([example.text for example in data.examples], embed=rows)
-    return logits.values, Embedded(title, logits.embeddings, data.gold[scorer.config.main_head.name].hard[rows])
+    return logits, Embedded(title, logits.embeddings, data.gold[scorer.config.main_head.name].hard[rows])
 
 
 def compute_metrics_json(
     heads: Sequence[Head],
     data: LabelledRows,
-    logits: Tensor,
+    logits: Logits,
     metrics: MetricsFunction,
     slice_by: Sequence[str],
     more: Mapping[str, Any],
@@ -40,7 +39,7 @@ def compute_metrics_json(
 
     If `more` has a `target_fpr`, the result also lists the false-positive rates that are `over_target`.
     """
-    task_metrics = metrics(heads, logits)
+    task_metrics = metrics(heads, logits.values)
     summary = summarize(heads, data, logits, slice_by)
     content = {**task_metrics, **summary, **more}
     if "target_fpr" in more:
@@ -53,7 +52,7 @@ def write_results(
     title: str,
     heads: Sequence[Head],
     data: LabelledRows,
-    logits: Tensor,
+    logits: Logits,
     samples: Sequence[Embedded],
     metrics: MetricsFunction,
     slice_by: Sequence[str],

@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from random import Random
 
 import numpy as np
-from torch import Tensor
 
 from ..data.labels.gold import LabelledRows
 from ..errors import InputError, quoted_list
 from ..generation.attacks import ATTACKS
-from ..inference.scorer import Scorer
+from ..inference.scorer import Logits, Scorer
 from ..model.context import context_of, in_context
-from ..model.decisions import decide
 from .metrics import Outcome
 from .metrics_json import AttackMetrics
 
@@ -29,7 +27,7 @@ def chosen_attacks(names: str | Sequence[str]) -> list[str]:
 
 
 def attack_metrics(
-    scorer: Scorer, data: LabelledRows, logits: Tensor, attacks: Sequence[str]
+    scorer: Scorer, data: LabelledRows, logits: Logits, attacks: Sequence[str]
 ) -> dict[str, AttackMetrics]:
     """Return the main head's metrics under each attack, and under `"none"` for the original texts' `logits`.
 
@@ -39,8 +37,8 @@ def attack_metrics(
     main = heads[0]
     texts = [example.text for example in data.examples]
 
-    def outcome_of(values: Tensor) -> Outcome:
-        return Outcome.of(main, data.gold[main.name], decide(heads, values, texts)[main.name])
+    def outcome_of(outputs: Logits) -> Outcome:
+        return Outcome.of(main, data.gold[main.name], outputs.decide(heads)[main.name])
 
     original = outcome_of(logits)
     is_attacked = np.ones(len(original.rows), dtype=bool)
@@ -64,7 +62,6 @@ def attack_metrics(
         attacked_texts = [
             in_context(ATTACKS[name](texts[row], random), context_of(texts[row])) for row in attacked_rows
         ]
-        attacked_logits = logits.clone()
-        attacked_logits[attacked_rows] = scorer.logits(attacked_texts).values
+        attacked_logits = logits.with_rows(attacked_rows, scorer.logits(attacked_texts))
         by_attack[name] = metrics_of(outcome_of(attacked_logits))
     return by_attack

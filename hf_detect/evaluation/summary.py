@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.stats import binomtest
-from torch import Tensor
 
 from ..data.io.reader import Example
 from ..data.io.rows import is_blank, normalize_name
 from ..data.labels.gold import LabelledRows
 from ..data.labels.votes import class_name
-from ..model.decisions import decide
+from ..inference.scorer import Logits
+from ..model.answers import NO_TAG
 from ..model.heads import Head
 from ..model.texts import count_words
 from .classification import bootstrap_intervals, class_scores, ratio
@@ -26,13 +26,12 @@ MAX_SLICES = 50
 BY_LENGTH = "length in words"
 
 
-def summarize(heads: Sequence[Head], data: LabelledRows, logits: Tensor, slice_by: Sequence[str]) -> Summary:
+def summarize(heads: Sequence[Head], data: LabelledRows, logits: Logits, slice_by: Sequence[str]) -> Summary:
     """Return the part of `metrics.json` that every task has, with slices by length and by the columns `slice_by`.
 
     Where the model abstains, its top class counts as the answer, but the row does not count as flagged.
     """
-    texts = [example.text for example in data.examples]
-    decisions = decide(heads, logits, texts)
+    decisions = logits.decide(heads)
     outcomes = {head.name: Outcome.of(head, data.gold[head.name], decisions[head.name]) for head in heads}
     main = heads[0]
     outcome = outcomes[main.name]
@@ -49,13 +48,13 @@ def summarize(heads: Sequence[Head], data: LabelledRows, logits: Tensor, slice_b
         **threshold_metrics(main, outcome),
         "only_class": _only_class(main, outcome),
         "uncertain_share": float(outcome.uncertain.mean()),
-        **_flag_rates(main, outcome),
+        **flag_rates(main, outcome),
         "reliability": reliability(main, outcome),
         "slices": slices,
     }
     if any(head.fitted.override_threshold and head.detects and head.detects.head == main.name for head in heads):
-        plain = Outcome.of(main, data.gold[main.name], decide(without_override(heads), logits, texts)[main.name])
-        summary["without_override"] = {**plain.metrics(), **_flag_rates(main, plain)}
+        plain = Outcome.of(main, data.gold[main.name], logits.decide(without_override(heads))[main.name])
+        summary["without_override"] = {**plain.metrics(), **flag_rates(main, plain)}
         summary["overridden_rows"] = int(decisions[main.name].overridden.sum())
     return summary
 
@@ -97,16 +96,15 @@ def _rate(is_flagged: np.ndarray, negative_label: str) -> Rate | None:
     return {"negative_label": negative_label, "rows": rows, "rate": flagged / rows, "interval": interval}
 
 
-def _flag_rates(head: Head, outcome: Outcome) -> FlagRates:
+def flag_rates(head: Head, outcome: Outcome) -> FlagRates:
     """Return how often the rows of the negative class are flagged, and how often the other rows are."""
-    if head.negative_label is None:
+    if not head.can_flag:
         return {"false_positives": None, "caught": None}
-    negative = head.classes.index(head.negative_label)
-    is_negative = outcome.gold[:, negative]
-    is_flagged = outcome.flagged(negative)
+    is_negative = ~head.is_positive(outcome.gold)
+    is_flagged = outcome.is_flagged(head)
     return {
-        "false_positives": _rate(is_flagged[is_negative], head.negative_label),
-        "caught": _rate(is_flagged[~is_negative], head.negative_label),
+        "false_positives": _rate(is_flagged[is_negative], head.negative_label or NO_TAG),
+        "caught": _rate(is_flagged[~is_negative], head.negative_label or NO_TAG),
     }
 
 
@@ -171,7 +169,7 @@ def _slice(head: Head, outcome: Outcome, name: str) -> Slice:
         "accuracy": outcome.metrics()["accuracy"],
         "uncertain_share": float(outcome.uncertain.mean()),
         **outcome.ranking(head),
-        **_flag_rates(head, outcome),
+        **flag_rates(head, outcome),
     }
 
 

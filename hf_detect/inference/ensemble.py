@@ -92,7 +92,11 @@ class Ensemble(Scorer):
         else:  # the text is empty, or the members' windows differ
             window_logits = logits[None][:0]
         is_unknown = any(scored.is_unknown for scored in by_member)
-        return _AveragedScored(logits, by_member[0].embedding, spans, window_logits, is_unknown, by_member=by_member)
+        # A text is in the ensemble's scope if it is in that of any member.
+        outside = [
+            flag for flag in by_member[0].outside_scope if all(flag in other.outside_scope for other in by_member)
+        ]
+        return _AveragedScored(logits, by_member[0].embedding, spans, window_logits, is_unknown, (), outside, by_member)
 
     def sentences(self, buffer: Sequence[str], scored: Sequence[Scored]) -> list[Sentences]:
         averaged = cast(Sequence[_AveragedScored], scored)
@@ -156,7 +160,7 @@ def _check_can_average(names: Sequence[str | Path], members: Sequence[Scorer]) -
             raise InputError(f"{name} reads another context than {names[0]}, so they cannot be averaged.")
         if member.config.main_head.fitted.accuse_below is not None:
             raise InputError(
-                f"{name} has a bound on false positives or on precision, which would not hold for an average. "
+                f"{name} has a calibrated threshold, which would not hold for an average. "
                 "Use it alone, or give the model that it was calibrated from."
             )
 
@@ -167,6 +171,11 @@ def _ensemble_of(members: Sequence[Scorer]) -> Ensemble:
     by_head = zip(*(member.config.heads for member in members), strict=True)
     config.set_heads([_mean_head(heads) for heads in by_head])
     config.has_unrecorded_rows = any(member.config.has_unrecorded_rows for member in members)
+    config.familiar = None
+    # Folds would otherwise differ a little in which texts they split into passages, and how.
+    for member in members:
+        member.config.long_words = config.long_words
+        member.config.passage_words = config.passage_words
     windowings = {(member.config.window_length, (member.folder / "tokenizer.json").read_bytes()) for member in members}
     return Ensemble(
         first.folder,

@@ -67,7 +67,11 @@ def record_seen(folder: Path, hashes: np.ndarray) -> None:
     np.save(folder / SEEN_RECORD, hashes)
 
 
-def read_seen(folders: Sequence[Path]) -> np.ndarray | None:
-    """Return the hashes of the texts that these models have seen, or `None` without a record, as after a download."""
-    records = [np.load(folder / SEEN_RECORD) for folder in folders if (folder / SEEN_RECORD).is_file()]
+def read_seen(folders: Sequence[Path], record: Path = SEEN_RECORD) -> np.ndarray | None:
+    """Return the hashes of the texts that these models have seen, or `None` without a record, as after a download.
+
+    Args:
+        record: The file to read, which by default is that of training.
+    """
+    records = [np.load(folder / record) for folder in folders if (folder / record).is_file()]
     return np.concatenate(records) if records else None

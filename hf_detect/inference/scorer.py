@@ -12,8 +12,10 @@ import numpy as np
 from ..data.io.contexts import with_contexts
 from ..data.io.reader import Example, Source
 from ..errors import InputError, explain_light_install, quoted_list
-from ..model.answers import Prediction, answer_texts
+from ..model.answers import Prediction, answer_texts, reasons_for_no_verdict
 from ..model.context import key_of
+from ..model.decisions import Decision, decide
+from ..model.heads import Head
 from ..model.scoring import Batches, Outputs, Scored, Scoring
 from ..model.settings import DetectorSettings
 from ..model.texts import buffers
@@ -50,14 +52,40 @@ class Logits:
     """A model's outputs for a list of texts.
 
     Attributes:
+        texts: The texts.
         values: The raw logits of all heads side by side, of shape `(texts, logits)`.
         empty: Whether each text has no tokens.
+        out_of_scope: Whether the model gives each text no verdict, whatever its scores.
         embeddings: One row for each text whose embedding was asked for.
     """
 
+    texts: Sequence[str]
     values: "Tensor"
     empty: np.ndarray
+    out_of_scope: np.ndarray
     embeddings: np.ndarray
+
+    def decide(self, heads: Sequence[Head]) -> dict[str, Decision]:
+        """Return each head's decision on the texts, by the rule that `predict` applies."""
+        return decide(heads, self.values, self.texts, self.values.new_tensor(self.out_of_scope).bool())
+
+    def take(self, rows: Sequence[int] | np.ndarray) -> "Logits":
+        """Return the rows with these indices. Every row must have an embedding."""
+        texts = [self.texts[row] for row in rows]
+        return Logits(texts, self.values[list(rows)], self.empty[rows], self.out_of_scope[rows], self.embeddings[rows])
+
+    def with_rows(self, rows: np.ndarray, other: "Logits") -> "Logits":
+        """Return a copy in which the rows with these indices are those of `other`. It keeps no embeddings."""
+        texts = list(self.texts)
+        for row, text in zip(rows, other.texts, strict=True):
+            texts[row] = text
+        values = self.values.clone()
+        values[rows] = other.values
+        empty = self.empty.copy()
+        empty[rows] = other.empty
+        out_of_scope = self.out_of_scope.copy()
+        out_of_scope[rows] = other.out_of_scope
+        return Logits(texts, values, empty, out_of_scope, self.embeddings[:0])
 
 
 @dataclass(frozen=True)
@@ -207,6 +235,8 @@ class Scorer:
 
         values = np.zeros((len(texts), sum(head.width for head in self.config.heads)))
         empty = np.zeros(len(texts), dtype=bool)
+        out_of_scope = np.zeros(len(texts), dtype=bool)
+        can_flag = self.config.main_head.can_flag
         embeddings = np.zeros((len(embed), self.config.embedding_size), dtype=np.float32)
         embedding_index = {row: index for index, row in enumerate(embed)}
         rows_by_text: dict[tuple[str, str | None], list[int]] = {}
@@ -215,9 +245,12 @@ class Scorer:
         with progress_bar("Scoring", len(rows_by_text), "text") as progress:
             for groups in buffers(rows_by_text.values(), lambda rows: texts[rows[0]]):
                 buffer = [texts[rows[0]] for rows in groups]
-                for rows, scored in zip(groups, self.score(buffer), strict=True):
+                results = self.score(buffer)
+                reasons = reasons_for_no_verdict(self.config, buffer, results)
+                for rows, scored, of_text in zip(groups, results, reasons, strict=True):
+                    out_of_scope[rows] = can_flag and bool(of_text)
                     values[rows] = scored.logits
                     empty[rows] = not scored.spans
                     embeddings[[embedding_index[row] for row in rows if row in embedding_index]] = scored.embedding
                 progress.update(len(buffer))
-        return Logits(torch.from_numpy(values), empty, embeddings)
+        return Logits(texts, torch.from_numpy(values), empty, out_of_scope, embeddings)

@@ -16,6 +16,8 @@ from .texts import count_words
 
 # A class, a multi-label head's tags, or `None` where the head gives no answer.
 Label = str | list[str] | None
+# Stands for an empty list of tags where a class is expected.
+NO_TAG = "(no tag)"
 
 
 class HeadAnswer(TypedDict):
@@ -95,19 +97,31 @@ def answer_texts(
 ) -> list[Prediction]:
     """Return a prediction for each text, from its logits in `scored`. `windows` adds the answers for each window."""
     heads = config.heads
-    predictions = _answer_logits(heads, np.array([result.logits for result in scored]), texts)
-    unfamiliar = np.zeros(len(texts), dtype=bool)
-    if config.familiar:
-        unfamiliar = are_unfamiliar(config.familiar, np.array([result.embedding for result in scored]), texts)
-    for prediction, text, result, is_unfamiliar in zip(predictions, texts, scored, unfamiliar, strict=True):
+    reasons = reasons_for_no_verdict(config, texts, scored)
+    out_of_scope = np.array([bool(of_text) for of_text in reasons]) & heads[0].can_flag
+    predictions = _answer_logits(heads, np.array([result.logits for result in scored]), texts, out_of_scope)
+    for index, (prediction, text, result) in enumerate(zip(predictions, texts, scored, strict=True)):
         if result.spans:
-            prediction["flags"] += _text_flags(config, text, result, is_unfamiliar)
+            prediction["flags"] += _text_flags(config, text, result, reasons[index])
         else:
             prediction["heads"] = {head.name: HeadAnswer(label=None, scores={}) for head in heads}
             prediction["flags"] = ["empty", "unknown_tokens"] if result.is_unknown else ["empty"]
         if windows:
-            prediction["windows"] = _answer_windows(heads, text, result)
+            prediction["windows"] = _answer_windows(heads, text, result, out_of_scope[index])
     return predictions
+
+
+def reasons_for_no_verdict(config: DetectorSettings, texts: Sequence[str], scored: Sequence[Scored]) -> list[list[str]]:
+    """Return for each text the flags that say why the model's evidence does not cover it. Most texts have none."""
+    reasons = [list(result.outside_scope) for result in scored]
+    for of_text, result in zip(reasons, scored, strict=True):
+        if result.is_unknown:
+            of_text.append("unknown_tokens")
+    if config.familiar:
+        embeddings = np.array([result.embedding for result in scored])
+        for index in np.flatnonzero(are_unfamiliar(config.familiar, embeddings, texts)):
+            reasons[index].append("unfamiliar")
+    return reasons
 
 
 def main_answer(prediction: Prediction) -> HeadAnswer:
@@ -115,47 +129,57 @@ def main_answer(prediction: Prediction) -> HeadAnswer:
     return next(iter(prediction["heads"].values()))
 
 
-def ranked_classes(prediction: Prediction) -> list[RankedClass]:
-    """Return the main head's classes from the highest score down. An empty text gets one entry with no label."""
-    by_score = sorted(main_answer(prediction)["scores"].items(), key=lambda pair: -pair[1])
-    ranked: list[RankedClass] = [{"label": label, "score": score} for label, score in by_score]
-    if not ranked:
-        ranked = [{"label": None, "score": None}]
+def ranked_classes(main: Head, prediction: Prediction, top_k: int | None = None) -> list[RankedClass]:
+    """Return the main head's `top_k` classes with their scores: first its answer, and then the others by score.
+
+    Clients act on the first entry. So where there is no verdict, that is an extra one with no label and the top score.
+    Where the answer is no tag, it is `NO_TAG`, unless the model is uncalibrated and the other entries show that.
+    """
+    answer = main_answer(prediction)
+    label = answer["label"]
+    scores = answer["scores"]
+    chosen = [label] if isinstance(label, str) else label or []
+    names = sorted(scores, key=lambda name: (name not in chosen, -scores[name]))
+    ranked: list[RankedClass] = [{"label": name, "score": scores[name]} for name in names]
+    top_score = max(scores.values(), default=None)
+    if label is None or top_score is None:
+        ranked.insert(0, {"label": None, "score": top_score})
+    elif not label and (top_k == 1 or main.fitted.is_calibrated):
+        ranked.insert(0, {"label": NO_TAG, "score": 1 - top_score})
     if prediction["flags"]:
         for entry in ranked:
             entry["flags"] = prediction["flags"]
-    return ranked
+    return ranked[:top_k]
 
 
-def _text_flags(config: DetectorSettings, text: str, scored: Scored, is_unfamiliar: bool) -> list[str]:
+def _text_flags(config: DetectorSettings, text: str, scored: Scored, reasons: list[str]) -> list[str]:
     """Return the flags that describe a text which is not empty, whatever the answer."""
     flags = []
     if count_words(text, config.min_words) < config.min_words:
         flags.append("short")
     if config.context_columns and context_of(text) is None:
         flags.append("no_context")
-    if scored.is_unknown:
-        flags.append("unknown_tokens")
-    if is_unfamiliar:
-        flags.append("unfamiliar")
+    flags += reasons
     if len(scored.spans) > 1:
         flags.append("windowed")
     return flags
 
 
-def _answer_windows(heads: Sequence[Head], text: str, scored: Scored) -> list[WindowPrediction]:
+def _answer_windows(heads: Sequence[Head], text: str, scored: Scored, is_out_of_scope: bool) -> list[WindowPrediction]:
     window_texts = [text[start:end] for start, end in scored.spans]
-    predictions = _answer_logits(heads, scored.window_logits, window_texts)
+    predictions = _answer_logits(heads, scored.window_logits, window_texts, np.full(len(window_texts), is_out_of_scope))
     return [
         WindowPrediction(start=start, end=end, heads=prediction["heads"], flags=prediction["flags"])
         for (start, end), prediction in zip(scored.spans, predictions, strict=True)
     ]
 
 
-def _answer_logits(heads: Sequence[Head], logits: np.ndarray, texts: Sequence[str]) -> list[Prediction]:
+def _answer_logits(
+    heads: Sequence[Head], logits: np.ndarray, texts: Sequence[str], out_of_scope: np.ndarray
+) -> list[Prediction]:
     """Return every head's answer for each row of logits, with the flags `override` and `uncertain`."""
     predictions: list[Prediction] = [{"heads": {}, "flags": []} for _ in range(len(logits))]
-    decisions = decide(heads, logits, texts)
+    decisions = decide(heads, logits, texts, out_of_scope)
     for head in heads:
         decision = decisions[head.name]
         labels = head.labels

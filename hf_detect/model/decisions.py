@@ -1,4 +1,4 @@
-"""From logits to probabilities and chosen classes: temperature, override, hierarchy and abstention."""
+"""From logits to probabilities and chosen classes: temperature, override, threshold, hierarchy and abstention."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ class Decision:
         conditional_scores: The probability of each of `head.classes`, given that the head applies.
         conditional_chosen: A boolean mask of the predicted ones among `head.classes`, given that the head applies.
         overridden: True where an auxiliary head changed the class.
-        uncertain: True where the head abstains, because `chosen` flags the text but misses the calibrated threshold.
+        uncertain: True where the head gives no verdict. `chosen` then still holds its best guess.
     """
 
     scores: Array
@@ -45,20 +45,25 @@ class Decision:
         return replace(self, scores=scores, chosen=chosen)
 
 
-def decide(heads: Sequence[Head], logits: Array, texts: Sequence[str] | None = None) -> dict[str, Decision]:
+def decide(
+    heads: Sequence[Head], logits: Array, texts: Sequence[str] | None = None, out_of_scope: Array | None = None
+) -> dict[str, Decision]:
     """Return each head's decision, by its name.
 
     Args:
         logits: A row for each text, with the logits of all heads side by side.
-        texts: The texts, whose lengths choose among the thresholds for short texts. Without them, none is short.
+        texts: The texts, whose lengths choose among the thresholds. Without them, all get the main threshold.
+        out_of_scope: A mask of the texts on which every head abstains.
     """
     columns = logit_columns(heads)
     probabilities = {head.name: head.probabilities(logits[:, columns[head.name]]) for head in heads}
     decisions: dict[str, Decision] = {}
     for head in heads:
         scores, overridden = _override(head, heads, probabilities)
-        chosen = head.choose(scores)
-        decision = Decision(scores, chosen, scores, chosen, overridden, _abstains(head, scores, chosen, texts))
+        chosen, uncertain = _apply_threshold(head, scores, texts)
+        if out_of_scope is not None:
+            uncertain = uncertain | out_of_scope
+        decision = Decision(scores, chosen, scores, chosen, overridden, uncertain)
         if head.parent is not None:
             decision = decision.under(decisions[head.parent.head], label_index(heads, head.parent))
         depends_on = head.parent or head.detects
@@ -97,14 +102,26 @@ def _override(head: Head, heads: Sequence[Head], probabilities: dict[str, Array]
     return result, wins[:, 0] & (result.argmax(-1) != scores.argmax(-1))
 
 
-def _abstains(head: Head, scores: Array, chosen: Array, texts: Sequence[str] | None) -> Array:
-    """Return a mask of the rows that are flagged although `P(negative)` is not below the calibrated threshold."""
+def _apply_threshold(head: Head, scores: Array, texts: Sequence[str] | None) -> tuple[Array, Array]:
+    """Return a mask of the classes that the head chooses under its threshold, and of the rows where it abstains."""
+    xp = library_of(scores)
     fitted = head.fitted
-    if head.negative_label is None or fitted.accuse_below is None:
-        return library_of(chosen).zeros_like(chosen[:, 0])
-    negative = head.classes.index(head.negative_label)
-    if texts is not None and fitted.accuse_short_below:
-        thresholds = like(scores, [for_length(fitted.accuse_short_below, text, fitted.accuse_below) for text in texts])
-    else:
-        thresholds = like(scores, fitted.accuse_below)
-    return ~chosen[:, negative] & (scores[:, negative] >= thresholds)
+    chosen = head.choose(scores)
+    if fitted.accuse_below is None or not head.can_flag:
+        return chosen, xp.zeros_like(chosen[:, 0])
+
+    def by_length(bands: list[list[float]] | None, otherwise: float) -> Array:
+        if texts is None or not bands:
+            return like(scores, otherwise)
+        return like(scores, [for_length(bands, text, otherwise) for text in texts])
+
+    negative_score = head.negative_score(scores)
+    is_below = negative_score < by_length(fitted.accuse_short_below, fitted.accuse_below)
+    leans_positive = head.is_positive(chosen)
+    is_cleared = leans_positive & ~is_below & (negative_score > by_length(fitted.clear_above, 1))
+    negative_class = like(scores, [name == head.negative_label for name in head.classes]) > 0
+    chosen = xp.where(is_cleared[:, None], negative_class, chosen)
+    if fitted.is_two_sided:
+        strongest_positive = top_class(xp.where(negative_class, -1, scores))
+        chosen = xp.where((is_below & ~leans_positive)[:, None], strongest_positive, chosen)
+    return chosen, leans_positive & ~is_below & ~is_cleared

@@ -1,4 +1,4 @@
-"""Out-of-distribution detection: whether a text is like those that the false-positive threshold was calibrated on.
+"""Out-of-distribution detection: whether a text is like those that the threshold was calibrated on.
 
 Of those texts, only the mean and the spread of their embeddings are kept.
 """
@@ -10,7 +10,6 @@ import numpy as np
 
 from .texts import for_length
 
-# The texts that give the mean and the spread lie a little nearer to them than new ones do.
 MARGIN = 1.1
 # The radius is a quantile and not the maximum, so that one odd text cannot make everything familiar.
 RADIUS_QUANTILE = 0.99
@@ -47,9 +46,11 @@ def fit_familiar(embeddings: np.ndarray, of_short_texts: Mapping[int, np.ndarray
     embeddings = embeddings.astype(np.float64)
     mean = [round(value, 5) for value in embeddings.mean(0).tolist()]
     spread = [round(value, 5) for value in embeddings.std(0).clip(MIN_SPREAD).tolist()]
+    # The texts that give the mean and the spread lie nearer to them than new ones do, by this factor on average.
+    small_sample = (len(embeddings) + 1) / max(len(embeddings) - 3, 1)
 
     def radius_of(rows: np.ndarray) -> float:
-        return MARGIN * float(np.quantile(_distances(rows, mean, spread), RADIUS_QUANTILE))
+        return MARGIN * small_sample * float(np.quantile(_distances(rows, mean, spread), RADIUS_QUANTILE))
 
     radius = radius_of(embeddings)
     short_radii = [[words, max(radius, radius_of(rows))] for words, rows in of_short_texts.items()]

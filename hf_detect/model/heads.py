@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypedDict
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, library_of
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -56,10 +56,14 @@ class Fitted:
         thresholds: A threshold for each class. `None` stands for 0.5 each.
         decoding: What submissions need to turn probabilities into the answers that score best in ICM.
         override_threshold: The probability above which an auxiliary head may override its main head.
-        accuse_below: The threshold on `P(negative class)`. An answer other than the negative class stands only if
-            that probability is below it. Otherwise the head abstains, and the text gets the flag `uncertain`.
-        accuse_short_below: Stricter thresholds for short texts, as pairs of `[words, threshold]` for the texts with
-            fewer than that many words.
+        accuse_below: The threshold on `P(negative)`. A text is flagged only if that probability is below it. Where
+            the most probable class is not the negative one and the text is not flagged, the head abstains.
+        accuse_short_below: The thresholds for texts of some lengths, as pairs of `[words, threshold]` in ascending
+            order, each for the texts with fewer than that many words.
+        is_two_sided: A text below the threshold is flagged even if the negative class is the most probable one. In a
+            config of version 2 it is not, and the threshold was fitted on that understanding.
+        clear_above: Pairs like those of `accuse_short_below`. With `P(negative)` above that value, a text is so like
+            the known negative ones that the head gives it the negative class, where it would otherwise abstain.
     """
 
     temperature: float = 1.0
@@ -68,11 +72,17 @@ class Fitted:
     override_threshold: float | None = None
     accuse_below: float | None = None
     accuse_short_below: list[list[float]] | None = None
+    is_two_sided: bool = False
+    clear_above: list[list[float]] | None = None
 
     @property
     def is_calibrated(self) -> bool:
         """Whether calibration has set a temperature or a threshold."""
         return self.temperature != 1.0 or self.thresholds is not None or self.accuse_below is not None
+
+    def without_threshold(self) -> Fitted:
+        """Return a copy without the threshold for flagging."""
+        return replace(self, accuse_below=None, accuse_short_below=None, is_two_sided=False, clear_above=None)
 
     def reset(self) -> Fitted:
         """Return the defaults. Overriding and decoding stay switched on, but do nothing until they are fitted again."""
@@ -141,6 +151,23 @@ class Head(ABC):
     def labels(self) -> list[str]:
         """Every answer that the head can give, in the order of its scores: `outside`, if it is set, and `classes`."""
         return self.classes if self.outside is None else [self.outside, *self.classes]
+
+    @property
+    def can_flag(self) -> bool:
+        """Whether one of the head's answers calls for no action: its negative class, or for tags, having none."""
+        return self.negative_label is not None
+
+    def negative_score(self, scores: Array) -> Array:
+        """Return each row's `P(negative)`. For tags, that is 1 minus the score of the strongest."""
+        if self.negative_label is None:
+            return 1 - library_of(scores).amax(scores, -1)
+        return scores[:, self.classes.index(self.negative_label)]
+
+    def is_positive(self, classes: Array) -> Array:
+        """Return whether each row of a mask over `self.classes` is another answer than the negative one."""
+        if self.negative_label is None:
+            return classes.any(-1)
+        return ~classes[:, self.classes.index(self.negative_label)]
 
     def with_fitted(self, **changes: Any) -> Self:
         """Return a copy with some fields of `fitted` replaced, as in `head.with_fitted(temperature=1.5)`."""

@@ -19,6 +19,7 @@ from .backbones import TOKEN_INPUTS, backbone_options, inputs_of, prepare_backbo
 from .configuration import DetectorConfig
 from .decisions import main_logits
 from .losses import classifier_loss
+from .pipeline import DetectorPipeline, register_for_loaded_models
 from .pooling import pool, token_states
 from .remote_code import CARD_WITHOUT_METRICS, entry_points, renamed_card, save_code
 
@@ -103,9 +104,11 @@ class DetectorModel(PreTrainedModel):
     _supports_sdpa = True
     _supports_flash_attn = True
     _supports_flex_attn = True
+    _pipeline_class = DetectorPipeline
 
     def __init__(self, config: DetectorConfig) -> None:
         super().__init__(config)
+        register_for_loaded_models()
         self.tokenizer: PreTrainedTokenizerBase | None = None
         self._location: dict[str, object] = {}
         self._card: str | None = None

@@ -38,6 +38,11 @@ class MultiLabelHead(Head):
     at_least_one: bool = False
     fallback: str | None = None
 
+    @property
+    def can_flag(self) -> bool:
+        """Whether the head has a negative class, or may give a text no tag."""
+        return super().can_flag or not (self.at_least_one or self.fallback)
+
     @staticmethod
     def takes(count: int) -> bool:
         return True

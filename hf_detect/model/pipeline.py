@@ -3,13 +3,16 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from transformers import TextClassificationPipeline
+from transformers import Pipeline, PreTrainedModel, TextClassificationPipeline
+from transformers.pipelines import PIPELINE_REGISTRY
 
 from .answers import Prediction, RankedClass, answer_texts, main_answer, ranked_classes
 from .arrays import on_arrays
 from .context import text_from_object
 from .scoring import Scoring, padded_batching
 from .texts import buffers
+
+STOCK_PIPELINE = f"{TextClassificationPipeline.__module__}.{TextClassificationPipeline.__name__}"
 
 
 class DetectorPipeline(TextClassificationPipeline):
@@ -37,13 +40,13 @@ class DetectorPipeline(TextClassificationPipeline):
     def postprocess(
         self, prediction: Prediction, function_to_apply: object = None, top_k: int | None = 1, _legacy: bool = True
     ) -> RankedClass | list[RankedClass]:
-        """Return the predicted label and the top score, or the `top_k` best classes if the caller gave `top_k`."""
+        """Return the predicted label and its score, or `ranked_classes` if the caller gave `top_k`."""
         if function_to_apply is not None:
             raise ValueError("A detector's scores are final probabilities. Leave out function_to_apply.")
-        ranked = ranked_classes(prediction)
+        main = self.model.config.main_head
         if _legacy:  # transformers' name for a call without `top_k`
-            return ranked[0] | {"label": main_answer(prediction)["label"]}
-        return ranked[:top_k]
+            return ranked_classes(main, prediction, 1)[0] | {"label": main_answer(prediction)["label"]}
+        return ranked_classes(main, prediction, top_k)
 
     def get_iterator(
         self,
@@ -64,3 +67,22 @@ class DetectorPipeline(TextClassificationPipeline):
     ) -> RankedClass | list[RankedClass]:
         """Return the answer for one input."""
         return next(self.get_iterator([inputs], 0, 1, preprocess_params, forward_params, postprocess_params))
+
+
+class _PipelineForModel(TextClassificationPipeline):
+    """Stands in for the stock class in transformers' registry. It builds that class for any model but a detector."""
+
+    def __new__(cls, model: PreTrainedModel, *args: Any, **options: Any) -> Pipeline:
+        # Each detector brings its class, since each folder may hold another version of this code.
+        return getattr(model, "_pipeline_class", TextClassificationPipeline)(model, *args, **options)
+
+
+def register_for_loaded_models() -> None:
+    """Make `pipeline("text-classification", model=loaded_detector)` build a `DetectorPipeline`.
+
+    transformers looks for a model's own pipeline only if it gets the model's name. Its stock one would apply neither
+    the threshold nor the scope, and so would flag texts that the model does not.
+    """
+    task = PIPELINE_REGISTRY.supported_tasks["text-classification"]
+    if task["impl"] in (TextClassificationPipeline, STOCK_PIPELINE):
+        task["impl"] = _PipelineForModel

@@ -53,12 +53,8 @@ def entry_points() -> dict[str, dict]:
 
 
 def save_code(model_class: type, folder: Path) -> None:
-    """Copy the source files of the model and of its pipeline into a model's folder."""
-    # Slow to import. Being named here also makes transformers fetch the pipeline's files with the model's.
-    from .pipeline import DetectorPipeline
-
-    for entry_point in (model_class, DetectorPipeline):
-        custom_object_save(entry_point, folder)
+    """Copy the source file of the model, and all that it imports from its package, into a model's folder."""
+    custom_object_save(model_class, folder)
 
 
 def renamed_card(text: str, name: str) -> str:

@@ -8,10 +8,12 @@ from itertools import chain
 
 import numpy as np
 
+from .decisions import decide
 from .heads import logit_columns
+from .scope import reasons_outside
 from .settings import DetectorSettings
 from .texts import MAX_TEXT_LENGTH
-from .windows import FastTokenizer, is_mostly_unknown, split_windows
+from .windows import FastTokenizer, cleaned, is_mostly_unknown, split_passages, split_windows
 
 BATCH_TOKENS = {"cpu": 1024, "gpu": 16384}
 # The fixed cost of one more forward pass, in tokens. The GPU's is an estimate, set high so that it seldom splits.
@@ -36,6 +38,7 @@ class Scored:
         window_logits: A row of logits for each window.
         is_unknown: Most of the text's tokens are the tokenizer's unknown token.
         token_logits: For each window, a logit for each token if the model scores tokens.
+        outside_scope: The flags that say how the text's language or length is outside the model's scope.
     """
 
     logits: np.ndarray
@@ -44,6 +47,7 @@ class Scored:
     window_logits: np.ndarray
     is_unknown: bool = False
     token_logits: Sequence[np.ndarray] = ()
+    outside_scope: Sequence[str] = ()
 
 
 def length_batches(lengths: Sequence[int], tokens: int, pass_cost: float = math.inf) -> list[list[int]]:
@@ -107,7 +111,7 @@ class Batches:
 class Scoring:
     """The three steps of scoring one buffer of texts, which may run in different threads.
 
-    The constructor tokenises the texts, `batches.run` runs the model, and `joined` gathers its outputs by text.
+    The constructor tokenises the texts, `batches.run` runs the model, and `join_windows` gathers its outputs by text.
     """
 
     def __init__(
@@ -118,7 +122,16 @@ class Scoring:
             raise ValueError(f"A text has {longest:,} characters, and the limit is {MAX_TEXT_LENGTH:,}. Split it.")
         self._heads = config.heads
         self._unknown_id = tokenizer.unk_token_id
-        self._windows_by_text = split_windows(texts, tokenizer, config.window_length)
+        self._is_in_passages = [config.reads_in_passages(text) for text in texts]
+        others = [text for text, in_passages in zip(texts, self._is_in_passages, strict=True) if not in_passages]
+        whole = iter(split_windows(others, tokenizer, config.window_length))
+        self._windows_by_text = [
+            split_passages(text, tokenizer, config.window_length, config.passage_words) if in_passages else next(whole)
+            for text, in_passages in zip(texts, self._is_in_passages, strict=True)
+        ]
+        scope = config.scope if self._heads[0].can_flag else None
+        clean = partial(cleaned, tokenizer)
+        self._outside_scope = [reasons_outside(scope, text, clean) if scope else [] for text in texts]
         ids = [window.token_ids for windows in self._windows_by_text for window in windows]
         self.batches = Batches(ids, tokenizer.pad_token_id, batching)
 
@@ -128,12 +141,16 @@ class Scoring:
         columns = logit_columns(self._heads)
         scored = []
         start = 0
-        for windows in self._windows_by_text:
+        for index, windows in enumerate(self._windows_by_text):
             rows = slice(start, start + len(windows))
             window_logits = logits[rows]
             if len(windows) == 1:
                 text_logits = window_logits[0]
                 embedding = embeddings[start]
+            elif windows and self._is_in_passages[index]:
+                worst = self._most_suspect(window_logits)
+                text_logits = window_logits[worst]
+                embedding = embeddings[start + worst]
             elif windows:
                 weights = self.batches.lengths[rows] / self.batches.lengths[rows].sum()
                 by_head = [head.join_windows(window_logits[:, columns[head.name]], weights) for head in self._heads]
@@ -144,6 +161,12 @@ class Scoring:
                 embedding = np.zeros(embeddings.shape[1], embeddings.dtype)
             spans = [(window.start, window.end) for window in windows]
             is_unknown = is_mostly_unknown([window.encoding for window in windows], self._unknown_id)
-            scored.append(Scored(text_logits, embedding, spans, window_logits, is_unknown, token_logits[rows]))
+            outside = self._outside_scope[index]
+            scored.append(Scored(text_logits, embedding, spans, window_logits, is_unknown, token_logits[rows], outside))
             start = rows.stop
         return scored
+
+    def _most_suspect(self, window_logits: np.ndarray) -> int:
+        """Return the index of the window with the lowest `P(negative)`. A mean would let padding hide a passage."""
+        main = self._heads[0]
+        return int(main.negative_score(decide(self._heads, window_logits)[main.name].scores).argmin())

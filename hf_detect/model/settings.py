@@ -6,10 +6,12 @@ from typing import Any, Literal
 
 from .familiar import FamiliarRegion
 from .heads import Head, HeadLoss
+from .scope import Scope
 from .stored_heads import head_from_dict, head_to_dict
+from .texts import count_words
 
 MODEL_TYPE = "hf_detect"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 Cleaning = Literal["whitespace", "lowercase", "tweet", "letters"]
@@ -58,8 +60,13 @@ class DetectorSettings(ModelSettings):
             check for leakage cannot find them.
         target_fpr: The false-positive rate that the main head's threshold was calibrated for.
         target_precision: The precision that the main head's threshold was calibrated for.
+        target_recall: The recall that the main head's threshold was calibrated for.
+        scope: The languages and lengths of the calibration texts, or else of the training texts. A model that can flag
+            texts gives no verdict outside them.
+        long_words, passage_words: A text of over `long_words` words is read in passages of `passage_words` words, and
+            gets the scores of the most suspect one. With 0, every text is read whole.
         familiar: Where the embeddings of the texts lie that the threshold was calibrated on. A text outside this
-            region gets the flag `unfamiliar`.
+            region gets the flag `unfamiliar`, and no verdict.
     """
 
     format_version: int = FORMAT_VERSION
@@ -83,6 +90,10 @@ class DetectorSettings(ModelSettings):
     has_unrecorded_rows: bool = False
     target_fpr: float | None = None
     target_precision: float | None = None
+    target_recall: float | None = None
+    scope: Scope | None = None
+    long_words: int = 0
+    passage_words: int = 0
     familiar: FamiliarRegion | None = None
 
     @staticmethod
@@ -97,7 +108,7 @@ class DetectorSettings(ModelSettings):
                 f"The model has format version {self.format_version}, and this hf_detect reads up to "
                 f"{FORMAT_VERSION}. Upgrade hf_detect."
             )
-        self.format_version = FORMAT_VERSION  # version 2 only added fields, whose defaults suit version 1
+        self.format_version = FORMAT_VERSION  # each version only added fields, whose defaults suit the earlier ones
 
     @property
     def heads(self) -> list[Head]:
@@ -127,17 +138,47 @@ class DetectorSettings(ModelSettings):
         """Whether the main head also scores each token, so that the model can score sentences."""
         return bool(self.head_list) and self.main_head.reads_tokens
 
+    @property
+    def is_about_authorship(self) -> bool:
+        """Whether the model says who wrote a text, which is a judgement on the whole text and on its author."""
+        return self.task in ("pan", "machine") or str(self.main_head.negative_label).lower().startswith("human")
+
+    @property
+    def is_decided_by_one_passage(self) -> bool:
+        """Whether one passage is enough for a text to be flagged, as with abuse."""
+        return self.main_head.can_flag and not self.is_about_authorship
+
+    @property
+    def targets(self) -> dict[str, float]:
+        """What the threshold was calibrated for, as `{"target_fpr": 0.05}` or the like. It is empty for no target."""
+        names = ("target_fpr", "target_precision", "target_recall")
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+    def reads_in_passages(self, text: str) -> bool:
+        """Return whether a text is so much longer than those the model has learnt from that it is split."""
+        return 0 < self.long_words < count_words(text, self.long_words + 1)
+
     def set_heads(self, heads: Sequence[Head]) -> None:
         """Replace the heads. The first one is the main head."""
         self.head_list = [head_to_dict(head) for head in heads]
 
+    def forget_threshold(self) -> None:
+        """Drop the main head's threshold and all that it promises, because the scores that it was fitted to change."""
+        main, *others = self.heads
+        self.set_heads([replace(main, fitted=main.fitted.without_threshold()), *others])
+        self.target_fpr = None
+        self.target_precision = None
+        self.target_recall = None
+        self.familiar = None
+
     def forget_fitted(self) -> bool:
-        """Reset the temperatures and thresholds of all heads, and return whether any head was calibrated."""
+        """Reset all that was fitted to the weights or their rows, and return whether any head was calibrated."""
         heads = self.heads
         reset = [replace(head, fitted=head.fitted.reset()) for head in heads]
         if reset != heads:
             self.set_heads(reset)
-            self.target_fpr = None
-            self.target_precision = None
-            self.familiar = None
+            self.forget_threshold()
+        self.scope = None
+        self.long_words = 0
+        self.passage_words = 0
         return any(head.fitted.is_calibrated for head in heads)

@@ -14,6 +14,7 @@ LONE_SURROGATE = re.compile(r"[\ud800-\udfff]")
 # Thai, Japanese and Chinese put no spaces between words, so two of their characters count as one word.
 UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff"
 WORD = re.compile(f"[{UNSPACED}]{{1,2}}|[^\\s{UNSPACED}]+")
+SENTENCE_ENDS = (".", "!", "?", "。", "！", "？")
 
 
 def count_words(text: str, limit: int | None = None) -> int:
@@ -31,6 +32,26 @@ def for_length(bands: Sequence[Sequence[float]], text: str, otherwise: float) ->
     """
     count = count_words(text, int(bands[-1][0])) if bands else 0
     return next((value for words, value in bands if count < words), otherwise)
+
+
+def passage_ranges(text: str, words: int) -> list[tuple[int, int]]:
+    """Return ranges of characters that cover a text in passages of at most `words` words.
+
+    A passage ends with a sentence or a line wherever it can.
+    """
+    matches = list(WORD.finditer(text))
+    starts = [0]
+    first = 0
+    while first + words < len(matches):
+        candidates = range(first + words, first, -1)
+        after_sentence = (index for index in candidates if _ends_sentence(text, matches[index - 1], matches[index]))
+        first = next(after_sentence, first + words)
+        starts.append(matches[first].start())
+    return list(zip(starts, [*starts[1:], len(text)], strict=True))
+
+
+def _ends_sentence(text: str, word: re.Match[str], next_word: re.Match[str]) -> bool:
+    return word[0].rstrip("\"')]”’").endswith(SENTENCE_ENDS) or "\n" in text[word.end() : next_word.start()]
 
 
 def encodable(text: str) -> str:

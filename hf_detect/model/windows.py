@@ -5,10 +5,11 @@ from __future__ import annotations
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Protocol
 
 from .context import context_of
-from .texts import encodable
+from .texts import encodable, passage_ranges
 
 if TYPE_CHECKING:
     from transformers.tokenization_utils_base import EncodingFast  # `tokenizers.Encoding`
@@ -104,6 +105,29 @@ def split_windows(texts: Sequence[str], tokenizer: FastTokenizer, length: int) -
     for index, ids in paired_ids(texts, lengths, tokenizer, length).items():
         by_text[index][0].token_ids = ids
     return by_text
+
+
+def split_passages(text: str, tokenizer: FastTokenizer, length: int, words: int) -> list[Window]:
+    """Split a long text into windows of at most `words` words and `length` tokens, which cover it without overlap."""
+    ranges = passage_ranges(text, words)
+    passages = [text[start:end] for start, end in ranges]
+    windows = []
+    for (offset, _), of_passage in zip(ranges, split_windows(passages, tokenizer, length), strict=True):
+        for window in of_passage:
+            windows.append(Window(offset + window.start, len(text), window.encoding, window.token_ids))
+    # Cleaning may leave nothing of a passage, whose characters then go to a neighbour.
+    for window, following in pairwise(windows):
+        window.end = following.start
+    if windows:
+        windows[0].start = 0
+    return windows
+
+
+def cleaned(tokenizer: FastTokenizer, text: str) -> str:
+    """Return a text as the tokenizer's normaliser leaves it."""
+    with _TOKENIZING:
+        normalizer = tokenizer.backend_tokenizer.normalizer
+        return normalizer.normalize_str(encodable(text)) if normalizer else text
 
 
 def _windows_of(text: str, truncated: EncodingFast) -> list[Window]:

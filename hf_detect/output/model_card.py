@@ -10,6 +10,7 @@ from .model_files import ONNX_FILE
 
 USE_SECTION = re.compile(r"^```python\nfrom transformers import pipeline\n.*?^```\n", re.MULTILINE | re.DOTALL)
 PIPELINE_NOTE = re.compile(r"The pipeline gives the first head\.\sFor every head, use \S+\n")
+CALIBRATION_HEADING = "\n## Calibration\n"
 EXPORT_SNIPPET = """\
 ```python
 from hf_detect import Detector
@@ -18,6 +19,13 @@ detector = Detector.from_pretrained({name})
 print(detector.predict(["Put the text that you want to check here."]))
 ```
 """
+
+
+def set_calibration_section(folder: Path, paragraphs: list[str]) -> None:
+    """End the card in `folder` with a section on calibration, in place of any earlier one."""
+    card = folder / "README.md"
+    text = card.read_text(encoding="utf-8").split(CALIBRATION_HEADING)[0] if card.exists() else ""
+    write_text(card, text + CALIBRATION_HEADING + "".join(f"\n{paragraph}\n" for paragraph in paragraphs))
 
 
 def adopt_card(folder: Path, name: str) -> None:

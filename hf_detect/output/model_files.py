@@ -10,6 +10,7 @@ FINGERPRINT_FILE = "hf_detect_run.json"
 METRICS_FILE = Path("results", "metrics.json")
 CALIBRATION_FILE = Path("results", "calibration.json")
 SEEN_RECORD = Path("results", "seen-v1.npy")
+CALIBRATED_RECORD = Path("results", "calibrated-v1.npy")
 # Where weights wait when something fails after training. Neither is left behind otherwise.
 UNMERGED = "unmerged-adapters"
 UNEVALUATED = "unjudged-model"
@@ -25,7 +26,8 @@ TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
 CODE_FILES = tuple(path.name for path in (Path(__file__).parents[1] / "model").glob("[!_]*.py"))
 MODEL_FILES = ("README.md", "config.json", *TOKENIZER_FILES, *CODE_FILES, *WEIGHT_FILES)
 REPORT_FILES = (METRICS_FILE.as_posix(), "results/report.html")
-RESULT_FILES = (*REPORT_FILES, SEEN_RECORD.as_posix(), CALIBRATION_FILE.as_posix(), "results/export.json")
+RECORD_FILES = (SEEN_RECORD.as_posix(), CALIBRATED_RECORD.as_posix(), CALIBRATION_FILE.as_posix())
+RESULT_FILES = (*REPORT_FILES, *RECORD_FILES, "results/export.json")
 FINISHED_FILES = (*MODEL_FILES, ENSEMBLE_FILE, *RESULT_FILES)
 # What `--test_file` writes for the tasks whose folders may have no manifest.
 ANSWERS = {
@@ -69,8 +71,8 @@ def model_files(folder: Path) -> list[str]:
 
 
 def copy_model(source: Path, target: Path, names: list[str]) -> None:
-    """Copy these files, and the record of what training saw if there is one."""
+    """Copy these files, and whichever records of training and of calibration there are."""
     (target / SEEN_RECORD).parent.mkdir()
-    for name in (*map(Path, names), SEEN_RECORD):
+    for name in (*names, *RECORD_FILES):
         if (source / name).is_file():
             shutil.copyfile(source / name, target / name)

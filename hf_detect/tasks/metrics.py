@@ -18,9 +18,10 @@ def make_metrics_function(task: Task, heads: Sequence[Head], rows: LabelledRows)
     That function takes the heads again, since their thresholds are fitted anew at each evaluation.
     """
     extra_metrics = task.extra_metrics(heads, rows)
+    texts = [example.text for example in rows.examples]
 
     def measure(fitted: Sequence[Head], logits: Tensor) -> dict[str, float]:
-        decisions = decide(fitted, logits)
+        decisions = decide(fitted, logits, texts)
         metrics = head_metrics(fitted, rows.gold, decisions) | extra_metrics(decisions)
         if any(head.fitted.decoding is not None for head in fitted):
             decoded = decode(fitted, decisions)

@@ -9,6 +9,8 @@ from ..data.labels.gold import LabelledRows, conditional_gold, has_label
 from ..data.splits import group_column_of, split_off, text_hashes, warn_of_leakage
 from ..errors import InputError, quoted_list
 from ..model.heads import Head, labelled_heads
+from ..model.scope import fit_scope, joined_scope, passage_length
+from ..model.settings import DetectorSettings
 from .prepare import PreparedData
 from .rows import check_columns, check_has_labels
 from .teacher_scores import AGREEMENT_ONLY
@@ -44,6 +46,20 @@ class Split:
             if source is not None and source.seen is not None:
                 hashes.append(source.seen)
         return np.unique(np.concatenate(hashes))
+
+    def scope_fields(self) -> dict[str, object]:
+        """Return the fields of the config that say which texts the model has learnt from, by language and length."""
+        config = self.data.config
+        texts = [example.text for rows in (self.train, self.dev, self.unlabelled) for example in rows.examples]
+        earlier = self.data.warm_start.config if self.data.warm_start else DetectorSettings()
+        scope = joined_scope(fit_scope(texts), earlier.scope) if earlier.scope else fit_scope(texts)
+        if not config.is_decided_by_one_passage:
+            return {"scope": scope}
+        return {
+            "scope": scope,
+            "long_words": max(scope["max_words"], earlier.long_words),
+            "passage_words": max(passage_length(texts), earlier.passage_words),
+        }
 
 
 def split_rows(data: PreparedData) -> Split:

@@ -68,12 +68,11 @@ def decide_all(
     empty ones the caller will write as `negative`.
     """
     from ..evaluation.decoding import decode
-    from ..model.decisions import decide
 
     heads = scorer.config.heads
     texts = [example.text for example in examples]
     logits = scorer.logits(texts)
-    decisions = decide(heads, logits.values, texts)
+    decisions = logits.decide(heads)
     is_uncertain = decisions[heads[0].name].uncertain.numpy() & ~logits.empty
     message = "%d rows: %d uncertain, written as their top class; %d empty, written as %r."
     logger.info(message, len(texts), is_uncertain.sum(), logits.empty.sum(), negative)

@@ -149,6 +149,7 @@ class ModelSaver:
         self.card.output = out.path
         out.begin_saving(trained.fingerprint)
         with out.scratch() as folder:
+            trained.model.config.update(split.scope_fields())
             self._write_weights(out, folder, trained)
             record_seen(folder, split.seen_texts())
             self.card.write(folder)
@@ -198,10 +199,11 @@ class ModelSaver:
         else:
             logits, samples, sentence_metrics = run_where_it_fits([folder], args.device, args.evaluation_dtype, score)
         config = DetectorConfig.from_pretrained(folder)
-        heads = fit_on_dev(config.heads, dev.gold, logits)
+        heads = fit_on_dev(config.heads, dev.gold, logits.values)
         config.set_heads(heads)
         config.save_pretrained(folder)
         trained.model.config.set_heads(heads)
+        agreement = {"labels_are_teachers": True} if split.has_teachers_dev_labels else {}
         summary = write_results(
             folder / "results",
             f"{name} against its teacher's answers" if split.has_teachers_dev_labels else f"{name} on its dev rows",
@@ -211,7 +213,7 @@ class ModelSaver:
             samples,
             make_metrics_function(self._setup.task, heads, dev),
             args.slice_by,
-            trained.run_metrics | sentence_metrics,
+            {**trained.run_metrics, **sentence_metrics, **agreement},
             quote_errors=args.quote_errors,
         )
         note = IN_4_BITS if in_place and is_quantized(trained.model) else None

@@ -19,8 +19,8 @@ from ..evaluation.metrics import Outcome
 from ..evaluation.paired_bootstrap import MetricDifference, paired_differences
 from ..inference.model_folders import read_seen
 from ..inference.scorer import Scorer
-from ..model.decisions import decide
 from ..model.heads import Head
+from ..output.model_files import CALIBRATED_RECORD
 from ..utils.processes import preserving_global_state
 from .evaluate import Model, read_labelled_rows, scorer_to_evaluate
 
@@ -169,11 +169,12 @@ def _outcome(name: str, scorer: Scorer, rows: LabelledRows, classes: Sequence[st
     """Score the rows, and return the main head's answers beside the gold, with columns in the order of `classes`."""
     seen = read_seen(scorer.folders)
     warn_of_leakage(rows, seen, f"model {name} in training or checkpoint selection")
+    warn_of_leakage(rows, read_seen(scorer.folders, CALIBRATED_RECORD), f"model {name} in calibration")
     if seen is None or scorer.config.has_unrecorded_rows:
         logger.warning("Model %s has no full record of its training rows. Make sure that it never saw these.", name)
     main = scorer.config.main_head
     texts = [example.text for example in rows.examples]
-    decisions = decide(scorer.config.heads, scorer.logits(texts).values, texts)
+    decisions = scorer.logits(texts).decide(scorer.config.heads)
     outcome = Outcome.of(main, rows.gold[main.name], decisions[main.name])
     model_classes = list(map(normalize_name, main.classes))
     order = [model_classes.index(normalize_name(label)) for label in classes]

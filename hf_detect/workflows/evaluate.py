@@ -23,7 +23,7 @@ from ..inference.model_folders import read_seen
 from ..inference.scorer import Scorer
 from ..output.atomic import read_json_object
 from ..output.files import OutputFiles, open_output_files
-from ..output.model_files import CALIBRATION_FILE
+from ..output.model_files import CALIBRATED_RECORD, CALIBRATION_FILE
 from ..tasks.base import task_named
 from ..tasks.metrics import make_metrics_function
 from ..tasks.rows import check_columns, check_has_labels, usable_rows
@@ -95,11 +95,12 @@ def _evaluate(
     unknown: Counter[str] = Counter()
     rows = read_labelled_rows(scorer, file, text_column, unknown)
     slice_by = _slice_columns(scorer, rows, slice_by)
-    extras: dict[str, object] = {**_targets(scorer)}
+    extras: dict[str, object] = {**stored_targets(scorer)}
     if unknown:
         extras["unknown_labels"] = dict(unknown.most_common(MAX_UNKNOWN_LABELS))
         _warn_of_unknown_labels(unknown)
     warn_of_leakage(rows, read_seen(scorer.folders), "the model in training or checkpoint selection")
+    warn_of_leakage(rows, read_seen(scorer.folders, CALIBRATED_RECORD), "the model in calibration")
 
     heads = scorer.config.heads
     source = Path(rows.examples[0].row.source).name
@@ -177,18 +178,14 @@ def _slice_columns(scorer: Scorer, rows: LabelledRows, slice_by: Sequence[str]) 
     return list(without_repeats.values())
 
 
-def _targets(scorer: Scorer) -> dict[str, float]:
-    """Return the `target_fpr` or `target_precision` that the model was calibrated for, by that name."""
+def stored_targets(scorer: Scorer) -> dict[str, float]:
+    """Return what the model's threshold was calibrated for, as `{"target_fpr": 0.05}` or the like, or nothing."""
     config = scorer.config
-    targets = {}
-    if config.main_head.fitted.accuse_below is not None:
-        # A model may have it only in its `calibration.json`.
-        target_fpr = config.target_fpr or read_json_object(scorer.folder / CALIBRATION_FILE).get("target_fpr")
-        if target_fpr is not None:
-            targets["target_fpr"] = target_fpr
-    if config.target_precision:
-        targets["target_precision"] = config.target_precision
-    return targets
+    if config.targets or config.main_head.fitted.accuse_below is None:
+        return config.targets
+    # A config of version 1 holds no target.
+    target_fpr = read_json_object(scorer.folder / CALIBRATION_FILE).get("target_fpr")
+    return {"target_fpr": target_fpr} if target_fpr else {}
 
 
 def _model_name(model: Model, scorer: Scorer) -> str:
@@ -210,11 +207,12 @@ def _warn_of_unknown_labels(unknown: Counter[str]) -> None:
 
 
 def _warn_of_missed_targets(metrics: dict[str, Any]) -> None:
-    """Warn if the precision is under the model's target, and of each false-positive rate that is over it."""
-    precision = metrics.get("precision")
-    if precision is not None and precision < metrics.get("target_precision", 0):
-        message = "Under the target of %.1f%%: the precision is %.1f%%."
-        logger.warning(message, 100 * metrics["target_precision"], 100 * precision)
+    """Warn if the precision or the recall is under the model's target, and of each false-positive rate over it."""
+    recall = metrics["caught"]["rate"] if metrics["caught"] else None
+    for name, value in (("precision", metrics.get("precision")), ("recall", recall)):
+        target = metrics.get(f"target_{name}", 0)
+        if value is not None and value < target:
+            logger.warning("Under the target of %.1f%%: the %s is %.1f%%.", 100 * target, name, 100 * value)
     for excess in metrics.get("over_target", ()):
         low, high = excess["interval"]
         logger.warning(

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
-from typing import TypedDict
+from typing import TypedDict, cast
 
 import torch
 from torch import Tensor, nn
@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from ..data.io.reader import read_examples
 from ..errors import InputError, first_line, missing_extra
 from ..inference.model_folders import find_model
-from ..inference.runtimes.onnx import INPUTS, OUTPUTS
+from ..inference.runtimes.onnx import INPUTS, OUTPUTS, ExportedConfig
 from ..inference.runtimes.pytorch import load_weights
 from ..inference.scorer import Scorer
 from ..model.backbones import BERT_FAMILY
@@ -25,10 +25,15 @@ from ..model.decisions import decide
 from ..model.modeling import DetectorModel
 from ..output.atomic import write_json
 from ..output.directory import OutputDir
-from ..output.model_files import ONNX_FILE, WEIGHT_FILES, copy_model, matches, model_files
+from ..output.model_card import set_calibration_section
+from ..output.model_files import CALIBRATION_FILE, ONNX_FILE, WEIGHT_FILES, copy_model, matches, model_files
 
 logger = logging.getLogger(__name__)
 
+THRESHOLD_DROPPED = (
+    "Quantising changes the scores, so this export has no threshold and promises no error rate. "
+    "Set one with `hf-detect calibrate`."
+)
 # An export in floating point is refused if a score differs from the original's by more than this.
 FLOAT_TOLERANCE = 1e-3
 # There is a warning if a smaller fraction of the texts keep their label.
@@ -192,14 +197,24 @@ def _export(name: str, folder: Path, int8: bool, check_file: str) -> Agreement:
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         copy_model(source, folder, [file for file in model_files(source) if not matches(file, WEIGHT_FILES)])
         _write_onnx(load_weights(source, original.config), folder, Path(scratch), int8)
-        agreement = _agreement(original, Scorer.load(folder), texts)
+        exported = Scorer.load(folder)
+        agreement = _agreement(original, exported, texts)
         if not int8 and agreement["max_score_difference"] > FLOAT_TOLERANCE:
             raise InputError(
                 f"The export's scores are off by up to {agreement['max_score_difference']:.3g}, so it was not kept."
             )
         write_json(folder / "results" / "export.json", {**agreement, "int8": int8})
+    if int8 and exported.config.main_head.fitted.accuse_below is not None:
+        _drop_threshold(cast(ExportedConfig, exported.config), folder)
     if agreement["same_label"] < INT8_AGREEMENT:
         logger.warning("The export often gives another label. Run `hf-detect evaluate` on it before relying on it.")
-    if int8 and original.config.main_head.fitted.accuse_below is not None:
-        logger.warning("The threshold was fitted before quantising. Calibrate the export to make its bound exact.")
     return agreement
+
+
+def _drop_threshold(config: ExportedConfig, folder: Path) -> None:
+    """Take the threshold, and all that promises its error rate, out of a quantised model's folder."""
+    config.forget_threshold()
+    config.save_pretrained(folder)
+    (folder / CALIBRATION_FILE).unlink(missing_ok=True)
+    set_calibration_section(folder, [THRESHOLD_DROPPED])
+    logger.warning(THRESHOLD_DROPPED)

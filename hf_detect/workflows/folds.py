@@ -16,7 +16,7 @@ from ..data.splits import assign_folds, group_column_of, text_hashes
 from ..errors import InputError
 from ..evaluation.results import score_labelled, write_results
 from ..inference.ensemble import Ensemble, run_where_it_fits, write_ensemble
-from ..inference.scorer import Scorer
+from ..inference.scorer import Logits, Scorer
 from ..output.checkpoints import last_checkpoint
 from ..output.directory import OutputDir
 from ..output.fingerprint import Fingerprint
@@ -151,9 +151,12 @@ class Folds:
             logits, sample = score_labelled(ensemble, rows, "Dev")
         else:
             title = "on its training rows, each scored by the fold that left it out"
-            logits = torch.zeros(len(rows), sum(head.width for head in heads), dtype=torch.float64)
+            values = torch.zeros(len(rows), sum(head.width for head in heads), dtype=torch.float64)
+            mask = np.zeros(len(rows), dtype=bool)
+            logits = Logits([""] * len(rows), values, mask, mask, np.zeros(0))
             for member, (fold, held_out) in zip(cast(Ensemble, ensemble).members, self.held_out.items(), strict=True):
-                logits[held_out], sample = score_labelled(member, self._slice(held_out), fold.name)
+                of_fold, sample = score_labelled(member, self._slice(held_out), fold.name)
+                logits = logits.with_rows(np.flatnonzero(held_out), of_fold)
         write_results(
             folder,
             f"{self.output.resolve().name} {title}",

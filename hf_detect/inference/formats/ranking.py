@@ -14,7 +14,7 @@ from ...model.sigmoids import TINY
 
 Answered = tuple[Example, Prediction]
 # This exceeds `-log(TINY)`, the highest priority that a score alone can give.
-FLAGGED_PRIORITY = 1000
+PRIORITY_STEP = 1000
 
 
 def positive_score(main: Head, answer: HeadAnswer) -> float | None:
@@ -26,9 +26,9 @@ def positive_score(main: Head, answer: HeadAnswer) -> float | None:
 
 
 def is_flagged(main: Head, answer: HeadAnswer) -> bool:
-    """Return whether the head has a negative class, and the answer names some other class."""
+    """Return whether the head can flag texts, and the answer names a class that is not the negative one."""
     negative = main.negative_label
-    return negative is not None and answer["label"] not in (None, [], negative, [negative])
+    return main.can_flag and answer["label"] not in (None, [], negative, [negative])
 
 
 def ranks_by_uncertainty(main: Head) -> bool:
@@ -43,18 +43,21 @@ def ranks_by_uncertainty(main: Head) -> bool:
 def review_priority(main: Head, prediction: Prediction) -> float:
     """Return a number that is higher for a text that should be reviewed sooner.
 
-    Flagged texts come before all others, since a short text can score higher than a flagged one and still be uncertain.
+    Flagged texts come first, then those without a verdict, which only a person can judge, and then the cleared ones.
     """
     answer = prediction["heads"][main.name]
     score = positive_score(main, answer)
     if score is None:
         return -1
-    if main.negative_label is None:
+    if not main.can_flag:
         return 1 - score if ranks_by_uncertainty(main) else score
     # `1 - P(negative)` rounds to 1 for the most confident flags, whereas `-log P(negative)` tells them apart.
-    priority = -math.log(max(answer["scores"][main.negative_label], TINY))
+    negative_score = 1 - score if main.negative_label is None else answer["scores"][main.negative_label]
+    priority = -math.log(max(negative_score, TINY))
     if is_flagged(main, answer):
-        priority += FLAGGED_PRIORITY
+        priority += 2 * PRIORITY_STEP
+    elif answer["label"] is None:
+        priority += PRIORITY_STEP
     return priority
 
 

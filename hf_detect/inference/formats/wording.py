@@ -23,6 +23,11 @@ FLAG_WORDS = {
         "unfamiliar",
         "This text is unlike those that the model was calibrated on, so its stated error rate does not hold here.",
     ),
+    "other_language": ("other language", "This text is in a language that the model was not checked on."),
+    "unusual_length": (
+        "unusual length",
+        "This text is far shorter or longer than those that the model was checked on.",
+    ),
     "no_context": ("no context", "The model learnt to read a text with what came before it, and that was not given."),
     "windowed": ("read in parts", "This text is long, so it was read in parts."),
     "override": ("overridden", "A check that looks for this one class was surer than the main model, and decided."),

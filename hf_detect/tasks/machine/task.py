@@ -122,15 +122,13 @@ class Machine(Task):
 
     def submit(self, scorer: "Scorer", data: Data, output: Path) -> None:
         """Write `1 - P(human)` for each row, or `ABSTAIN` for one that is empty or uncertain."""
-        from ...model.decisions import decide
-
         if scorer.config.task not in ANSWERING_TASKS:
             raise InputError(f"This model is for {scorer.config.task!r}. Train one with `hf-detect train machine`.")
         examples = read_examples(data, scorer.text_columns)
         self.check_test_file(examples)
         texts = [example.text for example in examples]
         logits = scorer.logits(texts)
-        decision = decide(scorer.config.heads, logits.values, texts)[scorer.config.main_head.name]
+        decision = logits.decide(scorer.config.heads)[scorer.config.main_head.name]
         scores = 1 - decision.scores.numpy()[:, 0]
         abstains = decision.uncertain.numpy() | logits.empty
         scores[abstains] = ABSTAIN

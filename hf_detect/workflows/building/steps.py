@@ -33,7 +33,8 @@ from ...tasks.prepare import inherited_settings
 from ...tasks.rows import check_columns
 from ...training.arguments import DetectorArguments
 from ...training.starting_point import starting_point
-from ..calibrate import calibrate, check_target_fpr
+from ..calibrate import calibrate
+from ..calibration.target import check_range
 from ..evaluate import evaluate
 from ..mirror import MIRROR_COLUMNS, checked_options, human_row, human_rows, human_texts, mirror_rows
 from ..train import train_unless_finished
@@ -136,7 +137,7 @@ def build(
     Returns:
         The content of the test's `metrics.json`, or for a dry run, what the mirrors would cost.
     """
-    check_target_fpr(target_fpr)
+    check_range("target_fpr", target_fpr)
     if bound_by and normalize_name(bound_by) in MIRROR_COLUMNS:
         raise InputError(f"Mirrors have a column {bound_by!r} of their own. Rename the column for --bound_by.")
     options = checked_options(options)

@@ -1,0 +1,1 @@
+"""Calibrating a finished model: its temperatures, its threshold and its scope."""
