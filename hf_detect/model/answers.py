@@ -8,7 +8,7 @@ import numpy as np
 
 from .context import context_of
 from .decisions import decide
-from .familiar import are_unfamiliar
+from .familiar import are_outside
 from .heads import Head
 from .scoring import Scored
 from .settings import DetectorSettings
@@ -118,10 +118,26 @@ def reasons_for_no_verdict(config: DetectorSettings, texts: Sequence[str], score
         if result.is_unknown:
             of_text.append("unknown_tokens")
     if config.familiar:
+        logits = np.array([result.logits for result in scored])
         embeddings = np.array([result.embedding for result in scored])
-        for index in np.flatnonzero(are_unfamiliar(config.familiar, embeddings, texts)):
+        for index in np.flatnonzero(are_unfamiliar(config, logits, embeddings, texts)):
             reasons[index].append("unfamiliar")
     return reasons
+
+
+def are_unfamiliar(
+    config: DetectorSettings, logits: np.ndarray, embeddings: np.ndarray, texts: Sequence[str]
+) -> np.ndarray:
+    """Return a mask of the texts whose embeddings are unlike those that the model was calibrated on."""
+    if not config.familiar:
+        return np.zeros(len(texts), dtype=bool)
+    is_outside = are_outside(config.familiar, embeddings, texts)
+    is_frozen = bool(config.pooled_layers)
+    if is_frozen or config.familiar.get("has_positives"):
+        return is_outside
+    # Fine-tuning moves the positive texts away from the negative ones, so their distance only repeats their score.
+    main = config.main_head
+    return is_outside & ~main.is_positive(decide(config.heads, logits, texts)[main.name].chosen)
 
 
 def main_answer(prediction: Prediction) -> HeadAnswer:

@@ -4,7 +4,7 @@ Of those texts, only the mean and the spread of their embeddings are kept.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
@@ -24,19 +24,23 @@ class FamiliarRegion(TypedDict):
         spread: The standard deviation of each dimension.
         radius: A text is unfamiliar if the mean square of its standardised embedding is greater than this.
         short_radii: Pairs of `[words, radius]`, for the texts with fewer than that many words.
+        has_positives: Not all of the texts were of the negative class. In a config of version 2, they all were.
     """
 
     mean: list[float]
     spread: list[float]
     radius: float
     short_radii: list[list[float]]
+    has_positives: NotRequired[bool]
 
 
 def _distances(embeddings: np.ndarray, mean: list[float], spread: list[float]) -> np.ndarray:
     return np.square((embeddings - np.array(mean)) / np.array(spread)).mean(-1)
 
 
-def fit_familiar(embeddings: np.ndarray, of_short_texts: Mapping[int, np.ndarray]) -> FamiliarRegion:
+def fit_familiar(
+    embeddings: np.ndarray, of_short_texts: Mapping[int, np.ndarray], has_positives: bool
+) -> FamiliarRegion:
     """Return the region that holds nearly all of these embeddings.
 
     Args:
@@ -54,10 +58,16 @@ def fit_familiar(embeddings: np.ndarray, of_short_texts: Mapping[int, np.ndarray
 
     radius = radius_of(embeddings)
     short_radii = [[words, max(radius, radius_of(rows))] for words, rows in of_short_texts.items()]
-    return {"mean": mean, "spread": spread, "radius": radius, "short_radii": short_radii}
+    return {
+        "mean": mean,
+        "spread": spread,
+        "radius": radius,
+        "short_radii": short_radii,
+        "has_positives": has_positives,
+    }
 
 
-def are_unfamiliar(familiar: FamiliarRegion, embeddings: np.ndarray, texts: Sequence[str]) -> np.ndarray:
+def are_outside(familiar: FamiliarRegion, embeddings: np.ndarray, texts: Sequence[str]) -> np.ndarray:
     """Return a mask of the texts whose embedding lies outside the radius for their length."""
     radii = [for_length(familiar["short_radii"], text, familiar["radius"]) for text in texts]
     return _distances(embeddings, familiar["mean"], familiar["spread"]) > radii

@@ -72,9 +72,9 @@ class DetectorPipeline(TextClassificationPipeline):
 class _PipelineForModel(TextClassificationPipeline):
     """Stands in for the stock class in transformers' registry. It builds that class for any model but a detector."""
 
-    def __new__(cls, model: PreTrainedModel, *args: Any, **options: Any) -> Pipeline:
+    def __new__(cls, *, model: PreTrainedModel, **options: Any) -> Pipeline:
         # Each detector brings its class, since each folder may hold another version of this code.
-        return getattr(model, "_pipeline_class", TextClassificationPipeline)(model, *args, **options)
+        return getattr(model, "_pipeline_class", TextClassificationPipeline)(model=model, **options)
 
 
 def register_for_loaded_models() -> None:

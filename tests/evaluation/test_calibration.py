@@ -78,7 +78,10 @@ def test_every_route_gives_the_calibrated_answer(pan_model, calibrated, tmp_path
 
     source = write_jsonl(tmp_path / "test.jsonl", [{"id": key, "text": text} for key, text in enumerate(texts)])
     assert f"{labels.count(None)} uncertain" in run("submit", "pan", calibrated, source, output=tmp_path / "out").err
-    assert [row["label"] for row in read_jsonl(tmp_path / "out")] == main_scores(predictions).argmax(-1).tolist()
+    classes = list(predictions[0]["heads"]["authorship"]["scores"])
+    top_classes = main_scores(predictions).argmax(-1).tolist()
+    expected = [top if label is None else classes.index(label) for label, top in zip(labels, top_classes, strict=True)]
+    assert [row["label"] for row in read_jsonl(tmp_path / "out")] == expected
 
 
 def test_it_says_how_many_more_rows_it_takes_and_that_many_do(pan_model, tmp_path):

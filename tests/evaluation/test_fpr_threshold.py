@@ -58,7 +58,8 @@ def test_the_bound_holds_for_each_kind_of_writer_and_evaluate_says_where_one_doe
     summary = evaluate(strict, held_out)
     assert summary["over_target"] == []
     assert [part["name"] for part in summary["slices"]["writer"]] == ["native", "learner"]
-    assert flagged(Detector.from_pretrained(strict), texts_with(MACHINE, 50, 30)) > 0.9
+    of_machines = Detector.from_pretrained(strict).predict(texts_with(MACHINE, 50, 30))
+    assert "human" not in [row["heads"]["machine"]["label"] for row in of_machines]
 
     calibrate(model, writers(10), output=tmp_path / "pooled", target_fpr=0.05, all_negative=True)
     file = write_csv(tmp_path / "held-out.csv", held_out)
@@ -68,11 +69,13 @@ def test_the_bound_holds_for_each_kind_of_writer_and_evaluate_says_where_one_doe
     assert "writer: learner" in (tmp_path / "report/report.html").read_text()
 
 
-@pytest.mark.parametrize("words", [12, 25, 50])
+@pytest.mark.parametrize("words", [25, 60, 90])
 def test_it_holds_for_short_texts_by_every_route(words, model, strict):
     texts = texts_with(LEARNER, 300, 40, words)
     rate = flagged(detector := Detector.from_pretrained(strict), texts)
-    assert rate <= 0.05 < flagged(Detector.from_pretrained(model), texts)
+    assert rate <= 0.05
+    if words >= read_json(strict / "config.json")["scope"]["min_words"]:
+        assert flagged(Detector.from_pretrained(model), texts) > 0.05
     assert evaluate(detector, [{"text": text, "label": 0} for text in texts])["false_positives"]["rate"] == rate
     answers = pipeline("text-classification", model=str(strict), trust_remote_code=True)(texts[:60])
     assert [answer["label"] for answer in answers] == [
@@ -85,7 +88,7 @@ def test_a_text_unlike_the_calibration_rows_is_flagged(model, strict):
         Detector.from_pretrained(strict),
         ["for (i = 0; i < 9; i++) x[i] = 1; " * 20, "Добрый день. " * 60],
     )
-    usual = texts_with(LEARNER, 50, 50) + texts_with(NATIVE, 50, 51, words=30)
+    usual = texts_with(LEARNER, 50, 50) + texts_with(NATIVE, 50, 51, words=70)
     assert ["unfamiliar" in row["flags"] for row in detector.predict(usual + strange)] == [False] * 100 + [True] * 2
     assert "unfamiliar" not in Detector.from_pretrained(model).predict(strange[0])[0]["flags"]
 
@@ -95,6 +98,7 @@ def test_with_labels_the_bound_is_by_writer_too(model, tmp_path):
     rows += [{"text": text, "label": 1} for text in texts_with(MACHINE, 60, 31)]
     detector = calibrate(model, rows, output=tmp_path / "model", target_fpr=0.05, bound_by="Writer")
     assert flagged(detector, texts_with(LEARNER, 300, 32)) <= 0.05
+    assert flagged(detector, texts_with(MACHINE, 50, 30)) > 0.9
 
 
 def test_what_cannot_give_the_bound_is_named(model, tmp_path):

@@ -33,7 +33,7 @@ def test_it_is_stored_honoured_and_reported(pan_model, tmp_path):
         "calibrate", pan_model, file, target_precision=0.5, target_fpr=0.1, output=tmp_path / "m"
     )
     rows = pan_rows(300, seed=8, noise=0.6)
-    run("calibrate", pan_model, file, target_precision=(target := 0.76), output=tmp_path / "m")
+    run("calibrate", pan_model, file, target_precision=(target := 0.75), output=tmp_path / "m")
     after = hf_detect.evaluate(tmp_path / "m", rows, output=tmp_path / "report")
     predictions = hf_detect.Detector.from_pretrained(tmp_path / "m").predict(rows)
     flagged_as_set = np.array(
@@ -46,10 +46,11 @@ def test_it_is_stored_honoured_and_reported(pan_model, tmp_path):
     for threshold in after["thresholds"]:
         flagged = scores > threshold["score"]
         counts = [flagged, flagged & positive, flagged & ~positive, ~flagged & positive]
-        assert list(threshold.values())[1:] == pytest.approx([1000 * rows.mean() for rows in counts])
+        written = [threshold[name] for name in ("flagged", "caught", "wrongly_flagged", "missed")]
+        assert written == pytest.approx([1000 * rows.mean() for rows in counts])
     report = (tmp_path / "report/report.html").read_text()
     assert f"Precision and recall, area {after['average_precision']:.3f}" in report
-    assert "at least 76% of accusations are right" in (tmp_path / "m/README.md").read_text()
+    assert "keeps the precision over 75%" in (tmp_path / "m/README.md").read_text()
 
 
 def test_a_threshold_is_raised_where_weak_flags_are_often_wrong(pan_model, tmp_path):

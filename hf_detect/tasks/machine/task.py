@@ -121,16 +121,20 @@ class Machine(Task):
         return output / SUBMISSION if output.is_dir() or not output.suffix else output
 
     def submit(self, scorer: "Scorer", data: Data, output: Path) -> None:
-        """Write `1 - P(human)` for each row, or `ABSTAIN` for one that is empty or uncertain."""
+        """Write `1 - P(human)` for each row, or `ABSTAIN` for one that is empty or uncertain, whatever the scope."""
+        from ...model.decisions import decide
+
         if scorer.config.task not in ANSWERING_TASKS:
             raise InputError(f"This model is for {scorer.config.task!r}. Train one with `hf-detect train machine`.")
         examples = read_examples(data, scorer.text_columns)
         self.check_test_file(examples)
         texts = [example.text for example in examples]
         logits = scorer.logits(texts)
-        decision = logits.decide(scorer.config.heads)[scorer.config.main_head.name]
+        decision = decide(scorer.config.heads, logits.values, texts)[scorer.config.main_head.name]
         scores = 1 - decision.scores.numpy()[:, 0]
-        abstains = decision.uncertain.numpy() | logits.empty
+        # The organisers read a score over 0.5 as a flag, and a calibrated threshold lies elsewhere.
+        would_mislead = (scores > ABSTAIN) == decision.chosen.numpy()[:, 0]
+        abstains = decision.uncertain.numpy() | would_mislead | logits.empty
         scores[abstains] = ABSTAIN
         logger.info("%d rows, of which %d are empty or uncertain and abstain with 0.5.", len(texts), abstains.sum())
         rows = ({"id": example.id, "label": value} for example, value in zip(examples, scores.tolist(), strict=True))

@@ -18,7 +18,8 @@ from ...evaluation.fpr_threshold import Negatives, all_as_negatives, negative_ex
 from ...evaluation.length_thresholds import fit_fpr_thresholds, negative_scores
 from ...evaluation.precision_threshold import ThresholdCurve, fit_recall_threshold
 from ...inference.scorer import Logits, Scorer
-from ...model.familiar import are_unfamiliar, fit_familiar
+from ...model.answers import are_unfamiliar
+from ...model.familiar import fit_familiar
 from ...model.scope import fit_scope, passage_length, reasons_outside
 from ...model.settings import DetectorSettings
 from ...model.windows import cleaned
@@ -87,13 +88,16 @@ class Calibration:
         if config.scope:
             clean = partial(cleaned, self._scorer.tokenizer)
             outside |= [bool(reasons_outside(config.scope, text, clean)) for text in logits.texts]
-        if config.familiar:
-            outside |= are_unfamiliar(config.familiar, logits.embeddings, logits.texts)
+        outside |= are_unfamiliar(config, logits.values.numpy(), logits.embeddings, logits.texts)
         return replace(logits, out_of_scope=outside)
 
     def _is_positive(self, rows: LabelledRows) -> np.ndarray:
         main = self._config.main_head
         return main.is_positive(rows.gold[main.name].hard > 0)
+
+    def _fit_familiar(self, of_short_texts: dict[int, np.ndarray]) -> None:
+        has_positives = bool(self._rows.gold) and bool(self._is_positive(self._rows).any())
+        self._config.familiar = fit_familiar(self._logits().embeddings, of_short_texts, has_positives)
 
     def _set_threshold(self, accuse_below: float, **bands: list[list[float]] | None) -> None:
         main, *others = self._config.heads
@@ -146,7 +150,7 @@ class Calibration:
         fitted = fit_fpr_thresholds(self._scorer, config.heads, negatives, logits, scope, target.value)
         scope["max_words"] = fitted.bands[-1].words - 1
         config.scope = scope
-        config.familiar = fit_familiar(self._logits().embeddings, fitted.short_embeddings)
+        self._fit_familiar(fitted.short_embeddings)
 
         threshold = min(fitted.by_writer.values())
         has_bands = any(band.threshold != threshold for band in fitted.bands)
@@ -164,7 +168,7 @@ class Calibration:
         """Set the threshold for a precision or a recall, or by hand. The temperatures stay as they are."""
         config = self._config
         _check_enough(len(self._rows))
-        config.familiar = fit_familiar(self._logits().embeddings, {})
+        self._fit_familiar({})
         if target.name == "threshold":
             self._set_threshold(1 - target.value)
             return
