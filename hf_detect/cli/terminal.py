@@ -30,6 +30,7 @@ SENTENCE_HEADLINE = {
     "boundary_error_in_words": "boundary_error_in_words",
     "human_texts_marked": "human_texts_marked",
 }
+TARGETS = ("target_fpr", "target_precision", "target_recall")
 MAX_TEXT_CHARACTERS = 200
 MAX_CELL_CHARACTERS = 70
 ROWS_SHOWN = 10
@@ -53,12 +54,17 @@ def show_text(text: str) -> None:
 
 def headline(summary: Mapping[str, Any]) -> dict[str, object]:
     """Return the metrics that are worth printing, in order, from the contents of a metrics.json."""
+    if summary.get("labels_are_teachers"):
+        return _agreement(summary) | _no_verdict(summary)
     only_class = summary.get("only_class")  # set if all rows have the same class
     metrics: dict[str, object] = {}
     if only_class is None:
         metrics |= {name: summary[name] for name in (*HEADLINE, *VOTE_HEADLINE) if name in summary}
     elif not summary["false_positives"]:
-        metrics[f"recall_of_{only_class}"] = summary["accuracy"]
+        main = next(iter(summary["heads"].values()))
+        for verdicts in main.get("verdicts", ()):
+            if verdicts["rows"]:
+                metrics[f"recall_of_{only_class}"] = verdicts["right"] / verdicts["rows"]
 
     metrics |= _threshold_metrics(summary)
 
@@ -79,25 +85,52 @@ def headline(summary: Mapping[str, Any]) -> dict[str, object]:
     return metrics
 
 
+def _agreement(summary: Mapping[str, Any]) -> dict[str, object]:
+    """Return how often each head of a student answers as its teacher does, which says nothing of its errors."""
+    metrics = {"agreement_with_teacher": summary["accuracy"], "macro_f1_against_teacher": summary["macro_f1"]}
+    for name, head in list(summary["heads"].items())[1:]:
+        metrics[f"{prefix_of(name)}agreement_with_teacher"] = head["metrics"]["accuracy"]
+    return metrics
+
+
+def _no_verdict(summary: Mapping[str, Any]) -> dict[str, object]:
+    """Return the fraction and the number of the rows without a verdict, and their number for each reason, if any."""
+    if not summary["uncertain_share"]:
+        return {}
+    metrics = {"uncertain_share": summary["uncertain_share"]}
+    if "no_verdict" in summary:  # earlier releases did not write it
+        metrics["no_verdict"] = summary["no_verdict"]["rows"]
+        metrics |= {f"no_verdict_{reason}": rows for reason, rows in summary["no_verdict"]["reasons"].items()}
+    return metrics
+
+
+def _false_positives(summary: Mapping[str, Any]) -> dict[str, object]:
+    """Return the false-positive rate with its target and its interval, if there are negative rows."""
+    if not summary["false_positives"]:
+        return {}
+    metrics = {"false_positive_rate": summary["false_positives"]["rate"]}
+    if "target_fpr" in summary:
+        metrics["target_fpr"] = summary["target_fpr"]
+    low, high = summary["false_positives"]["interval"]
+    metrics["false_positive_interval"] = f"{low:.4f} to {high:.4f}"
+    return metrics
+
+
 def _threshold_metrics(summary: Mapping[str, Any]) -> dict[str, object]:
-    """Return the error rates at the model's threshold, each beside its target, and the fraction of abstentions."""
-    false_positives = summary["false_positives"]
-    metrics = {}
-    if false_positives:
-        metrics["false_positive_rate"] = false_positives["rate"]
-        if "target_fpr" in summary:
-            metrics["target_fpr"] = summary["target_fpr"]
+    """Return the error rates of the model's decision rule, each beside its target, and the rows without a verdict."""
+    metrics = _false_positives(summary)
     if "target_precision" in summary and summary.get("precision") is not None:
         metrics["precision"] = summary["precision"]
         metrics["target_precision"] = summary["target_precision"]
-    has_target = any(name in summary for name in ("target_fpr", "target_precision", "target_recall"))
-    if has_target and summary.get("caught"):
+    # With a threshold or with rows out of scope, the recall that the averages hold is not that of the verdicts.
+    if summary.get("caught") and ("threshold" in summary or summary["uncertain_share"]):
         metrics["caught"] = summary["caught"]["rate"]
         if "target_recall" in summary:
             metrics["target_recall"] = summary["target_recall"]
-    if summary["uncertain_share"]:
-        metrics["uncertain_share"] = summary["uncertain_share"]
-    if false_positives and "recall_at_1_percent_fpr" in summary:
+    if "threshold" in summary and not any(name in summary for name in TARGETS):
+        metrics["threshold"] = summary["threshold"]
+    metrics |= _no_verdict(summary)
+    if summary["false_positives"] and "recall_at_1_percent_fpr" in summary:
         metrics["recall_at_1_percent_fpr"] = summary["recall_at_1_percent_fpr"]
     return metrics
 
@@ -118,7 +151,10 @@ def show_trained(output: Path) -> None:
     if not (output / METRICS_FILE).exists():  # a recipe need not save
         return
     summary = json.loads((output / METRICS_FILE).read_bytes())
-    log(f"\nOn {summary['rows']:,} rows that the model did not learn from, but may have been chosen on:")
+    if summary.get("labels_are_teachers"):
+        log(f"\nOn {summary['rows']:,} rows that only the teacher has labelled, so these are no error rates:")
+    else:
+        log(f"\nOn {summary['rows']:,} rows that the model did not learn from, but may have been chosen on:")
     show_metrics(headline(summary))
     _show_next_step(output, output / "results")
 
@@ -126,11 +162,7 @@ def show_trained(output: Path) -> None:
 def show_built(summary: Mapping[str, Any], model: Path, report: Path) -> None:
     """Print the held-out metrics of a detector that `build` made, with the recall for each generator."""
     log(f"\nOn {summary['rows']:,} human texts and mirrors that were kept apart:")
-    metrics = {
-        "roc_auc": summary["roc_auc"],
-        "false_positive_rate": summary["false_positives"]["rate"],
-        "target_fpr": summary["target_fpr"],
-    }
+    metrics = {"roc_auc": summary["roc_auc"]} | _false_positives(summary) | _no_verdict(summary)
     for generator in summary["slices"]["model"]:
         if generator["caught"]:
             metrics[f"recall on {generator['name']}"] = generator["caught"]["rate"]
@@ -152,6 +184,10 @@ def show_comparison(comparison: "Comparison", output: Path | None) -> None:
         low, high = metric["interval"]
         values = f"{metric['a']:.4f}  {metric['b']:.4f}  {metric['difference']:+.4f}"
         print(f"{name:{width}}  {values}  {low:+.4f} to {high:+.4f}")
+    for model, no_verdict in comparison.no_verdict.items():
+        if no_verdict["rows"]:
+            reasons = ", ".join(f"{reason} {rows:,}" for reason, rows in no_verdict["reasons"].items())
+            print(f"{model} gives no verdict on {no_verdict['rows']:,} of {comparison.rows:,} rows: {reasons}.")
     print(f"\n{comparison.verdict}")
     if comparison.disagreements:
         where = f"All are in {output}" if output else "For all, give --output"

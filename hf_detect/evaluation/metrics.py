@@ -8,6 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from ..data.labels.gold import Gold, conditional_gold, has_label
+from ..model.answers import NO_TAG
 from ..model.decisions import Decision, decide
 from ..model.heads import Head, labelled_heads
 from .classification import class_scores, classification_metrics, ranking_metrics, roc_auc
@@ -27,7 +28,8 @@ class Outcome:
     Attributes:
         rows: The indices of those rows in the data. The other arrays have one entry for each.
         gold: A boolean mask of the true ones among `head.classes`.
-        chosen: A boolean mask of the predicted classes, given that the head applies.
+        chosen: A boolean mask of the predicted classes, given that the head applies. Where the model abstains, it
+            holds the best guess.
         scores: The probability of each class, given that the head applies.
         uncertain: True where the model abstains.
     """
@@ -55,13 +57,21 @@ class Outcome:
         """Return the part of this outcome that a mask or an array of positions selects."""
         return type(self)(**{name: array[keep] for name, array in vars(self).items()})
 
-    def flagged(self, negative: int) -> np.ndarray:
-        """Return a mask of the rows that are not given the class at index `negative`, except for abstentions."""
-        return ~self.chosen[:, negative] & ~self.uncertain
+    @property
+    def verdicts(self) -> np.ndarray:
+        """A boolean mask of the classes that the model answers with. Where it abstains, there is none."""
+        return self.chosen & ~self.uncertain[:, None]
 
     def is_flagged(self, head: Head) -> np.ndarray:
         """Return a mask of the rows that a head which `can_flag` flags."""
         return head.is_positive(self.chosen) & ~self.uncertain
+
+    def only_class(self, head: Head) -> str | None:
+        """Return the class of all the rows, if they have the same one. Macro averages then say nothing of a model."""
+        present = np.flatnonzero(self.gold.any(0))
+        if not len(present):
+            return NO_TAG
+        return head.classes[present[0]] if len(present) == 1 and self.gold[:, present].all() else None
 
     def metrics(self) -> dict[str, float]:
         """Return the `classification_metrics`, or nothing if there are no rows."""

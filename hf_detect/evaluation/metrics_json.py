@@ -1,6 +1,7 @@
 """The parts of `metrics.json` that have fixed keys. Its top level also has a key for each metric of the task.
 
-A row is *flagged* if its answer is a class other than the negative one and the model does not abstain.
+A row is *flagged* if its answer is a class other than the negative one, or any tag. Where the model abstains, the row
+has *no verdict*, and is neither flagged nor cleared.
 """
 
 from typing import NotRequired, TypedDict
@@ -36,7 +37,7 @@ class RankingMetrics(TypedDict, total=False):
 
 
 class FlagCounts(TypedDict):
-    """For each 1,000 texts: how many are flagged, and the true positives, false positives and false negatives."""
+    """For each 1,000 texts: how many are flagged, rightly and wrongly, and how many positive ones are not flagged."""
 
     flagged: float
     caught: float
@@ -45,7 +46,7 @@ class FlagCounts(TypedDict):
 
 
 class ThresholdCounts(FlagCounts):
-    """The counts if every text whose `1 - P(negative)` is over `score` were flagged."""
+    """The counts after `calibrate --threshold SCORE`, if the scope stayed as it is."""
 
     score: float
 
@@ -72,14 +73,49 @@ class ClassSummary(TypedDict):
     support: int
 
 
+class ClassVerdicts(TypedDict):
+    """What the model answers on the `rows` rows of one true class.
+
+    Attributes:
+        answered_as: For each class, the number of these rows that get it.
+        no_verdict: The number of these rows that get no verdict.
+        right, predicted: The number of these rows, and of all rows, that get this class.
+    """
+
+    name: str
+    rows: int
+    answered_as: list[int]
+    no_verdict: int
+    right: int
+    predicted: int
+
+
 class HeadSummary(TypedDict):
-    """One head's metrics with their 95% intervals, and its confusion matrix, indexed as `[true, predicted]`."""
+    """One head's metrics with their 95% intervals, and its confusion matrix, indexed as `[true, predicted]`.
+
+    `verdicts` counts the answers that `predict` gives. The other entries take the best guess where there is no verdict.
+    """
 
     rows: int
     metrics: dict[str, float]
     intervals: dict[str, list[float]]
     classes: list[ClassSummary]
     confusion: list[list[int]]
+    verdicts: list[ClassVerdicts]
+
+
+class NoVerdict(TypedDict):
+    """The rows on which the model abstains.
+
+    Attributes:
+        negative_rows: How many of them are of the negative class.
+        reasons: The number of rows for each flag that gives a reason, of which a row may have several. Those whose
+            score alone is the reason are under `weak_evidence`.
+    """
+
+    rows: int
+    negative_rows: int
+    reasons: dict[str, int]
 
 
 class ReliabilityBin(TypedDict):
@@ -105,6 +141,8 @@ class Slice(RankingMetrics, FlagRates):
     macro_recall: float
     macro_f1: float
     accuracy: float
+    intervals: dict[str, list[float]]
+    only_class: str | None
     uncertain_share: float
 
 
@@ -114,6 +152,7 @@ class Summary(RankingMetrics, ThresholdMetrics, FlagRates):
     Attributes:
         only_class: The class of all the rows, if they have the same one.
         uncertain_share: The fraction of the rows on which the model abstains.
+        threshold: The threshold on `1 - P(negative)`, if the model has one. Some lengths may have a stricter one.
         slices: The slices by length, and by each column that was asked for.
         without_override: The metrics and the `FlagRates` if no auxiliary head could override the main head.
         overridden_rows: The number of rows whose class an auxiliary head changed.
@@ -124,6 +163,8 @@ class Summary(RankingMetrics, ThresholdMetrics, FlagRates):
     heads: dict[str, HeadSummary]
     only_class: str | None
     uncertain_share: float
+    no_verdict: NoVerdict
+    threshold: NotRequired[float]
     reliability: Reliability
     slices: dict[str, list[Slice]]
     without_override: NotRequired[dict[str, object]]

@@ -9,6 +9,7 @@ from typing import TypedDict
 import numpy as np
 from scipy.sparse import csr_array
 
+from ..model.heads import Head
 from .classification import RESAMPLES, ratio, weighted_metrics
 from .metrics import Outcome
 
@@ -57,20 +58,22 @@ def _fraction(among: np.ndarray, hits: np.ndarray) -> Metric:
     return fraction
 
 
-def _metrics(outcome: Outcome, negative: int | None) -> Metrics:
+def _metrics(outcome: Outcome, head: Head) -> Metrics:
     """Return one model's metrics, as `evaluate` defines them, as a function of `counts`."""
-    rates = {}
-    if negative is None:
+    if head.negative_label is None:
         by_class = zip(outcome.gold.T, outcome.scores.T, strict=True)
         areas = [_roc_auc(gold, scores) for gold, scores in by_class if gold.any() and not gold.all()]
     else:
-        is_positive = ~outcome.gold[:, negative]
-        is_flagged = outcome.flagged(negative)
-        areas = [_roc_auc(is_positive, -outcome.scores[:, negative])]
+        areas = [_roc_auc(head.is_positive(outcome.gold), -head.negative_score(outcome.scores))]
+    rates = {}
+    if head.can_flag:
+        is_positive = head.is_positive(outcome.gold)
+        is_flagged = outcome.is_flagged(head)
         rates = {
             "precision": _fraction(is_flagged, is_positive),
             "caught": _fraction(is_positive, is_flagged),
             "false_positive_rate": _fraction(~is_positive, is_flagged),
+            "uncertain_share": _fraction(np.ones_like(is_flagged), outcome.uncertain),
         }
 
     def metrics(counts: np.ndarray) -> dict[str, np.ndarray]:
@@ -100,15 +103,15 @@ def _resampled_differences(metrics_a: Metrics, metrics_b: Metrics, groups: np.nd
     return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
 
 
-def paired_differences(a: Outcome, b: Outcome, negative: int | None, groups: np.ndarray) -> dict[str, MetricDifference]:
+def paired_differences(a: Outcome, b: Outcome, head: Head, groups: np.ndarray) -> dict[str, MetricDifference]:
     """Return `a`, `b`, their `difference` as `b - a`, and its 95% `interval`, for each metric that both models have.
 
     Args:
-        negative: The index of the negative class, if there is one.
+        head: The head whose classes both outcomes have, and which says what counts as flagged.
         groups: The group of each row. The rows of a group are drawn together.
     """
-    metrics_a = _metrics(a, negative)
-    metrics_b = _metrics(b, negative)
+    metrics_a = _metrics(a, head)
+    metrics_b = _metrics(b, head)
     resampled = _resampled_differences(metrics_a, metrics_b, groups)
     each_row_once = np.ones((1, len(groups)))
     values_a = metrics_a(each_row_once)

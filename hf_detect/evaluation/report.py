@@ -12,9 +12,11 @@ from ..data.labels.gold import LabelledRows, has_label
 from ..inference.scorer import Logits
 from ..model.heads import Head
 from ..utils.templates import render
-from .curves import curves
+from .curves import VerdictCounts, counts_by_threshold, curves
+from .intervals import exact_interval, f1_interval
 from .metrics import Outcome
 from .names import prefix_of
+from .no_verdict import REASON_WORDS
 
 MAP_POINTS = 600
 ERRORS_SHOWN = 15
@@ -101,13 +103,20 @@ def render_report(
     """
     main = heads[0]
     outcome = Outcome.of(main, data.gold[main.name], logits.decide(heads)[main.name])
+    # Against a teacher's answers, these would be error rates that nobody has measured.
+    main_curves = None if summary.get("labels_are_teachers") else curves(main, outcome)
     return render(
         "evaluation/report.html.jinja",
         title=title,
         prefix_of=prefix_of,
+        exact_interval=exact_interval,
+        f1_interval=f1_interval,
+        reason_words=REASON_WORDS,
         summary=summary,
         heads=[head for head in heads if head.name in summary["heads"]],
         maps=_embedding_maps(samples),
         errors=_confident_errors(main, data, outcome) if quote_errors else None,
-        curves=curves(main, outcome),
+        curves=main_curves,
+        as_set=VerdictCounts.of(main, outcome) if main_curves else None,
+        by_threshold=counts_by_threshold(heads, data, logits) if main_curves else {},
     )

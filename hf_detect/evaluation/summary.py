@@ -4,20 +4,30 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.stats import binomtest
 
 from ..data.io.reader import Example
 from ..data.io.rows import is_blank, normalize_name
 from ..data.labels.gold import LabelledRows
 from ..data.labels.votes import class_name
-from ..inference.scorer import Logits
 from ..model.answers import NO_TAG
 from ..model.heads import Head
 from ..model.texts import count_words
-from .classification import bootstrap_intervals, class_scores, ratio
+from .classification import class_scores, ratio
 from .curves import threshold_metrics
+from .intervals import exact_interval, metric_intervals
 from .metrics import Outcome, without_override
-from .metrics_json import ClassSummary, FlagRates, HeadSummary, Rate, RateOverTarget, Reliability, Slice, Summary
+from .metrics_json import (
+    ClassSummary,
+    ClassVerdicts,
+    FlagRates,
+    HeadSummary,
+    Rate,
+    RateOverTarget,
+    Reliability,
+    Slice,
+    Summary,
+)
+from .no_verdict import LogitsWithReasons, count_no_verdict
 
 FORMAT_VERSION = 1
 RELIABILITY_BINS = 10
@@ -26,10 +36,11 @@ MAX_SLICES = 50
 BY_LENGTH = "length in words"
 
 
-def summarize(heads: Sequence[Head], data: LabelledRows, logits: Logits, slice_by: Sequence[str]) -> Summary:
+def summarize(heads: Sequence[Head], data: LabelledRows, logits: LogitsWithReasons, slice_by: Sequence[str]) -> Summary:
     """Return the part of `metrics.json` that every task has, with slices by length and by the columns `slice_by`.
 
-    Where the model abstains, its top class counts as the answer, but the row does not count as flagged.
+    A row without a verdict is neither flagged nor cleared. F1, recall and accuracy, which also choose the checkpoint,
+    take its best guess.
     """
     decisions = logits.decide(heads)
     outcomes = {head.name: Outcome.of(head, data.gold[head.name], decisions[head.name]) for head in heads}
@@ -45,24 +56,21 @@ def summarize(heads: Sequence[Head], data: LabelledRows, logits: Logits, slice_b
             head.name: _head_summary(head, outcomes[head.name]) for head in heads if len(outcomes[head.name].rows)
         },
         **outcome.ranking(main),
-        **threshold_metrics(main, outcome),
-        "only_class": _only_class(main, outcome),
+        **threshold_metrics(heads, data, logits, outcome),
+        "only_class": outcome.only_class(main),
         "uncertain_share": float(outcome.uncertain.mean()),
+        "no_verdict": count_no_verdict(main, outcome, logits),
         **flag_rates(main, outcome),
         "reliability": reliability(main, outcome),
         "slices": slices,
     }
+    if main.fitted.accuse_below is not None:
+        summary["threshold"] = 1 - main.fitted.accuse_below
     if any(head.fitted.override_threshold and head.detects and head.detects.head == main.name for head in heads):
         plain = Outcome.of(main, data.gold[main.name], logits.decide(without_override(heads))[main.name])
         summary["without_override"] = {**plain.metrics(), **flag_rates(main, plain)}
         summary["overridden_rows"] = int(decisions[main.name].overridden.sum())
     return summary
-
-
-def _only_class(head: Head, outcome: Outcome) -> str | None:
-    """Return the class of all the rows, if they have the same one. Macro averages then say nothing about the model."""
-    present = np.flatnonzero(outcome.gold.any(0))
-    return head.classes[present[0]] if len(present) == 1 and outcome.gold[:, present].all() else None
 
 
 def _head_summary(head: Head, outcome: Outcome) -> HeadSummary:
@@ -80,10 +88,26 @@ def _head_summary(head: Head, outcome: Outcome) -> HeadSummary:
     return {
         "rows": len(outcome.rows),
         "metrics": outcome.metrics(),
-        "intervals": bootstrap_intervals(outcome.gold, outcome.chosen),
+        "intervals": metric_intervals(outcome.gold, outcome.chosen),
         "classes": classes,
         "confusion": (outcome.gold.T.astype(int) @ outcome.chosen).tolist(),
+        "verdicts": _class_verdicts(head, outcome),
     }
+
+
+def _class_verdicts(head: Head, outcome: Outcome) -> list[ClassVerdicts]:
+    verdicts = outcome.verdicts
+    return [
+        ClassVerdicts(
+            name=name,
+            rows=int(has_class.sum()),
+            answered_as=verdicts[has_class].sum(0).tolist(),
+            no_verdict=int(outcome.uncertain[has_class].sum()),
+            right=int(gets_class[has_class].sum()),
+            predicted=int(gets_class.sum()),
+        )
+        for name, has_class, gets_class in zip(head.classes, outcome.gold.T, verdicts.T, strict=True)
+    ]
 
 
 def _rate(is_flagged: np.ndarray, negative_label: str) -> Rate | None:
@@ -92,7 +116,7 @@ def _rate(is_flagged: np.ndarray, negative_label: str) -> Rate | None:
     if not rows:
         return None
     flagged = int(is_flagged.sum())
-    interval = [float(bound) for bound in binomtest(flagged, rows).proportion_ci()]
+    interval = exact_interval(flagged, rows)
     return {"negative_label": negative_label, "rows": rows, "rate": flagged / rows, "interval": interval}
 
 
@@ -161,12 +185,19 @@ def _slice(head: Head, outcome: Outcome, name: str) -> Slice:
     scores = class_scores(outcome.gold, outcome.chosen)
     # A slice often lacks classes, and their zeros would say nothing about it.
     present = scores["support"] > 0
+    only_class = outcome.only_class(head)
+    intervals = {"accuracy": metric_intervals(outcome.gold, outcome.chosen)["accuracy"]}
+    if only_class is None:
+        of_present = metric_intervals(outcome.gold[:, present], outcome.chosen[:, present])
+        intervals |= {metric: of_present[metric] for metric in ("macro_recall", "macro_f1")}
     return {
         "name": name,
         "rows": len(outcome.rows),
         "macro_recall": float(ratio(scores["recall"][present].sum(), present.sum())),
         "macro_f1": float(ratio(scores["f1"][present].sum(), present.sum())),
         "accuracy": outcome.metrics()["accuracy"],
+        "intervals": intervals,
+        "only_class": only_class,
         "uncertain_share": float(outcome.uncertain.mean()),
         **outcome.ranking(head),
         **flag_rates(head, outcome),

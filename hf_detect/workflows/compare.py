@@ -16,6 +16,8 @@ from ..data.labels.gold import LabelledRows
 from ..data.splits import group_column_of, related_rows, warn_of_leakage
 from ..errors import InputError, quoted_list
 from ..evaluation.metrics import Outcome
+from ..evaluation.metrics_json import NoVerdict
+from ..evaluation.no_verdict import LogitsWithReasons, count_no_verdict
 from ..evaluation.paired_bootstrap import MetricDifference, paired_differences
 from ..inference.model_folders import read_seen
 from ..inference.scorer import Scorer
@@ -28,8 +30,12 @@ logger = logging.getLogger(__name__)
 
 # With fewer groups of related rows, a bootstrap's interval is too narrow.
 MIN_GROUPS = 30
-# The metrics that depend on the threshold for flagging, and what the verdict calls them.
-THRESHOLD_METRICS = {"caught": "recall", "false_positive_rate": "false-positive rate"}
+# The metrics that depend on the threshold and the scope, and what the verdict calls them.
+RULE_METRICS = {
+    "caught": "recall",
+    "false_positive_rate": "false-positive rate",
+    "uncertain_share": "share of rows without a verdict",
+}
 
 
 class Disagreement(TypedDict):
@@ -50,12 +56,14 @@ class Comparison:
         verdict: A sentence that says which model is better, if the rows show it.
         disagreements: The rows on which the two disagree.
         rows: The number of rows that both were evaluated on.
+        no_verdict: For `A` and for `B`, how many of those rows it gives no verdict on, and why.
     """
 
     metrics: dict[str, MetricDifference]
     verdict: str
     disagreements: list[Disagreement]
     rows: int
+    no_verdict: dict[str, NoVerdict]
 
 
 @preserving_global_state()
@@ -123,13 +131,13 @@ def _compare(
     head_a = scorer_a.config.main_head
     head_b = scorer_b.config.main_head
     _check_same_classes(head_a, head_b)
-    negative = _negative_index(head_a, head_b)
+    head = _common_head(head_a, head_b)
     columns = [text_column] if text_column else [*scorer_a.text_columns, *scorer_b.text_columns]
     examples = read_examples(file, columns)
     rows_a = read_labelled_rows(scorer_a, examples, text_column)
     rows_b = read_labelled_rows(scorer_b, examples, text_column)
-    a = _outcome("A", scorer_a, rows_a, head_a.classes)
-    b = _outcome("B", scorer_b, rows_b, head_a.classes)
+    a, logits_a = _outcome("A", scorer_a, rows_a, head_a.classes)
+    b, logits_b = _outcome("B", scorer_b, rows_b, head_a.classes)
 
     # Their cleaning may leave different texts empty, so keep the rows that both have, in the file's order.
     _, in_a, in_b = np.intersect1d(_places(rows_a, a), _places(rows_b, b), return_indices=True)
@@ -141,10 +149,11 @@ def _compare(
     rows = rows_a.take(a.rows)
 
     groups = related_rows(rows.examples, group_column_of(rows, group_column))
-    metrics = paired_differences(a, b, negative, groups)
+    metrics = paired_differences(a, b, head, groups)
     disagreements = _disagreements(rows.examples, head_a.classes, a, b)
-    verdict = _verdict(metrics, len(disagreements), len(set(groups)), has_one_class=a.gold.any(0).sum() < 2)
-    return Comparison(metrics, verdict, disagreements, len(rows))
+    verdict = _verdict(metrics, len(disagreements), len(set(groups)), has_one_class=a.only_class(head) is not None)
+    no_verdict = {"A": count_no_verdict(head, a, logits_a), "B": count_no_verdict(head, b, logits_b)}
+    return Comparison(metrics, verdict, disagreements, len(rows), no_verdict)
 
 
 def _check_same_classes(a: Head, b: Head) -> None:
@@ -155,18 +164,20 @@ def _check_same_classes(a: Head, b: Head) -> None:
         )
 
 
-def _negative_index(a: Head, b: Head) -> int | None:
-    """Return the index among A's classes of the negative class, if either head has one. They must not differ."""
+def _common_head(a: Head, b: Head) -> Head:
+    """Return A's head with the negative class of either. If both have one, they must not differ."""
     negatives = {normalize_name(head.negative_label) for head in (a, b) if head.negative_label is not None}
     if len(negatives) > 1:
         raise InputError(f"A and B have different negative classes: {quoted_list(sorted(negatives))}.")
     if not negatives:
-        return None
-    return list(map(normalize_name, a.classes)).index(negatives.pop())
+        return a
+    return replace(a, negative_label=next(name for name in a.classes if normalize_name(name) in negatives))
 
 
-def _outcome(name: str, scorer: Scorer, rows: LabelledRows, classes: Sequence[str]) -> Outcome:
-    """Score the rows, and return the main head's answers beside the gold, with columns in the order of `classes`."""
+def _outcome(
+    name: str, scorer: Scorer, rows: LabelledRows, classes: Sequence[str]
+) -> tuple[Outcome, LogitsWithReasons]:
+    """Return the main head's answers beside the gold, with columns in the order of `classes`, and the rows' logits."""
     seen = read_seen(scorer.folders)
     warn_of_leakage(rows, seen, f"model {name} in training or checkpoint selection")
     warn_of_leakage(rows, read_seen(scorer.folders, CALIBRATED_RECORD), f"model {name} in calibration")
@@ -174,13 +185,15 @@ def _outcome(name: str, scorer: Scorer, rows: LabelledRows, classes: Sequence[st
         logger.warning("Model %s has no full record of its training rows. Make sure that it never saw these.", name)
     main = scorer.config.main_head
     texts = [example.text for example in rows.examples]
-    decisions = scorer.logits(texts).decide(scorer.config.heads)
+    logits = LogitsWithReasons.of(scorer, scorer.logits(texts))
+    decisions = logits.decide(scorer.config.heads)
     outcome = Outcome.of(main, rows.gold[main.name], decisions[main.name])
     model_classes = list(map(normalize_name, main.classes))
     order = [model_classes.index(normalize_name(label)) for label in classes]
-    return replace(
+    in_order = replace(
         outcome, gold=outcome.gold[:, order], chosen=outcome.chosen[:, order], scores=outcome.scores[:, order]
     )
+    return in_order, logits
 
 
 def _places(rows: LabelledRows, outcome: Outcome) -> list[str]:
@@ -197,7 +210,7 @@ def _disagreements(examples: Sequence[Example], classes: Sequence[str], a: Outco
     def answer(outcome: Outcome, index: int) -> str:
         return "uncertain" if outcome.uncertain[index] else label(outcome.chosen[index])
 
-    differs = (a.uncertain != b.uncertain) | (a.chosen != b.chosen).any(-1)
+    differs = (a.uncertain != b.uncertain) | (a.verdicts != b.verdicts).any(-1)
     gaps = np.abs(a.scores - b.scores).max(-1)
     return [
         {
@@ -228,8 +241,8 @@ def _verdict(metrics: dict[str, MetricDifference], disagreements: int, groups: i
         verdict = "These rows do not show B to be better or worse"
     verdict += f": its {title} differs from A's by {metric['difference']:+.3f}"
     verdict += f" (95% interval: {low:+.3f} to {high:+.3f})"
-    # Macro F1 takes an uncertain answer for its top class, so it cannot show what a threshold does.
-    for name, title in THRESHOLD_METRICS.items():
+    # Macro F1 takes the best guess where there is no verdict, so it cannot show what a threshold or a scope does.
+    for name, title in RULE_METRICS.items():
         if name not in metrics:
             continue
         low, high = metrics[name]["interval"]

@@ -55,7 +55,7 @@ def test_on_negative_rows_alone_the_headline_is_the_false_positive_rate_beside_i
     assert re.match(r"false_positive_rate +0\.\d{4}\ntarget_fpr +0\.2000\n", printed)
     assert "macro" not in printed
     cards = re.findall(r'<div class="card[^>]*>([\w ]+)', (tmp_path / "report/report.html").read_text())
-    assert cards == ["Falsely accused", "Target", "Uncertain"]
+    assert cards == ["Falsely accused", "Target", "No verdict"]
 
 
 def test_a_pan_model_on_zeros_and_ones_says_what_one_was_taken_for(pan_model, caplog):

@@ -7,6 +7,7 @@ import pytest
 import hf_detect
 from hf_detect.evaluation.metrics import Outcome
 from hf_detect.evaluation.paired_bootstrap import paired_differences
+from hf_detect.model.single_label import SingleLabelHead
 from tests.support.commands import refused, run
 from tests.support.rows import read_jsonl, topic_rows, write_jsonl
 
@@ -68,6 +69,16 @@ def test_a_threshold_that_lowers_recall_shows_in_the_verdict(topic_model, tmp_pa
     assert "its recall is lower" in run("compare", topic_model, strict.parent, file).out
 
 
+def test_rows_without_a_verdict_are_counted_and_are_no_disagreement(topic_model, poor_model, tmp_path):
+    long = [{"text": f"{row['text']} " * 20, "label": row["label"]} for row in topic_rows(6, seed=9)]
+    file = write_jsonl(tmp_path / "rows.jsonl", long)
+    printed = run("compare", poor_model, topic_model.with_name("plain"), file, negative_label="fruit").out
+    assert all(f"{name} gives no verdict on 6 of 6 rows: unusual_length 6." in printed for name in "AB")
+    assert "the same answer on every row" in printed
+    compared = hf_detect.compare(poor_model, topic_model, long)
+    assert [compared[name]["b"] for name in ("caught", "false_positive_rate", "uncertain_share")] == [0, 0, 1]
+
+
 def test_models_of_other_classes_are_refused(topic_model, pan_model, tmp_path):
     assert "must match" in refused("compare", topic_model, pan_model, write_jsonl(tmp_path / "a.jsonl", topic_rows(9)))
 
@@ -84,6 +95,7 @@ def equal_models(random, rows, copies=1):
 def test_between_equal_models_one_interval_in_twenty_leaves_out_zero_though_rows_repeat(monkeypatch):
     monkeypatch.setattr("hf_detect.evaluation.paired_bootstrap.RESAMPLES", 300)
     random, groups = np.random.default_rng(0), np.repeat(np.arange(150), 2)
-    trials = [paired_differences(*equal_models(random, 150, copies=2), 0, groups) for _ in range(400)]
+    head = SingleLabelHead("label", ["innocent", "guilty"], negative_label="innocent")
+    trials = [paired_differences(*equal_models(random, 150, copies=2), head, groups) for _ in range(400)]
     for name in ("macro_f1", "roc_auc"):
         assert 0.03 <= np.mean([np.prod(trial[name]["interval"]) > 0 for trial in trials]) <= 0.07
