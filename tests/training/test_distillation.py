@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 
 import numpy as np
@@ -29,13 +30,27 @@ def trainers(monkeypatch):
 
 def test_a_student_learns_from_unlabelled_texts_alone_and_says_what_its_metrics_mean(topic_model, student, tmp_path):
     texts = write_csv(tmp_path / "posts.csv", unlabelled(topic_rows(200, seed=5)))
-    said = run("train", "custom", **student | {"num_train_epochs": 6}, teacher=topic_model, unlabelled_file=texts).err
+    done = run("train", "custom", **student | {"num_train_epochs": 6}, teacher=topic_model, unlabelled_file=texts)
+    said = done.err
     folder = student["output_dir"]
     assert hf_detect.evaluate(folder, topic_rows(60, seed=9))["macro_f1"] > 0.9
     assert all("how often the two agree" in output for output in (said, (folder / "README.md").read_text()))
     assert "Calibrate it too" in said
     config = hf_detect.DetectorConfig.from_pretrained(folder)
     assert config.cleaning == "tweet" and not config.heads[0].fitted.is_calibrated
+
+    metrics = metrics_of(folder)
+    assert metrics["labels_are_teachers"]
+    card = (folder / "README.md").read_text()
+    report = (folder / "results/report.html").read_text()
+    assert re.match(rf"agreement_with_teacher +{metrics['accuracy']:.4f}\n", done.out)
+    assert "| Head | Rows | Agreement with the teacher |" in card
+    assert f"| label | {metrics['rows']} | {metrics['accuracy']:.1%} (" in card
+    assert f"Agreement with the teacher<b>{metrics['accuracy']:.1%}" in report
+    error_rates = (
+        "accura|false.positive.rate|falsely|wrongly|recall|precision<|caught|another class|model-index|roc.auc"
+    )
+    assert re.findall(f"(?i){error_rates}|calibration error", done.out + card + report) == []
 
 
 def test_targets_are_half_gold_and_no_dev_text_is_learnt(pan_model, student, trainers, caplog):
@@ -91,6 +106,7 @@ def test_an_ensemble_is_scored_once_for_all_folds_and_runs(pan_model, pan_flags,
     run("train", "pan", **flags, folds=2)
     run("train", "pan", **flags | {"output_dir": tmp_path / "probe"}, linear_probe=True)
     assert len(asked) == 53 and set(asked.values()) == {2}
+    assert "labels_are_teachers" not in metrics_of(student["output_dir"])
     assert "10 unlabelled texts" in (student["output_dir"] / "fold-2" / "README.md").read_text()
 
 
@@ -122,6 +138,8 @@ def test_what_cannot_be_distilled_is_refused(topic_model, pan_model, span_model,
     assert "sentences" in refused("train", "machine", **student, teacher=span_model, unlabelled_file=rows)
     assert "needs a --teacher" in refused("train", "custom", **student, train_file=rows, unlabelled_file=rows)
     assert "--train_file" in refused("train", "custom", **student, teacher=topic_model)
+    posts = write_csv(tmp_path / "posts.csv", [row | {"label": ""} for row in topic_rows(40)])
+    assert "labelled rows" in refused("train", "custom", **student, teacher=topic_model, train_file=posts, folds=2)
     assert "--teacher" in refused("audit", rows, teacher=topic_model, output=tmp_path / "doubts.csv")
     over = student | {"output_dir": topic_model, "overwrite_output_dir": True}
     assert str(topic_model) in refused("train", "custom", **over, teacher=topic_model, unlabelled_file=rows)

@@ -9,7 +9,10 @@ from peft import PeftConfig
 from transformers import SchedulerType
 
 from ...data.io.reader import HUB_PREFIX
-from ...output.atomic import write_text
+from ...evaluation.intervals import exact_interval
+from ...evaluation.no_verdict import REASON_WORDS
+from ...model.settings import DetectorSettings
+from ...output.atomic import read_json_object, write_text
 from ...tasks.split import Split
 from ...tasks.teacher_scores import AGREEMENT_ONLY
 from ...utils.templates import render
@@ -95,6 +98,8 @@ class CardCallback(CheckpointCallback):
             tags=["hf_detect"],
             base_model=hub_name(start.name),
         )
+        # Only the saved config has the scope, which is fitted when the model is saved.
+        saved = DetectorSettings(**DetectorSettings.known_fields(read_json_object(folder / "config.json")))
         card = render(
             "training/callbacks/card.md.jinja",
             metadata=metadata.to_yaml(),
@@ -102,11 +107,16 @@ class CardCallback(CheckpointCallback):
             model_id=json.dumps(model_id),
             config=setup.config,
             heads=setup.config.heads,
+            scope=saved.scope if setup.config.main_head.can_flag else None,
+            long_words=saved.long_words,
             settings=self._settings(),
             probe=self.args.linear_probe,
             data=_describe_data(split, start),
             caveat=" ".join(filter(None, caveats)),
             summary=summary,
+            labels_are_teachers=split.has_teachers_dev_labels,
+            exact_interval=exact_interval,
+            reason_words=REASON_WORDS,
         )
         write_text(folder / "README.md", card)
 
