@@ -1,16 +1,9 @@
 """How many labelled rows get no verdict, and why."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
 
-import numpy as np
-
-from ..inference.scorer import Logits, Scorer
-from ..model.answers import reasons_for_no_verdict
+from ..inference.scorer import Logits
 from ..model.heads import Head
-from ..model.texts import buffers
 from .metrics import Outcome
 from .metrics_json import NoVerdict
 
@@ -25,28 +18,10 @@ REASON_WORDS = {
 }
 
 
-@dataclass(frozen=True)
-class LogitsWithReasons(Logits):
-    """Logits that also have, for the index of each text that is out of scope, the flags that say why."""
-
-    reasons: dict[int, Sequence[str]]
-
-    @classmethod
-    def of(cls, scorer: Scorer, logits: Logits) -> Self:
-        """Add the reasons to the logits that this scorer gave. Only the texts out of scope are scored again."""
-        reasons: dict[int, Sequence[str]] = {}
-        for rows in buffers(np.flatnonzero(logits.out_of_scope).tolist(), lambda row: logits.texts[row]):
-            texts = [logits.texts[row] for row in rows]
-            for row, flags in zip(rows, reasons_for_no_verdict(scorer.config, texts, scorer.score(texts)), strict=True):
-                # Only this reason depends on the embedding, which rounding moves a little in another batch.
-                reasons[row] = flags or ["unfamiliar"]
-        return cls(**vars(logits), reasons=reasons)
-
-
-def count_no_verdict(main: Head, outcome: Outcome, logits: LogitsWithReasons) -> NoVerdict:
+def count_no_verdict(main: Head, outcome: Outcome, logits: Logits) -> NoVerdict:
     """Return how many of the outcome's rows get no verdict, with the commonest reason first."""
     unjudged = outcome.where(outcome.uncertain)
-    reasons = Counter(reason for row in unjudged.rows for reason in logits.reasons.get(row, [WEAK_EVIDENCE]))
+    reasons = Counter(reason for row in unjudged.rows for reason in logits.reasons[row] or [WEAK_EVIDENCE])
     return {
         "rows": len(unjudged.rows),
         "negative_rows": int((~main.is_positive(unjudged.gold)).sum()) if main.can_flag else 0,

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..data.labels.gold import LabelledRows
-from ..inference.scorer import Scorer
+from ..inference.scorer import Logits, Scorer
 from ..model.heads import Head
 from ..output.atomic import write_json, write_text
 from .metrics import MetricsFunction
-from .no_verdict import LogitsWithReasons
 from .report import MAP_POINTS, Embedded, render_report
 from .summary import over_target, summarize
 
@@ -21,18 +20,18 @@ def tsne_rows(data: LabelledRows) -> list[int]:
     return sorted(np.random.default_rng(0).permutation(len(data))[:MAP_POINTS].tolist())
 
 
-def score_labelled(scorer: Scorer, data: LabelledRows, title: str) -> tuple[LogitsWithReasons, Embedded]:
+def score_labelled(scorer: Scorer, data: LabelledRows, title: str) -> tuple[Logits, Embedded]:
     """Return the logits of all rows, and a sample of their embeddings for the t-SNE panel with this title."""
     rows = tsne_rows(data)
     logits = scorer.logits([example.text for example in data.examples], embed=rows)
     sample = Embedded(title, logits.embeddings, data.gold[scorer.config.main_head.name].hard[rows])
-    return LogitsWithReasons.of(scorer, logits), sample
+    return logits, sample
 
 
 def compute_metrics_json(
     heads: Sequence[Head],
     data: LabelledRows,
-    logits: LogitsWithReasons,
+    logits: Logits,
     metrics: MetricsFunction,
     slice_by: Sequence[str],
     more: Mapping[str, Any],
@@ -54,7 +53,7 @@ def write_results(
     title: str,
     heads: Sequence[Head],
     data: LabelledRows,
-    logits: LogitsWithReasons,
+    logits: Logits,
     samples: Sequence[Embedded],
     metrics: MetricsFunction,
     slice_by: Sequence[str],

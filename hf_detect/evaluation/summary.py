@@ -9,6 +9,7 @@ from ..data.io.reader import Example
 from ..data.io.rows import is_blank, normalize_name
 from ..data.labels.gold import LabelledRows
 from ..data.labels.votes import class_name
+from ..inference.scorer import Logits
 from ..model.answers import NO_TAG
 from ..model.heads import Head
 from ..model.texts import count_words
@@ -27,7 +28,7 @@ from .metrics_json import (
     Slice,
     Summary,
 )
-from .no_verdict import LogitsWithReasons, count_no_verdict
+from .no_verdict import count_no_verdict
 
 FORMAT_VERSION = 1
 RELIABILITY_BINS = 10
@@ -36,7 +37,7 @@ MAX_SLICES = 50
 BY_LENGTH = "length in words"
 
 
-def summarize(heads: Sequence[Head], data: LabelledRows, logits: LogitsWithReasons, slice_by: Sequence[str]) -> Summary:
+def summarize(heads: Sequence[Head], data: LabelledRows, logits: Logits, slice_by: Sequence[str]) -> Summary:
     """Return the part of `metrics.json` that every task has, with slices by length and by the columns `slice_by`.
 
     A row without a verdict is neither flagged nor cleared. F1, recall and accuracy, which also choose the checkpoint,

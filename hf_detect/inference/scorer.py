@@ -55,15 +55,20 @@ class Logits:
         texts: The texts.
         values: The raw logits of all heads side by side, of shape `(texts, logits)`.
         empty: Whether each text has no tokens.
-        out_of_scope: Whether the model gives each text no verdict, whatever its scores.
+        reasons: For each text, the flags that say why it gets no verdict, whatever its scores. Most texts have none.
         embeddings: One row for each text whose embedding was asked for.
     """
 
     texts: Sequence[str]
     values: "Tensor"
     empty: np.ndarray
-    out_of_scope: np.ndarray
+    reasons: Sequence[Sequence[str]]
     embeddings: np.ndarray
+
+    @property
+    def out_of_scope(self) -> np.ndarray:
+        """A mask of the texts that have a reason for no verdict."""
+        return np.array([bool(reasons) for reasons in self.reasons], dtype=bool)
 
     def decide(self, heads: Sequence[Head]) -> dict[str, Decision]:
         """Return each head's decision on the texts, by the rule that `predict` applies."""
@@ -72,20 +77,21 @@ class Logits:
     def take(self, rows: Sequence[int] | np.ndarray) -> "Logits":
         """Return the rows with these indices. Every row must have an embedding."""
         texts = [self.texts[row] for row in rows]
-        return Logits(texts, self.values[list(rows)], self.empty[rows], self.out_of_scope[rows], self.embeddings[rows])
+        reasons = [self.reasons[row] for row in rows]
+        return Logits(texts, self.values[list(rows)], self.empty[rows], reasons, self.embeddings[rows])
 
     def with_rows(self, rows: np.ndarray, other: "Logits") -> "Logits":
         """Return a copy in which the rows with these indices are those of `other`. It keeps no embeddings."""
         texts = list(self.texts)
-        for row, text in zip(rows, other.texts, strict=True):
-            texts[row] = text
+        reasons = list(self.reasons)
+        for position, row in enumerate(rows):
+            texts[row] = other.texts[position]
+            reasons[row] = other.reasons[position]
         values = self.values.clone()
         values[rows] = other.values
         empty = self.empty.copy()
         empty[rows] = other.empty
-        out_of_scope = self.out_of_scope.copy()
-        out_of_scope[rows] = other.out_of_scope
-        return Logits(texts, values, empty, out_of_scope, self.embeddings[:0])
+        return Logits(texts, values, empty, reasons, self.embeddings[:0])
 
 
 @dataclass(frozen=True)
@@ -235,7 +241,7 @@ class Scorer:
 
         values = np.zeros((len(texts), sum(head.width for head in self.config.heads)))
         empty = np.zeros(len(texts), dtype=bool)
-        out_of_scope = np.zeros(len(texts), dtype=bool)
+        reasons: list[Sequence[str]] = [()] * len(texts)
         can_flag = self.config.main_head.can_flag
         embeddings = np.zeros((len(embed), self.config.embedding_size), dtype=np.float32)
         embedding_index = {row: index for index, row in enumerate(embed)}
@@ -246,11 +252,12 @@ class Scorer:
             for groups in buffers(rows_by_text.values(), lambda rows: texts[rows[0]]):
                 buffer = [texts[rows[0]] for rows in groups]
                 results = self.score(buffer)
-                reasons = reasons_for_no_verdict(self.config, buffer, results)
-                for rows, scored, of_text in zip(groups, results, reasons, strict=True):
-                    out_of_scope[rows] = can_flag and bool(of_text)
+                of_buffer = reasons_for_no_verdict(self.config, buffer, results)
+                for rows, scored, of_text in zip(groups, results, of_buffer, strict=True):
+                    for row in rows:
+                        reasons[row] = of_text if can_flag else ()
                     values[rows] = scored.logits
                     empty[rows] = not scored.spans
                     embeddings[[embedding_index[row] for row in rows if row in embedding_index]] = scored.embedding
                 progress.update(len(buffer))
-        return Logits(texts, torch.from_numpy(values), empty, out_of_scope, embeddings)
+        return Logits(texts, torch.from_numpy(values), empty, reasons, embeddings)

@@ -17,10 +17,10 @@ from ..data.splits import group_column_of, related_rows, warn_of_leakage
 from ..errors import InputError, quoted_list
 from ..evaluation.metrics import Outcome
 from ..evaluation.metrics_json import NoVerdict
-from ..evaluation.no_verdict import LogitsWithReasons, count_no_verdict
+from ..evaluation.no_verdict import count_no_verdict
 from ..evaluation.paired_bootstrap import MetricDifference, paired_differences
 from ..inference.model_folders import read_seen
-from ..inference.scorer import Scorer
+from ..inference.scorer import Logits, Scorer
 from ..model.heads import Head
 from ..output.model_files import CALIBRATED_RECORD
 from ..utils.processes import preserving_global_state
@@ -174,9 +174,7 @@ def _common_head(a: Head, b: Head) -> Head:
     return replace(a, negative_label=next(name for name in a.classes if normalize_name(name) in negatives))
 
 
-def _outcome(
-    name: str, scorer: Scorer, rows: LabelledRows, classes: Sequence[str]
-) -> tuple[Outcome, LogitsWithReasons]:
+def _outcome(name: str, scorer: Scorer, rows: LabelledRows, classes: Sequence[str]) -> tuple[Outcome, Logits]:
     """Return the main head's answers beside the gold, with columns in the order of `classes`, and the rows' logits."""
     seen = read_seen(scorer.folders)
     warn_of_leakage(rows, seen, f"model {name} in training or checkpoint selection")
@@ -185,7 +183,7 @@ def _outcome(
         logger.warning("Model %s has no full record of its training rows. Make sure that it never saw these.", name)
     main = scorer.config.main_head
     texts = [example.text for example in rows.examples]
-    logits = LogitsWithReasons.of(scorer, scorer.logits(texts))
+    logits = scorer.logits(texts)
     decisions = logits.decide(scorer.config.heads)
     outcome = Outcome.of(main, rows.gold[main.name], decisions[main.name])
     model_classes = list(map(normalize_name, main.classes))

@@ -1,6 +1,6 @@
 """`--folds K`: K models, each selected on the fold that it did not train on, and then used as one ensemble."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from functools import partial
 from hashlib import sha256
@@ -14,7 +14,6 @@ from ..data.io.reader import Example
 from ..data.labels.gold import LabelledRows
 from ..data.splits import assign_folds, group_column_of, text_hashes
 from ..errors import InputError
-from ..evaluation.no_verdict import LogitsWithReasons
 from ..evaluation.report import Embedded
 from ..evaluation.results import score_labelled, write_results
 from ..inference.ensemble import Ensemble, run_where_it_fits, write_ensemble
@@ -145,19 +144,17 @@ class Folds:
             write_ensemble(scratch, folds)
             out.publish_ensemble(scratch, self._fingerprint())
 
-    def _score_out_of_fold(self, ensemble: Ensemble) -> tuple[LogitsWithReasons, Embedded]:
+    def _score_out_of_fold(self, ensemble: Ensemble) -> tuple[Logits, Embedded]:
         """Return each training row's logits by the fold that left it out, and the last fold's sample of embeddings."""
         count = len(self.rows)
         values = torch.zeros(count, sum(head.width for head in ensemble.config.heads), dtype=torch.float64)
         mask = np.zeros(count, dtype=bool)
-        logits = Logits([""] * count, values, mask, mask, np.zeros(0))
-        reasons: dict[int, Sequence[str]] = {}
+        logits = Logits([""] * count, values, mask, [()] * count, np.zeros(0))
         for member, (fold, held_out) in zip(ensemble.members, self.held_out.items(), strict=True):
             rows = np.flatnonzero(held_out)
             of_fold, sample = score_labelled(member, self._slice(held_out), fold.name)
             logits = logits.with_rows(rows, of_fold)
-            reasons |= {int(rows[row]): flags for row, flags in of_fold.reasons.items()}
-        return LogitsWithReasons(**vars(logits), reasons=reasons), sample
+        return logits, sample
 
     def _write_results(self, folder: Path, ensemble: Scorer) -> None:
         heads = ensemble.config.heads

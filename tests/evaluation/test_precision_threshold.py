@@ -43,8 +43,9 @@ def test_it_is_stored_honoured_and_reported(pan_model, tmp_path):
     assert after["precision"] == positive[flagged_as_set].mean() >= after["target_precision"] == target
     assert after["as_set"]["flagged"] == pytest.approx(1000 * flagged_as_set.mean())
     assert after["average_precision"] == pytest.approx(average_precision_score(positive, scores), abs=1e-4)
+    in_scope = np.array([{"unfamiliar", "other_language"}.isdisjoint(row["flags"]) for row in predictions])
     for threshold in after["thresholds"]:
-        flagged = scores > threshold["score"]
+        flagged = (scores > threshold["score"]) & in_scope
         counts = [flagged, flagged & positive, flagged & ~positive, ~flagged & positive]
         written = [threshold[name] for name in ("flagged", "caught", "wrongly_flagged", "missed")]
         assert written == pytest.approx([1000 * rows.mean() for rows in counts])

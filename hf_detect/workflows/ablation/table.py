@@ -28,7 +28,8 @@ def render_table(metrics: Sequence[str], runs_by_variant: dict[str, list[RunMetr
     rows = [["Variant", *map(markdown_text, metrics)], ["---", *["--:"] * len(metrics)]]
     for name, runs in runs_by_variant.items():
         cells = [_cell(metric, runs) for metric in metrics]
-        rows.append([markdown_text(name), *cells])
+        is_agreement = any(run.get("labels_are_teachers") for run in runs)
+        rows.append([markdown_text(name) + (" (agreement with its teacher)" if is_agreement else ""), *cells])
     lines = [f"| {' | '.join(row)} |" for row in rows]
     seeds = len(next(iter(runs_by_variant.values())))
     if seeds > 1:

@@ -84,12 +84,14 @@ class Calibration:
 
     def _in_scope_of(self, config: DetectorSettings, logits: Logits) -> Logits:
         """Return the logits with those texts marked as out of scope that a model with this config would not judge."""
-        outside = logits.out_of_scope.copy()
+        reasons = [list(of_text) for of_text in logits.reasons]
         if config.scope:
             clean = partial(cleaned, self._scorer.tokenizer)
-            outside |= [bool(reasons_outside(config.scope, text, clean)) for text in logits.texts]
-        outside |= are_unfamiliar(config, logits.values.numpy(), logits.embeddings, logits.texts)
-        return replace(logits, out_of_scope=outside)
+            for of_text, text in zip(reasons, logits.texts, strict=True):
+                of_text.extend(reasons_outside(config.scope, text, clean))
+        for row in np.flatnonzero(are_unfamiliar(config, logits.values.numpy(), logits.embeddings, logits.texts)):
+            reasons[row].append("unfamiliar")
+        return replace(logits, reasons=reasons)
 
     def _is_positive(self, rows: LabelledRows) -> np.ndarray:
         main = self._config.main_head
