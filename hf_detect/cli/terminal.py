@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..data.io.reader import Example
 from ..evaluation.names import prefix_of
-from ..inference.formats.wording import strongest_words
+from ..inference.formats.wording import missing_verdict, strongest_words
 from ..model.answers import HeadAnswer, Prediction
 from ..model.heads import Head, labelled_heads
 from ..output.model_files import METRICS_FILE
@@ -209,7 +209,7 @@ def _format_answer(answer: HeadAnswer, flags: Sequence[str]) -> str:
     """Return a head's answer as a cell of the table, such as `spam 93%`."""
     label = answer["label"]
     if label is None:
-        return "" if "empty" in flags else "(uncertain)"
+        return "" if "empty" in flags else f"({missing_verdict(flags)})"
     names = label if isinstance(label, list) else [label]
     if not names:
         return "(no tag)"

@@ -17,13 +17,13 @@ from ..errors import InputError
 from ..inference.batch.repeats import answer_of_row
 from ..inference.detector import Detector, scorer_of
 from ..inference.formats import wording
+from ..inference.formats.promise import promise_of
 from ..inference.formats.ranking import review_priority
-from ..inference.formats.report import error_rate
 from ..inference.formats.sheet import USE_CSV, Decision
+from ..inference.formats.verdicts import Verdicts, as_shown
 from ..inference.scorer import Scorer
-from ..inference.sentences import MARKED_ABOVE
 from ..model.answers import Prediction
-from ..model.context import context_of
+from ..model.context import context_of, in_context, joined_context
 from ..settings.prediction import PredictOptions
 from ..settings.serving import MAX_BODY_BYTES, MAX_DOCUMENT_BYTES, Limits
 from ..tasks.base import TASKS, Task
@@ -38,6 +38,17 @@ logger = logging.getLogger(__name__)
 PAGE = Path(__file__).with_name("page")
 PAGE_POLICY = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:"
 XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+
+
+class TextRequest(BaseModel):
+    """A text that the page sends, with what came before it if that is known."""
+
+    text: str
+    context: str | None = None
+
+    def with_context(self) -> str:
+        """Return the text as the model reads it."""
+        return in_context(self.text, None if self.context is None else joined_context([self.context]))
 
 
 class SheetRequest(BaseModel):
@@ -74,27 +85,19 @@ def _workbook_response(scorer: Scorer, table: Table, body: SheetRequest) -> Resp
         return Response(new_workbook, media_type=XLSX, headers={"X-Rows-Alone": "1"})
 
 
-def _describe_model(scorer: Scorer) -> dict[str, object]:
-    """Return the body of `GET /about`. Its thresholds are on `1 - P(negative)`, and the head's are on `P(negative)`."""
-    config = scorer.config
+def _describe_model(verdicts: Verdicts) -> dict[str, object]:
+    """Return the body of `GET /about`."""
+    config = verdicts.config
     head = config.main_head
-    threshold = head.fitted.accuse_below
-    short_text_thresholds = head.fitted.accuse_short_below or ()
-    guarantee = error_rate(scorer)
     return {
-        "flags": wording.FLAG_WORDS,
-        "verdicts": TASKS.get(config.task, Task).verdicts,
-        "innocent": head.negative_label,
+        "promise": verdicts.promise.paragraph,
+        "classWords": verdicts.class_words,
         "classes": head.classes,
         "tags": head.is_multi_label,
         "outside": {other.name: other.outside for other in config.heads},
         "doesNotApply": wording.DOES_NOT_APPLY,
         "context": config.context_columns,
         "spans": config.reads_tokens,
-        "markedAbove": MARKED_ABOVE,
-        "accuseAbove": None if threshold is None else 1 - threshold,
-        "accuseShortAbove": [[words, 1 - short_threshold] for words, short_threshold in short_text_thresholds],
-        "promise": {name: guarantee.get(name) for name in ("target", "precision")},
         "maxBytes": MAX_DOCUMENT_BYTES,
     }
 
@@ -103,31 +106,63 @@ def add_page(app: FastAPI, detector: Detector, batcher: Batcher, limits: Limits)
     """Add the page, its static files and its routes to the app."""
     scorer = scorer_of(detector)
     config = scorer.config
+    verdicts = Verdicts(config, TASKS.get(config.task, Task).verdicts, promise_of(scorer))
+    page_options = PredictOptions(windows=True, spans=config.reads_tokens)
     one_file_at_a_time = asyncio.Lock()
     app.mount("/page", StaticFiles(directory=PAGE))
 
     async def score_examples(request: Request, examples: list[Example], **table_fields: object) -> Response:
         """Score the examples, and return all that the page needs to list them."""
         texts = [example.text for example in examples]
-        options = PredictOptions(windows=True, spans=config.reads_tokens)
-        answers = await while_connected(request, batcher.predict(texts, options))
-        predictions = [
+        answers = await while_connected(request, batcher.predict(texts, page_options))
+        answers = [
             answer_of_row(example, answer) | {"id": example.id}
             for example, answer in zip(examples, answers, strict=True)
         ]
-        content = {
-            "texts": texts,
-            "contexts": list(map(context_of, texts)),
-            # A browser would round a long number.
-            "predictions": [prediction | {"id": str(prediction["id"])} for prediction in predictions],
-            "urgency": [review_priority(config.main_head, prediction) for prediction in predictions],
-            "csv": await asyncio.to_thread(results_csv, config, examples, predictions),
-        }
-        return response_with_main_head(content | table_fields, predictions)
+
+        def describe() -> dict[str, object]:
+            predictions = [as_shown(config, answer) for answer in answers]
+            row_verdicts = list(map(verdicts.of, texts, predictions))
+            return {
+                "texts": texts,
+                "contexts": list(map(context_of, texts)),
+                # A browser would round a long number.
+                "predictions": [prediction | {"id": str(prediction["id"])} for prediction in predictions],
+                "verdicts": row_verdicts,
+                "urgency": [review_priority(config.main_head, answer) for answer in answers],
+                "csv": results_csv(config, examples, predictions, row_verdicts),
+            }
+
+        return response_with_main_head(await asyncio.to_thread(describe) | table_fields, answers)
+
+    def texts_of(body: list[TextRequest]) -> list[str]:
+        if len(body) > limits.max_texts:
+            raise InputError(f"The request has {len(body):,} texts, and the limit is {limits.max_texts:,}.")
+        if not config.context_columns and any(entry.context is not None for entry in body):
+            raise InputError("This model reads no context.")
+        return [entry.with_context() for entry in body]
 
     async def load_table(content: bytes, choices: Choices) -> Table:
         async with one_file_at_a_time:
             return await asyncio.to_thread(read_table, content, choices, scorer, limits.max_texts)
+
+    @app.post("/text", include_in_schema=False)
+    async def score_text(request: Request, body: TextRequest) -> Response:
+        """Score a pasted text."""
+        [text] = texts_of([body])
+        [answer] = await while_connected(request, batcher.predict([text], page_options))
+        content = {"prediction": as_shown(config, answer), "verdict": verdicts.of(text, answer)}
+        return response_with_main_head(content, [answer])
+
+    @app.post("/words", include_in_schema=False)
+    async def words(request: Request, body: list[TextRequest]) -> Response:
+        """Return each text's explanation, and the character ranges to mark in it."""
+        answers = await while_connected(request, batcher.predict(texts_of(body), PredictOptions(explain=True)))
+        content = [
+            {"explanation": answer["explanation"], "ranges": sorted(wording.strongest_ranges(answer))}
+            for answer in answers
+        ]
+        return response_with_main_head(content, answers)
 
     @app.post("/file", include_in_schema=False)
     async def score_file(request: Request, choices: Annotated[Choices, Query()]) -> Response:
@@ -164,8 +199,8 @@ def add_page(app: FastAPI, detector: Detector, batcher: Batcher, limits: Limits)
 
     @app.get("/about", include_in_schema=False)
     async def about() -> dict[str, object]:
-        """Return what the page needs to put predictions into words."""
-        return _describe_model(scorer)
+        """Return what the page needs to know of the model."""
+        return _describe_model(verdicts)
 
     @app.get("/", include_in_schema=False)
     async def page() -> Response:

@@ -15,6 +15,7 @@ from ..data.io.reader import Example
 from ..data.io.rows import Row
 from ..errors import InputError
 from ..inference.formats.tables import flat_columns
+from ..inference.formats.verdicts import Verdict
 from ..model.answers import Prediction
 from ..model.settings import DetectorSettings
 from ..output.files import is_our_file
@@ -86,13 +87,18 @@ def read_documents(content: IO[bytes], name: str, max_texts: int) -> list[Exampl
         return collect_within_limits(examples, max_texts)
 
 
-def results_csv(config: DetectorSettings, examples: Sequence[Example], predictions: Sequence[Prediction]) -> str:
-    """Return the CSV that the page offers for download: the columns that `predict` writes, and the texts."""
-    rows = [
-        flat_prediction(prediction) | {"text": example.text}
-        for example, prediction in zip(examples, predictions, strict=True)
-    ]
-    names = ["id", "text", "flags", *flat_columns(config.heads, str, PredictOptions())]
+def results_csv(
+    config: DetectorSettings,
+    examples: Sequence[Example],
+    predictions: Sequence[Prediction],
+    verdicts: Sequence[Verdict],
+) -> str:
+    """Return the CSV that the page offers for download: the texts, the verdicts in words, and `predict`'s columns."""
+    rows = []
+    for example, prediction, verdict in zip(examples, predictions, verdicts, strict=True):
+        notes = " ".join(explanation for _, explanation in verdict["notes"])
+        rows.append(flat_prediction(prediction) | {"text": example.text, "verdict": verdict["words"], "notes": notes})
+    names = ["id", "text", "verdict", "notes", "flags", *flat_columns(config.heads, str, PredictOptions())]
     if config.reads_tokens:
         names.append("machine_share")
     column_types: dict[str, type] = dict.fromkeys(names, str)

@@ -22,6 +22,17 @@ def detector(span_model):
     return Detector.from_pretrained(span_model)
 
 
+def for_long_texts(detector, output):
+    """Return a detector whose scope reaches from 3 to 50 sentences."""
+    rows = [span_row(Random(n), "hm"[n % 2] * (50 if n < 4 else 3)) for n in range(60)]
+    return calibrate(detector, rows, output=output)
+
+
+@pytest.fixture(scope="module")
+def long_detector(detector, tmp_path_factory):
+    return for_long_texts(detector, tmp_path_factory.mktemp("long") / "model")
+
+
 def authors_of(prediction):
     return "".join("hm"[span["score"] > 0.5] for span in prediction["spans"])
 
@@ -31,9 +42,9 @@ def scores_of(predictions):
 
 
 @pytest.mark.parametrize("authors", ["hhh", "hhmm", "mmhh", "hmmhh", "h" * 20 + "mmm" + "h" * 20 + "mmmm"])
-def test_each_sentence_gets_its_author_wherever_it_stands(authors, detector):
+def test_each_sentence_gets_its_author_wherever_it_stands(authors, long_detector):
     row = span_row(Random(1), authors)
-    [prediction] = detector.predict(text := " \n" + row["text"].replace(". ", ".\r\n\r\n", 1), spans=True)
+    [prediction] = long_detector.predict(text := " \n" + row["text"].replace(". ", ".\r\n\r\n", 1), spans=True)
     sentences = [text[span["start"] : span["end"]] for span in prediction["spans"]]
     assert " ".join(sentences) == row["text"]
     assert authors_of(prediction) == authors
@@ -87,8 +98,9 @@ def test_a_sentence_is_compared_with_the_rest_of_its_text():
 
 
 def test_a_probe_learns_sentences_too(backbone, tmp_path):
-    options = {"linear_probe": True, "mean_pooling": True, "crops": 2, "output_dir": tmp_path}
+    options = {"linear_probe": True, "mean_pooling": True, "crops": 2, "output_dir": tmp_path / "probe"}
     probe = train("machine", model_name_or_path=backbone("roberta"), train_file=span_rows(200), **options)
+    probe = for_long_texts(probe, tmp_path / "long")
     rows = [span_row(Random(3), authors) for authors in ("mmmhhh", "hhhmmmmhhh")]
     assert list(map(authors_of, probe.predict(rows, spans=True))) == ["mmmhhh", "hhhmmmmhhh"]
 
@@ -104,6 +116,12 @@ def test_no_sentence_is_marked_unless_the_text_is_flagged(span_model, detector, 
     ]
     assert spared
     assert {(answer["machine_share"], "m" in authors_of(answer)) for answer in spared} == {(0, False)}
+
+
+def test_no_sentence_is_marked_outside_the_scope(detector):
+    [prediction] = detector.predict(span_row(Random(1), "m" * 30)["text"], spans=True)
+    assert "unusual_length" in prediction["flags"] and prediction["heads"]["machine"]["scores"]["machine"] > 0.5
+    assert (authors_of(prediction), prediction["machine_share"]) == ("h" * 30, 0)
 
 
 def test_every_route_gives_the_same_sentences(span_model, exported, detector, tmp_path):

@@ -12,8 +12,10 @@ from pyarrow import parquet
 
 import hf_detect
 from hf_detect import Detector
+from hf_detect.cli.terminal import prediction_table
 from hf_detect.data.io.reader import read_examples
 from hf_detect.data.io.workbook_writing import Column, write_workbook
+from hf_detect.inference.detector import scorer_of
 from tests.support.commands import refused, run
 from tests.support.rows import read_jsonl, span_rows, topic_rows, write_csv, write_jsonl
 
@@ -177,3 +179,41 @@ def test_a_class_that_was_typed_over_a_verdict_is_kept(span_model, tmp_path):
     run("predict", span_model, tmp_path / "first.xlsx", "--keep_columns", output=tmp_path / "second.xlsx")
     names, first, _ = load_workbook(tmp_path / "second.xlsx").active.values
     assert first[names.index("machine (model) before")] == "human"
+
+
+def test_an_uncalibrated_model_gives_scores_and_no_verdict_on_authorship(span_model, tmp_path):
+    rows = span_rows(2)
+    done = run("predict", span_model, write_jsonl(tmp_path / "rows.jsonl", rows), "--spans", output=tmp_path / "a.xlsx")
+    assert "hf-detect calibrate" in done.err
+    answers = [prediction["heads"]["machine"] for prediction in Detector.from_pretrained(span_model).predict(rows)]
+    assert [answer["label"] for answer in answers] == ["human", "machine"]
+    for row, answer in zip(table_of(tmp_path / "a.xlsx"), answers, strict=True):
+        assert (row["machine (model)"], row["marked (model)"], row["marked share (model)"]) == (
+            "no verdict",
+            None,
+            None,
+        )
+        assert row["machine (score)"] == round(answer["scores"]["machine"], 3)
+        assert row["notes (model)"].startswith("not calibrated")
+
+
+def test_a_row_outside_the_scope_has_its_reason_and_no_words(topic_model, tmp_path, capsys):
+    fruit, road = (row["text"] for row in topic_rows(2, seed=6))
+    rows = [{"text": text} for text in (fruit, " ".join([road] * 20), road)]
+    run(
+        "predict",
+        topic_model,
+        write_jsonl(tmp_path / "a.jsonl", rows),
+        "--sort",
+        "--explain",
+        output=tmp_path / "a.xlsx",
+    )
+    queue = table_of(tmp_path / "a.xlsx")
+    assert [row["label (model)"] for row in queue] == ["road", "no verdict", "fruit"]
+    assert [bool(row["why (model)"]) for row in queue] == [True, False, True]
+    assert "unusual length" in queue[1]["notes (model)"]
+
+    detector = Detector.from_pretrained(topic_model)
+    show = prediction_table(scorer_of(detector).config.heads)
+    show(read_examples(rows, ["text"]), detector.predict(rows))
+    assert capsys.readouterr().out.count("(no verdict)") == 1

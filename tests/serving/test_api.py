@@ -50,10 +50,13 @@ def test_server_client_command_detector_and_pipeline_agree(server, served_model,
     client = InferenceClient(server.url)
     stock = pipeline("text-classification", model=str(served_model), trust_remote_code=True)
     for text, row in zip(TEXTS[:-1], expected, strict=False):
+        answer = row["heads"]["authorship"]
         for ranked in (client.text_classification(text), stock(text, top_k=None)):
-            scores = {entry["label"]: entry["score"] for entry in ranked}
-            assert scores == pytest.approx(row["heads"]["authorship"]["scores"], abs=1e-4)
-            assert list(scores.values()) == sorted(scores.values(), reverse=True)
+            assert ranked[0]["label"] == answer["label"]
+            scores = {entry["label"]: entry["score"] for entry in ranked if entry["label"] is not None}
+            assert scores == pytest.approx(answer["scores"], abs=1e-4)
+            other_scores = [entry["score"] for entry in ranked[1:]]
+            assert other_scores == sorted(other_scores, reverse=True)
             assert ranked[0].get("flags", []) == row["flags"]
     assert len(client.text_classification(TEXTS[0], top_k=2)) == 2
 
@@ -135,7 +138,7 @@ VALUES = st.recursive(
 )
 
 
-@given(VALUES, VALUES, st.sampled_from(["/", "/detect", "/file?suffix=.json"]))
+@given(VALUES, VALUES, st.sampled_from(["/", "/detect", "/file?suffix=.json", "/text", "/words"]))
 def test_no_json_gives_a_server_error(server, inputs, parameters, route):
     body = json.dumps({"inputs": inputs, "parameters": parameters})
     assert requests.post(server.url + route, data=body, headers=JSON).status_code in (200, 422)

@@ -34,7 +34,9 @@ def read_back(path):
 @pytest.mark.parametrize(("width", "scheme"), [(390, "light"), (390, "dark"), (1280, "dark"), (1280, "light")])
 def test_a_dropped_sheet_is_reviewed_by_keyboard_alone(width, scheme, guarded, topic_model, tmp_path):
     expected = Detector.from_pretrained(topic_model).predict(TEXTS, explain=True)
-    order = sorted(range(6), key=lambda row: expected[row]["heads"]["label"]["scores"]["fruit"])
+    answers = [prediction["heads"]["label"] for prediction in expected]
+    group = {None: 1, "fruit": 2}  # after the flagged
+    order = sorted(range(6), key=lambda row: (group.get(answers[row]["label"], 0), answers[row]["scores"]["fruit"]))
     options = {"viewport": {"width": width, "height": 800}, "color_scheme": scheme}
     with browser_page(http_credentials={"username": "", "password": "sesame"}, **options) as (page, _):
         page.goto(guarded.url)
@@ -89,6 +91,16 @@ def test_decisions_on_tags_are_one_vote_for_a_model_that_learnt_from_votes(backb
         download(page, tmp_path / "saved.xlsx")
     metrics = evaluate(detector, tmp_path / "saved.xlsx")
     assert (metrics["rows"], [entry["support"] for entry in metrics["heads"]["label"]["classes"]]) == (2, [1, 1])
+
+
+def test_a_row_without_a_verdict_comes_between_the_flagged_and_the_cleared(guarded):
+    fruit, road = (row["text"] for row in topic_rows(2, seed=6))
+    with browser_page(http_credentials={"username": "", "password": "sesame"}) as (page, _):
+        page.goto(guarded.url)
+        drop(page, "posts.csv", "\n".join(["text", fruit, "Это яблоко лежит на столе у окна", road]))
+        expect(page.locator(".row td:nth-child(3)")).to_contain_text(["label: road", "No verdict", "label: fruit"])
+        expect(page.locator(".row td:nth-child(4)").nth(1)).to_contain_text("other language")
+        expect(page.locator(".positive")).to_have_count(1)
 
 
 def test_a_wrong_key_gets_a_sentence(guarded):

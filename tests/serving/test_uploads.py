@@ -3,13 +3,14 @@ from random import Random
 
 import pytest
 import requests
+from openpyxl import load_workbook
 from playwright.sync_api import expect
 
-from hf_detect import Detector
-from tests.support.browser import browser_page
+from hf_detect import Detector, calibrate
+from tests.support.browser import browser_page, download, drop
 from tests.support.commands import run
 from tests.support.documents import write_docx, write_pdf, write_zip
-from tests.support.rows import span_row
+from tests.support.rows import span_row, span_rows
 from tests.support.server import serving
 
 MIXED, HUMAN = (span_row(Random(1), authors) for authors in ("hhmmh", "hhhhh"))
@@ -19,13 +20,25 @@ MOSTLY_MACHINE = span_row(Random(1), "hmm")
 
 
 @pytest.fixture(scope="module")
-def span_server(span_model):
-    with serving(span_model, max_texts=4) as started:
+def calibrated_model(span_model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("calibrated") / "model"
+    calibrate(span_model, span_rows(200, seed=4), output=folder, threshold=0.5)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def span_server(calibrated_model):
+    with serving(calibrated_model, max_texts=4) as started:
         yield started
 
 
-def test_sentences_are_served_to_those_who_ask(span_server, span_model):
-    [expected] = Detector.from_pretrained(span_model).predict(MIXED["text"], spans=True)
+def downloaded_rows(page, tmp_path):
+    with download(page, tmp_path / "results.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_sentences_are_served_to_those_who_ask(span_server, calibrated_model):
+    [expected] = Detector.from_pretrained(calibrated_model).predict(MIXED["text"], spans=True)
     query = {"inputs": MIXED["text"], "parameters": {"spans": True}}
     [served] = requests.post(f"{span_server.url}/detect", json=query).json()
     assert served["spans"] == [pytest.approx(span, abs=1e-5) for span in expected["spans"]]
@@ -67,11 +80,17 @@ def test_the_page_marks_sentences_and_gives_each_document_a_row(span_server, tmp
         expect(page.locator(".row td:first-child")).to_have_text([names[row] for row in (0, 4, 1, 2, 3, 5)])
         expect(page.locator(".row td:nth-child(3)")).to_contain_text([FLAGGED, FLAGGED, CLEARED, *["No answer"] * 3])
         expect(page.locator(".row td:nth-child(4)")).to_contain_text(["scanned", "too large", "other kind of file"])
-        with page.expect_download() as download:
-            page.get_by_text("Download the results").click()
-        with download.value.path().open(encoding="utf-8-sig", newline="") as file:
-            saved = {row["id"]: row["machine.label"] for row in csv.DictReader(file)}
-        assert saved == dict(zip(names, ["machine", "human", "", "", "machine", ""], strict=True))
+        saved = downloaded_rows(page, tmp_path)
+        assert [row["id"] for row in saved] == names
+        assert [row["machine.label"] for row in saved] == ["machine", "human", "", "", "machine", ""]
+        assert [row["verdict"] for row in saved] == [
+            FLAGGED,
+            CLEARED,
+            "Not judged",
+            "Not judged",
+            FLAGGED,
+            "Not judged",
+        ]
 
         page.locator("#file").set_input_files(folder / "bo.txt")
         expect(page.locator("#summary")).to_have_text("bo.txt: 1 document")
@@ -100,3 +119,34 @@ def test_the_page_marks_sentences_and_gives_each_document_a_row(span_server, tmp
             == MOSTLY_MACHINE["text"][span["start"] : span["end"]]
         )
     assert "cy.pdf" not in span_server.log()
+
+
+def test_an_uncalibrated_model_gives_scores_and_no_verdict_on_authorship(span_model, tmp_path):
+    [expected] = Detector.from_pretrained(span_model).predict(MIXED["text"])
+    score = expected["heads"]["machine"]["scores"]["machine"]
+    with serving(span_model) as server, browser_page() as (page, _):
+        [served] = requests.post(f"{server.url}/detect", json={"inputs": MIXED["text"]}).json()
+        assert served["heads"]["machine"]["label"] == "machine"
+        page.goto(server.url)
+        expect(page.locator("#promise")).to_contain_text("of 12 “human” texts")
+        page.get_by_label("Paste a text").fill(MIXED["text"])
+        page.get_by_role("button", name="Check", exact=True).click()
+        expect(page.locator("#result h2")).to_have_text("No verdict")
+        expect(page.locator("#result")).to_contain_text("hf-detect calibrate MODEL known")
+        expect(page.locator("#result .bar")).to_have_count(2)
+
+        drop(page, "ann.txt", MIXED["text"])
+        expect(page.locator(".row td:nth-child(3)")).to_contain_text("No verdict · ")
+        expect(page.locator(".details .document")).to_have_text(MIXED["text"])
+        expect(page.locator("mark, .window, .chosen, .positive, #result button, .details button")).to_have_count(0)
+        [row] = downloaded_rows(page, tmp_path)
+        assert (row["verdict"], row["machine.label"], row["machine_share"]) == ("No verdict", "", "")
+        assert float(row["machine.scores.machine"]) == pytest.approx(score, abs=1e-4)
+        assert "hf-detect calibrate" in row["notes"]
+
+        drop(page, "essays.csv", "text\n" + MIXED["text"])
+        expect(page.locator("#summary")).to_have_text("essays.csv: 1 row")
+        names, cells = load_workbook(download(page, tmp_path / "saved.xlsx")).active.values
+        row = dict(zip(names, cells, strict=True))
+        assert (row["machine (model)"], row["marked (model)"]) == ("no verdict", None)
+        assert row["machine (score)"] == pytest.approx(score, abs=1e-3)

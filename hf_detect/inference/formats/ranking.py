@@ -26,9 +26,10 @@ def positive_score(main: Head, answer: HeadAnswer) -> float | None:
 
 
 def is_flagged(main: Head, answer: HeadAnswer) -> bool:
-    """Return whether the head can flag texts, and the answer names a class that is not the negative one."""
-    negative = main.negative_label
-    return main.can_flag and answer["label"] not in (None, [], negative, [negative])
+    """Return whether the head can flag texts, and gives an answer other than its negative class or no tag."""
+    label = answer["label"]
+    names = [label] if isinstance(label, str) else label or []
+    return main.can_flag and bool(names) and main.negative_label not in names
 
 
 def ranks_by_uncertainty(main: Head) -> bool:

@@ -1,5 +1,6 @@
 """The sheet that a reviewer works in: their rows, the model's answers, and a column for their decision."""
 
+import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,6 +16,10 @@ from ...output.atomic import atomic_file
 from .kept_columns import kept_cells, unused_column_name
 from .ranking import Answered
 from .sheet_columns import AnswerColumns
+from .verdicts import as_shown, withholds_verdicts
+from .wording import FLAG_WORDS, UNCALIBRATED
+
+logger = logging.getLogger(__name__)
 
 # A column is wide if one of its cells has more than `LONG_CELL` characters.
 COLUMN_WIDTH = 18
@@ -153,6 +158,9 @@ class Sheet:
             extras: The further outputs that get columns: any of "explain" and "spans".
             decisions: The decisions that have been made already, by the row's index in `answered`.
         """
+        if withholds_verdicts(self.config):
+            _, how_to_calibrate = FLAG_WORDS[UNCALIBRATED]
+            logger.warning("%s", how_to_calibrate)
         renamed = self.renamed
         replaced = {name: str(self._answers.our_name(name)) for name in self.earlier_answers}
         added = [name for name in self._answers.names(extras) if name not in replaced.values()]
@@ -166,7 +174,7 @@ class Sheet:
             for index, (example, prediction) in enumerate(answered):
                 for _ in range(self._empty_rows_above(example.row)):
                     yield []
-                answers = self._answers.cells(example.text, prediction)
+                answers = self._answers.cells(example.text, as_shown(self.config, prediction))
                 cells = {renamed.get(name, name): cell for name, cell in self._input_cells(example).items()}
                 cells |= {name: answers[our_name] for name, our_name in replaced.items()}
                 cells |= {name: answers[name] for name in added}

@@ -7,7 +7,7 @@ from ...model.answers import Prediction
 from ...model.heads import Head, labelled_heads
 from ..sentences import MARKED_ABOVE
 from .ranking import positive_score
-from .wording import FLAG_WORDS, NO_TAG, NOT_JUDGED, UNCERTAIN, answer_in_words, strongest_words
+from .wording import FLAG_WORDS, NO_TAG, NO_VERDICT, NOT_JUDGED, UNCERTAIN, label_in_words, shown_flags, strongest_words
 
 WHY = "why (model)"
 MARKED_SHARE = "marked share (model)"
@@ -32,8 +32,8 @@ class AnswerColumns:
         self._vocabulary = {NOTES: {words for words, _ in FLAG_WORDS.values()}}
         for head in labelled_heads(heads):
             wording = verdicts if head.name == self._main.name else {}
-            answers = [answer_in_words(head, {"label": label, "scores": {}}, wording) for label in head.labels]
-            phrases = ", ".join([*answers, UNCERTAIN, NOT_JUDGED, NO_TAG])
+            answers = [label_in_words(head, label, (), wording) for label in head.labels]
+            phrases = ", ".join([*answers, UNCERTAIN, NO_VERDICT, NOT_JUDGED, NO_TAG])
             self._vocabulary[f"{head.name} (model)"] = set(phrases.split(", "))
 
     def names(self, extras: Collection[str]) -> list[str]:
@@ -48,17 +48,21 @@ class AnswerColumns:
     def cells(self, text: str, prediction: Prediction) -> dict[str, str | float | None]:
         """Return one row's cell for every column. It is blank where the prediction lacks that extra."""
         answers = prediction["heads"]
+        flags = prediction["flags"]
         score = positive_score(self._main, answers[self._main.name])
         marked_fraction = prediction.get("machine_share")
         marked = [span for span in prediction.get("spans", ()) if span["score"] > MARKED_ABOVE]
         return {
-            self._answer: answer_in_words(self._main, answers[self._main.name], self._verdicts),
+            self._answer: label_in_words(self._main, answers[self._main.name]["label"], flags, self._verdicts),
             self._score: None if score is None else round(score, 3),
-            **{f"{head.name} (model)": answer_in_words(head, answers[head.name], {}) for head in self._others},
+            **{
+                f"{head.name} (model)": label_in_words(head, answers[head.name]["label"], flags, {})
+                for head in self._others
+            },
             WHY: ", ".join(strongest_words(text, prediction)),
             MARKED_SHARE: None if marked_fraction is None else round(marked_fraction, 2),
             MARKED: " ".join(text[span["start"] : span["end"]] for span in marked),
-            NOTES: ", ".join(FLAG_WORDS[flag][0] for flag in prediction["flags"] if flag != "uncertain"),
+            NOTES: ", ".join(FLAG_WORDS[flag][0] for flag in shown_flags(flags) if flag != "uncertain"),
         }
 
     def our_name(self, name: str) -> str | None:

@@ -1,23 +1,37 @@
 """Predictions in plain words, for the page, the sheet and the printed report."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import groupby
 
-from ...model.answers import HeadAnswer, Prediction
+from ...model.answers import Label, Prediction, main_answer
 from ...model.heads import Head
+from ...model.scope import OTHER_LANGUAGE, UNUSUAL_LENGTH
 
 DOES_NOT_APPLY = "does not apply"
 UNCERTAIN = "uncertain"
+NO_VERDICT = "no verdict"
 NOT_JUDGED = "not judged"
 NO_TAG = "no tag"
+# A flag that only the page, the sheet and the report give. `predict`'s own output keeps its label.
+UNCALIBRATED = "uncalibrated"
+# With any of these flags, a missing verdict says nothing about the strength of the evidence.
+REASONS = (UNCALIBRATED, OTHER_LANGUAGE, UNUSUAL_LENGTH, "unfamiliar", "unknown_tokens")
 WORDS_SHOWN = 3
+MAX_PHRASE_LENGTH = 300
 # Each flag's short name and explanation, for readers who are not engineers.
 FLAG_WORDS = {
     "empty": ("no text", "There is no text to judge."),
     "uncertain": ("uncertain", "The evidence is too weak to accuse this text, and too strong to clear it."),
-    "short": ("very short", "This text is very short, so the answer is unreliable."),
+    UNCALIBRATED: (
+        "not calibrated",
+        "This model has not been calibrated, so it gives a score and no verdict on who wrote a text. To calibrate it, "
+        "put texts that you know to be human in a folder named “known”, and run: "
+        "hf-detect calibrate MODEL known --all_negative --target_fpr 0.05 --output NEW_MODEL",
+    ),
+    "short": ("very short", "This text is very short, so its score is unreliable."),
     "unknown_tokens": (
         "unknown signs",
-        "The model does not know most of the signs in this text, so the answer is unreliable.",
+        "The model does not know most of the signs in this text, so its score is unreliable.",
     ),
     "unfamiliar": (
         "unfamiliar",
@@ -40,17 +54,55 @@ FLAG_WORDS = {
 }
 
 
-def answer_in_words(head: Head, answer: HeadAnswer, verdicts: Mapping[str, str]) -> str:
+def reasons_in(flags: Sequence[str]) -> list[str]:
+    """Return those flags that withhold a verdict whatever the scores are."""
+    return [flag for flag in flags if flag in REASONS]
+
+
+def missing_verdict(flags: Sequence[str]) -> str:
+    """Return the words that stand in the place of a null label."""
+    if "empty" in flags:
+        return NOT_JUDGED
+    return NO_VERDICT if reasons_in(flags) else UNCERTAIN
+
+
+def shown_flags(flags: Sequence[str]) -> list[str]:
+    """Return a prediction's flags, without those whose explanation another flag makes untrue."""
+    hidden = set()
+    if "unreadable" in flags or "unknown_tokens" in flags:
+        hidden.add("empty")
+    if reasons_in(flags):
+        hidden.add("uncertain")
+    return [flag for flag in flags if flag not in hidden]
+
+
+def label_in_words(head: Head, label: Label, flags: Sequence[str], verdicts: Mapping[str, str]) -> str:
     """Return a head's answer as a phrase. `verdicts` has the words to show in place of the names of classes."""
-    label = answer["label"]
     if label is None:
-        return UNCERTAIN if answer["scores"] else NOT_JUDGED
+        return missing_verdict(flags)
     names = [label] if isinstance(label, str) else label
     phrases = [DOES_NOT_APPLY if name == head.outside else verdicts.get(name, name) for name in names]
     return ", ".join(phrases) or NO_TAG
 
 
+def strongest_ranges(prediction: Prediction) -> list[tuple[int, int]]:
+    """Return the character ranges of the few words that weigh most in a prediction's `explanation`, strongest first.
+
+    Neighbours that share one weight were measured together, so they form one range.
+    """
+    runs = [list(run) for _, run in groupby(prediction.get("explanation", ()), key=lambda word: word["weight"])]
+    ranges = []
+    word_count = 0
+    for run in sorted(runs, key=lambda run: -run[0]["weight"]):
+        if run[0]["weight"] <= 0 or word_count >= WORDS_SHOWN:
+            break
+        ranges.append((run[0]["start"], run[-1]["end"]))
+        word_count += len(run)
+    return ranges
+
+
 def strongest_words(text: str, prediction: Prediction) -> list[str]:
-    """Return the few words of a text that most support the answer, according to the prediction's `explanation`."""
-    ranked = sorted(prediction.get("explanation", ()), key=lambda word: -word["weight"])[:WORDS_SHOWN]
-    return [text[word["start"] : word["end"]][:100] for word in ranked if word["weight"] > 0]
+    """Return the words and phrases of a text that most support its verdict. Without a verdict there are none."""
+    if main_answer(prediction)["label"] is None:
+        return []
+    return [text[start:end][:MAX_PHRASE_LENGTH] for start, end in strongest_ranges(prediction)]

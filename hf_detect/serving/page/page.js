@@ -2,10 +2,11 @@
 
 import { focusChoice, onChoice, showChoices } from "./choices.js";
 import { Decisions } from "./decisions.js";
+import { explain, isQuickToExplain } from "./explaining.js";
 import { droppedFiles, isTable } from "./files.js";
-import { Queue, addExplanations, isQuickToExplain } from "./queue.js";
+import { Queue } from "./queue.js";
 import { element, resultView } from "./render.js";
-import { about, detect, fetchWorkbook, learnAboutModel, scoreFile } from "./server.js";
+import { about, fetchWorkbook, learnAboutModel, scoreFile, scoreText } from "./server.js";
 import { clearAll, countStored, watchOtherTabs } from "./storage.js";
 
 const CSV_HEADER = /^(?:"[^"]*"|[^"\n])*\n/;
@@ -69,15 +70,13 @@ function clearResult() {
 
 async function checkText(signal) {
   const example = { text: $("#text").value, context: about.context ? $("#context").value : null };
-  const parameters = { windows: true, spans: about.spans, explain: isQuickToExplain(example.text) };
-  const { content: predictions, mainHead } = await detect([example], parameters, signal);
-  example.prediction = predictions[0];
+  const { content, mainHead } = await scoreText(example, signal);
+  Object.assign(example, content);
 
-  function showResult() {
-    const onExplain = () => addExplanations([example], signal).then(showResult, reportError);
-    $("#result").replaceChildren(...resultView(example, mainHead, onExplain));
-  }
+  const showResult = () => $("#result").replaceChildren(...resultView(example, mainHead, onExplain));
+  const onExplain = () => explain([example], signal, showResult).catch(reportError);
   showResult();
+  if (isQuickToExplain(example)) await explain([example], signal, showResult);
 }
 
 // The queue
@@ -121,6 +120,7 @@ function examplesOf(results) {
         context: content.contexts[row],
         urgency: content.urgency[row],
         prediction,
+        verdict: content.verdicts[row],
         index: examples.length,
       });
     }
@@ -183,11 +183,32 @@ function offerCsv(title, results) {
   };
 }
 
+// Shows progress until a queue has the words behind its answers, or the reviewer stops waiting.
+// It never fails, since the decisions must get out in any case.
+async function waitForWords(reviewed) {
+  if (!reviewed.unexplainedCount) return;
+  const waiting = new AbortController();
+  const skipped = new Promise((resolve) => {
+    $("#skip").onclick = resolve;
+  });
+  const explained = reviewed.explainForDownload(waiting.signal, (done, total) => {
+    Object.assign($("#preparing progress"), { max: total, value: done });
+    $("#preparing span").textContent = `Finding the words behind the answers: ${done} of ${total}`;
+  });
+  $("#preparing").hidden = false;
+  await Promise.race([explained, skipped]).catch(reportError);
+  waiting.abort();
+  $("#preparing").hidden = true;
+}
+
 // Makes the download button save the queue's table as a workbook, with the decisions made by then.
 function offerWorkbook(file, choices) {
-  const { examples, decisions } = queue;
+  const reviewed = queue;
+  const { examples, decisions } = reviewed;
   download = async () => {
+    await waitForWords(reviewed);
     const { changes } = decisions;
+    const { unexplainedCount } = reviewed;
     const predictions = examples.map(({ prediction }) => prediction);
     const { blob, hasRowsAlone } = await fetchWorkbook(file, choices, predictions, changes);
     saveFile(blob, `${stem(file.name).replace(/-reviewed$/, "")}-reviewed.xlsx`);
@@ -197,6 +218,8 @@ function offerWorkbook(file, choices) {
         "This workbook could not be edited. " +
           "The download has its rows and your decisions, but not its links or other sheets.",
       );
+    } else if (unexplainedCount) {
+      showStatus(`The download has all decisions, but no “why” for ${counted(unexplainedCount, "row")}.`);
     }
   };
 }
@@ -289,10 +312,12 @@ onChoice((choices, isSubmitted) => {
   runTask("file", (signal) => checkTable(choicesFile, choices, isSubmitted, signal));
 });
 
-$("#download").addEventListener("click", () => {
+$("#download").addEventListener("click", async () => {
   showStatus();
-  download().catch(reportError);
   focusCurrentRow();
+  $("#download").disabled = true;
+  await download().catch(reportError);
+  $("#download").disabled = false;
 });
 $("#clear").addEventListener("click", () => {
   const count = counted(queue.decisions.changedCount, "decision");
@@ -317,4 +342,6 @@ addEventListener("beforeunload", (event) => {
 showProgress();
 learnAboutModel().then(() => {
   $("#before").hidden = !about.context;
+  $("#promise span").textContent = about.promise;
+  $("#promise").hidden = false;
 }, reportError);

@@ -1,35 +1,18 @@
 // The review queue: a file's rows, the most urgent first, and the reviewer's decisions on them.
 
-import {
-  describeAnswer,
-  describeFlags,
-  element,
-  isPositive,
-  labelsOf,
-  markWords,
-  percent,
-  positiveScore,
-  resultView,
-} from "./render.js";
-import { about, detect } from "./server.js";
+import { explain, isQuickToExplain } from "./explaining.js";
+import { describeVerdict, element, isFinding, labelsOf, markWords, percent, resultView } from "./render.js";
+import { about } from "./server.js";
 
 const EXCERPT_LENGTH = 300;
 const EXPLAINED_AT_A_TIME = 4;
-
-// Explaining a text costs as much as scoring 25 texts, so longer ones wait until someone asks.
-export const isQuickToExplain = (text) => text.length <= 1000 && !about.spans;
-
-// Fetches the explanation of each example, and adds it to the example's prediction.
-export async function addExplanations(examples, signal) {
-  const { content: predictions } = await detect(examples, { explain: true }, signal);
-  for (const [index, example] of examples.entries()) example.prediction.explanation = predictions[index].explanation;
-}
 
 export class Queue {
   #requests = new AbortController();
 
   // Fills `tableBody` with a row for each example, and calls `onError` for a request that fails.
-  // The examples are in the file's order, and each has a `text`, `context`, `prediction`, `urgency` and `index`.
+  // The examples are in the file's order, and each has a `text`, `context`, `prediction`, `verdict`, `urgency`
+  // and `index`.
   // Each gains its table row as `row`, and while it is open, the row below that as `details`.
   // Without `decisions`, the queue takes none.
   constructor(tableBody, examples, mainHead, decisions, onError) {
@@ -41,7 +24,7 @@ export class Queue {
     for (const example of examples) this.#addRow(example);
     tableBody.replaceChildren(...this.sorted.map(({ row }) => row));
     this.#makeCurrent(this.sorted[0]);
-    this.#explainPositives().catch(onError);
+    this.#explainInTurn(this.#findings.filter(isQuickToExplain)).catch(onError);
   }
 
   // Stops the requests for explanations.
@@ -65,13 +48,12 @@ export class Queue {
   }
 
   #addRow(example) {
-    const { id, flags } = example.prediction;
-    const answer = this.#mainAnswer(example);
-    let verdict = describeAnswer(this.mainHead, answer);
-    if (isPositive(answer) || flags.includes("uncertain")) verdict += ` · ${percent(positiveScore(answer))}`;
-    const notes = describeFlags(flags).map(([name]) => name).filter((name) => name !== "uncertain");
-    const cells = [id, "", verdict, notes.join(", ")].map((content) => element("td", "", content));
-    const row = element("tr", isPositive(answer) ? "row positive" : "row", ...cells);
+    const { outcome, score, notes } = example.verdict;
+    let words = describeVerdict(example, this.mainHead);
+    if (outcome !== "cleared" && score !== null) words += ` · ${percent(score)}`;
+    const noteNames = notes.map(([name]) => name).filter((name) => name !== "uncertain");
+    const cells = [example.prediction.id, "", words, noteNames.join(", ")].map((content) => element("td", "", content));
+    const row = element("tr", isFinding(example.verdict) ? "row positive" : "row", ...cells);
     example.row = row;
     if (this.decisions) {
       const controls = about.tags ? this.#tagBoxes(example) : [this.#classList(example)];
@@ -198,9 +180,8 @@ export class Queue {
 
   // Renders an example's excerpt, and its details if they are open.
   #showText(example) {
-    const { text, context, prediction, row, details } = example;
-    const explanation = isPositive(this.#mainAnswer(example)) ? prediction.explanation : undefined;
-    const excerpt = text.trim() ? markWords(text, explanation, EXCERPT_LENGTH) : ["(empty)"];
+    const { text, context, verdict, markedWords, row, details } = example;
+    const excerpt = text.trim() ? markWords(text, isFinding(verdict) ? markedWords : [], EXCERPT_LENGTH) : ["(empty)"];
     if (context) excerpt.unshift(element("div", "before", "After: ", ...markWords(context, [], EXCERPT_LENGTH / 2)));
     row.cells[1].replaceChildren(...excerpt);
     if (!details) return;
@@ -224,19 +205,39 @@ export class Queue {
     example.details = element("tr", "details", cell);
     example.row.after(example.details);
     this.#showText(example);
-    if (!example.prediction.explanation && isQuickToExplain(example.text)) this.#explain([example]).catch(this.onError);
+    if (isQuickToExplain(example)) this.#explain([example]).catch(this.onError);
   }
 
-  async #explain(examples) {
-    await addExplanations(examples, this.#requests.signal);
-    for (const example of examples) this.#showText(example);
+  #explain(examples) {
+    return explain(examples, this.#requests.signal, (example) => this.#showText(example));
   }
 
-  // Explains the short texts with a positive answer in the background, the most urgent first.
-  async #explainPositives() {
-    const pending = this.sorted.filter((example) => {
-      return isPositive(this.#mainAnswer(example)) && isQuickToExplain(example.text);
+  // The examples whose words the download names, the most urgent first. Marked sentences take their place.
+  get #findings() {
+    return about.spans ? [] : this.sorted.filter(({ verdict }) => isFinding(verdict));
+  }
+
+  // Explains examples a few at a time, and a long one alone. It goes on for as long as `onStep` returns true.
+  async #explainInTurn(examples, onStep = () => true) {
+    const quick = examples.filter(isQuickToExplain);
+    const slow = examples.filter((example) => !isQuickToExplain(example));
+    while ((quick.length || slow.length) && onStep()) {
+      await this.#explain(quick.length ? quick.splice(0, EXPLAINED_AT_A_TIME) : slow.splice(0, 1));
+    }
+  }
+
+  // How many rows still lack the words that the download names.
+  get unexplainedCount() {
+    return this.#findings.filter(({ markedWords }) => !markedWords).length;
+  }
+
+  // Fetches the words that the download still lacks, until `signal` stops it. It calls `onProgress(done, total)`.
+  explainForDownload(signal, onProgress) {
+    const findings = this.#findings;
+    return this.#explainInTurn(findings, () => {
+      if (signal.aborted) return false;
+      onProgress(findings.length - this.unexplainedCount, findings.length);
+      return true;
     });
-    while (pending.length) await this.#explain(pending.splice(0, EXPLAINED_AT_A_TIME));
   }
 }

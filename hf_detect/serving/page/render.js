@@ -1,13 +1,14 @@
 // Rendering predictions as elements. Users' text only ever becomes text nodes.
-// An `answer` is one head's `{ label, scores }`, and `about.innocent` is the main head's negative class, or null.
+// An `answer` is one head's `{ label, scores }`. A `verdict` is the server's `Verdict`: nothing is decided here.
 
 import { about } from "./server.js";
 
 const COLOURS = ["0,114,178", "230,159,0", "0,158,115", "204,121,167", "213,94,0", "132,96,200", "140,140,26"];
 const GREY = "120,120,120";
-const MARKED_WORDS = 3;
 const ABOUT_MARKED_WORDS =
   "The marked words count most for this answer. They show what the model relies on, and not what the writer meant.";
+const ABOUT_SUSPECT_WORDS = "This is no verdict. The marked words raise the score most, so read them first.";
+const NO_MARKED_WORDS = "No word stands out from the others.";
 
 // Returns a new element with these classes and children. A child may be a string.
 export function element(tag, className = "", ...children) {
@@ -30,22 +31,15 @@ export function labelsOf({ label }) {
   return Array.isArray(label) ? label : [label];
 }
 
-// Returns whether an answer has a label other than the negative class.
-export const isPositive = (answer) => labelsOf(answer).some((label) => label !== about.innocent);
-
-// Returns 1 - P(negative), or the highest score if there is no negative class.
-export function positiveScore({ scores }) {
-  return about.innocent === null ? Math.max(...Object.values(scores)) : 1 - scores[about.innocent];
-}
-
 // Returns the name to show for a head's class.
 const displayName = (head, label) => (label === about.outside[head] ? about.doesNotApply : label);
 
-// Returns an answer in words: the task's verdict, or else the head's name and the label, as a bare "YES" says nothing.
-export function describeAnswer(head, answer) {
-  if (answer.label === null) return Object.keys(answer.scores).length ? "Uncertain" : "No answer";
-  if (Object.hasOwn(about.verdicts, answer.label)) return about.verdicts[answer.label];
-  return `${head}: ${labelsOf(answer).join(", ") || "no tag"}`;
+// Returns a verdict in words: the task's, or else the head's name and the label, as a bare "YES" says nothing.
+export function describeVerdict({ prediction, verdict }, mainHead) {
+  const answer = prediction.heads[mainHead];
+  if (verdict.score === null) return "No answer";
+  if (answer.label === null || Object.hasOwn(about.classWords, answer.label)) return verdict.words;
+  return `${mainHead}: ${labelsOf(answer).join(", ") || "no tag"}`;
 }
 
 // Returns a head's scores as a bar chart, the highest first.
@@ -94,11 +88,11 @@ function windowsView(text, windows, mainHead) {
 }
 
 // Returns a heading, and the text with the sentences marked that a machine is likely to have written.
-function sentencesView(text, { spans, machine_share: fraction }) {
+function sentencesView(text, marks, fraction) {
   const characters = Array.from(text);
   const paragraph = element("p", "document");
   let position = 0;
-  for (const { start, end, score } of spans.filter((span) => span.score > about.markedAbove)) {
+  for (const [start, end, score] of marks) {
     const mark = element("mark", "", characters.slice(start, end).join(""));
     mark.title = percent(score);
     mark.style.background = `rgba(230,159,0,${0.5 * score - 0.1})`;
@@ -113,19 +107,13 @@ function sentencesView(text, { spans, machine_share: fraction }) {
   return [element("h3", "", heading), paragraph];
 }
 
-// Returns the nodes of a text's first `length` characters, with the words marked that speak most for the answer.
-export function markWords(text, explanation = [], length = Infinity) {
+// Returns the nodes of a text's first `length` characters, with those in `ranges` marked.
+export function markWords(text, ranges = [], length = Infinity) {
   // A code point takes at most two UTF-16 units, and one more of them shows whether the text is longer.
   const characters = Array.from(text.slice(0, 2 * length + 2));
-  const markedWords = explanation
-    .filter(({ weight }) => weight > 0)
-    .sort((a, b) => b.weight - a.weight)
-    .slice(0, MARKED_WORDS)
-    .filter(({ end }) => end <= length)
-    .sort((a, b) => a.start - b.start);
   const nodes = [];
   let position = 0;
-  for (const { start, end } of markedWords) {
+  for (const [start, end] of ranges.filter((range) => range[1] <= length)) {
     nodes.push(characters.slice(position, start).join(""));
     nodes.push(element("mark", "", characters.slice(start, end).join("")));
     position = end;
@@ -135,79 +123,56 @@ export function markWords(text, explanation = [], length = Infinity) {
   return nodes;
 }
 
+// Returns a heading, and the text with its marked words. Only a flagged text's marks have the colour of a flag.
+function wordsView({ text, verdict, markedWords }) {
+  let heading = verdict.outcome === "none" ? ABOUT_SUSPECT_WORDS : ABOUT_MARKED_WORDS;
+  if (!markedWords.length) heading = NO_MARKED_WORDS;
+  const className = verdict.outcome === "flagged" ? "document" : "document neutral";
+  return [element("h3", "", heading), element("p", className, ...markWords(text, markedWords))];
+}
+
+// Returns whether a verdict is one that a reviewer has to check: a flag, or any answer of a model that cannot flag.
+export const isFinding = ({ outcome }) => outcome === "flagged" || outcome === "answered";
+
 // Returns the text with the evidence that its prediction has: sentences or windows, and marked words.
-function textView({ text, prediction }, mainHead) {
-  const { spans, windows, explanation, heads } = prediction;
-  const answer = heads[mainHead];
-  // No window is shown as positive unless the text as a whole is.
-  const isCleared = answer.label === null || (about.innocent !== null && !isPositive(answer));
+function textView(example, mainHead) {
+  const { text, prediction, verdict, markedWords } = example;
   const nodes = [];
-  if (spans?.length) {
-    nodes.push(...sentencesView(text, prediction));
-  } else if (windows.length > 1 && !isCleared) {
-    nodes.push(...windowsView(text, windows, mainHead));
-  } else if (!explanation) {
+  if (prediction.spans?.length) {
+    nodes.push(...sentencesView(text, verdict.marks, prediction.machine_share));
+  } else if (isFinding(verdict) && prediction.windows.length > 1) {
+    nodes.push(...windowsView(text, prediction.windows, mainHead));
+  } else if (!markedWords) {
     nodes.push(element("p", "document", text));
   }
-  if (explanation) {
-    nodes.push(element("h3", "", ABOUT_MARKED_WORDS), element("p", "document", ...markWords(text, explanation)));
-  }
+  // These come first, where the button that asked for them was.
+  if (markedWords) nodes.unshift(...wordsView(example));
   return nodes;
 }
 
-// Returns the clause that says what the threshold guarantees, or "" if it guarantees nothing.
-function guaranteeClause() {
-  const { target, precision } = about.promise;
-  const format = (fraction) => `${Number((100 * fraction).toFixed(2))}%`;
-  if (precision) return `, so that at least ${format(precision)} of its accusations are right`;
-  if (target) return `, so that at most ${format(target)} of “${about.innocent}” texts are accused`;
-  return "";
-}
-
-// Returns a note that sets the score of an uncertain answer against the model's thresholds.
-function uncertaintyNote(answer) {
-  const score = positiveScore(answer);
-  // There must be enough digits to tell the score from a threshold.
-  const format = (value) => {
-    const digits = Math.abs(value - score) < 0.01 || value > 0.99 ? 2 : 0;
-    return `${(100 * value).toFixed(digits)}%`;
-  };
-  const sentences = [
-    `Its score against “${about.innocent}” is ${format(score)}.`,
-    `The model accuses only over ${format(about.accuseAbove)}${guaranteeClause()}.`,
-  ];
-  const forShortTexts = about.accuseShortAbove.map(([words, threshold]) => `${format(threshold)} under ${words} words`);
-  if (forShortTexts.length) sentences.push(`Short texts need more: ${forShortTexts.join(", ")}.`);
-  return element("p", "note", sentences.join(" "));
-}
-
-// Returns [a short name, a sentence] for each of a prediction's flags. An unreadable document is not called empty.
-export function describeFlags(flags) {
-  const shown = flags.includes("unreadable") ? flags.filter((flag) => flag !== "empty") : flags;
-  return shown.map((flag) => about.flags[flag]);
+// Returns the button that asks for an example's marked words, or while they are on their way, a progress bar.
+function explainControl({ verdict, markedWords, explaining }, onExplain) {
+  if (explaining) {
+    return [element("label", "waiting", element("progress"), " Marking the words. A long text can take a minute.")];
+  }
+  if (markedWords || !verdict.can_explain) return [];
+  const what = verdict.outcome === "none" ? "that raise the score" : "behind this answer";
+  const button = element("button", "", `Mark the words ${what}`);
+  button.onclick = onExplain;
+  return [button];
 }
 
 // Returns the elements that show one example's prediction in full.
 // `onExplain` is called when the user asks for the explanation of a prediction that has none yet.
 export function resultView(example, mainHead, onExplain) {
-  const { heads, flags, explanation } = example.prediction;
-  const isEmpty = flags.includes("empty");
-
-  const notes = describeFlags(flags).map(([, sentence]) => element("p", "note", sentence));
-  if (flags.includes("uncertain")) notes.push(uncertaintyNote(heads[mainHead]));
-
-  const otherHeads = Object.keys(heads).filter((name) => name !== mainHead);
-  const charts = isEmpty ? [] : [mainHead, ...otherHeads].map((name) => scoreBars(name, heads[name]));
-
-  const explainButton = element("button", "", "Mark the words behind this answer");
-  explainButton.onclick = onExplain;
-  explainButton.hidden = isEmpty || Boolean(explanation);
-
+  const { prediction, verdict } = example;
+  const otherHeads = Object.keys(prediction.heads).filter((name) => name !== mainHead);
+  const shownHeads = verdict.score === null ? [] : [mainHead, ...otherHeads];
   return [
-    element("h2", "", describeAnswer(mainHead, heads[mainHead])),
-    ...notes,
-    element("div", "heads", ...charts),
+    element("h2", "", describeVerdict(example, mainHead)),
+    ...verdict.notes.map(([, explanation]) => element("p", "note", explanation)),
+    element("div", "heads", ...shownHeads.map((name) => scoreBars(name, prediction.heads[name]))),
+    ...explainControl(example, onExplain),
     ...textView(example, mainHead),
-    explainButton,
   ];
 }

@@ -1,6 +1,6 @@
 // Requests to the server. It keeps nothing, so the page holds the file, its predictions and the decisions.
 
-// The body of `GET /about`: the model's classes, thresholds and flags in words. `learnAboutModel` fills it in.
+// The body of `GET /about`: the model's classes, and its error rate in words. `learnAboutModel` fills it in.
 export const about = {};
 
 // Returns the response to a request, or throws an error whose message is for the user.
@@ -35,17 +35,22 @@ async function readResult(response) {
 export async function learnAboutModel() {
   const response = await send("about");
   const content = await response.json();
-  if (!about.flags) Object.assign(about, content);
+  if (!about.classes) Object.assign(about, content);
   // Decisions in one model's classes must not be kept under another's digest.
   if (JSON.stringify(content) !== JSON.stringify(about)) {
     throw new Error("The server has another model. Load the page again.");
   }
 }
 
-// Scores examples, each of which has a `text` and a `context` that may be null.
-export async function detect(examples, parameters, signal) {
-  const inputs = examples.map(({ text, context }) => (context === null ? text : { text, text_pair: context }));
-  return readResult(await postJson("detect", { inputs, parameters }, signal));
+// Scores an example, which has a `text` and a `context` that may be null. Its `prediction` and `verdict` come back.
+export async function scoreText({ text, context }, signal) {
+  return readResult(await postJson("text", { text, context }, signal));
+}
+
+// Returns for each example its `explanation`, and the `ranges` of the words to mark.
+export async function fetchWords(examples, signal) {
+  const response = await postJson("words", examples.map(({ text, context }) => ({ text, context })), signal);
+  return response.json();
 }
 
 // Returns for each file name whether it is one of the system's, which are not scored.
