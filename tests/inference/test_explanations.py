@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from hf_detect import Detector
+from hf_detect.inference.formats.wording import strongest_ranges
 from hf_detect.inference.scorer import Scorer
+from tests.support.rows import topic_rows
 
 
 def log_odds(prediction, label):
@@ -24,20 +26,50 @@ def test_a_weight_is_what_the_answer_loses_without_the_word(topic_model):
         assert word["weight"] == pytest.approx(log_odds(original, label) - log_odds(without, label), abs=1e-4)
 
 
-@pytest.mark.parametrize("words", [24, 25, 40, 300])
-def test_the_cost_is_bounded_and_the_deciding_word_is_found(words, topic_model, monkeypatch):
+@pytest.mark.parametrize("before", [3, 5, 20])
+def test_in_a_text_that_is_read_in_passages_the_marks_are_on_the_suspect_one(before, topic_model):
+    fruit, road = (row["text"] + "." for row in topic_rows(2))
+    text = " ".join([fruit] * before + [road] + [fruit] * 4)
+    [prediction] = Detector.from_pretrained(topic_model).predict(text, explain=True)
+    start, end = strongest_ranges(prediction)[0]
+    assert "windowed" in prediction["flags"] and "bridge" in text[start:end]
+
+
+def explained_by_one_word(model, text, monkeypatch):
+    """Return a text's prediction by a model that only looks for "bridge", and all the texts that it scored."""
     scored, score = [], Scorer.score
 
     def by_one_word(scorer, texts):
         scored.extend(texts)
-        results = score(scorer, ["river"] * len(texts))
+        results = score(scorer, [topic_rows(2)[1]["text"]] * len(texts))
         for result, text in zip(results, texts, strict=True):
-            result.logits = np.array([0.0, 9 * ("bridge" in text), 0])
+            result.logits = np.array([0.0, 0, 9 * ("bridge" in text)])
         return results
 
     monkeypatch.setattr(Scorer, "score", by_one_word)
+    [prediction] = Detector.from_pretrained(model).predict(text, explain=True)
+    return prediction, scored
+
+
+@pytest.mark.parametrize("places", [(300,), (100, 500), (262, 295)], ids=["once", "far apart", "in one run"])
+def test_the_marks_hold_the_deciding_word_even_if_it_repeats(places, topic_model, monkeypatch):
+    text = " ".join("bridge" if place in places else "stone" for place in range(600))
+    prediction, scored = explained_by_one_word(topic_model, text, monkeypatch)
+    phrases = [text[start:end] for start, end in strongest_ranges(prediction)]
+    assert phrases and all("bridge" in phrase and len(phrase.split()) <= 60 for phrase in phrases)
+    assert len(scored) <= 25
+
+
+def test_a_word_that_repeats_in_a_short_text_is_marked_each_time(topic_model, monkeypatch):
+    text = "the bridge under a green bridge"
+    prediction, _ = explained_by_one_word(topic_model, text, monkeypatch)
+    assert [text[start:end] for start, end in strongest_ranges(prediction)] == ["bridge", "bridge"]
+
+
+@pytest.mark.parametrize("words", [24, 25, 40, 300])
+def test_the_cost_is_bounded_and_the_deciding_word_is_found(words, topic_model, monkeypatch):
     text = " ".join("bridge" if place == 17 else "stone" for place in range(words))
-    [prediction] = Detector.from_pretrained(topic_model).predict(text, explain=True)
+    prediction, scored = explained_by_one_word(topic_model, text, monkeypatch)
     marked = [place for place, word in enumerate(prediction["explanation"]) if word["weight"] > 1e-6]
     assert len(scored) <= 25 and len(prediction["explanation"]) == words
     assert 17 in marked and len(marked) <= (1 if words < 70 else 5)
