@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
@@ -98,14 +99,31 @@ def calibrate(
         target = target or Target.kept_from(scorer)
         _check_target(scorer.config.main_head, target, all_negative or bool(bound_by))
 
-        read_rows = _read_negative_rows if all_negative else read_labelled_rows
-        rows = _unseen(scorer, read_rows(scorer, read_as(file, encoding, sheet), text_column))
-        if not len(rows):
-            raise InputError("Only 0 unseen rows are left to fit on. Give rows that training never saw.")
-        calibration = Calibration(scorer, rows, group_column)
-        calibration.fit(target.within(bound_by) if target else None)
-        _save(scorer, rows, calibration.results, folder)
+        read_rows = read_negative_rows if all_negative else read_labelled_rows
+        rows = read_rows(scorer, read_as(file, encoding, sheet), text_column)
+        write_calibrated(scorer, rows, target.within(bound_by) if target else None, group_column, folder)
     return Detector(replace(scorer, folder=output, stamp=file_stamps(output)))
+
+
+def write_calibrated(
+    scorer: Scorer,
+    rows: LabelledRows,
+    target: Target | None,
+    group_column: str | None,
+    folder: Path,
+    positive_texts: Sequence[str] = (),
+) -> None:
+    """Calibrate a scorer on those of the rows that it has not seen, and write the calibrated model into a folder.
+
+    Args:
+        positive_texts: Further texts that are to count as familiar. They play no part in the threshold.
+    """
+    rows = _unseen(scorer, rows)
+    if not len(rows):
+        raise InputError("Only 0 unseen rows are left to fit on. Give rows that training never saw.")
+    calibration = Calibration(scorer, rows, group_column, positive_texts)
+    calibration.fit(target)
+    _save(scorer, rows, calibration.results, folder)
 
 
 def _check_target(main: Head, target: Target | None, needs_fpr: bool) -> None:
@@ -115,7 +133,7 @@ def _check_target(main: Head, target: Target | None, needs_fpr: bool) -> None:
         raise InputError(f"--{target.name} needs --negative_label, the negative class among {main.classes}.")
 
 
-def _read_negative_rows(scorer: Scorer, file: Data, text_column: str | None) -> LabelledRows:
+def read_negative_rows(scorer: Scorer, file: Data, text_column: str | None) -> LabelledRows:
     """Read rows for `--all_negative`. They need no labels, but any that they have must be the negative class."""
     config = scorer.config
     main = config.main_head

@@ -68,7 +68,8 @@ def test_pipeline_keeps_the_stock_shapes_and_tells_of_flags(pan_model):
     text, long = "apple river stone " * 8, "apple river stone " * 200
     assert [set(answer) for answer in detect(text)] == [{"label", "score"}]
     ranked = detect([text, long], top_k=None, batch_size=2)
-    assert [len(classes) for classes in ranked] == [6, 6]
+    assert [len(classes) for classes in ranked] == [6, 7]
+    assert ranked[1][0]["label"] is None and "unusual_length" in ranked[1][0]["flags"]
     assert ranked[0][0]["score"] == max(entry["score"] for entry in ranked[0])
     assert "windowed" in ranked[1][0]["flags"]
     assert list(detect(text for text in ["", None])) == [{"label": None, "score": None, "flags": ["empty"]}] * 2
@@ -77,9 +78,9 @@ def test_pipeline_keeps_the_stock_shapes_and_tells_of_flags(pan_model):
 def test_a_newer_format_is_refused(pan_model, tmp_path):
     copy = shutil.copytree(pan_model, tmp_path / "copy")
     config = read_json(copy / "config.json")
-    assert config["format_version"] == 2
-    write_json(copy / "config.json", config | {"format_version": 3})
-    with pytest.raises(InputError, match="format version 3"):
+    assert config["format_version"] == 3
+    write_json(copy / "config.json", config | {"format_version": 4})
+    with pytest.raises(InputError, match="format version 4"):
         Detector.from_pretrained(copy)
 
 

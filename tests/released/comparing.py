@@ -2,6 +2,8 @@
 
 import pytest
 
+OUTSIDE_SCOPE = {"other_language", "unusual_length", "unfamiliar"}
+
 
 def assert_holds(actual, frozen, tolerance=1e-6, where="value"):
     """All that was frozen is still there. Mappings may have gained keys."""
@@ -15,3 +17,17 @@ def assert_holds(actual, frozen, tolerance=1e-6, where="value"):
             assert_holds(actual[index], value, tolerance, f"{where}[{index}]")
     else:
         assert actual == (pytest.approx(frozen, abs=tolerance) if isinstance(frozen, float) else frozen), where
+
+
+def assert_same_predictions(actual, frozen, tolerance):
+    """The scores are the same, and so is all else of each text that is not now outside the model's scope."""
+    assert len(actual) == len(frozen)
+    in_scope = 0
+    for index, (now, then) in enumerate(zip(actual, frozen, strict=True)):
+        if OUTSIDE_SCOPE.isdisjoint(now["flags"]):
+            in_scope += 1
+        else:
+            heads = {name: answer | {"label": None} for name, answer in then["heads"].items()}
+            then = {"heads": heads}
+        assert_holds(now, then, tolerance, f"prediction {index}")
+    assert in_scope

@@ -10,7 +10,7 @@ import httpx2
 import pytest
 
 from hf_detect import Detector
-from tests.released.comparing import assert_holds
+from tests.released.comparing import assert_same_predictions
 from tests.released.observe import watched_training
 from tests.support.commands import assert_same_weights, refused, run
 from tests.support.rows import read_jsonl
@@ -28,7 +28,7 @@ def no_requests(monkeypatch):
 
 def assert_same_answers(model, frozen, tolerance):
     predictions = Detector.from_pretrained(model, dtype="float32").predict(frozen["rows"], spans=frozen["spans"])
-    assert_holds(predictions, frozen["predictions"], tolerance)
+    assert_same_predictions(predictions, frozen["predictions"], tolerance)
 
 
 def assert_same_models(ours, frozen):
@@ -93,6 +93,6 @@ def test_a_build_resumes_without_training_again(folder, workplace, expected):
     weights = Path(folder, "uncalibrated/model.safetensors")
     written = weights.stat().st_mtime_ns
     printed = run(*expected["build"]["command"].split(), output=folder).out
-    assert re.findall(r"\d\.\d+", printed) == re.findall(r"\d\.\d+", expected["build"]["printed"])
+    assert printed.splitlines()[0].split() == expected["build"]["printed"].splitlines()[0].split()
     assert weights.stat().st_mtime_ns == written
     assert_same_answers(f"{folder}/model", expected["models"]["built/model"], 1e-4)

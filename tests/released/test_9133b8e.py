@@ -9,7 +9,7 @@ import torch
 from transformers import AutoModel, AutoTokenizer, pipeline
 
 from hf_detect import Detector, InputError, augment
-from tests.released.comparing import assert_holds
+from tests.released.comparing import assert_holds, assert_same_predictions
 from tests.released.observe import watched_training
 from tests.support.commands import assert_same_weights, main_scores, metrics_of, refused, run
 from tests.support.rows import read_jsonl, write_jsonl
@@ -26,9 +26,8 @@ def predictions_of(model, texts, **options):
 def assert_transformers_gives(model, texts, predictions):
     answers = pipeline("text-classification", model=str(model), trust_remote_code=True)(texts)
     mains = [next(iter(row["heads"].values())) for row in predictions]
-    assert_holds(
-        answers, [{"label": main["label"], "score": max(main["scores"].values(), default=None)} for main in mains]
-    )
+    scores = [main["scores"].get(main["label"], max(main["scores"].values(), default=None)) for main in mains]
+    assert_holds(answers, [{"label": main["label"], "score": score} for main, score in zip(mains, scores, strict=True)])
     assert [answer.get("flags", []) for answer in answers] == [row["flags"] for row in predictions]
 
     whole = [index for index, row in enumerate(predictions) if not {"empty", "windowed"} & set(row["flags"])]
@@ -87,7 +86,8 @@ def test_an_interrupted_run_resumes_to_the_weights_of_an_unbroken_one(stopped, w
     unbroken = Path(frozen["unbroken"])
     for folder in [fold.name for fold in unbroken.glob("fold-*")] or ["."]:
         assert_same_weights(Path(stopped, folder), unbroken / folder, tolerance=1e-5)
-    assert_holds(predictions_of(stopped, expected["texts"]), expected["models"][unbroken.name]["predictions"], 1e-4)
+    frozen_predictions = expected["models"][unbroken.name]["predictions"]
+    assert_same_predictions(predictions_of(stopped, expected["texts"]), frozen_predictions, 1e-4)
     names = ("macro_f1", "accuracy", "false_positives")
     assert_holds(metrics_of(Path(stopped)), {name: metrics_of(unbroken)[name] for name in names})
 

@@ -19,6 +19,7 @@ from ...data.labels.gold import LabelledRows
 from ...data.splits import GROUP_COLUMN
 from ...errors import InputError, check_format_version, quoted_list
 from ...generation.mirroring.prompts import read_prompts
+from ...inference.scorer import Scorer
 from ...output.atomic import read_json_object, write_json
 from ...output.directory import OutputDir
 from ...output.files import is_unchanged_output
@@ -28,13 +29,14 @@ from ...settings.merging import typed_options
 from ...settings.mirroring import LOCAL, MirrorSettings
 from ...settings.validation import Options
 from ...tasks.base import task_named
+from ...tasks.machine.scoring import HUMAN
 from ...tasks.options import resolve_options
 from ...tasks.prepare import inherited_settings
 from ...tasks.rows import check_columns
 from ...training.arguments import DetectorArguments
 from ...training.starting_point import starting_point
-from ..calibrate import calibrate
-from ..calibration.target import check_range
+from ..calibrate import read_negative_rows, write_calibrated
+from ..calibration.target import Target, check_range
 from ..evaluate import evaluate
 from ..mirror import MIRROR_COLUMNS, checked_options, human_row, human_rows, human_texts, mirror_rows
 from ..train import train_unless_finished
@@ -306,15 +308,14 @@ def _calibrate_step(job: _Job, out: OutputDir) -> None:
         if step.is_finished:
             return
         logger.info("Setting the threshold.")
-        calibrate(
-            job.output / UNCALIBRATED,
-            job.rows_file(CALIBRATION),
-            output=step.path,
-            target_fpr=job.target_fpr,
-            bound_by=job.bound_by,
-            all_negative=True,
-            group_column=GROUP_COLUMN,
-        )
+        scorer = Scorer.load(job.output / UNCALIBRATED)
+        rows = read_negative_rows(scorer, job.rows_file(CALIBRATION), None)
+        # Beside human texts alone, the clearest machine texts would be unfamiliar, and so get no verdict.
+        training_rows = read_examples(job.rows_file(TRAIN), scorer.text_columns)
+        mirrors = [example.text for example in training_rows if example.row.get("model") != HUMAN]
+        target = Target("target_fpr", job.target_fpr, job.bound_by)
+        with step.derived_model() as folder:
+            write_calibrated(scorer, rows, target, GROUP_COLUMN, folder, mirrors)
 
 
 def _evaluate_step(job: _Job) -> None:

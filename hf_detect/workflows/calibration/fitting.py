@@ -35,13 +35,16 @@ class Calibration:
         results: What has been fitted so far.
     """
 
-    def __init__(self, scorer: Scorer, rows: LabelledRows, group_column: str | None) -> None:
+    def __init__(
+        self, scorer: Scorer, rows: LabelledRows, group_column: str | None, positive_texts: Sequence[str] = ()
+    ) -> None:
         self.results = CalibrationResults()
         self._scorer = scorer
         self._config = scorer.config
         self._before = deepcopy(scorer.config)
         self._rows = rows
         self._group_column = group_column
+        self._positive_texts = positive_texts
         self._texts = [example.text for example in rows.examples]
         self._scored: Logits | None = None
 
@@ -99,7 +102,12 @@ class Calibration:
 
     def _fit_familiar(self, of_short_texts: dict[int, np.ndarray]) -> None:
         has_positives = bool(self._rows.gold) and bool(self._is_positive(self._rows).any())
-        self._config.familiar = fit_familiar(self._logits().embeddings, of_short_texts, has_positives)
+        embeddings = self._logits().embeddings
+        if self._positive_texts:
+            more = self._scorer.logits(self._positive_texts, embed=range(len(self._positive_texts)))
+            embeddings = np.concatenate([embeddings, more.embeddings])
+            has_positives = True
+        self._config.familiar = fit_familiar(embeddings, of_short_texts, has_positives)
 
     def _set_threshold(self, accuse_below: float, **bands: list[list[float]] | None) -> None:
         main, *others = self._config.heads
