@@ -12,6 +12,7 @@ from ..model.context import context_of, in_context
 from ..model.texts import encodable
 from .evasion import INVISIBLE, POSSIBLE_EVASION, evasion_steps, letter_replacements
 from .io.reader import Example
+from .respelling import may_be_respelt, respelling_replacements
 
 if TYPE_CHECKING:
     from transformers import TokenizersBackend
@@ -57,8 +58,13 @@ def _sequence_of(steps: Iterable[NormalizerState]) -> Normalizer:
     return sequence
 
 
-def build_cleaner(cleaning: str, undo_evasion: bool) -> Normalizer:
-    """Return the normaliser for these values of `--cleaning` and `--undo_evasion`."""
+def build_cleaner(cleaning: str, undo_evasion: bool, undo_respelling: bool = True) -> Normalizer:
+    """Return the normaliser for these values of `--cleaning` and `--undo_evasion`.
+
+    Args:
+        undo_respelling: Whether undoing evasion covers spaced-out letters and digits for letters. In a model that was
+            saved before those steps existed, it does not.
+    """
     by_name: dict[str, list[Normalizer]] = {
         "whitespace": [],
         "lowercase": [normalizers.Lowercase()],
@@ -73,17 +79,22 @@ def build_cleaner(cleaning: str, undo_evasion: bool) -> Normalizer:
         ],
     }
     first = evasion_steps() if undo_evasion else []
+    if undo_evasion and undo_respelling:
+        first += [_replace(pattern, content) for pattern, content in respelling_replacements()]
     return normalizers.Sequence([*first, *by_name[cleaning], _replace(r"\s+", " "), normalizers.Strip()])
 
 
 def text_simplicity(text: str) -> int:
     """Return how little cleaning a text needs, as an index into `normalizers_by_simplicity`.
 
-    It is 0 if the text may hold look-alike or styled letters, 2 for ASCII words with single spaces, and otherwise 1.
+    It is 0 if the text may hold look-alike or styled letters, 1 if it may hold respelt words, 3 for other ASCII words
+    with single spaces, and otherwise 2.
     """
-    if not text.isascii():
-        return 0 if POSSIBLE_EVASION.search(text) else 1
-    return 2 if text.isprintable() and "  " not in text and text == text.strip() else 1
+    if not text.isascii() and POSSIBLE_EVASION.search(text):
+        return 0
+    if may_be_respelt(text):
+        return 1
+    return 3 if text.isascii() and text.isprintable() and "  " not in text and text == text.strip() else 2
 
 
 def normalizers_by_simplicity(normalizer: Normalizer) -> list[Normalizer]:
@@ -91,24 +102,26 @@ def normalizers_by_simplicity(normalizer: Normalizer) -> list[Normalizer]:
 
     Those steps take five sixths of the time of tokenising. A tokenizer's `normalizer` may be `None`, which has none.
     """
-    replacements = set(chain(*letter_replacements()))
-
-    def replaces_letters(step: NormalizerState) -> bool:
-        return (step.get("pattern", {}).get("Regex"), step.get("content")) in replacements
-
-    for_plain_letters = [step for step in _steps_of(normalizer) if not replaces_letters(step)]
+    for_plain_letters = _without(_steps_of(normalizer), chain(*letter_replacements()))
+    for_plain_words = _without(for_plain_letters, respelling_replacements())
     no_ops_on_ascii = [
         _state_of(step)
         for step in (_replace(INVISIBLE, ""), normalizers.NFC(), _replace(r"\s+", " "), normalizers.Strip())
     ]
     # Only leading steps can go, since any other step may leave them something to do.
-    for_ascii_words = dropwhile(lambda step: step in no_ops_on_ascii, for_plain_letters)
-    return [normalizer, _sequence_of(for_plain_letters), _sequence_of(for_ascii_words)]
+    for_ascii_words = dropwhile(lambda step: step in no_ops_on_ascii, for_plain_words)
+    return [normalizer, *map(_sequence_of, (for_plain_letters, for_plain_words, for_ascii_words))]
+
+
+def _without(steps: list[NormalizerState], replacements: Iterable[tuple[str, str]]) -> list[NormalizerState]:
+    """Return the steps other than those that make one of these replacements, each a pattern and its content."""
+    left_out = set(replacements)
+    return [step for step in steps if (step.get("pattern", {}).get("Regex"), step.get("content")) not in left_out]
 
 
 def clean_texts(examples: Sequence[Example], cleaner: Normalizer) -> list[str]:
     """Return each example's cleaned text, which carries its cleaned context if it has one."""
-    cleaners = normalizers_by_simplicity(cleaner) if len(examples) >= MANY_TEXTS else [cleaner] * 3
+    cleaners = normalizers_by_simplicity(cleaner) if len(examples) >= MANY_TEXTS else [cleaner] * 4
 
     def clean(text: str) -> str:
         return cleaners[text_simplicity(text)].normalize_str(encodable(text))

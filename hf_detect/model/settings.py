@@ -25,7 +25,8 @@ class ModelSettings:
     # fine-tuning inherits it. Its default also holds for the models that were saved before the field existed.
     cleaning: Cleaning | None = field(default=None, metadata={"help": "How the tokenizer cleans texts."})
     undo_evasion: bool | None = field(
-        default=None, metadata={"help": "Undo evasion by zero-width, full-width and look-alike letters."}
+        default=None,
+        metadata={"help": "Undo evasion by zero-width, full-width, look-alike and spaced-out letters, and by digits."},
     )
 
 

@@ -1,3 +1,4 @@
+import time
 import unicodedata
 from copy import deepcopy
 
@@ -8,13 +9,15 @@ from tokenizers import normalizers
 
 from hf_detect import Detector
 from hf_detect.data.cleaning import build_cleaner, normalizers_by_simplicity, rebuild_tokenizer, text_simplicity
+from hf_detect.data.respelling import respelling_replacements
 from hf_detect.inference.runtimes.tokenizer import ScoringTokenizer
 from hf_detect.model.windows import encode, split_windows
 from tests.support.backbones import decoder_tokenizer, roberta_tokenizer, xlm_roberta_tokenizer
-from tests.support.commands import run
+from tests.support.commands import main_scores, run
 
 TWEET = "@Ana ¡Qué AÑO, pingu\u0308ino!\n#feliz2025 😀 don't see https://t.co/x 42"
 UNDO = build_cleaner("whitespace", undo_evasion=True)
+LEVELS = normalizers_by_simplicity(UNDO)
 PLAIN = "The apple on a Bridge costs 5 coins, as I hope you see!"
 LOOK_ALIKES = dict(zip("aceopsyxTBI", "асеорѕухТВІ", strict=True))
 
@@ -49,10 +52,59 @@ def test_any_mixture_of_evasions_is_undone(random):
         "Ο άνθρωπος και το iPhone, ΟΧΙ και ΝΑΙ.",
         "¿Qué año? El 1.º y la 2.ª… ¡pingüino!",
         "ОСА",
+        "The U S A, the U.S.A. and N.A.S.A., e.g. a.k.a.",
+        "Choose a b c, or A B C D E. The answers are a c d b a.",
+        "Am I a fan? u r a star. x y z, a x b, 1 2 3 4 5.",
+        "mp3 mp3s 1st 2nd 5th 4x4 b2b covid19 h1n1 H5N1 i18n k8s w3c H1B sha1 utf8 win10 s01e03 1e5 1on1 gr8 l8r",
+        "At 5pm, 10km in 5min: 53x faster on a Galaxy a55, for 7days and 1million. CH3OH, K3V, A380s.",
+        "9f8e7d1c a1b3c4d5e0 e3b0c44298fc1c149afbf4c8996fb924 #f0f #0ff 550e8400-e29b-41d4-a716-446655440000",
+        "$5.99, $5off, £10m, 5.50eur, 455 and 5318008.",
+        "See t.co/a1b3x?k=s1t3, or write to b0b@example.org or @j0hn.",
+        "中 文 字 符 号",
     ],
 )
 def test_real_text_is_left_intact(text):
     assert UNDO.normalize_str(text) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("so s t u p i d!", "so stupid!"),
+        ("S T U P I D, s.t.u.p.i.d, s-t-u-p-i-d, s  t  u  p  i  d", "STUPID, stupid, stupid, stupid"),
+        ("you are a l o s e r and a n n o y i n g", "you are a loser and annoying"),
+        ("g o   t o   h e l l ,   n o w", "go to hell , now"),
+        ("y o u a r e a n i d i o t", "you are an idiot"),
+        ("I h a t e y o u", "I hate you"),
+        ("the y o u n g  t h e r a p i s t", "the young therapist"),
+        ("ты д у р а к", "ты дурак"),
+        ("s\u200b t u р ｉ d", "stupid"),
+        ("5tup1d", "stupid"),
+        ("y0u 4r3 4n 1d107", "you are an idiot"),
+        ("k1ll, ki11, k111, ug1y 1oser, fr13nd", "kill, kill, kill, ugly loser, friend"),
+        ("5H17, Y0U 5TUP1D F00L", "SHIT, YOU STUPID FOOL"),
+        ("my 2nd mp3 is g4rb4g3 at $5 or 100 in 4x4s", "my 2nd mp3 is garbage at $5 or 100 in 4x4s"),
+    ],
+)
+def test_respelling_is_undone(text, expected):
+    assert UNDO.normalize_str(text) == expected
+    assert build_cleaner("whitespace", undo_evasion=False).normalize_str(text) == " ".join(text.split())
+
+
+@pytest.mark.parametrize("unit", ["a ", "a b c ", "s t u  a b ", "a1", "1", "y0u 4r3 "])
+def test_the_time_is_linear_in_the_text(unit):
+    def seconds(length):
+        start = time.process_time()
+        UNDO.normalize_str(unit * (length // len(unit)))
+        return time.process_time() - start
+
+    assert seconds(16_000) < 60 * seconds(1000)
+
+
+def test_a_model_gives_respelt_words_the_scores_of_the_plain_ones(pan_model):
+    texts = ["the apple on the bridge", "the a p p l e on the b r i d g e", "th3 4ppl3 0n th3 br1dg3"]
+    plain, *respelt = main_scores(Detector.from_pretrained(pan_model).predict(texts)).tolist()
+    assert respelt == [pytest.approx(plain, abs=1e-6)] * 2
 
 
 def test_the_setting_is_saved_with_the_model(pan_model, pan_flags, tmp_path):
@@ -68,7 +120,9 @@ def test_the_setting_is_saved_with_the_model(pan_model, pan_flags, tmp_path):
 def test_saved_cleaning_gives_the_tokens_of_training_and_windows_tile_the_text(build, cleaning):
     cleaner = build_cleaner(cleaning, undo_evasion=True)
     saved, plain = rebuild_tokenizer(build(), 16, cleaner), rebuild_tokenizer(build(), 16)
-    fragments = st.sampled_from(["\n", " ", "\u200b", "<s>", "<pad>", "İ", "ｆ", "а", "@a", "😀", "e\u0301", "apple "])
+    fragments = st.sampled_from(
+        ["\n", " ", "\u200b", "<s>", "<pad>", "İ", "ｆ", "а", "@a", "😀", "e\u0301", "apple ", "y o u ", "5tup1d"]
+    )
 
     @given(st.lists(fragments | st.text(max_size=5), max_size=30).map("".join))
     def check(text):
@@ -101,6 +155,11 @@ def test_skipping_idle_steps_changes_no_token_and_no_offset(build, cleaning):
     check()
 
 
+@given(st.text("stuaoé015 ._\t\u00ad'", max_size=14) | st.lists(st.sampled_from("stuo1 ")).map(" ".join))
+def test_the_steps_for_respelling_are_only_skipped_where_they_do_nothing(text):
+    assert LEVELS[text_simplicity(text)].normalize_str(text) == UNDO.normalize_str(text)
+
+
 def test_no_letter_that_passes_for_plain_is_replaced():
     letters = (chr(code) for code in range(0x80, 0x20000) if not 0xD800 <= code < 0xE000)
     changing = [
@@ -111,8 +170,8 @@ def test_no_letter_that_passes_for_plain_is_replaced():
     text = "".join(
         f"x{letter}x " for letter in changing if text_simplicity(letter) and unicodedata.category(letter) != "Cn"
     )
-    assert normalizers_by_simplicity(UNDO)[1].normalize_str(text) == UNDO.normalize_str(text)
-    assert len(normalizers_by_simplicity(UNDO)[1]) == 4 and len(normalizers_by_simplicity(UNDO)[2]) == 0
+    assert LEVELS[1].normalize_str(text) == UNDO.normalize_str(text)
+    assert list(map(len, LEVELS[1:])) == [4 + len(respelling_replacements()), 4, 0]
 
 
 def test_a_tokenizer_whose_normalizer_is_an_empty_sequence_can_score():
