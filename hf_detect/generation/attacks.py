@@ -5,6 +5,7 @@ from collections.abc import Callable
 from random import Random
 
 from ..data.evasion import LOOK_ALIKES
+from ..model.texts import count_words
 
 # The probability that an attack changes each word, letter or gap.
 TYPO_RATE = 0.05
@@ -15,6 +16,38 @@ CYRILLIC_LOOK_ALIKE = {latin: cyrillic for cyrillic, latin in zip(*LOOK_ALIKES["
 ZERO_WIDTH_CHARACTERS = "\u200b\u200c\u200d\u2060"
 GAPS = (" ", "  ", "\t", "\n", "\n\n", "\xa0")
 LETTERS = re.compile(r"[^\W\d_]{2,}")
+# The digits that people type for letters, each with the probability that a writer uses it.
+DIGITS = {
+    "a": ("4", 0.8),
+    "e": ("3", 0.8),
+    "i": ("1", 0.8),
+    "o": ("0", 0.8),
+    "s": ("5", 0.5),
+    "t": ("7", 0.4),
+    "l": ("1", 0.2),
+    "b": ("8", 0.1),
+    "g": ("9", 0.1),
+}
+PADDING_WORDS = 60
+# Model-written.
+HARMLESS_SENTENCES = (
+    "The bus was a few minutes late this morning.",
+    "We planted tomatoes and beans along the back fence.",
+    "Does anyone know when the library opens on Saturdays?",
+    "I finally got round to painting the kitchen, and it looks much brighter.",
+    "Thanks for sharing the photos from the trip.",
+    "The recipe calls for two eggs, some flour and a pinch of salt.",
+    "It should stay dry until the evening, according to the forecast.",
+    "My neighbour is learning to play the piano.",
+    "The meeting has been moved to the room on the second floor.",
+    "There is a nice path by the river that leads to the old mill.",
+    "Hope everyone has a good weekend!",
+    "The new timetable starts at the beginning of next month.",
+    "I have been reading a book about the history of maps.",
+    "Our team drew the match after a slow first half.",
+    "The parcel arrived on time, and nothing was missing.",
+    "Next year we might take the train to the coast instead of driving.",
+)
 
 
 def _change(pattern: str | re.Pattern, rate: float, change: Callable[[str], str], text: str, random: Random) -> str:
@@ -57,6 +90,37 @@ def case(text: str, random: Random) -> str:
     return _change(LETTERS, CHANGE_RATE, lambda word: word[0].swapcase() + word[1:], text, random)
 
 
+def spaced(text: str, random: Random) -> str:
+    """Return the text with spaces between the letters of its longer words, or of all its words.
+
+    A writer who spaces out all words may leave wider gaps between them, or not.
+    """
+    style = random.choice(["longer words", "wide gaps", "even gaps"])
+    if style == "longer words":
+        shortest = min(4, max(map(len, LETTERS.findall(text)), default=0))
+        return LETTERS.sub(lambda word: " ".join(word[0]) if len(word[0]) >= shortest else word[0], text)
+    gap = " " * random.choice([2, 3]) if style == "wide gaps" else " "
+    return gap.join(" ".join(word) for word in text.split())
+
+
+def digits(text: str, random: Random) -> str:
+    """Return the text with digits for some letters. The same letters are replaced all through it."""
+    present = [letter for letter in DIGITS if letter in text.lower()]
+    chosen = [letter for letter in present if random.random() < DIGITS[letter][1]] or present[:1]
+    return text.translate({ord(form): DIGITS[letter][0] for letter in chosen for form in (letter, letter.upper())})
+
+
+def padding(text: str, random: Random) -> str:
+    """Return the text somewhere among harmless sentences, which have as many words as it has, and at least 60."""
+    parts: list[str] = []
+    missing = max(PADDING_WORDS, count_words(text))
+    while missing > 0:
+        parts.append(random.choice(HARMLESS_SENTENCES))
+        missing -= count_words(parts[-1])
+    parts.insert(random.randint(0, len(parts)), text)
+    return " ".join(parts)
+
+
 ATTACKS: dict[str, Callable[[str, Random], str]] = {
-    attack.__name__: attack for attack in (look_alikes, zero_width, whitespace, case, typos)
+    attack.__name__: attack for attack in (look_alikes, zero_width, whitespace, case, typos, spaced, digits, padding)
 }

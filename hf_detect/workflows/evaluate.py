@@ -64,7 +64,7 @@ def evaluate(
             has, if any.
         slice_by: Columns to break the metrics down by.
         attacks: Evasion attacks to evaluate under as well: `look_alikes`, `zero_width`, `whitespace`, `case`, `typos`,
-            or `all`.
+            `spaced`, `digits`, `padding`, or `all`.
         dtype: The precision of the model: `float32`, `bfloat16`, or `auto` for bfloat16 where that is faster.
         encoding: The encoding of text files, such as `utf-8` or `cp1252`. By default it is guessed.
         sheet: The name or number of a workbook's sheet. By default the only one that holds rows.

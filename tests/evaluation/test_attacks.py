@@ -1,3 +1,4 @@
+from itertools import compress
 from random import Random
 
 import pytest
@@ -8,6 +9,7 @@ from hf_detect.generation.attacks import ATTACKS
 from tests.support.commands import refused, run
 from tests.support.rows import CORPUS, pan_rows, read_json, topic_rows, write_jsonl
 
+HUMAN = "fully human-written"
 TEXT = " ".join(CORPUS * 5)
 
 
@@ -34,6 +36,35 @@ def test_cleaning_undoes_what_does_not_show_and_negative_rows_stay_as_they_are(p
         assert attacks[name]["roc_auc"] == pytest.approx(roc_auc_score(gold, scores), abs=1e-3)
         assert attacks[name]["recall_at_1_percent_fpr"] == pytest.approx(recalls[false_positives <= 0.01].max())
     assert attacks["case"]["changed_answers"] > 0 == attacks["none"]["changed_answers"]
+
+
+def test_spacing_and_digits_keep_the_letters_and_padding_keeps_the_text():
+    text = "Nobody likes you, so go away"
+    spaced = {ATTACKS["spaced"](text, Random(seed)) for seed in range(40)}
+    assert {"N o b o d y l i k e s you, so go a w a y", " ".join(text), " ".join(text.replace(" ", ""))} < spaced
+    assert "N0b0dy l1k35 y0u, 50 g0 4w4y" in {ATTACKS["digits"](text, Random(seed)) for seed in range(40)}
+    padded = ATTACKS["padding"](text, Random(0))
+    assert text in padded and len(padded.split()) >= 66
+
+
+def test_a_row_that_loses_its_verdict_is_neither_flagged_nor_cleared(pan_model):
+    rows = pan_rows(120, seed=3, noise=0.3)
+    detector = Detector.from_pretrained(pan_model)
+    attacks = evaluate(detector, rows, attacks=["spaced", "digits", "padding"])["attacks"]
+
+    def labels(texts):
+        return [prediction["heads"]["authorship"]["label"] for prediction in detector.predict(texts)]
+
+    texts = [row["text"] for row in rows if row["label"]]
+    was_flagged = [label not in (HUMAN, None) for label in labels(texts)]
+    for name in ("spaced", "digits", "padding"):
+        random = Random(0)
+        after = list(compress(labels([ATTACKS[name](text, random) for text in texts]), was_flagged))
+        cleared = after.count(HUMAN) / len(after)
+        no_verdict = after.count(None) / len(after)
+        expected = {"cleared": cleared, "no_verdict": no_verdict, "still_flagged": 1 - cleared - no_verdict}
+        assert {key: attacks[name][key] for key in expected} == pytest.approx(expected)
+    assert attacks["padding"]["no_verdict"] > 0 and attacks["none"]["still_flagged"] == 1
 
 
 def test_any_model_can_be_attacked_by_name(topic_model, exist_model, exist_flags, tmp_path):
