@@ -33,7 +33,7 @@ def key_of(text: str) -> tuple[str, str | None]:
 def joined_context(cells: Iterable[object]) -> str:
     """Join the cells that are not blank into one context, a line each.
 
-    A cell may be a list, such as the turns of a conversation.
+    A cell may be a list, such as the turns of a conversation. The last line is the last to be truncated.
     """
     lines = []
     for cell in cells:

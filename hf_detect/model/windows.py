@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Protocol
 
-from .context import context_of
+from .context import context_of, in_context
 from .texts import encodable, passage_ranges
 
 if TYPE_CHECKING:
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 # How to truncate is a state of the tokenizer, which several threads may share.
 _TOKENIZING = threading.Lock()
+# Far more characters than a token has on average.
+MAX_TOKEN_CHARACTERS = 16
 
 
 class FastTokenizer(Protocol):
@@ -47,8 +49,13 @@ def encode(
     inputs: Sequence[str | tuple[str, str]],
     length: int | None = None,
     strategy: str = "longest_first",
+    direction: str = "right",
 ) -> list[EncodingFast]:
-    """Return the encoding of each text or pair of texts. The tokens past `length` are in its `overflowing`."""
+    """Return the encoding of each text or pair of texts. The tokens past `length` are in its `overflowing`.
+
+    Args:
+        strategy, direction: Which text of a pair is truncated, and at which end.
+    """
     backend = tokenizer.backend_tokenizer
     with _TOKENIZING:
         backend.encode_special_tokens = tokenizer.split_special_tokens
@@ -56,10 +63,13 @@ def encode(
         if length is None:
             backend.no_truncation()
         else:
-            backend.enable_truncation(length, strategy=strategy)
-        if hasattr(tokenizer, "encode_batch"):  # hf_detect's `ScoringTokenizer` has a faster one
-            return tokenizer.encode_batch(inputs)
-        return backend.encode_batch(inputs)
+            backend.enable_truncation(length, strategy=strategy, direction=direction)
+        try:
+            if hasattr(tokenizer, "encode_batch"):  # hf_detect's `ScoringTokenizer` has a faster one
+                return tokenizer.encode_batch(inputs)
+            return backend.encode_batch(inputs)
+        finally:
+            backend.no_truncation()  # or a tokenizer that is saved later would keep the direction
 
 
 def is_mostly_unknown(encodings: Sequence[EncodingFast], unknown_id: int | None) -> bool:
@@ -75,7 +85,8 @@ def paired_ids(
 ) -> dict[int, list[int]]:
     """Return the token ids of each text paired with as much of its context as fits in `limit`, by the text's index.
 
-    A text that has no context, or no room for it, is left out.
+    A context that is too long loses its start, since its latest turn is what the text answers. A text that has
+    no context, or no room for it, is left out.
 
     Args:
         lengths: The number of tokens of each text alone, special ones included. A length of 0 leaves the text out.
@@ -89,7 +100,7 @@ def paired_ids(
             pairs[index] = (encodable(text), encodable(context))
     if not pairs:
         return {}
-    encodings = encode(tokenizer, list(pairs.values()), limit, "only_second")
+    encodings = encode(tokenizer, list(pairs.values()), limit, "only_second", "left")
     # Cleaning may leave nothing of a context.
     return {index: pair.ids for index, pair in zip(pairs, encodings, strict=True) if 1 in pair.sequence_ids}
 
@@ -108,9 +119,15 @@ def split_windows(texts: Sequence[str], tokenizer: FastTokenizer, length: int) -
 
 
 def split_passages(text: str, tokenizer: FastTokenizer, length: int, words: int) -> list[Window]:
-    """Split a long text into windows of at most `words` words and `length` tokens, which cover it without overlap."""
+    """Split a long text into windows of at most `words` words and `length` tokens, which cover it without overlap.
+
+    Each is given the text's context.
+    """
     ranges = passage_ranges(text, words)
-    passages = [text[start:end] for start, end in ranges]
+    context = context_of(text)
+    if context:
+        context = context[-length * MAX_TOKEN_CHARACTERS :]  # it is tokenised again for each passage
+    passages = [in_context(text[start:end], context) for start, end in ranges]
     windows = []
     for (offset, _), of_passage in zip(ranges, split_windows(passages, tokenizer, length), strict=True):
         for window in of_passage:
