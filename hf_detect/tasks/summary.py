@@ -1,5 +1,6 @@
 """A summary of the training rows and their heads, in words. `train` and `inspect` print it."""
 
+import json
 import logging
 from collections import defaultdict
 from collections.abc import Mapping
@@ -7,6 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..data.labels.gold import Gold, LabelledRows, fleiss_kappa, has_label
+from ..data.labels.negative_class import rests_on_convention
 from ..data.splits import text_hashes
 from ..errors import quoted_list
 from ..model.context import context_of
@@ -37,6 +39,7 @@ def describe_rows(config: DetectorSettings, rows: LabelledRows) -> list[str]:
     ]
     for head in labelled_heads(config.heads):
         lines += _describe_head(head, (config.label_layout or {}).get(head.name, {}), rows.gold[head.name])
+    lines += _advise_on_negative_class(config)
     auxiliary = [head.name for head in config.heads if head.detects]
     if auxiliary:
         lines.append(f"Auxiliary heads, each for one class against the rest: {quoted_list(auxiliary)}.")
@@ -44,6 +47,24 @@ def describe_rows(config: DetectorSettings, rows: LabelledRows) -> list[str]:
         count = sum(bool(context_of(example.text)) for example in rows.examples)
         lines.append(f"Each text is read with its context, {quoted_list(config.context_columns)}. {count:,} have one.")
     return lines
+
+
+def _advise_on_negative_class(config: DetectorSettings) -> list[str]:
+    """Return a line on how to name the main head's negative class, unless that is settled."""
+    main = config.main_head
+    column = (config.label_layout or {}).get(main.name, {}).get("name")
+    if column is None or main.is_multi_label:
+        return []
+    entry = {"name": main.name} | ({} if column == main.name else {"column": column}) | {"negative_label": "CLASS"}
+    setting = f"`heads: [{json.dumps(entry, ensure_ascii=False)}]`"
+    if main.negative_label is None:
+        return [
+            f"{main.name!r} has no negative class, so no text is flagged. If one class calls for no action, name it "
+            f"with {setting}, or later with `calibrate --negative_label CLASS`."
+        ]
+    if rests_on_convention(column, main.negative_label):
+        return [f"If {main.negative_label!r} marks the texts to flag, name another negative class with {setting}."]
+    return []
 
 
 def _describe_head(head: Head, column: Mapping[str, object], gold: Gold) -> list[str]:

@@ -183,3 +183,54 @@ def test_a_split_is_stratified_and_keeps_repeated_texts_and_groups_together(seed
         assert not set(map(key, rest.examples)) & set(map(key, aside.examples))
     overshoot = aside.gold["head"].hard.sum(0) - [90, 10]
     assert 0 <= overshoot.min() <= overshoot.max() < np.bincount(related_rows(texts)).max()
+
+
+def inspected(tmp_path, column, classes, **flags):
+    rows = [{"text": f"text {row}", column: classes[row % len(classes)]} for row in range(24)]
+    return run("inspect", write_jsonl(tmp_path / "rows.jsonl", rows), label_columns=column, **flags).out
+
+
+@pytest.mark.parametrize(
+    ("column", "classes", "negative"),
+    [
+        ("label", "not safe/safe", "safe"),
+        ("label", "non-compliant/compliant", "compliant"),
+        ("label", "not sexist/sexist", "not sexist"),
+        ("label", "NonToxic/Toxic", "NonToxic"),
+        ("label", "not ok/ok", "ok"),
+        ("source", "human/gpt/llama", "human"),
+        ("label", "none/racism/sexism", "none"),
+        ("toxicity", "none/mild/severe", "none"),
+        ("safe", "yes/no", "yes"),
+        ("is_human", "0/1", "1"),
+        ("isNotSpam", "true/false", "true"),
+        ("not_safe", "0/1", "0"),
+        ("is_hate_speech", "0/1", "0"),
+        ("abusive", "YES/NO/unsure", "NO"),
+        ("label", "0/1", "0"),
+        ("label", "not polite/polite", None),
+        ("label", "no consent/consent", None),
+        ("label", "none/partial/full", None),
+        ("label", "0/1/2", None),
+        ("label", "safe/clean/toxic", None),
+        ("approved", "yes/no", None),
+        ("keep", "0/1", None),
+        ("spam_free", "0/1", None),
+        ("anti_racist", "true/false", None),
+        ("safe", "none/some", None),
+        ("safe", "1/2", None),
+    ],
+)
+def test_the_negative_class_is_only_guessed_from_names_that_cannot_mean_the_opposite(
+    column, classes, negative, tmp_path
+):
+    summary = inspected(tmp_path, column, classes.split("/"))
+    assert re.findall(r"'([^']+)' is the negative class", summary) == ([negative] if negative else [])
+    assert ("--negative_label" in summary) is (negative is None)
+
+
+def test_the_summary_says_how_to_name_the_negative_class(tmp_path):
+    for column in ("approved", "label"):
+        heads = re.search(r"`heads: (.+?)`", inspected(tmp_path, column, ["no", "yes"]))[1].replace("CLASS", "yes")
+        summary = inspected(tmp_path, column, ["no", "yes"], heads=heads)
+        assert "'yes' is the negative class" in summary and "negative_label" not in summary

@@ -14,6 +14,7 @@ from ...model.stored_heads import head_to_dict
 from ..io.exports import DOCCANO, PRODIGY
 from ..io.rows import Row, normalize_column, normalize_name
 from .label_formats import infer_label_format
+from .negative_class import guess_negative_class
 from .shares import number_in
 from .specs import HeadSpec, config_hint, plain_spec
 from .votes import DOES_NOT_APPLY, LabelColumn, Vote, class_name, spellings_of
@@ -22,7 +23,6 @@ from .warnings import warn_of_similar_spellings, warn_of_suspicious_classes
 logger = logging.getLogger(__name__)
 
 MAX_CLASSES = 1000
-NEGATIVE_CLASS_NAME = re.compile(r"no|0|false|none|ok|ham|human|(not|non)[ _-].+")
 
 
 def find_class(head: Head, name: str, key: str) -> str:
@@ -177,18 +177,14 @@ def _warn_of_rows_without_tags(spec: HeadSpec, votes: Sequence[list[Vote]]) -> N
 
 
 def _negative_label(head: Head, spec: HeadSpec, is_main: bool) -> str | None:
-    """Return the negative class: the one that the config names, or else the only one that is named like one."""
+    """Return the negative class: the one that the config names, or else one whose name leaves no doubt."""
     if spec.negative_label is not None:
         if not is_main:
             raise InputError(f"{spec.name!r} cannot have a negative_label. Only the first head has one.")
         return find_class(head, spec.negative_label, "negative_label")
     if not is_main or head.is_multi_label:
         return None
-    candidates = [name for name in head.classes if NEGATIVE_CLASS_NAME.fullmatch(normalize_name(name))]
-    # Of three or more numbered classes, 0 is no likelier than any other to be the negative one.
-    if candidates == ["0"] and len(head.classes) > 2:
-        return None
-    return candidates[0] if len(candidates) == 1 else None
+    return guess_negative_class(spec.column, head.classes)
 
 
 def _find_parent(spec: HeadSpec, earlier: Sequence[Head]) -> ClassOf:
