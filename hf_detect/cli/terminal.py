@@ -77,6 +77,9 @@ def headline(summary: Mapping[str, Any]) -> dict[str, object]:
     for attack, attack_metrics in list(summary.get("attacks", {}).items())[1:]:
         name = "roc_auc" if "roc_auc" in attack_metrics else "changed_answers"
         metrics[f"{name}_under_{attack}"] = attack_metrics[name]
+        if "cleared" in attack_metrics:
+            metrics[f"cleared_under_{attack}"] = attack_metrics["cleared"]
+            metrics[f"no_verdict_under_{attack}"] = attack_metrics["no_verdict"]
 
     if only_class is None:
         for head_name in list(summary["heads"])[1:]:  # the main head's are above

@@ -172,10 +172,19 @@ class Summary(RankingMetrics, ThresholdMetrics, FlagRates):
 
 
 class AttackMetrics(RankingMetrics):
-    """The main head's metrics under one attack. `changed_answers` is a fraction of the attacked rows."""
+    """The main head's metrics under one attack.
+
+    Attributes:
+        changed_answers: A fraction of the attacked rows.
+        still_flagged, cleared, no_verdict: Fractions of the attacked rows that were flagged before, if there are any.
+            They add up to 1.
+    """
 
     macro_f1: float
     changed_answers: float
+    still_flagged: NotRequired[float]
+    cleared: NotRequired[float]
+    no_verdict: NotRequired[float]
 
 
 class SentenceMetrics(TypedDict):

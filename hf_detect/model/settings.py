@@ -51,6 +51,8 @@ class DetectorSettings(ModelSettings):
         min_words: A text with fewer words gets the flag `short`.
         cleaning: How the tokenizer cleans texts: `whitespace`, `lowercase`, `tweet` or `letters`.
         undo_evasion: The tokenizer also undoes evasion by zero-width, full-width and look-alike letters.
+        undo_respelling: It also undoes spaced-out letters and digits for letters. Training sets this with
+            `undo_evasion`.
         language: The code of the language by whose rules texts are split into sentences.
         task: The name of the task that reads labelled files for this model.
         text_column: The column that held the texts in training.
@@ -83,6 +85,7 @@ class DetectorSettings(ModelSettings):
     # In a config, these two are always decided.
     cleaning: Cleaning = "whitespace"
     undo_evasion: bool = False
+    undo_respelling: bool = False
     language: str = "en"
     task: str = "custom"
     text_column: str = "text"

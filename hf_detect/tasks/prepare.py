@@ -154,6 +154,7 @@ def _new_config(task: Task, settings: TrainingSettings, warm_start: WarmStart | 
         has_unrecorded_rows |= warm_start.config.has_unrecorded_rows or not has_record
     config = DetectorSettings(
         **{setting.name: getattr(settings, setting.name) for setting in fields(ModelSettings)},
+        undo_respelling=bool(settings.undo_evasion),
         task=task.name,
         head_losses={name: asdict(loss) for name, loss in plan.losses.items()},
         label_layout=plan.label_layout,

@@ -69,7 +69,7 @@ class Preprocessor:
         self.config = config
         self.heads = config.heads
         self.args = args
-        self._cleaner = build_cleaner(config.cleaning, config.undo_evasion)
+        self._cleaner = build_cleaner(config.cleaning, config.undo_evasion, config.undo_respelling)
         self.tokenizer = rebuild_tokenizer(backbone_tokenizer, config.window_length, self._cleaner)
         # Cleaning comes before augmentation and not again after it, where it would strip what AEDA adds.
         self._plain_tokenizer = rebuild_tokenizer(backbone_tokenizer, config.window_length)
@@ -104,9 +104,12 @@ class Preprocessor:
             rows = rows.followed_by(split.unlabelled)
             label_bytes += teacher.digest.encode()
         texts = clean_texts(rows.examples, self._cleaner)
-        digest = sha256("\n".join(texts).encode() + label_bytes).hexdigest()
+        # Stored fingerprints are of the texts with their respelling left in.
+        cleaner = build_cleaner(self.config.cleaning, self.config.undo_evasion, undo_respelling=False)
+        as_spelt = clean_texts(rows.examples, cleaner)
+        digest = sha256("\n".join(as_spelt).encode() + label_bytes).hexdigest()
         if self.config.context_columns:
-            digest = sha256(json.dumps([digest, *map(context_of, texts)]).encode()).hexdigest()
+            digest = sha256(json.dumps([digest, *map(context_of, as_spelt)]).encode()).hexdigest()
         by_row = {"labels": labels}
         if args.contrastive_weight:
             by_row[CONTRASTIVE_LABELS] = contrastive_labels(self.heads, rows, args.contrastive_column)

@@ -1,3 +1,5 @@
+import json
+import shutil
 import time
 import unicodedata
 from copy import deepcopy
@@ -14,6 +16,7 @@ from hf_detect.inference.runtimes.tokenizer import ScoringTokenizer
 from hf_detect.model.windows import encode, split_windows
 from tests.support.backbones import decoder_tokenizer, roberta_tokenizer, xlm_roberta_tokenizer
 from tests.support.commands import main_scores, run
+from tests.support.rows import pan_rows, read_json, write_json
 
 TWEET = "@Ana ¡Qué AÑO, pingu\u0308ino!\n#feliz2025 😀 don't see https://t.co/x 42"
 UNDO = build_cleaner("whitespace", undo_evasion=True)
@@ -180,3 +183,24 @@ def test_a_tokenizer_whose_normalizer_is_an_empty_sequence_can_score():
     texts = ["the  apple", "the river", "аpple"]
     expected = [encoding.ids for encoding in encode(tokenizer, texts)]
     assert [encoding.ids for encoding in encode(ScoringTokenizer.of(deepcopy(tokenizer)), texts)] == expected
+
+
+def test_a_model_without_the_steps_for_respelling_keeps_its_scores_until_it_is_trained(
+    pan_model, trainer_for, tmp_path
+):
+    old = shutil.copytree(pan_model, tmp_path / "old")
+    config = read_json(old / "config.json")
+    del config["undo_respelling"]
+    write_json(old / "config.json", config)
+    tokenizer = read_json(old / "tokenizer.json")
+    cleaner = build_cleaner(config["cleaning"], undo_evasion=True, undo_respelling=False)
+    tokenizer["normalizer"]["normalizers"][0] = json.loads(cleaner.__getstate__())
+    write_json(old / "tokenizer.json", tokenizer)
+
+    rows = [{"text": "the b r i d g e"}, {"text": "the bridge"}]
+    scores = main_scores(Detector.from_pretrained(old).predict(rows))
+    assert not scores[0].allclose(scores[1])
+    evaluating = trainer_for(model=old, train_dataset=None, eval_dataset=None)
+    assert evaluating.processing_class(rows[0]["text"]) != evaluating.processing_class(rows[1]["text"])
+    training = trainer_for(model=old, train_dataset=pan_rows(12), eval_dataset=pan_rows(12, seed=1))
+    assert training.processing_class(rows[0]["text"]) == training.processing_class(rows[1]["text"])
