@@ -151,16 +151,22 @@ def _is_other_language(scope: Scope, sample: str) -> bool:
     return bool(languages) and set(languages).isdisjoint(scope["languages"])
 
 
+def is_longer(text: str, words: int, clean: Callable[[str], str]) -> bool:
+    """Return whether a text has over this many words, both as it is and after a model's cleaning."""
+    return count_words(text, words + 1) > words and count_words(clean(text), words + 1) > words
+
+
 def reasons_outside(scope: Scope, text: str, clean: Callable[[str], str]) -> list[str]:
     """Return the flags that say in which ways a text is outside a scope.
 
     Args:
-        clean: The model's cleaning. A text whose look-alike letters only make it seem foreign is in scope.
+        clean: The model's cleaning. A text that only seems foreign or long, by its look-alike or spaced-out letters,
+            is in scope.
     """
     reasons = []
     sample = text[:SAMPLE_CHARACTERS]
     if _is_other_language(scope, sample) and _is_other_language(scope, clean(sample)):
         reasons.append(OTHER_LANGUAGE)
-    if not scope["min_words"] <= count_words(text, scope["max_words"] + 1) <= scope["max_words"]:
+    if count_words(text, scope["min_words"]) < scope["min_words"] or is_longer(text, scope["max_words"], clean):
         reasons.append(UNUSUAL_LENGTH)
     return reasons

@@ -10,7 +10,7 @@ import numpy as np
 
 from .decisions import decide
 from .heads import logit_columns
-from .scope import reasons_outside
+from .scope import is_longer, reasons_outside
 from .settings import DetectorSettings
 from .texts import MAX_TEXT_LENGTH
 from .windows import FastTokenizer, cleaned, is_mostly_unknown, split_passages, split_windows
@@ -122,7 +122,8 @@ class Scoring:
             raise ValueError(f"A text has {longest:,} characters, and the limit is {MAX_TEXT_LENGTH:,}. Split it.")
         self._heads = config.heads
         self._unknown_id = tokenizer.unk_token_id
-        self._is_in_passages = [config.reads_in_passages(text) for text in texts]
+        clean = partial(cleaned, tokenizer)
+        self._is_in_passages = [bool(config.long_words) and is_longer(text, config.long_words, clean) for text in texts]
         others = [text for text, in_passages in zip(texts, self._is_in_passages, strict=True) if not in_passages]
         whole = iter(split_windows(others, tokenizer, config.window_length))
         self._windows_by_text = [
@@ -130,7 +131,6 @@ class Scoring:
             for text, in_passages in zip(texts, self._is_in_passages, strict=True)
         ]
         scope = config.scope if self._heads[0].can_flag else None
-        clean = partial(cleaned, tokenizer)
         self._outside_scope = [reasons_outside(scope, text, clean) if scope else [] for text in texts]
         ids = [window.token_ids for windows in self._windows_by_text for window in windows]
         self.batches = Batches(ids, tokenizer.pad_token_id, batching)

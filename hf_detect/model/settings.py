@@ -1,5 +1,6 @@
 """What a detector's config holds. It needs no transformers, which an export does without."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
@@ -8,10 +9,14 @@ from .familiar import FamiliarRegion
 from .heads import Head, HeadLoss
 from .scope import Scope
 from .stored_heads import head_from_dict, head_to_dict
-from .texts import count_words
 
 MODEL_TYPE = "hf_detect"
 FORMAT_VERSION = 3
+# The name of a head or of its negative class, such as `is_human`, `ai_generated` or `fully human-written`.
+AUTHORSHIP_NAME = re.compile(
+    r"(?i)(?:(?:is|not|non|fully|by|written)[ _-]?)*(?:human|machine|ai|llm|generated|authorship)"
+    r"(?:[ _-]?(?:generated|written|text))*"
+)
 
 
 Cleaning = Literal["whitespace", "lowercase", "tweet", "letters"]
@@ -145,7 +150,9 @@ class DetectorSettings(ModelSettings):
     @property
     def is_about_authorship(self) -> bool:
         """Whether the model says who wrote a text, which is a judgement on the whole text and on its author."""
-        return self.task in ("pan", "machine") or str(self.main_head.negative_label).lower().startswith("human")
+        main = self.main_head
+        names = (main.name, str(main.negative_label))
+        return self.task in ("pan", "machine") or any(AUTHORSHIP_NAME.fullmatch(name) for name in names)
 
     @property
     def is_decided_by_one_passage(self) -> bool:
@@ -157,10 +164,6 @@ class DetectorSettings(ModelSettings):
         """What the threshold was calibrated for, as `{"target_fpr": 0.05}` or the like. It is empty for no target."""
         names = ("target_fpr", "target_precision", "target_recall")
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
-
-    def reads_in_passages(self, text: str) -> bool:
-        """Return whether a text is so much longer than those the model has learnt from that it is split."""
-        return 0 < self.long_words < count_words(text, self.long_words + 1)
 
     def set_heads(self, heads: Sequence[Head]) -> None:
         """Replace the heads. The first one is the main head."""

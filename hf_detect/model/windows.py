@@ -144,7 +144,8 @@ def cleaned(tokenizer: FastTokenizer, text: str) -> str:
     """Return a text as the tokenizer's normaliser leaves it."""
     with _TOKENIZING:
         normalizer = tokenizer.backend_tokenizer.normalizer
-        return normalizer.normalize_str(encodable(text)) if normalizer else text
+        normalized = normalizer.normalize_str(encodable(text)) if normalizer else text
+    return normalized.replace("▁", " ")  # SentencePiece's sign for a space
 
 
 def _windows_of(text: str, truncated: EncodingFast) -> list[Window]:

@@ -61,6 +61,9 @@ class LabelSettings:
     context_column: list[str] = setting(
         [], "Columns with what came before a text, such as the message that it answers."
     )
+    negative_label: str | None = setting(
+        None, "The main head's class that calls for no action. By default one whose name leaves no doubt, if any."
+    )
     # A list of dicts, or the same as JSON.
     heads: list | str | None = setting(None, "For a YAML config: hierarchy, votes, weights and auxiliary heads.")
 

@@ -1,6 +1,5 @@
 """A summary of the training rows and their heads, in words. `train` and `inspect` print it."""
 
-import json
 import logging
 from collections import defaultdict
 from collections.abc import Mapping
@@ -55,15 +54,15 @@ def _advise_on_negative_class(config: DetectorSettings) -> list[str]:
     column = (config.label_layout or {}).get(main.name, {}).get("name")
     if column is None or main.is_multi_label:
         return []
-    entry = {"name": main.name} | ({} if column == main.name else {"column": column}) | {"negative_label": "CLASS"}
-    setting = f"`heads: [{json.dumps(entry, ensure_ascii=False)}]`"
     if main.negative_label is None:
         return [
             f"{main.name!r} has no negative class, so no text is flagged. If one class calls for no action, name it "
-            f"with {setting}, or later with `calibrate --negative_label CLASS`."
+            "with --negative_label."
         ]
     if rests_on_convention(column, main.negative_label):
-        return [f"If {main.negative_label!r} marks the texts to flag, name another negative class with {setting}."]
+        return [
+            f"If {main.negative_label!r} marks the texts to flag, name another negative class with --negative_label."
+        ]
     return []
 
 

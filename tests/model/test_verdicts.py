@@ -54,8 +54,7 @@ def answers(detector, texts):
 def models(made_once, backbone):
     def make(folder):
         options = {"model_name_or_path": backbone("roberta"), "linear_probe": True, "mean_pooling": True}
-        heads = [{"name": "label", "negative_label": "fine"}]
-        train("custom", train_file=comments(400, 0), heads=heads, output_dir=folder / "classes", **options)
+        train("custom", train_file=comments(400, 0), negative_label="fine", output_dir=folder / "classes", **options)
         train("custom", train_file=tagged(comments(400, 0)), output_dir=folder / "tags", **options)
 
     return made_once("verdicts", make)

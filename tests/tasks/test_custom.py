@@ -226,11 +226,11 @@ def test_the_negative_class_is_only_guessed_from_names_that_cannot_mean_the_oppo
 ):
     summary = inspected(tmp_path, column, classes.split("/"))
     assert re.findall(r"'([^']+)' is the negative class", summary) == ([negative] if negative else [])
-    assert ("--negative_label" in summary) is (negative is None)
+    assert ("has no negative class" in summary) is (negative is None)
 
 
 def test_the_summary_says_how_to_name_the_negative_class(tmp_path):
     for column in ("approved", "label"):
-        heads = re.search(r"`heads: (.+?)`", inspected(tmp_path, column, ["no", "yes"]))[1].replace("CLASS", "yes")
-        summary = inspected(tmp_path, column, ["no", "yes"], heads=heads)
+        assert "--negative_label" in inspected(tmp_path, column, ["no", "yes"])
+        summary = inspected(tmp_path, column, ["no", "yes"], negative_label="YES")
         assert "'yes' is the negative class" in summary and "negative_label" not in summary

@@ -81,7 +81,8 @@ class Verdicts:
                 explanation += " " + self._against_threshold(text, score)
             notes.append((name, explanation))
         # A person must read a text that is too long for a verdict, and its most suspect words show where to start.
-        is_only_too_long = reasons_in(prediction["flags"]) == ["unusual_length"] and self.config.reads_in_passages(text)
+        is_in_passages = self.config.long_words > 0 and "windowed" in prediction["flags"]
+        is_only_too_long = is_in_passages and reasons_in(prediction["flags"]) == ["unusual_length"]
         return {
             "words": self._words(prediction),
             "outcome": outcome,

@@ -47,7 +47,10 @@ def plan_heads(settings: TrainingSettings, examples: Sequence[Example], earlier:
                 _refuse_repeats([*heads, auxiliary.name])
             heads[auxiliary.name] = auxiliary
             losses[auxiliary.name] = HeadLoss(spec.auxiliary_weight)
-    return Plan(list(heads.values()), losses, {name: column.to_dict() for name, column in layout.items()})
+    main, *others = heads.values()
+    if settings.negative_label is not None:
+        main = replace(main, negative_label=find_class(main, settings.negative_label, "negative_label"))
+    return Plan([main, *others], losses, {name: column.to_dict() for name, column in layout.items()})
 
 
 def _specs(settings: TrainingSettings, rows: list[Row], is_warm_start: bool) -> list[HeadSpec]:
