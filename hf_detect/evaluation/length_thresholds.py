@@ -130,7 +130,7 @@ def fit_fpr_thresholds(
     # Up to this length, a text has no more chances to be flagged than a usual one.
     if heads[0].reads_tokens:
         same_chances = usual_words
-    elif scorer.config.long_words:
+    elif scorer.config.reads_passages:
         same_chances = max(usual_words, scorer.config.long_words)
     else:
         same_chances = scope["max_words"]

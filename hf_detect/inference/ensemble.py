@@ -172,7 +172,9 @@ def _ensemble_of(members: Sequence[Scorer]) -> Ensemble:
     config.set_heads([_mean_head(heads) for heads in by_head])
     config.has_unrecorded_rows = any(member.config.has_unrecorded_rows for member in members)
     config.familiar = None
-    # Folds would otherwise differ a little in which texts they split into passages, and how.
+    # Members would otherwise differ in which texts they split into passages, and how.
+    lengths = [(member.config.long_words, member.config.passage_words) for member in members]
+    config.long_words, config.passage_words = min(filter(any, lengths), default=(0, 0))
     for member in members:
         member.config.long_words = config.long_words
         member.config.passage_words = config.passage_words

@@ -145,11 +145,11 @@ def main_answer(prediction: Prediction) -> HeadAnswer:
     return next(iter(prediction["heads"].values()))
 
 
-def ranked_classes(main: Head, prediction: Prediction, top_k: int | None = None) -> list[RankedClass]:
+def ranked_classes(prediction: Prediction, top_k: int | None = None) -> list[RankedClass]:
     """Return the main head's `top_k` classes with their scores: first its answer, and then the others by score.
 
     Clients act on the first entry. So where there is no verdict, that is an extra one with no label and the top score.
-    Where the answer is no tag, it is `NO_TAG`, unless the model is uncalibrated and the other entries show that.
+    Where the answer is no tag, it is `NO_TAG`.
     """
     answer = main_answer(prediction)
     label = answer["label"]
@@ -160,7 +160,7 @@ def ranked_classes(main: Head, prediction: Prediction, top_k: int | None = None)
     top_score = max(scores.values(), default=None)
     if label is None or top_score is None:
         ranked.insert(0, {"label": None, "score": top_score})
-    elif not label and (top_k == 1 or main.fitted.is_calibrated):
+    elif not label:
         ranked.insert(0, {"label": NO_TAG, "score": 1 - top_score})
     if prediction["flags"]:
         for entry in ranked:

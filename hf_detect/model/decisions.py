@@ -118,10 +118,12 @@ def _apply_threshold(head: Head, scores: Array, texts: Sequence[str] | None) -> 
     negative_score = head.negative_score(scores)
     is_below = negative_score < by_length(fitted.accuse_short_below, fitted.accuse_below)
     leans_positive = head.is_positive(chosen)
-    is_cleared = leans_positive & ~is_below & (negative_score > by_length(fitted.clear_above, 1))
+    # A text that misses only the stricter threshold for its length is suspect too, whatever its top class.
+    is_suspect = leans_positive | (negative_score < fitted.accuse_below) if fitted.is_two_sided else leans_positive
+    is_cleared = is_suspect & ~is_below & (negative_score > by_length(fitted.clear_above, 1))
     negative_class = like(scores, [name == head.negative_label for name in head.classes]) > 0
     chosen = xp.where(is_cleared[:, None], negative_class, chosen)
     if fitted.is_two_sided:
         strongest_positive = top_class(xp.where(negative_class, -1, scores))
         chosen = xp.where((is_below & ~leans_positive)[:, None], strongest_positive, chosen)
-    return chosen, leans_positive & ~is_below & ~is_cleared
+    return chosen, is_suspect & ~is_below & ~is_cleared

@@ -14,6 +14,8 @@ MARGIN = 1.1
 # The radius is a quantile and not the maximum, so that one odd text cannot make everything familiar.
 RADIUS_QUANTILE = 0.99
 MIN_SPREAD = 1e-3
+# Fewer positive texts than this do not show how far from the negative ones the positive texts lie.
+MIN_POSITIVES = 30
 
 
 class FamiliarRegion(TypedDict):
@@ -24,7 +26,7 @@ class FamiliarRegion(TypedDict):
         spread: The standard deviation of each dimension.
         radius: A text is unfamiliar if the mean square of its standardised embedding is greater than this.
         short_radii: Pairs of `[words, radius]`, for the texts with fewer than that many words.
-        has_positives: Not all of the texts were of the negative class. In a config of version 2, they all were.
+        has_positives: Enough of the texts were not of the negative class. In a config of version 2, none was.
     """
 
     mean: list[float]
@@ -39,7 +41,7 @@ def _distances(embeddings: np.ndarray, mean: list[float], spread: list[float]) -
 
 
 def fit_familiar(
-    embeddings: np.ndarray, of_short_texts: Mapping[int, np.ndarray], has_positives: bool
+    embeddings: np.ndarray, of_short_texts: Mapping[int, np.ndarray], is_positive: np.ndarray
 ) -> FamiliarRegion:
     """Return the region that holds nearly all of these embeddings.
 
@@ -56,7 +58,9 @@ def fit_familiar(
     def radius_of(rows: np.ndarray) -> float:
         return MARGIN * small_sample * float(np.quantile(_distances(rows, mean, spread), RADIUS_QUANTILE))
 
-    radius = radius_of(embeddings)
+    # Each kind has its own quantile, or rare positive texts would be the odd ones.
+    radius = max(radius_of(embeddings[kind]) for kind in (is_positive, ~is_positive) if kind.any())
+    has_positives = bool(is_positive.sum() >= MIN_POSITIVES)
     short_radii = [[words, max(radius, radius_of(rows))] for words, rows in of_short_texts.items()]
     return {
         "mean": mean,

@@ -43,10 +43,9 @@ class DetectorPipeline(TextClassificationPipeline):
         """Return the predicted label and its score, or `ranked_classes` if the caller gave `top_k`."""
         if function_to_apply is not None:
             raise ValueError("A detector's scores are final probabilities. Leave out function_to_apply.")
-        main = self.model.config.main_head
         if _legacy:  # transformers' name for a call without `top_k`
-            return ranked_classes(main, prediction, 1)[0] | {"label": main_answer(prediction)["label"]}
-        return ranked_classes(main, prediction, top_k)
+            return ranked_classes(prediction, 1)[0] | {"label": main_answer(prediction)["label"]}
+        return ranked_classes(prediction, top_k)
 
     def get_iterator(
         self,

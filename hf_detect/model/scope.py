@@ -10,7 +10,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from .texts import count_words
+from .texts import count_short_words, count_words
 
 OTHER_LANGUAGE = "other_language"
 UNUSUAL_LENGTH = "unusual_length"
@@ -27,7 +27,7 @@ MIN_PASSAGE_WORDS = 10
 MIN_FRACTION = 0.01
 MIN_TEXTS = 3
 FITTED_TEXTS = 2000
-# py3langid is asked about this much of a text, if that has this many words.
+# py3langid is asked about samples of this size, if they have this many words.
 SAMPLE_CHARACTERS = 1000
 MIN_WORDS_FOR_LANGUAGE = 3
 # A text is in another language only if its log-likelihood there is this much higher than in any language in scope.
@@ -63,6 +63,14 @@ def _language_identifier() -> Any:
     except ImportError:
         return None
     return LanguageIdentifier.from_model_file(MODEL_FILE)
+
+
+def _samples(text: str) -> list[str]:
+    """Return the parts of a text that its language is told by: all of a short one, or else its middle and its ends."""
+    if len(text) <= SAMPLE_CHARACTERS:
+        return [text]
+    middle = (len(text) - SAMPLE_CHARACTERS) // 2
+    return [text[middle : middle + SAMPLE_CHARACTERS], text[:SAMPLE_CHARACTERS], text[-SAMPLE_CHARACTERS:]]
 
 
 def _is_plainly_english(sample: str) -> bool:
@@ -115,10 +123,9 @@ def _needed(options_by_text: Sequence[Sequence[str]]) -> list[str]:
 
 def fit_scope(texts: Sequence[str]) -> Scope:
     """Return the scope of a model that was trained or calibrated on these texts."""
-    lengths = [count_words(text) for text in texts]
-    shortest = np.percentile(lengths, 1, method="lower")
-    longest = np.percentile(lengths, 99, method="higher")
-    samples = [text[:SAMPLE_CHARACTERS] for text in texts[:: math.ceil(len(texts) / FITTED_TEXTS)]]
+    shortest = np.percentile([count_words(text) for text in texts], 1, method="lower")
+    longest = np.percentile([count_short_words(text) for text in texts], 99, method="higher")
+    samples = [_samples(text)[0] for text in texts[:: math.ceil(len(texts) / FITTED_TEXTS)]]
     scripts = [[script] if script else [] for script in map(_script, samples)]
     return {
         "languages": _needed(list(map(_likely_languages, samples))),
@@ -143,6 +150,17 @@ def joined_scope(first: Scope, second: Scope) -> Scope:
     }
 
 
+def common_scope(scope: Scope, limit: Scope) -> Scope:
+    """Return the part of a scope that lies within `limit`."""
+    return {
+        # An empty list would switch the check off.
+        "languages": sorted(set(scope["languages"]) & set(limit["languages"])) or limit["languages"],
+        "scripts": sorted(set(scope["scripts"]) & set(limit["scripts"])) or limit["scripts"],
+        "min_words": max(scope["min_words"], limit["min_words"]),
+        "max_words": min(scope["max_words"], limit["max_words"]),
+    }
+
+
 def _is_other_language(scope: Scope, sample: str) -> bool:
     script = _script(sample)
     if script and scope["scripts"] and script not in scope["scripts"]:
@@ -153,7 +171,7 @@ def _is_other_language(scope: Scope, sample: str) -> bool:
 
 def is_longer(text: str, words: int, clean: Callable[[str], str]) -> bool:
     """Return whether a text has over this many words, both as it is and after a model's cleaning."""
-    return count_words(text, words + 1) > words and count_words(clean(text), words + 1) > words
+    return count_short_words(text, words + 1) > words and count_short_words(clean(text), words + 1) > words
 
 
 def reasons_outside(scope: Scope, text: str, clean: Callable[[str], str]) -> list[str]:
@@ -164,8 +182,8 @@ def reasons_outside(scope: Scope, text: str, clean: Callable[[str], str]) -> lis
             is in scope.
     """
     reasons = []
-    sample = text[:SAMPLE_CHARACTERS]
-    if _is_other_language(scope, sample) and _is_other_language(scope, clean(sample)):
+    are_other = [_is_other_language(scope, part) and _is_other_language(scope, clean(part)) for part in _samples(text)]
+    if sum(are_other) > len(are_other) / 2:
         reasons.append(OTHER_LANGUAGE)
     if count_words(text, scope["min_words"]) < scope["min_words"] or is_longer(text, scope["max_words"], clean):
         reasons.append(UNUSUAL_LENGTH)

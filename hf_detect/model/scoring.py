@@ -123,7 +123,8 @@ class Scoring:
         self._heads = config.heads
         self._unknown_id = tokenizer.unk_token_id
         clean = partial(cleaned, tokenizer)
-        self._is_in_passages = [bool(config.long_words) and is_longer(text, config.long_words, clean) for text in texts]
+        reads_passages = config.reads_passages
+        self._is_in_passages = [reads_passages and is_longer(text, config.long_words, clean) for text in texts]
         others = [text for text, in_passages in zip(texts, self._is_in_passages, strict=True) if not in_passages]
         whole = iter(split_windows(others, tokenizer, config.window_length))
         self._windows_by_text = [

@@ -69,10 +69,11 @@ class DetectorSettings(ModelSettings):
         target_fpr: The false-positive rate that the main head's threshold was calibrated for.
         target_precision: The precision that the main head's threshold was calibrated for.
         target_recall: The recall that the main head's threshold was calibrated for.
+        bound_by: The column within each of whose values `target_fpr` holds.
         scope: The languages and lengths of the calibration texts, or else of the training texts. A model that can flag
             texts gives no verdict outside them.
-        long_words, passage_words: A text of over `long_words` words is read in passages of `passage_words` words, and
-            gets the scores of the most suspect one. With 0, every text is read whole.
+        long_words, passage_words: Under `reads_passages`, a text of over `long_words` words is read in passages of
+            `passage_words` words, and gets the scores of the most suspect one. Both follow from the training texts.
         familiar: Where the embeddings of the texts lie that the threshold was calibrated on. A text outside this
             region gets the flag `unfamiliar`, and no verdict.
     """
@@ -100,6 +101,7 @@ class DetectorSettings(ModelSettings):
     target_fpr: float | None = None
     target_precision: float | None = None
     target_recall: float | None = None
+    bound_by: str | None = None
     scope: Scope | None = None
     long_words: int = 0
     passage_words: int = 0
@@ -155,9 +157,9 @@ class DetectorSettings(ModelSettings):
         return self.task in ("pan", "machine") or any(AUTHORSHIP_NAME.fullmatch(name) for name in names)
 
     @property
-    def is_decided_by_one_passage(self) -> bool:
-        """Whether one passage is enough for a text to be flagged, as with abuse."""
-        return self.main_head.can_flag and not self.is_about_authorship
+    def reads_passages(self) -> bool:
+        """Whether a long text is read in passages, since one is enough for it to be flagged, as with abuse."""
+        return self.long_words > 0 and self.main_head.can_flag and not self.is_about_authorship
 
     @property
     def targets(self) -> dict[str, float]:
@@ -176,6 +178,7 @@ class DetectorSettings(ModelSettings):
         self.target_fpr = None
         self.target_precision = None
         self.target_recall = None
+        self.bound_by = None
         self.familiar = None
 
     def forget_fitted(self) -> bool:

@@ -14,6 +14,8 @@ LONE_SURROGATE = re.compile(r"[\ud800-\udfff]")
 # Thai, Japanese and Chinese put no spaces between words, so two of their characters count as one word.
 UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff"
 WORD = re.compile(f"[{UNSPACED}]{{1,2}}|[^\\s{UNSPACED}]+")
+# Like `WORD`, but a long run without spaces counts as several words, so that joining words cannot hide their number.
+SHORT_WORD = re.compile(f"[{UNSPACED}]{{1,2}}|[^\\s{UNSPACED}]{{1,24}}(?![^\\s{UNSPACED}])|[^\\s{UNSPACED}]{{1,6}}")
 SENTENCE_ENDS = (".", "!", "?", "。", "！", "？")
 
 
@@ -22,6 +24,11 @@ def count_words(text: str, limit: int | None = None) -> int:
     if limit is not None and text.isascii():
         return min(limit, len(text.split(None, limit)))
     return sum(1 for _ in islice(WORD.finditer(text), limit))
+
+
+def count_short_words(text: str, limit: int | None = None) -> int:
+    """Return the number of words in a text, where a long run without spaces counts as several, up to `limit`."""
+    return sum(1 for _ in islice(SHORT_WORD.finditer(text), limit))
 
 
 def for_length(bands: Sequence[Sequence[float]], text: str, otherwise: float) -> float:
@@ -39,7 +46,7 @@ def passage_ranges(text: str, words: int) -> list[tuple[int, int]]:
 
     A passage ends with a sentence or a line wherever it can.
     """
-    matches = list(WORD.finditer(text))
+    matches = list(SHORT_WORD.finditer(text))
     starts = [0]
     first = 0
     while first + words < len(matches):

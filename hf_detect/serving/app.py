@@ -133,8 +133,7 @@ def create_app(detector: Detector, limits: Limits, api_key: str | None, local_na
         """Return for each text the main head's `{"label", "score"}` from the highest score down, with any `"flags"`."""
         parameters = query.parameters or Parameters()
         predictions = await predict(request, query, PredictOptions())
-        main = scorer_of(detector).config.main_head
-        return AsciiJSONResponse([ranked_classes(main, prediction, parameters.top_k) for prediction in predictions])
+        return AsciiJSONResponse([ranked_classes(prediction, parameters.top_k) for prediction in predictions])
 
     @app.get("/health")
     async def health() -> dict[str, str]:

@@ -9,7 +9,7 @@ from ..data.labels.gold import LabelledRows, conditional_gold, has_label
 from ..data.splits import group_column_of, split_off, text_hashes, warn_of_leakage
 from ..errors import InputError, quoted_list
 from ..model.heads import Head, labelled_heads
-from ..model.scope import fit_scope, joined_scope, passage_length
+from ..model.scope import common_scope, fit_scope, joined_scope, passage_length
 from ..model.settings import DetectorSettings
 from .prepare import PreparedData
 from .rows import check_columns, check_has_labels
@@ -49,15 +49,24 @@ class Split:
 
     def scope_fields(self) -> dict[str, object]:
         """Return the fields of the config that say which texts the model has learnt from, by language and length."""
-        config = self.data.config
-        texts = [example.text for rows in (self.train, self.dev, self.unlabelled) for example in rows.examples]
+        labelled = [example.text for example in (*self.train.examples, *self.dev.examples)]
+        texts = labelled + [example.text for example in self.unlabelled.examples]
+        of_texts = fit_scope(texts)
+        scope = of_texts
+        teacher = self.data.plan.teacher
+        if teacher is not None and teacher.config.scope:
+            # Outside its scope, a teacher's scores are no evidence.
+            scope = common_scope(scope, teacher.config.scope)
+            if teacher.has_labelled_rows:
+                scope = joined_scope(scope, fit_scope(labelled))
         earlier = self.data.warm_start.config if self.data.warm_start else DetectorSettings()
-        scope = joined_scope(fit_scope(texts), earlier.scope) if earlier.scope else fit_scope(texts)
-        if not config.is_decided_by_one_passage:
+        if earlier.scope:
+            scope = joined_scope(scope, earlier.scope)
+        if self.data.config.is_about_authorship:
             return {"scope": scope}
         return {
             "scope": scope,
-            "long_words": max(scope["max_words"], earlier.long_words),
+            "long_words": max(min(of_texts["max_words"], scope["max_words"]), earlier.long_words),
             "passage_words": max(passage_length(texts), earlier.passage_words),
         }
 

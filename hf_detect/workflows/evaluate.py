@@ -171,11 +171,16 @@ def _slice_columns(scorer: Scorer, rows: LabelledRows, slice_by: Sequence[str]) 
     """Return the given columns, preceded by calibration's `bound_by` if the rows have that column."""
     columns = [slice_by] if isinstance(slice_by, str) else slice_by
     check_columns(rows, columns, "--slice_by")
-    bound_by = read_json_object(scorer.folder / CALIBRATION_FILE).get("bound_by")
+    bound_by = stored_bound_by(scorer)
     if not bound_by or not rows.examples[0].row.column(bound_by):
         return columns
     without_repeats = {normalize_name(column): column for column in (bound_by, *columns)}
     return list(without_repeats.values())
+
+
+def stored_bound_by(scorer: Scorer) -> str | None:
+    """Return the column within each of whose values the model's target holds. Configs before version 3 lack it."""
+    return scorer.config.bound_by or read_json_object(scorer.folder / CALIBRATION_FILE).get("bound_by")
 
 
 def stored_targets(scorer: Scorer) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """The false-positive threshold for each kind of writer, for short texts, and on texts without labels."""
 
+import shutil
 from random import Random
 
 import numpy as np
@@ -81,6 +82,12 @@ def test_it_holds_for_short_texts_by_every_route(words, model, strict):
     assert [answer["label"] for answer in answers] == [
         row["heads"]["machine"]["label"] for row in detector.predict(texts[:60])
     ]
+
+
+def test_calibrating_again_keeps_the_kinds_of_writer_even_without_the_results(strict, tmp_path):
+    downloaded = shutil.copytree(strict, tmp_path / "downloaded", ignore=shutil.ignore_patterns("results"))
+    calibrate(downloaded, writers(10, 60, 60), output=tmp_path / "again", all_negative=True)
+    assert read_json(tmp_path / "again/results/calibration.json")["strictest"] == "learner"
 
 
 def test_a_text_unlike_the_calibration_rows_is_flagged(model, strict):

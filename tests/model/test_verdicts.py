@@ -191,6 +191,61 @@ def test_a_long_text_in_scope_is_flagged_for_one_passage(model, tmp_path):
     assert answers(detector, [long_text() for _ in range(100)]).count("abusive") <= 10
 
 
+def test_a_long_text_that_misses_only_the_stricter_threshold_is_not_cleared(model, tmp_path):
+    rng = Random(9)
+
+    def padded(*last):
+        return " ".join(f"{part}." for part in [*(message(rng, 0) for _ in range(3)), *last])
+
+    rows = comments(900, 1) + [{"text": padded(message(rng, 0.2)), "label": "fine"} for _ in range(30)]
+    detector = calibrate(model, rows, output=tmp_path / "m", target_fpr=0.2)
+    texts = [f"{row['text']}." for row in comments(200, 2)]
+    flagged = [text for text, label in zip(texts, answers(detector, texts), strict=True) if label == "abusive"]
+    assert set(answers(detector, [padded(text[:-1]) for text in flagged])) == {"abusive", None}
+
+
+def test_words_that_are_joined_without_spaces_are_padding_too(model):
+    rng = Random(4)
+    [prediction] = model.predict([f"{message(rng, 0, 180).replace(' ', '-')} {message(rng, 0.9)}"])
+    assert prediction["heads"]["label"]["label"] is None and "unusual_length" in prediction["flags"]
+
+
+def test_an_english_opening_does_not_bring_a_foreign_text_into_scope():
+    english = "This is the abstract of the thesis, and it says what they would find there. " * 20
+    fitted = scope.fit_scope([english * 4] * 10)
+    assert scope.reasons_outside(fitted, english + f"{SPANISH}. " * 70, str) == ["other_language"]
+    assert scope.reasons_outside(fitted, f"{SPANISH}. " * 20 + english * 3, str) == []
+
+
+def test_passages_follow_from_the_training_texts_and_a_student_keeps_its_teachers_scope(backbone, tmp_path):
+    options = {"linear_probe": True, "mean_pooling": True}
+    common = options | {"model_name_or_path": backbone("roberta")}
+    plain = train("custom", train_file=comments(100, 0), output_dir=tmp_path / "plain", **common)
+    calibrate(plain, comments(40, 1, words=100), output=tmp_path / "long", negative_label="fine")
+    train(
+        "custom",
+        model_name_or_path=tmp_path / "long",
+        train_file=comments(100, 2),
+        output_dir=tmp_path / "more",
+        **options,
+    )
+    assert [read_json(tmp_path / name / "config.json")["long_words"] for name in ("long", "more")] == [32, 32]
+
+    pool = [{"text": row["text"]} for row in comments(100, 3)] + [{"text": f"{SPANISH} {n}"} for n in range(20)]
+    student = train(
+        "custom", teacher=tmp_path / "more", unlabelled_file=pool, output_dir=tmp_path / "student", **common
+    )
+    assert answers(student, [SPANISH]) == [None]
+
+
+def test_a_few_positive_rows_do_not_make_the_positive_texts_unfamiliar(model, tmp_path):
+    rng = Random(10)
+    rows = [{"text": message(rng, 0.02), "label": "fine"} for _ in range(400)]
+    rows += [{"text": message(rng, 0.9), "label": "abusive"} for _ in range(3)]
+    detector = calibrate(model, rows, output=tmp_path / "m", target_fpr=0.05)
+    assert answers(detector, [message(rng, 0.9) for _ in range(30)]).count("abusive") >= 24
+
+
 def test_a_spans_models_bound_holds_on_longer_texts_or_there_is_no_verdict(span_model, tmp_path):
     rng = Random(6)
 
@@ -249,7 +304,7 @@ def test_every_route_gives_the_same_answers_and_puts_first_no_other_flag(kind, f
     printed = map(json.loads, run("predict", folder, file, dtype="float32").out.splitlines())
     with TestClient(create_app(detector, Limits(), None, None)) as client:
         served = client.post("/detect", json={"inputs": texts}).json()
-        first_entries = [client.post("/", json={"inputs": texts, "parameters": {"top_k": 1}}).json()]
+        first_entries = [client.post("/", json={"inputs": texts, "parameters": {"top_k": k}}).json() for k in (1, None)]
     for rows in (printed, served):
         assert [(row["heads"]["label"]["label"], row["flags"]) for row in rows] == [
             (label, row["flags"]) for label, row in zip(labels, predictions, strict=True)
@@ -260,9 +315,9 @@ def test_every_route_gives_the_same_answers_and_puts_first_no_other_flag(kind, f
     tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=True)
     for classify in (by_name, pipeline("text-classification", model=loaded, tokenizer=tokenizer)):
         assert [answer["label"] for answer in classify(texts)] == labels
-        first_entries.append(classify(texts, top_k=1))
+        first_entries += [classify(texts, top_k=1), classify(texts, top_k=None)]
     for entries in first_entries:
-        for [entry], label, flagged in zip(entries, labels, is_flagged, strict=True):
+        for (entry, *_), label, flagged in zip(entries, labels, is_flagged, strict=True):
             assert (entry["label"] is None) == (label is None)
             assert (entry["label"] not in (None, "fine", "(no tag)")) == flagged
             assert not flagged or entry["label"] in label

@@ -203,6 +203,7 @@ def inspected(tmp_path, column, classes, **flags):
         ("toxicity", "none/mild/severe", "none"),
         ("safe", "yes/no", "yes"),
         ("is_human", "0/1", "1"),
+        ("human_label", "0/1", None),
         ("isNotSpam", "true/false", "true"),
         ("not_safe", "0/1", "0"),
         ("is_hate_speech", "0/1", "0"),

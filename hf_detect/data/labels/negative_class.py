@@ -30,6 +30,8 @@ NEGATIONS = ("not", "non", "no")
 FILLERS = _words("a an is has contains content language speech text message comment written binary score")
 # By convention, a column with one of these names marks with 1 what is to be detected.
 TARGET_NAMES = _words("label labels target class y annotation annotations gold hard soft majority")
+# Beside one of those, these say where the labels are from, as in `human_label`.
+LABEL_SOURCES = _words("human clean")
 NO = _words("no n false 0")
 YES = _words("yes y true 1")
 
@@ -46,7 +48,10 @@ class Meaning(Enum):
 def _meaning(name: str) -> Meaning:
     """Return what a class's or a column's name means. Every word must be known, since any other may reverse it."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
-    all_words = [word for word in re.findall(r"[^\W_]+|!", spaced) if word not in FILLERS]
+    written = re.findall(r"[^\W_]+|!", spaced)
+    if not LABEL_SOURCES.isdisjoint(written) and not (TARGET_NAMES | {"score"}).isdisjoint(written):
+        return Meaning.UNKNOWN
+    all_words = [word for word in written if word not in FILLERS]
     words = [word for word in all_words if word not in TARGET_NAMES]
     if not words:
         return Meaning.TARGET if all_words else Meaning.UNKNOWN

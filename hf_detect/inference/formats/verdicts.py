@@ -81,7 +81,7 @@ class Verdicts:
                 explanation += " " + self._against_threshold(text, score)
             notes.append((name, explanation))
         # A person must read a text that is too long for a verdict, and its most suspect words show where to start.
-        is_in_passages = self.config.long_words > 0 and "windowed" in prediction["flags"]
+        is_in_passages = self.config.reads_passages and "windowed" in prediction["flags"]
         is_only_too_long = is_in_passages and reasons_in(prediction["flags"]) == ["unusual_length"]
         return {
             "words": self._words(prediction),

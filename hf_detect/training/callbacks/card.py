@@ -108,7 +108,7 @@ class CardCallback(CheckpointCallback):
             config=setup.config,
             heads=setup.config.heads,
             scope=saved.scope if setup.config.main_head.can_flag else None,
-            long_words=saved.long_words,
+            long_words=saved.long_words if setup.config.main_head.can_flag else 0,
             settings=self._settings(),
             probe=self.args.linear_probe,
             data=_describe_data(split, start),

@@ -53,7 +53,7 @@ class Calibration:
         config = self._config
         config.forget_threshold()
         config.scope = fit_scope(self._texts)
-        if config.is_decided_by_one_passage and not config.long_words:
+        if not config.long_words and not config.is_about_authorship:  # it has no record of its training texts
             config.long_words = config.scope["max_words"]
             config.passage_words = passage_length(self._texts)
 
@@ -97,17 +97,21 @@ class Calibration:
         return replace(logits, reasons=reasons)
 
     def _is_positive(self, rows: LabelledRows) -> np.ndarray:
+        """Return a mask of the rows that have a hard label which is not the negative class."""
         main = self._config.main_head
-        return main.is_positive(rows.gold[main.name].hard > 0)
+        if not rows.gold:
+            return np.zeros(len(rows), dtype=bool)
+        hard = rows.gold[main.name].hard
+        return has_label(hard) & main.is_positive(hard > 0)
 
     def _fit_familiar(self, of_short_texts: dict[int, np.ndarray]) -> None:
-        has_positives = bool(self._rows.gold) and bool(self._is_positive(self._rows).any())
+        is_positive = self._is_positive(self._rows)
         embeddings = self._logits().embeddings
         if self._positive_texts:
             more = self._scorer.logits(self._positive_texts, embed=range(len(self._positive_texts)))
             embeddings = np.concatenate([embeddings, more.embeddings])
-            has_positives = True
-        self._config.familiar = fit_familiar(embeddings, of_short_texts, has_positives)
+            is_positive = np.concatenate([is_positive, np.ones(len(more.texts), dtype=bool)])
+        self._config.familiar = fit_familiar(embeddings, of_short_texts, is_positive)
 
     def _set_threshold(self, accuse_below: float, **bands: list[list[float]] | None) -> None:
         main, *others = self._config.heads
@@ -171,6 +175,7 @@ class Calibration:
         self._set_threshold(threshold, accuse_short_below=by_length, clear_above=clear_above)
         self._note({f"accuse_below_under_{words}_words": value for words, value in by_length or ()})
         if target.bound_by:
+            config.bound_by = target.bound_by
             self.results["bound_by"] = target.bound_by
             self.results["strictest"] = min(fitted.by_writer, key=lambda writer: fitted.by_writer[writer])
 
@@ -223,12 +228,8 @@ class Calibration:
         """Record the recall, the false positives and the abstentions on the rows, by the old rule and by the new."""
         rows = self._rows
         main = self._config.main_head
-        is_positive = np.zeros(len(rows), dtype=bool)
-        is_negative = ~is_positive
-        if rows.gold:
-            is_labelled = has_label(rows.gold[main.name].hard)
-            is_positive = is_labelled & self._is_positive(rows)
-            is_negative = is_labelled & ~is_positive
+        is_positive = self._is_positive(rows)
+        is_negative = has_label(rows.gold[main.name].hard) & ~is_positive if rows.gold else ~is_positive
         is_flagged = {}
         is_uncertain = {}
         for time, config in (("before", self._before), ("after", self._config)):

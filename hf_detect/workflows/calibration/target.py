@@ -6,9 +6,7 @@ from typing import Self
 
 from ...errors import InputError
 from ...inference.scorer import Scorer
-from ...output.atomic import read_json_object
-from ...output.model_files import CALIBRATION_FILE
-from ..evaluate import stored_targets
+from ..evaluate import stored_bound_by, stored_targets
 
 logger = logging.getLogger(__name__)
 
@@ -56,12 +54,11 @@ class Target:
         accuse_below = scorer.config.main_head.fitted.accuse_below
         if accuse_below is None:
             return None
-        record = read_json_object(scorer.folder / CALIBRATION_FILE)
         targets = stored_targets(scorer)
         if not targets and not scorer.config.main_head.fitted.is_two_sided:
             raise InputError("This model has a threshold, but no record of its target. Give --target_fpr.")
         [(name, value)] = targets.items() or [("threshold", 1 - accuse_below)]
-        target = cls(name, value, record.get("bound_by"))
+        target = cls(name, value, stored_bound_by(scorer))
         bound_by = f" --bound_by {target.bound_by}" if target.bound_by else ""
         logger.info("The model keeps its --%s %g%s.", name, value, bound_by)
         return target
