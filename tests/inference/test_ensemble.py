@@ -27,7 +27,8 @@ def test_several_models_give_the_mean_of_their_scores(pan_flags, backbone, tmp_p
     torch.testing.assert_close(main_scores(together), sum(map(main_scores, apart)) / 2)
     human = [answers[0]["heads"]["human"]["scores"]["yes"] for answers in (together, *apart)]
     assert human[0] == pytest.approx((human[1] + human[2]) / 2)
-    assert [row["flags"] for row in (*together, empty)] == [["short"], ["windowed"], ["short"], ["empty"]]
+    assert [row["flags"] for row in together] == [row["flags"] for row in apart[0]]
+    assert [row["flags"][-1] for row in (*together, empty)] == ["short", "windowed", "short", "empty"]
 
     run("submit", "pan", *models, source, output=tmp_path / "submission")
     assert [row["label"] for row in read_jsonl(tmp_path / "submission")][:3] == main_scores(together).argmax(

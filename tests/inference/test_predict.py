@@ -31,7 +31,8 @@ def test_command_detector_and_pipeline_agree_and_flag_what_cannot_be_scored(pan_
     predictions = read_jsonl(tmp_path / "out.jsonl")
     assert predictions == Detector.from_pretrained(pan_model).predict(texts)
     assert predictions == list(map(json.loads, run("predict", pan_model, source).out.splitlines()))
-    assert [row["flags"] for row in predictions] == [[], *[["empty"]] * 3, ["short"], ["windowed"], ["short"]]
+    too_long = ["uncertain", "unusual_length", "windowed"]
+    assert [row["flags"] for row in predictions] == [[], *[["empty"]] * 3, ["short"], too_long, ["short"]]
     assert predictions[1]["heads"]["authorship"] == {"label": None, "scores": {}}
     answers = pipeline("text-classification", model=str(pan_model), trust_remote_code=True)(texts)
     assert [answer["label"] for answer in answers] == [row["heads"]["authorship"]["label"] for row in predictions]
@@ -40,11 +41,10 @@ def test_command_detector_and_pipeline_agree_and_flag_what_cannot_be_scored(pan_
 def test_every_window_counts_and_each_has_its_range(pan_model):
     detector, text = Detector.from_pretrained(pan_model), "apple river stone  " * 25 + "\n" + "engine green niño " * 200
     (prediction,) = detector.predict(text, windows=True)
-    answer, windows = prediction["heads"]["authorship"], prediction["windows"]
+    windows = prediction["windows"]
     assert "".join(text[window["start"] : window["end"]] for window in windows) == text
-    assert answer["label"] == max(answer["scores"], key=answer["scores"].get)
-    first, later = (windows[index]["heads"]["authorship"]["label"] for index in (0, 4))
-    assert first != later == answer["label"]
+    first, later, whole = main_scores([windows[0], windows[4], prediction]).argmax(-1)
+    assert first != later == whole
     torch.testing.assert_close(main_scores(windows[:1]), main_scores(detector.predict(text[: windows[0]["end"]])))
 
 

@@ -60,7 +60,7 @@ def test_what_cannot_be_scored_is_refused(gold, predicted, cause, tmp_path):
 def test_a_probe_on_crops_learns_and_loads_by_auto_model(probe):
     assert metrics_of(probe)["roc_auc"] == 1
     assert [row["id"] for row in read_jsonl(probe / "results/submission.jsonl")] == ["t0", "t1", "t2", "t3"]
-    assert read_json(probe / "config.json")["format_version"] == 2
+    assert read_json(probe / "config.json")["format_version"] == 3
     model = AutoModel.from_pretrained(probe, trust_remote_code=True)
     inputs = AutoTokenizer.from_pretrained(probe, trust_remote_code=True)("Apple RIVER  candle", return_tensors="pt")
     scores = Detector.from_pretrained(probe).predict("apple river candle")[0]["heads"]["machine"]["scores"]

@@ -76,9 +76,9 @@ def test_each_tag_is_a_separate_regression(backbone, tmp_path):
     )
     files = {"model_name_or_path": folder, "train_file": rows, "dev_file": rows, "output_dir": tmp_path / "model"}
     run("train", "custom", "--linear_probe", **files)
-    predictions = Detector.from_pretrained(tmp_path / "model").predict(TEXTS)
+    predictions = Detector.from_pretrained(tmp_path / "model").predict(TEXTS[:-1])  # the last is read in passages
     for tag in "abc":
-        expected = regression(folder, [tag in row_tags for row_tags in tags], 0.03)[:, 1]
+        expected = regression(folder, [tag in row_tags for row_tags in tags], 0.03)[:-1, 1]
         assert [row["heads"]["label"]["scores"][tag] for row in predictions] == pytest.approx(expected, abs=3e-3)
 
 

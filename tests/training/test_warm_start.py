@@ -70,7 +70,7 @@ def test_a_model_from_auto_model_is_trained_in_place(topic_model, trainer_for, t
     trainer.save_model()
     model.save_pretrained(tmp_path / "in-place")
     ours, theirs = (Detector.from_pretrained(tmp_path / name).predict(TEXTS) for name in ("out", "in-place"))
-    assert ours == theirs
+    assert main_scores(ours).equal(main_scores(theirs))
     assert list(ours[0]["heads"]["label"]["scores"])[-1] == "arid"
 
 

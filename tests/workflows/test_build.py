@@ -49,7 +49,7 @@ def test_it_ends_in_a_calibrated_detector_that_is_tested_on_an_unseen_generator(
     mirrors = [row for row in parts["test"] if row["model"] == "second"]
     answers = hf_detect.Detector.from_pretrained(tmp_path / "out/model").predict(mirrors)
     recall = sum(answer["heads"]["machine"]["label"] == "machine" for answer in answers) / len(mirrors)
-    assert recall > 0.8 and f"recall on second     {recall:.4f}" in done.out
+    assert recall > 0.8 and f"recall on second {recall:.4f}" in " ".join(done.out.split())
     assert (tmp_path / "out/report/report.html").exists()
 
 
@@ -59,7 +59,7 @@ def test_it_resumes_at_the_step_where_it_stopped(build, tmp_path, monkeypatch):
 
     assert int(build("--dry_run").out.split("requests")[1].split()[0]) == 32 and not build.endpoint.requests
     # Each step in turn is interrupted, and those before it may not run again.
-    order = [(steps, "mirror_rows"), (train, "Run"), (steps, "calibrate"), (steps, "evaluate")]
+    order = [(steps, "mirror_rows"), (train, "Run"), (steps, "write_calibrated"), (steps, "evaluate")]
     for stop in range(len(order)):
         with monkeypatch.context() as patch:
             patch.setattr(*order[stop], interrupt)

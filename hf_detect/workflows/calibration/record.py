@@ -50,9 +50,10 @@ def card_paragraphs(results: CalibrationResults) -> list[str]:
     if "threshold" in results:
         paragraphs.append(_promise(results))
     if "max_words" in results:
-        language = f", or is in another language than {results['languages']}" if results["languages"] else ""
+        too_short = f"under {results['min_words']} or " if results["min_words"] else ""
+        language = f", or is in another language than `{results['languages']}`" if results["languages"] else ""
         paragraphs.append(
-            f"A text gets no verdict if it has under {results['min_words']} or over {results['max_words']} words"
+            f"A text gets no verdict if it has {too_short}over {results['max_words']} words"
             f"{language}. Its label is then null, and a flag gives the reason."
         )
     return paragraphs
