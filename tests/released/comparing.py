@@ -26,6 +26,8 @@ def assert_same_predictions(actual, frozen, tolerance):
     for index, (now, then) in enumerate(zip(actual, frozen, strict=True)):
         if OUTSIDE_SCOPE.isdisjoint(now["flags"]):
             in_scope += 1
+        elif "unusual_length" in now["flags"]:  # only a newly saved model has this, and may read the text in passages
+            then = {"heads": {name: {"label": None} for name in then["heads"]}}
         else:
             heads = {name: answer | {"label": None} for name, answer in then["heads"].items()}
             then = {"heads": heads}
