@@ -11,8 +11,8 @@ install: $(READY)  ## Set up .venv from the pinned constraints
 
 $(READY): setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt torch
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,documents,endpoint,onnx,qlora,search,serve]"
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt torch
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev,documents,endpoint,onnx,qlora,search,serve]"
 	touch $@
 
 demo: $(READY)  ## Build a detector from Python's own documentation and its mirrors
