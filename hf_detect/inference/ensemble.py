@@ -92,10 +92,10 @@ class Ensemble(Scorer):
         else:  # the text is empty, or the members' windows differ
             window_logits = logits[None][:0]
         is_unknown = any(scored.is_unknown for scored in by_member)
-        # A text is in the ensemble's scope if it is in that of any member.
-        outside = [
-            flag for flag in by_member[0].outside_scope if all(flag in other.outside_scope for other in by_member)
-        ]
+        # A text is in the ensemble's scope if it is in that of any member that has one.
+        pairs = zip(by_member, self.members, strict=True)
+        reasons = [scored.outside_scope for scored, member in pairs if member.config.scope] or [()]
+        outside = [flag for flag in reasons[0] if all(flag in others for others in reasons)]
         return _AveragedScored(logits, by_member[0].embedding, spans, window_logits, is_unknown, (), outside, by_member)
 
     def sentences(self, buffer: Sequence[str], scored: Sequence[Scored]) -> list[Sentences]:
