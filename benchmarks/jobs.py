@@ -32,6 +32,8 @@ DEVICE = best_device()
 HAS_BF16 = prefers_bf16(DEVICE.type, hidden_size=768)
 MAX_LENGTH = 512
 WARM_UP_STEPS = 1
+# The stock Trainer reads the first token of the first window, and a comparison must give both the same work.
+LIKE_STOCK = {"linear_probe": False, "mean_pooling": False, "all_windows": False}
 
 
 def now():
@@ -152,6 +154,7 @@ def train_ours(texts, backbone, steps, settings, folder, profiled):
         return original(trainer, **options)
 
     files = {"train_file": labelled_file(folder, texts), "dev_file": labelled_file(folder, texts[:2])}
+    settings = LIKE_STOCK | settings
     with patch.object(DetectorTrainer, "train", timed):
         hf_detect.train("custom", model_name_or_path=backbone, **files, **settings, output_dir=Path(folder, "out"))
 

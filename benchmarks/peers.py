@@ -54,7 +54,8 @@ def main():
     parser.add_argument("--epochs", type=int, nargs="*", default=[1, 2, 3], help="One run of ours for each.")
     options = parser.parse_args()
     tuned = {"learning_rate": 1e-4, "batch_size": 32}
-    runs = [("ours", {"learning_rate": 1e-4, "num_train_epochs": epochs}) for epochs in options.epochs]
+    plain = {"learning_rate": 1e-4, "mean_pooling": False, "fit_thresholds": False}
+    runs = [("ours", plain | {"num_train_epochs": epochs}) for epochs in options.epochs]
     if options.ludwig:
         runs += [("ludwig", {}), ("ludwig", tuned)]
     if options.setfit:

@@ -100,6 +100,7 @@ def topic_model(tmp_path_factory, backbone):
 
     folder = tmp_path_factory.mktemp("topics")
     options = {"model_name_or_path": backbone("roberta"), "learning_rate": 5e-3, "num_train_epochs": 5}
+    options["mean_pooling"] = False
     detector = train("custom", train_file=topic_rows(120), cleaning="tweet", output_dir=folder / "plain", **options)
     calibrate(detector, topic_rows(240, seed=1), output=folder / "model", target_fpr=0.2, negative_label="fruit")
     return folder / "model"

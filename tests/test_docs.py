@@ -17,6 +17,7 @@ from hf_detect.cli import parser
 from hf_detect.tasks.base import TASKS
 from hf_detect.tasks.options import resolve_options
 from hf_detect.workflows.ablation.study import Study
+from hf_detect.workflows.calibration.fitting import Calibration
 from tests.support.backbones import save_marian
 from tests.support.commands import ROOT, run, training_arguments
 from tests.support.fake_endpoint import fake_endpoint, human_rows
@@ -145,6 +146,8 @@ def workplace(tmp_path, backbone, monkeypatch):
 
 
 def test_the_manual_runs(workplace, monkeypatch):
+    # After two steps no model has learnt, and `calibrate` would rightly refuse them all.
+    monkeypatch.setattr(Calibration, "_check_has_learnt", lambda _calibration: None)
     for page in (page for page in PAGES if page.name not in (*MEASUREMENTS, LOOP, API)):
         # A page may define a task, which other tests must not find in the registry.
         with ExitStack() as servers, monkeypatch.context() as patch, mock.patch.dict(TASKS):
@@ -197,7 +200,7 @@ def test_the_moderation_loop_runs(backbone, tmp_path, monkeypatch):
             quick = ["--learning_rate", "5e-3", "--num_train_epochs", "1"] if arguments[0] == "train" else []
             done[arguments[0]] = run(*arguments, *quick)
     assert list(done) == ["inspect", "train", "calibrate", "predict", "compare", "audit"]
-    assert "100 labelled texts in queue.xlsx" in done["train"].err and "macro_f1" in done["compare"].out
+    assert "700 labelled texts in first.jsonl and queue.xlsx" in done["train"].err and "macro_f1" in done["compare"].out
 
 
 def test_the_commands_of_measurements_and_shipped_files_parse(monkeypatch):

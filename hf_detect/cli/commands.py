@@ -22,7 +22,7 @@ from ..tasks.exist import scoring as exist_scoring
 from ..tasks.exist import task as exist
 from ..tasks.pan import task as pan
 from ..utils.progress import log
-from .terminal import Printed, headline, prediction_table, show_built, show_comparison, show_rows, show_text
+from .terminal import Printed, prediction_table, show_built, show_comparison, show_rows, show_summary, show_text
 
 
 def _input_file(options: Namespace, location: str) -> Data:
@@ -113,7 +113,7 @@ def score(options: Namespace) -> Printed:
 
 
 def evaluate(options: Namespace) -> Printed:
-    """Evaluate a model on labelled rows, and return the main metrics."""
+    """Evaluate a model on labelled rows, and print the main metrics."""
     from ..workflows.evaluate import evaluate
 
     if options.attacks is None:
@@ -121,7 +121,8 @@ def evaluate(options: Namespace) -> Printed:
     elif not options.attacks:  # the flag without names
         options.attacks = "all"
     _separate_documents_from_models(options)
-    return headline(evaluate(**_keywords(options)))
+    show_summary(evaluate(**_keywords(options)))
+    return None
 
 
 def calibrate(options: Namespace) -> Printed:

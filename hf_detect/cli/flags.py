@@ -6,19 +6,8 @@ from dataclasses import fields
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from ..errors import InputError
-from ..settings.fields import default_of, hints_of
+from ..settings.fields import default_of, hints_of, shown_value
 from ..settings.validation import alternatives, takes_list
-
-
-def shown_value(value: object) -> str:
-    """Return a default as the help and the manual show it."""
-    if value is None or value == []:
-        return "none"
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, list):
-        return " ".join(map(str, value))
-    return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def _with_default(summary: str, default: object) -> str:
@@ -86,7 +75,10 @@ class Parser(argparse.ArgumentParser):
             options = _shape(hints_of(group)[field.name], overrides_config)
             options |= {key: field.metadata[key] for key in ("nargs", "const") if key in field.metadata}
             options |= {"action": _StoreSetting, "name": field.name, "dest": into, "default": {}}
-            summary = _with_default(field.metadata.get("help", ""), defaults.get(field.name, default_of(field)))
+            summary = field.metadata.get("help", "")
+            if field.name in defaults:
+                summary = summary.partition(" By default")[0]
+            summary = _with_default(summary, defaults.get(field.name, default_of(field)))
             section.add_argument(f"--{field.name}", help=summary.replace("%", "%%"), **options)
             # transformers also takes these spellings.
             if overrides_config and "_" in field.name:

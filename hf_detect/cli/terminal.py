@@ -30,6 +30,8 @@ SENTENCE_HEADLINE = {
     "boundary_error_in_words": "boundary_error_in_words",
     "human_texts_marked": "human_texts_marked",
 }
+# The printed name of each rate in metrics.json.
+RATES = {"recall": "caught", "false_positive_rate": "false_positives"}
 TARGETS = ("target_fpr", "target_precision", "target_recall")
 MAX_TEXT_CHARACTERS = 200
 MAX_CELL_CHARACTERS = 70
@@ -108,28 +110,26 @@ def _no_verdict(summary: Mapping[str, Any]) -> dict[str, object]:
 
 
 def _false_positives(summary: Mapping[str, Any]) -> dict[str, object]:
-    """Return the false-positive rate with its target and its interval, if there are negative rows."""
+    """Return the false-positive rate with its target, if there are negative rows."""
     if not summary["false_positives"]:
         return {}
     metrics = {"false_positive_rate": summary["false_positives"]["rate"]}
     if "target_fpr" in summary:
         metrics["target_fpr"] = summary["target_fpr"]
-    low, high = summary["false_positives"]["interval"]
-    metrics["false_positive_interval"] = f"{low:.4f} to {high:.4f}"
     return metrics
 
 
 def _threshold_metrics(summary: Mapping[str, Any]) -> dict[str, object]:
     """Return the error rates of the model's decision rule, each beside its target, and the rows without a verdict."""
-    metrics = _false_positives(summary)
+    metrics: dict[str, object] = {}
+    if summary.get("caught"):
+        metrics["recall"] = summary["caught"]["rate"]
+        if "target_recall" in summary:
+            metrics["target_recall"] = summary["target_recall"]
+    metrics |= _false_positives(summary)
     if "target_precision" in summary and summary.get("precision") is not None:
         metrics["precision"] = summary["precision"]
         metrics["target_precision"] = summary["target_precision"]
-    # With a threshold or with rows out of scope, the recall that the averages hold is not that of the verdicts.
-    if summary.get("caught") and ("threshold" in summary or summary["uncertain_share"]):
-        metrics["caught"] = summary["caught"]["rate"]
-        if "target_recall" in summary:
-            metrics["target_recall"] = summary["target_recall"]
     if "threshold" in summary and not any(name in summary for name in TARGETS):
         metrics["threshold"] = summary["threshold"]
     metrics |= _no_verdict(summary)
@@ -145,8 +145,48 @@ def show_metrics(metrics: Printed, as_json: bool = False) -> None:
     elif metrics:
         width = max(map(len, metrics))
         for name, value in metrics.items():
-            text = f"{value:.4f}" if isinstance(value, float) else f"{value}"
-            print(_escaped(f"{name:{width}}  {text}"), flush=True)
+            print(_escaped(f"{name:{width}}  {_cell(value)}"), flush=True)
+
+
+def _with_intervals(summary: Mapping[str, Any]) -> dict[str, list[float]]:
+    """Return the 95% interval of each printed metric that has one."""
+    intervals = {"roc_auc": summary.get("roc_auc_interval")}
+    for index, (name, head) in enumerate(summary["heads"].items()):
+        prefix = prefix_of(name) if index else ""
+        intervals |= {prefix + metric: bounds for metric, bounds in head["intervals"].items()}
+    intervals |= {name: summary[key]["interval"] for name, key in RATES.items() if summary.get(key)}
+    return {name: bounds for name, bounds in intervals.items() if bounds}
+
+
+def _cell(value: object) -> str:
+    if value is None:
+        return ""
+    return f"{value:.4f}" if isinstance(value, float) else str(value)
+
+
+def _metric_of(metrics: Mapping[str, Any], name: str) -> object:
+    """Return a baseline's value of the metric that is printed under this name, if it has one."""
+    return (metrics.get(RATES[name]) or {}).get("rate") if name in RATES else metrics.get(name)
+
+
+def show_summary(summary: Mapping[str, Any], metrics: Printed = None) -> None:
+    """Print `metrics`, by default the `headline` ones, with their intervals and beside those of any baseline."""
+    intervals = _with_intervals(summary)
+    baseline = summary.get("baseline")
+    baselines = {"TF-IDF": baseline, "majority": baseline["majority"]} if baseline else {}
+    lines = [["", "model", "95% interval", *baselines]]
+    for name, value in (metrics or headline(summary)).items():
+        interval = " to ".join(map(_cell, intervals.get(name, ())))
+        lines.append([name, _cell(value), interval, *(_cell(_metric_of(other, name)) for other in baselines.values())])
+    _show_columns(lines)
+
+
+def _advice_for(summary: Mapping[str, Any]) -> str:
+    """Return what to try with a model that has collapsed."""
+    baseline = summary["baseline"]
+    if baseline.get("roc_auc_interval", [0])[0] > 0.5 and baseline["macro_f1"] > summary["macro_f1"]:
+        return "TF-IDF does learn from these rows, so try --linear_probe, another backbone, or the default settings."
+    return "Label more rows, above all of the rarest class, and look for wrong labels with `hf-detect audit`."
 
 
 def show_trained(output: Path) -> None:
@@ -156,10 +196,15 @@ def show_trained(output: Path) -> None:
     summary = json.loads((output / METRICS_FILE).read_bytes())
     if summary.get("labels_are_teachers"):
         log(f"\nOn {summary['rows']:,} rows that only the teacher has labelled, so these are no error rates:")
+    elif "cross_validation_folds" in summary:
+        log(f"\nOn {summary['rows']:,} rows, each scored by a probe that did not learn from it:")
     else:
         log(f"\nOn {summary['rows']:,} rows that the model did not learn from, but may have been chosen on:")
-    show_metrics(headline(summary))
-    _show_next_step(output, output / "results")
+    show_summary(summary)
+    if "baseline" in summary and not summary["collapse"] and summary["baseline"]["macro_f1"] > summary["macro_f1"]:
+        log("TF-IDF, which trains in seconds, has the higher macro F1 on these rows.")
+    collapse = summary.get("collapse")
+    _show_next_step(output, output / "results", f"{collapse['problem']} {_advice_for(summary)}" if collapse else None)
 
 
 def show_built(summary: Mapping[str, Any], model: Path, report: Path) -> None:
@@ -169,14 +214,14 @@ def show_built(summary: Mapping[str, Any], model: Path, report: Path) -> None:
     for generator in summary["slices"]["model"]:
         if generator["caught"]:
             metrics[f"recall on {generator['name']}"] = generator["caught"]["rate"]
-    show_metrics(metrics)
+    show_summary(summary, metrics)
     log("Mirrors are easier to find than the texts of other generators, or those that a person has edited.")
     _show_next_step(model, report)
 
 
-def _show_next_step(model: Path, report: Path) -> None:
+def _show_next_step(model: Path, report: Path, problem: str | None = None) -> None:
     log(f"\nThe model is in {model}, and its report in {report / 'report.html'}.")
-    log(f"Next: hf-detect predict {shlex.quote(str(model))} YOUR_FILE")
+    log(problem or f"Next: hf-detect predict {shlex.quote(str(model))} YOUR_FILE")
 
 
 def show_comparison(comparison: "Comparison", output: Path | None) -> None:
@@ -201,11 +246,15 @@ def show_comparison(comparison: "Comparison", output: Path | None) -> None:
 def show_rows(rows: Sequence[Mapping[str, object]]) -> None:
     """Print the first few rows in aligned columns, under their keys. Long cells are shortened."""
     lines = [list(rows[0].keys()), *(row.values() for row in rows[:ROWS_SHOWN])]
-    cells = [[_one_line(cell)[:MAX_CELL_CHARACTERS] for cell in line] for line in lines]
+    _show_columns([[_one_line(cell)[:MAX_CELL_CHARACTERS] for cell in line] for line in lines])
+
+
+def _show_columns(cells: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for line in cells:
         padded = [cell.ljust(width) for cell, width in zip(line, widths, strict=True)]
         show_text("  ".join(padded).rstrip())
+    sys.stdout.flush()  # before any later line on standard error
 
 
 def _format_answer(answer: HeadAnswer, flags: Sequence[str]) -> str:

@@ -80,13 +80,15 @@ def tested_temperature(head: Head, gold: Gold, logits: Tensor) -> tuple[Head, Te
         logger.warning("%s for %r, so its temperature stays %.3g.", reason, head.name, old)
         return head, logits
     held_out = logits.clone()
+    bias = logits.new_tensor(head.fitted.bias or 0)
     for train, test in _folds(len(rows)):
-        held_out[rows[test]] *= old / fit_temperature(head, gold.take(rows[train]), logits[rows[train]])
+        factor = old / fit_temperature(head, gold.take(rows[train]), logits[rows[train]])
+        held_out[rows[test]] = (logits[rows[test]] + bias) * factor - bias
     labelled = gold.take(rows)
     gains = _log_likelihoods(head, labelled, held_out[rows]) - _log_likelihoods(head, labelled, logits[rows])
     is_significant = gains.mean() > norm.ppf(CONFIDENCE) * gains.std() / math.sqrt(len(rows))
     if is_significant and _calibration_error_alone(head, gold, held_out) < _calibration_error_alone(head, gold, logits):
-        return head.with_fitted(temperature=fit_temperature(head, labelled, logits[rows])), held_out
+        return head.with_temperature(fit_temperature(head, labelled, logits[rows])), held_out
     logger.info("No new temperature clearly helps %r on held-out rows, so it stays %.3g.", head.name, old)
     return head, logits
 

@@ -86,6 +86,15 @@ def roc_auc(gold: np.ndarray, scores: np.ndarray) -> float | None:
     return float(roc_auc_score(gold, scores))
 
 
+def _auc_interval(area: float, positives: int, negatives: int) -> list[float]:
+    """Return the 95% interval of a ROC AUC, by method 5 of Newcombe (2006). It has a width even at an AUC of 1."""
+    true = np.linspace(0, 1, 10_001)
+    spread = (1 - true) / (2 - true) + true / (1 + true)
+    variance = true * (1 - true) * (1 + ((positives + negatives) / 2 - 1) * spread) / positives / negatives
+    plausible = [area, *true[(true - area) ** 2 <= 1.96**2 * variance]]
+    return [float(min(plausible)), float(max(plausible))]
+
+
 def ranking_metrics(gold: np.ndarray, scores: np.ndarray) -> RankingMetrics:
     """Return the ROC AUC and the recall at 1% false positives for one boolean column, as far as the rows allow.
 
@@ -94,8 +103,9 @@ def ranking_metrics(gold: np.ndarray, scores: np.ndarray) -> RankingMetrics:
     area = roc_auc(gold, scores)
     if area is None:
         return {}
+    metrics: RankingMetrics = {"roc_auc": area, "roc_auc_interval": _auc_interval(area, gold.sum(), (~gold).sum())}
     negative_scores = np.sort(scores[~gold])[::-1]
     if len(negative_scores) < MIN_NEGATIVES:
-        return {"roc_auc": area}
+        return metrics
     threshold = negative_scores[int(FALSE_POSITIVE_RATE * len(negative_scores))]
-    return {"roc_auc": area, "recall_at_1_percent_fpr": float((scores[gold] > threshold).mean())}
+    return metrics | {"recall_at_1_percent_fpr": float((scores[gold] > threshold).mean())}

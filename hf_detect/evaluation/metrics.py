@@ -11,7 +11,7 @@ from ..data.labels.gold import Gold, conditional_gold, has_label
 from ..model.answers import NO_TAG
 from ..model.decisions import Decision, decide
 from ..model.heads import Head, labelled_heads
-from .classification import class_scores, classification_metrics, ranking_metrics, roc_auc
+from .classification import class_scores, classification_metrics, ranking_metrics
 from .decoding import children_of, fit_decoding
 from .icm import hard_icm, soft_icm
 from .metrics_json import RankingMetrics
@@ -85,8 +85,13 @@ class Outcome:
         if head.negative_label is not None:
             negative = head.classes.index(head.negative_label)
             return ranking_metrics(~self.gold[:, negative], -self.scores[:, negative])
-        areas = [area for area in map(roc_auc, self.gold.T, self.scores.T) if area is not None]
-        return {"roc_auc": float(np.mean(areas))} if areas else {}
+        by_class = [metrics for metrics in map(ranking_metrics, self.gold.T, self.scores.T) if metrics]
+        if not by_class:
+            return {}
+        return {
+            "roc_auc": float(np.mean([metrics["roc_auc"] for metrics in by_class])),
+            "roc_auc_interval": np.mean([metrics["roc_auc_interval"] for metrics in by_class], axis=0).tolist(),
+        }
 
 
 def head_metrics(heads: Sequence[Head], golds: dict[str, Gold], decisions: dict[str, Decision]) -> dict[str, float]:

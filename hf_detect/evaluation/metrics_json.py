@@ -33,6 +33,7 @@ class RankingMetrics(TypedDict, total=False):
     """The metrics that depend only on the order of the scores. One is absent if the rows cannot give it."""
 
     roc_auc: float
+    roc_auc_interval: list[float]
     recall_at_1_percent_fpr: float
 
 
@@ -169,6 +170,13 @@ class Summary(RankingMetrics, ThresholdMetrics, FlagRates):
     slices: dict[str, list[Slice]]
     without_override: NotRequired[dict[str, object]]
     overridden_rows: NotRequired[int]
+
+
+class Collapse(TypedDict):
+    """Why a model should not be used as it is: the head that fails, and a sentence that says how."""
+
+    head: str
+    problem: str
 
 
 class AttackMetrics(RankingMetrics):

@@ -75,7 +75,7 @@ class Ensemble(Scorer):
         by_head = []
         for index, columns in enumerate(logit_columns(self.config.heads).values()):
             tempered = [
-                logits[:, columns] / member.config.heads[index].fitted.temperature
+                member.config.heads[index].scaled(logits[:, columns])
                 for logits, member in zip(by_member, self.members, strict=True)
             ]
             by_head.append(self.config.heads[index].mean_logits(np.stack(tempered)))
@@ -136,7 +136,8 @@ def _mean_head(heads: Sequence[Head]) -> Head:
         mean_decoding = decodings[0].copy()
         mean_decoding["thresholds"] = np.mean([decoding["thresholds"] for decoding in decodings], axis=0).tolist()
     return heads[0].with_fitted(
-        temperature=1.0,  # each member's is applied before averaging
+        bias=None,  # each member's bias and temperature are applied before averaging
+        temperature=1.0,
         thresholds=_mean_threshold([head.fitted.thresholds for head in heads]),
         override_threshold=_mean_threshold([head.fitted.override_threshold for head in heads]),
         decoding=mean_decoding,

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypedDict
 
 import numpy as np
 
-from .arrays import Array, library_of
+from .arrays import Array, library_of, like
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -64,6 +64,7 @@ class Fitted:
             config of version 2 it is not, and the threshold was fitted on that understanding.
         clear_above: Pairs like those of `accuse_short_below`. With `P(negative)` above that value, a text is so like
             the known negative ones that the head gives it the negative class, where it would otherwise abstain.
+        bias: A number that is added to each logit before the temperature, to move where a class has the top score.
     """
 
     temperature: float = 1.0
@@ -74,11 +75,12 @@ class Fitted:
     accuse_short_below: list[list[float]] | None = None
     is_two_sided: bool = False
     clear_above: list[list[float]] | None = None
+    bias: list[float] | None = None
 
     @property
     def is_calibrated(self) -> bool:
-        """Whether calibration has set a temperature or a threshold."""
-        return self.temperature != 1.0 or self.thresholds is not None or self.accuse_below is not None
+        """Whether calibration has set a temperature, or a threshold for flagging."""
+        return self.temperature != 1.0 or self.accuse_below is not None
 
     def without_threshold(self) -> Fitted:
         """Return a copy without the threshold for flagging."""
@@ -248,9 +250,15 @@ class Head(ABC):
         """
         return weights @ logits
 
+    def scaled(self, logits: Array) -> Array:
+        """Return raw logits after the fitted bias and temperature. It takes an array or a tensor."""
+        if self.fitted.bias is not None:
+            logits = logits + like(logits, self.fitted.bias)
+        return logits / self.fitted.temperature
+
     @abstractmethod
     def probabilities(self, logits: Array) -> Array:
-        """Return the probability of each class, after temperature scaling. It takes an array or a tensor."""
+        """Return the probability of each class, from the `scaled` logits. It takes an array or a tensor."""
 
     @abstractmethod
     def choose(self, scores: Array) -> Array:
@@ -269,7 +277,7 @@ class Head(ABC):
         """Return the logits whose probabilities are the mean of those of several models.
 
         Args:
-            tempered: Each model's logits divided by its temperature, stacked in the first dimension.
+            tempered: Each model's `scaled` logits, stacked in the first dimension.
         """
 
     @abstractmethod
@@ -292,6 +300,15 @@ class Head(ABC):
     @abstractmethod
     def error_confidence(self, scores: np.ndarray, gold: np.ndarray) -> np.ndarray:
         """Return how confident the head was on each of these rows, all of which it answered wrongly."""
+
+    def with_temperature(self, temperature: float) -> Self:
+        """Return a copy with another temperature, whose classes' thresholds are moved so that it answers the same."""
+        if self.fitted.thresholds is None:
+            return self.with_fitted(temperature=temperature)
+        thresholds = np.array(self.fitted.thresholds)
+        power = self.fitted.temperature / temperature
+        total = thresholds**power + (1 - thresholds) ** power if self.is_multi_label else (thresholds**power).sum()
+        return self.with_fitted(temperature=temperature, thresholds=(thresholds**power / total).tolist())
 
     def with_thresholds(self, fit_thresholds: Callable[[], list[float]]) -> Self:
         """Return a multi-label head with the thresholds that `fit_thresholds()` gives, and any other head as it is."""

@@ -72,7 +72,7 @@ def classifier_loss(heads: Sequence[Head], options: Mapping[str, HeadLoss], logi
         loss = DetectorLoss(heads, options)
         return loss.total(loss(logits, labels)).mean()
     main = heads[0]
-    tempered = logits[:, : main.width] / main.fitted.temperature
+    tempered = main.scaled(logits[:, : main.width])
     targets = labels if are_targets else main.shares_of(labels)[:, -main.width :]
     if len(targets) != len(logits):
         raise ValueError(f"The labels have the shape {tuple(labels.shape)}, and the batch has {len(logits)} texts.")

@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 class MultiLabelHead(Head):
     """A head that answers with any number of its classes, or tags: `MultiLabelHead("topics", ["law", "sport"])`.
 
-    Each class has a sigmoid, and is predicted where its probability passes its threshold, which is 0.5 until the model
-    is calibrated. The loss is the binary cross-entropy, averaged over the classes. `Head` describes the other fields
+    Each class has a sigmoid, and is predicted where its probability passes its threshold, which is 0.5 unless one
+    was fitted. The loss is the binary cross-entropy, averaged over the classes. `Head` describes the other fields
     and the methods.
 
     Attributes:
@@ -71,12 +71,12 @@ class MultiLabelHead(Head):
         return negatives_over_positives(targets)
 
     def log_likelihood(self, logits: Tensor, shares: Tensor) -> Tensor:
-        yes = self.probabilities(logits).clamp_min(TINY)
-        no = self.probabilities(-logits).clamp_min(TINY)
+        yes = sigmoid(self.scaled(logits)).clamp_min(TINY)
+        no = sigmoid(-self.scaled(logits)).clamp_min(TINY)
         return (shares.xlogy(yes) + (1 - shares).xlogy(no)).sum(-1)
 
     def probabilities(self, logits: Array) -> Array:
-        return sigmoid(logits / self.fitted.temperature)
+        return sigmoid(self.scaled(logits))
 
     def choose(self, scores: Array) -> Array:
         chosen = scores > like(scores, self.fitted.thresholds or 0.5)

@@ -169,6 +169,12 @@ def _is_other_language(scope: Scope, sample: str) -> bool:
     return bool(languages) and set(languages).isdisjoint(scope["languages"])
 
 
+def is_not_english(text: str) -> bool:
+    """Return whether a text is clearly in another language than English."""
+    english: Scope = {"languages": ["en"], "scripts": ["LATIN"], "min_words": 0, "max_words": 0}
+    return _is_other_language(english, _samples(text)[0])
+
+
 def is_longer(text: str, words: int, clean: Callable[[str], str]) -> bool:
     """Return whether a text has over this many words, both as it is and after a model's cleaning."""
     return count_short_words(text, words + 1) > words and count_short_words(clean(text), words + 1) > words

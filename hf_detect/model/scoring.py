@@ -9,11 +9,11 @@ from itertools import chain
 import numpy as np
 
 from .decisions import decide
-from .heads import logit_columns
+from .heads import Head, logit_columns
 from .scope import is_longer, reasons_outside
 from .settings import DetectorSettings
 from .texts import MAX_TEXT_LENGTH
-from .windows import FastTokenizer, cleaned, is_mostly_unknown, split_passages, split_windows
+from .windows import FastTokenizer, Window, cleaned, is_mostly_unknown, split_passages, split_windows
 
 BATCH_TOKENS = {"cpu": 1024, "gpu": 16384}
 # The fixed cost of one more forward pass, in tokens. The GPU's is an estimate, set high so that it seldom splits.
@@ -108,6 +108,38 @@ class Batches:
         return logits, embeddings, token_logits
 
 
+def windows_to_score(
+    texts: Sequence[str], tokenizer: FastTokenizer, config: DetectorSettings
+) -> tuple[list[list[Window]], list[bool]]:
+    """Return the windows of each text, and whether each text is so long that they are passages."""
+    clean = partial(cleaned, tokenizer)
+    reads_passages = config.reads_passages
+    is_in_passages = [reads_passages and is_longer(text, config.long_words, clean) for text in texts]
+    others = [text for text, in_passages in zip(texts, is_in_passages, strict=True) if not in_passages]
+    whole = iter(split_windows(others, tokenizer, config.window_length))
+    windows_by_text = [
+        split_passages(text, tokenizer, config.window_length, config.passage_words) if in_passages else next(whole)
+        for text, in_passages in zip(texts, is_in_passages, strict=True)
+    ]
+    return windows_by_text, is_in_passages
+
+
+def join_logits(
+    heads: Sequence[Head], window_logits: np.ndarray, lengths: np.ndarray, is_in_passages: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a text's logits from those of its windows, which have `lengths` tokens, and the weight of each window.
+
+    Of passages, the one with the lowest `P(negative)` has all the weight. A mean would let padding hide it.
+    """
+    if is_in_passages:
+        main = heads[0]
+        worst = main.negative_score(decide(heads, window_logits)[main.name].scores).argmin()
+        return window_logits[worst], np.arange(len(lengths)) == worst
+    weights = lengths / lengths.sum()
+    columns = logit_columns(heads)
+    return np.concatenate([head.join_windows(window_logits[:, columns[head.name]], weights) for head in heads]), weights
+
+
 class Scoring:
     """The three steps of scoring one buffer of texts, which may run in different threads.
 
@@ -123,14 +155,7 @@ class Scoring:
         self._heads = config.heads
         self._unknown_id = tokenizer.unk_token_id
         clean = partial(cleaned, tokenizer)
-        reads_passages = config.reads_passages
-        self._is_in_passages = [reads_passages and is_longer(text, config.long_words, clean) for text in texts]
-        others = [text for text, in_passages in zip(texts, self._is_in_passages, strict=True) if not in_passages]
-        whole = iter(split_windows(others, tokenizer, config.window_length))
-        self._windows_by_text = [
-            split_passages(text, tokenizer, config.window_length, config.passage_words) if in_passages else next(whole)
-            for text, in_passages in zip(texts, self._is_in_passages, strict=True)
-        ]
+        self._windows_by_text, self._is_in_passages = windows_to_score(texts, tokenizer, config)
         scope = config.scope if self._heads[0].can_flag else None
         self._outside_scope = [reasons_outside(scope, text, clean) if scope else [] for text in texts]
         ids = [window.token_ids for windows in self._windows_by_text for window in windows]
@@ -139,7 +164,6 @@ class Scoring:
     def join_windows(self, outputs: Outputs) -> list[Scored]:
         """Return each text's outputs, from those that `batches.run` gave for its windows."""
         logits, embeddings, token_logits = outputs
-        columns = logit_columns(self._heads)
         scored = []
         start = 0
         for index, windows in enumerate(self._windows_by_text):
@@ -148,14 +172,9 @@ class Scoring:
             if len(windows) == 1:
                 text_logits = window_logits[0]
                 embedding = embeddings[start]
-            elif windows and self._is_in_passages[index]:
-                worst = self._most_suspect(window_logits)
-                text_logits = window_logits[worst]
-                embedding = embeddings[start + worst]
             elif windows:
-                weights = self.batches.lengths[rows] / self.batches.lengths[rows].sum()
-                by_head = [head.join_windows(window_logits[:, columns[head.name]], weights) for head in self._heads]
-                text_logits = np.concatenate(by_head)
+                lengths = self.batches.lengths[rows]
+                text_logits, weights = join_logits(self._heads, window_logits, lengths, self._is_in_passages[index])
                 embedding = weights.astype(np.float32) @ embeddings[rows]
             else:
                 text_logits = np.zeros(logits.shape[1], logits.dtype)
@@ -166,8 +185,3 @@ class Scoring:
             scored.append(Scored(text_logits, embedding, spans, window_logits, is_unknown, token_logits[rows], outside))
             start = rows.stop
         return scored
-
-    def _most_suspect(self, window_logits: np.ndarray) -> int:
-        """Return the index of the window with the lowest `P(negative)`. A mean would let padding hide a passage."""
-        main = self._heads[0]
-        return int(main.negative_score(decide(self._heads, window_logits)[main.name].scores).argmin())

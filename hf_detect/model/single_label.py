@@ -78,7 +78,7 @@ class SingleLabelHead(Head):
         return shares.xlogy(self.probabilities(logits).clamp_min(TINY)).sum(-1)
 
     def probabilities(self, logits: Array) -> Array:
-        return softmax(logits / self.fitted.temperature)
+        return softmax(self.scaled(logits))
 
     def choose(self, scores: Array) -> Array:
         return top_class(scores / like(scores, self.fitted.thresholds or 0.5))
@@ -144,7 +144,7 @@ class BinaryHead(SingleLabelHead):
         return negatives_over_positives(targets)
 
     def probabilities(self, logits: Array) -> Array:
-        return sigmoid(logits / self.fitted.temperature * like(logits, [-1, 1]))
+        return sigmoid(self.scaled(logits) * like(logits, [-1, 1]))
 
     def mean_logits(self, tempered: np.ndarray) -> np.ndarray:
         return logit_of_mean(tempered)

@@ -15,7 +15,7 @@ from .atomic import SCRATCH_SUFFIX
 from .checkpoints import Resume, asks_to_resume, last_checkpoint, list_checkpoints, requested_checkpoint
 from .fingerprint import Fingerprint
 from .locks import LOCK_FILE, locked
-from .manifest import Manifest
+from .manifest import MANIFEST_FILE, Manifest
 from .model_card import adopt_card
 from .model_files import CHECKPOINT_FILES, FINGERPRINT_FILE, FINISHED_FILES, RESULT_FILES, UNEVALUATED, has_model
 
@@ -32,6 +32,19 @@ def check_is_folder(path: Path) -> None:
     """Raise an `InputError` if the path of an output folder is that of a file."""
     if path.exists() and not path.is_dir():
         raise InputError(f"{path} is a file. Name a folder for the output.")
+
+
+def interrupted_run(path: Path, resume: Resume, overwrite: bool) -> Fingerprint | None:
+    """Return the fingerprint of the run that training into this folder would take over, if there is one."""
+    if overwrite and not asks_to_resume(resume):
+        return None
+    if (path / FINGERPRINT_FILE).is_file():  # a run with folds
+        return Fingerprint.read(path)
+    checkpoint = requested_checkpoint(path, resume) or last_checkpoint(path)
+    if checkpoint is not None:
+        return Fingerprint.read(checkpoint)
+    unfinished = Manifest(path).unfinished if (path / MANIFEST_FILE).exists() else None
+    return Fingerprint.from_dict(unfinished) if unfinished and unfinished != DERIVED_MODEL else None
 
 
 class OutputDir:

@@ -46,6 +46,17 @@ def default_of(declared: Field[Value]) -> Value | None:
     return None if declared.default is MISSING else declared.default
 
 
+def shown_value(value: object) -> str:
+    """Return a setting's value as a flag takes it, for the help, the manual and messages."""
+    if value is None or value == []:
+        return "none"
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, list):
+        return " ".join(map(str, value))
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
 @cache
 def hints_of(*groups: type) -> dict[str, Any]:
     """Return the type of each setting in these dataclasses, with its range, by the setting's name."""

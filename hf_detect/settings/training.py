@@ -20,11 +20,11 @@ SHEET_HELP = "The name or number of a workbook's sheet. By default the only one 
 GROUP_HELP = (
     "Rows with the same value in this column stay on one side of a split; `none` names no column. By default `group`."
 )
-LEARNING_RATE = 2e-5
-LORA_LEARNING_RATE = 2e-4
 DEFAULT_METRIC = "mean_macro_f1"
+# Begins the default of a setting that `tasks/defaults.py` chooses.
+BY_RULE = "By default chosen for `custom` and `machine`, and otherwise"
 # The defaults in which `audit` differs from `train custom`.
-AUDIT_DEFAULTS = {"folds": 5, "linear_probe": True, "mean_pooling": True, "probe_penalty": 0.5}
+AUDIT_DEFAULTS = {"folds": 5, "linear_probe": True, "mean_pooling": True, "probe_penalty": 0.5, "fit_thresholds": False}
 
 
 @dataclass
@@ -34,9 +34,11 @@ class RunSettings:
     # From Python, a model may also be a loaded one, and a file a table in memory.
     config: str | None = setting(None, "A YAML file of these settings. Flags win over it.")
     model_name_or_path: str = setting(
-        "FacebookAI/roberta-base", "The backbone, or a finished detector to fine-tune further: a Hub name or a folder."
+        "FacebookAI/roberta-base",
+        "The backbone, or a finished detector to fine-tune further: a Hub name or a folder. For texts that are not "
+        "English, `custom` and `machine` take XLM-R base in place of the default.",
     )
-    train_file: str | None = setting(None, "Labelled rows: a file, or hub:NAME:SPLIT.")
+    train_file: str | list[str] | None = setting(None, "Labelled rows: one or several files, or hub:NAME:SPLIT.")
     dev_file: str | None = setting(None, "Labelled rows that choose the checkpoint. By default some are split off.")
     test_file: str | None = setting(
         None, "Rows to answer after training, into OUTPUT_DIR/results; with your own ids, OUTPUT_DIR-answers."
@@ -73,16 +75,17 @@ class DataSettings:
     """Rows and texts"""
 
     text_column: str | None = setting(None, "The column of the texts. By default `text`, and for EXIST `tweet`.")
-    dev_fraction: Annotated[float, Gt(0), Lt(1)] = setting(
-        0.1, "The fraction of the rows to split off when there is no --dev_file."
+    dev_fraction: Annotated[float, Gt(0), Lt(1)] | None = setting(
+        None, f"The fraction of the rows to split off when there is no --dev_file. {BY_RULE} 0.1."
     )
     group_column: str | None = setting(None, GROUP_HELP)
     max_train_samples: Count | None = setting(None, "Train on a seeded random sample of this many rows.")
     labels: Literal["hard", "soft"] = setting("soft", "Learn the majority's answer, or the distribution of the votes.")
     max_length: Count | None = setting(None, "Tokens in a window. By default 512, or the backbone's limit if lower.")
-    crops: Annotated[int, Ge(0)] = setting(
-        0, "Cut each text into random crops this many times, to learn from all of it. With 0, only its start is used."
+    all_windows: bool | None = setting(
+        None, f"Learn from every window of a long text, not only the first. {BY_RULE} false."
     )
+    crops: Annotated[int, Ge(0)] = setting(0, "Cut each text into random crops this many times, and learn from those.")
     typos: Fraction = setting(0.0, "Add typos to up to this fraction of the words, in half of the crops.")
     shuffled_words: Fraction = setting(0.0, "Shuffle up to this fraction of each crop's words.")
 
@@ -91,13 +94,22 @@ class DataSettings:
 class MethodSettings:
     """Training method"""
 
-    mean_pooling: bool = setting(False, "The heads read the mean of all tokens, instead of one token.")
-    head_dropout: Annotated[float, Ge(0), Lt(1), Affects.MODEL] = setting(0.1, "Dropout in front of the heads.")
-    linear_probe: bool = setting(False, "Freeze the backbone, and fit the heads on the states of a few layers.")
-    probe_layers: list[Annotated[int, Ge(0)]] = setting(
-        [], "The layers that the linear probe reads; 0 is the embeddings. By default the middle of each third."
+    mean_pooling: bool | None = setting(
+        None, f"The heads read the mean of all tokens, instead of one token. {BY_RULE} false."
     )
-    probe_penalty: Annotated[Positive, Affects.FITTING] = setting(0.03, "The linear probe's L2 penalty.")
+    head_dropout: Annotated[float, Ge(0), Lt(1), Affects.MODEL] = setting(0.1, "Dropout in front of the heads.")
+    # `None` leaves it to the number of rows. `resolve_options` gives that, unless a flag implies fine-tuning.
+    linear_probe: bool | None = setting(
+        False,
+        "Freeze the backbone, and fit the heads on the states of a few layers. By default false, but `train custom` "
+        "and `train machine` do so on few rows.",
+    )
+    probe_layers: list[Annotated[int, Ge(0)]] = setting(
+        [], f"The layers that the linear probe reads; 0 is the embeddings. {BY_RULE} the middle of each third."
+    )
+    probe_penalty: Annotated[Positive | None, Affects.FITTING] = setting(
+        None, f"The linear probe's L2 penalty. {BY_RULE} 0.03."
+    )
     use_peft: bool = setting(False, "Train LoRA adapters and the heads. The finished model is merged.")
     lora_r: Annotated[Count, Affects.MODEL] = setting(16, "LoRA's rank.")
     lora_alpha: Annotated[Count, Affects.MODEL] = setting(32, "LoRA's scale.")
@@ -107,8 +119,14 @@ class MethodSettings:
         None, "The contrastive loss draws together rows with the same value in this column. By default the class."
     )
     override: bool = setting(True, "Let a confident auxiliary head override its main head.")
+    fit_thresholds: bool | None = setting(
+        None, f"Set thresholds so that each class is given to as many dev rows as have it. {BY_RULE} false."
+    )
     decode_votes: bool = setting(False, "Fit on the dev rows the answers that score best in ICM, for submissions.")
     early_stopping_patience: int = setting(0, "Stop after this many evaluations without a gain; 0 never stops.")
+    allow_english_backbone: Annotated[bool, Affects.OUTPUT] = setting(
+        False, "Train an English backbone on texts in other languages, which `custom` and `machine` otherwise refuse."
+    )
     fast_path: bool = setting(True, "Use our speed-ups. With false, training takes Trainer's plain path.")
 
 
@@ -129,11 +147,11 @@ class OutputSettings:
 class TrainerDefaults:
     """Fields of TrainingArguments, with our defaults"""
 
-    # `DetectorArguments` derives the values that are left at `None`.
+    # `DetectorArguments` derives the values that are left at `None`, and a trainer those that depend on its rows.
     output_dir: str | None = setting(None, "The folder of the finished model. Training needs it.")
     seed: int = setting(42, "The seed of the split, the new heads' weights and the order of the rows.")
-    num_train_epochs: Positive = setting(10.0, "Passes over the training rows.")
-    learning_rate: NonNegative | None = setting(None, "AdamW's peak rate. By default 2e-5, or 2e-4 with --use_peft.")
+    num_train_epochs: Positive | None = setting(None, f"Passes over the training rows. {BY_RULE} 10.")
+    learning_rate: NonNegative | None = setting(None, f"AdamW's peak rate. {BY_RULE} 2e-5, or 2e-4 with --use_peft.")
     weight_decay: float = setting(0.01, "AdamW's weight decay.")
     warmup_steps: float = setting(0.1, "Steps of warm-up; under 1, their fraction of all steps.")
     per_device_train_batch_size: Count = setting(16, "Training rows in one device's batch.")
@@ -150,7 +168,9 @@ class TrainerDefaults:
     load_best_model_at_end: bool | None = setting(
         None, "Finish with the best checkpoint. By default true where evaluation and saving have the same strategy."
     )
-    metric_for_best_model: str | None = setting(DEFAULT_METRIC, "The dev metric that chooses the checkpoint.")
+    metric_for_best_model: str | None = setting(
+        None, f"The dev metric that chooses the checkpoint. {BY_RULE} {DEFAULT_METRIC}."
+    )
     greater_is_better: bool | None = setting(
         None, "Whether that metric is maximised. By default true, but for a loss or a cross-entropy."
     )

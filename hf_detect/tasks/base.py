@@ -71,6 +71,8 @@ class Task(ABC):
         takes_label_columns: Whether its heads come from `--label_columns`, and its texts may have a context.
         is_shared_task: Whether its official files have public ids, so that answers may stay in the model's folder.
         has_submission: Whether it implements `submit` and `score`.
+        has_default_rules: Whether the backbone, the learning rate, the epochs and the like follow from the rows, where
+            they are not given. Otherwise they have fixed defaults.
     """
 
     name: ClassVar[str]
@@ -81,6 +83,7 @@ class Task(ABC):
     takes_label_columns: ClassVar[bool] = False
     is_shared_task: ClassVar[bool] = False
     has_submission: ClassVar[bool] = False
+    has_default_rules: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         name = vars(cls).get("name")

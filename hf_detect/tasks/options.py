@@ -7,9 +7,40 @@ from ..data.io.config_files import as_flag_values, read_config
 from ..errors import InputError
 from ..settings.fields import hints_of
 from ..settings.merging import merge, typed_options
-from ..settings.training import RunSettings, TrainingSettings
+from ..settings.training import OUR_GROUPS, RunSettings, TrainingSettings
 from ..settings.validation import Options, validated
 from .base import Task, task_named
+
+# Of the fields of `TrainingArguments`, a linear probe can follow those whose names start like this.
+PROBE_ARGUMENTS = (
+    *(
+        "output_dir",
+        "seed",
+        "data_seed",
+        "bf16",
+        "fp16",
+        "tf32",
+        "use_cpu",
+        "per_device_eval_batch_size",
+        "dataloader_",
+    ),
+    *(
+        "report_to",
+        "run_name",
+        "project",
+        "log_",
+        "disable_tqdm",
+        "push_to_hub",
+        "hub_",
+        "resume_from_checkpoint",
+        "ddp_",
+    ),
+)
+# Our settings that only fine-tuning can follow.
+FINE_TUNING_SETTINGS = (
+    *("use_peft", "lora_r", "lora_alpha", "load_in_4bit", "head_dropout", "early_stopping_patience"),
+    *("contrastive_weight", "contrastive_column"),
+)
 
 
 @dataclass(frozen=True)
@@ -18,11 +49,13 @@ class ResolvedOptions:
 
     Attributes:
         arguments: The keyword arguments of `DetectorArguments`.
+        has_default_backbone: No model was named, so a task with rules may take another for the texts' language.
     """
 
     task: Task
     run: RunSettings
     arguments: Options
+    has_default_backbone: bool
 
     def training_settings(self) -> TrainingSettings:
         """Return the part of the arguments that needs no torch."""
@@ -35,6 +68,13 @@ class ResolvedOptions:
 def _take(options: Options, group: type) -> Options:
     """Remove from `options` those that are fields of a dataclass, and return them."""
     return {field.name: options.pop(field.name) for field in fields(group) if field.name in options}
+
+
+def _implies_fine_tuning(given: Options, task_type: type[Task]) -> bool:
+    """Return whether any of the given settings would have no effect on a linear probe."""
+    ours = hints_of(RunSettings, task_type, *OUR_GROUPS)
+    of_trainer = [name for name in given if name not in ours and not name.startswith(PROBE_ARGUMENTS)]
+    return bool(of_trainer) or any(name in given for name in FINE_TUNING_SETTINGS)
 
 
 def resolve_options(task_name: str, options: Mapping[str, object], defaults: Options | None = None) -> ResolvedOptions:
@@ -55,4 +95,7 @@ def resolve_options(task_name: str, options: Mapping[str, object], defaults: Opt
     given = (defaults or {}) | given
     task = task_type(**validated(_take(given, task_type), hints_of(task_type)))
     arguments = task.defaults(given) | given
-    return ResolvedOptions(task, RunSettings(**_take(arguments, RunSettings)), arguments)
+    if task.has_default_rules and not _implies_fine_tuning(given, task_type):
+        arguments.setdefault("linear_probe", None)
+    has_default_backbone = "model_name_or_path" not in arguments
+    return ResolvedOptions(task, RunSettings(**_take(arguments, RunSettings)), arguments, has_default_backbone)

@@ -5,7 +5,7 @@ Training, folds, `inspect` and `audit` all start here. It needs no torch, and lo
 
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 
 import numpy as np
 
@@ -41,6 +41,7 @@ class PreparedData:
         rows: The rows among them that have a text and a label.
         dev: The rows of the dev file that have both, if there is such a file.
         summary: A description of the rows and heads, as lines for the terminal.
+        reasons: Why a rule chose each of the settings that it did, by the setting's name. See `with_defaults`.
     """
 
     task: Task
@@ -52,6 +53,7 @@ class PreparedData:
     rows: LabelledRows
     dev: LabelledRows | None
     summary: tuple[str, ...]
+    reasons: dict[str, str] = field(default_factory=dict)
 
 
 def inherited_settings(
@@ -130,6 +132,8 @@ def prepare(
     else:
         examples = as_model_reads(task, config, teacher.labelled_among(examples) if teacher else examples)
         rows = labelled_rows(task, config, examples)
+        if teacher is None:
+            _check_each_file_is_used(examples, rows)
     config.min_words = task.min_words or _min_words(rows, warm_start)
     if settings.decode_votes:
         config.set_heads(_with_decoding(config.heads, rows, plan))
@@ -143,6 +147,17 @@ def prepare(
     warn_of_contradictions(config.main_head, rows)
     dev_rows = None if dev_examples is None else usable_rows(task, config, dev_examples)
     return PreparedData(task, settings, plan, warm_start, config, examples, rows, dev_rows, tuple(summary))
+
+
+def _check_each_file_is_used(examples: Sequence[Example], rows: LabelledRows) -> None:
+    """Raise an `InputError` if one of several training files gives no row, as when its columns are misnamed."""
+    used = set(rows.sources)
+    for example in examples:
+        if example.row.source not in used:
+            raise InputError(
+                f"{example.row.source} has no row with both a text and a label. Its columns are "
+                f"{quoted_list(example.row.values, 20)}. Name its label columns as in {rows.sources[0]}."
+            )
 
 
 def _new_config(task: Task, settings: TrainingSettings, warm_start: WarmStart | None, plan: Plan) -> DetectorSettings:

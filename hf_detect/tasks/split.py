@@ -1,13 +1,17 @@
 """Dividing prepared rows into training and dev rows, with the checks that spare a run which could not work."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..data.labels.gold import LabelledRows, conditional_gold, has_label
-from ..data.splits import group_column_of, split_off, text_hashes, warn_of_leakage
+from ..data.splits import assign_folds, group_column_of, related_rows, split_off, text_hashes, warn_of_leakage
 from ..errors import InputError, quoted_list
+from ..evaluation.class_thresholds import with_class_thresholds
 from ..model.heads import Head, labelled_heads
 from ..model.scope import common_scope, fit_scope, joined_scope, passage_length
 from ..model.settings import DetectorSettings
@@ -15,7 +19,12 @@ from .prepare import PreparedData
 from .rows import check_columns, check_has_labels
 from .teacher_scores import AGREEMENT_ONLY
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
 logger = logging.getLogger(__name__)
+
+CROSS_VALIDATION_FOLDS = 10
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,7 @@ class Split:
     Attributes:
         unlabelled: In distillation, the rows that the student learns from beside `train`.
         summary: Where the dev rows are from, as a line for the terminal.
+        fold_of_row: If a probe is measured by cross-validation, each row's fold. `dev` is then the same as `train`.
     """
 
     data: PreparedData
@@ -32,12 +42,24 @@ class Split:
     dev: LabelledRows
     unlabelled: LabelledRows
     summary: str
+    fold_of_row: np.ndarray | None = None
 
     @property
     def has_teachers_dev_labels(self) -> bool:
         """Whether the dev rows' labels are only the teacher's answers, so that the metrics measure agreement."""
         teacher = self.data.plan.teacher
         return teacher is not None and not teacher.has_labelled_rows and self.data.dev is None
+
+    def fitted_heads(self, heads: Sequence[Head], dev_logits: "Tensor") -> list[Head]:
+        """Return the heads with all that this run fits to the dev rows: thresholds, the override and the decoding."""
+        from ..evaluation.metrics import fit_on_dev  # `inspect` does without torch
+
+        settings = self.data.settings
+        if settings.fit_thresholds:
+            are_soft = settings.labels == "soft"
+            learns_shares = [name for name, gold in self.train.gold.items() if are_soft and gold.has_disagreement]
+            heads = with_class_thresholds(heads, self.dev.gold, dev_logits.numpy(), learns_shares)
+        return fit_on_dev(heads, self.dev.gold, dev_logits)
 
     def seen_texts(self) -> np.ndarray:
         """Return the hashes of all texts that shape the model: through this run, a warm start or a teacher."""
@@ -47,8 +69,9 @@ class Split:
                 hashes.append(source.seen)
         return np.unique(np.concatenate(hashes))
 
+    @cached_property
     def scope_fields(self) -> dict[str, object]:
-        """Return the fields of the config that say which texts the model has learnt from, by language and length."""
+        """The fields of the config that say which texts the model has learnt from, by language and length."""
         labelled = [example.text for example in (*self.train.examples, *self.dev.examples)]
         texts = labelled + [example.text for example in self.unlabelled.examples]
         of_texts = fit_scope(texts)
@@ -72,13 +95,18 @@ class Split:
 
 
 def split_rows(data: PreparedData) -> Split:
-    """Return the training and dev rows. Without a dev file, `dev_fraction` of the rows are split off."""
+    """Return the training and dev rows. Without a dev file, `dev_fraction` of the rows are split off.
+
+    Where the rules have left that at `None`, all rows are both, in folds for cross-validation.
+    """
     settings = data.settings
     caveat = data.task.caveat(data.all_texts[0].row.source)
     if caveat:
         logger.warning(caveat)
     if data.dev is None:
         group_column = group_column_of(data.rows, settings.group_column)
+        if settings.dev_fraction is None:
+            return _cross_validation(data, group_column)
         train, dev = split_off(data.rows, settings.dev_fraction, settings.seed, group_column)
         summary = f"No dev rows were given: {len(dev):,} are split off, and {len(train):,} stay."
     else:
@@ -104,6 +132,18 @@ def split_rows(data: PreparedData) -> Split:
     elif teacher is not None:
         warn_of_leakage(dev, teacher.seen, "the teacher")
     return split
+
+
+def _cross_validation(data: PreparedData, group_column: str | None) -> Split:
+    """Return the split in which every row is learnt from, and is also scored by a probe that did not see it."""
+    rows = _without_ties(data, data.rows) if data.settings.labels == "hard" else data.rows
+    count = min(CROSS_VALIDATION_FOLDS, len(np.unique(related_rows(rows.examples, group_column))))
+    advice = "Give a --dev_file that has some, or more training rows."
+    check_split(data, rows, rows if count > 1 else rows.take([]), advice)
+    warn_of_gaps(data, rows, rows.take([]))
+    summary = f"No dev rows were given, so all {len(rows):,} rows are scored by cross-validation, in {count} folds."
+    fold_of_row = assign_folds(rows, count, data.settings.seed, group_column)
+    return Split(data, rows, rows, rows.take([]), summary, fold_of_row)
 
 
 def sampled(rows: LabelledRows, count: int | None, seed: int) -> LabelledRows:

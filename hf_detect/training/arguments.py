@@ -10,7 +10,7 @@ from transformers.integrations import get_reporting_integration_callbacks
 from transformers.training_args import TrainingArguments
 
 from ..errors import InputError, first_line
-from ..settings.training import DEFAULT_METRIC, LEARNING_RATE, LORA_LEARNING_RATE, TrainingSettings
+from ..settings.training import DEFAULT_METRIC, TrainingSettings
 from ..utils.devices import emulates_bf16
 from .distributed import refuse_zero3
 
@@ -19,7 +19,6 @@ logger = logging.getLogger(__name__)
 DEFAULT_STEPS = 500
 # Where these are left at `None`, they follow from other fields.
 DERIVED_FIELDS = (
-    "learning_rate",
     "greater_is_better",
     "load_best_model_at_end",
     "eval_strategy",
@@ -29,6 +28,11 @@ DERIVED_FIELDS = (
 )
 
 
+def is_maximised(metric: str) -> bool:
+    """Return whether a higher value of this metric is better."""
+    return not metric.endswith(("loss", "cross_entropy"))
+
+
 @dataclass
 class DetectorArguments(TrainingSettings, TrainingArguments):  # type: ignore[misc]
     """The arguments of a `DetectorTrainer`: those of `TrainingArguments`, and the settings of `hf-detect train custom`.
@@ -36,6 +40,9 @@ class DetectorArguments(TrainingSettings, TrainingArguments):  # type: ignore[mi
     Each setting is a keyword argument with the name and the default of its flag, as in
     `DetectorArguments("out", label_columns=["label"], max_length=256)`. The reference of settings lists them all,
     with the defaults that differ from those of transformers. An invalid value raises an `InputError`.
+
+    Settings that follow from the rows and the backbone, such as `learning_rate`, stay `None` here unless they are
+    given. A trainer has their values in `trainer.args`.
     """
 
     # The values that were left at `None` and derived from others. It is no setting, but `dataclasses.replace` hands
@@ -49,13 +56,13 @@ class DetectorArguments(TrainingSettings, TrainingArguments):  # type: ignore[mi
                 setattr(self, name, None)
         left_open = [name for name in DERIVED_FIELDS if getattr(self, name) is None]
         TrainingSettings.__post_init__(self)
-        if self.learning_rate is None:
-            self.learning_rate = LORA_LEARNING_RATE if self.use_peft else LEARNING_RATE
         if self.use_cpu is None:
             self.use_cpu = not torch.accelerator.is_available()
-        self.metric_for_best_model = self.metric_for_best_model or DEFAULT_METRIC
-        if self.greater_is_better is None and self.metric_for_best_model.endswith("cross_entropy"):
-            self.greater_is_better = False
+        metric = self.metric_for_best_model
+        if self.greater_is_better is None:
+            self.greater_is_better = is_maximised(metric or DEFAULT_METRIC)
+        else:
+            metric = metric or DEFAULT_METRIC
         self._derive_schedule()
         self._avoid_emulated_bf16()
         refuse_zero3(self.deepspeed)
@@ -63,6 +70,7 @@ class DetectorArguments(TrainingSettings, TrainingArguments):  # type: ignore[mi
             TrainingArguments.__post_init__(self)
         except (ValueError, ImportError) as error:
             raise InputError(str(error)) from error
+        self.metric_for_best_model = metric  # transformers takes the loss for `None`
         self._check_evaluation()
         self.derived = {name: getattr(self, name) for name in left_open}
 
@@ -126,7 +134,7 @@ class DetectorArguments(TrainingSettings, TrainingArguments):  # type: ignore[mi
     @property
     def selection_metric(self) -> str:
         """The name of the metric that chooses the checkpoint, without Trainer's prefix."""
-        return str(self.metric_for_best_model).removeprefix("eval_")
+        return (self.metric_for_best_model or DEFAULT_METRIC).removeprefix("eval_")
 
     @property
     def leaves_precision_open(self) -> bool:

@@ -28,7 +28,8 @@ def _meta_model(config: PreTrainedConfig) -> PreTrainedModel:
         return AutoModel.from_config(config)
 
 
-def _is_decoder(config: PreTrainedConfig) -> bool:
+def is_decoder(config: PreTrainedConfig) -> bool:
+    """Return whether a backbone's tokens attend only to earlier ones."""
     if getattr(config, "is_decoder", False):
         return True
     model_type = config.model_type
@@ -52,7 +53,7 @@ def pooling_fields(settings: TrainingSettings, config: PreTrainedConfig) -> dict
     elif settings.linear_probe:
         fields["pooling"] = "start_and_rest"
     else:
-        fields["pooling"] = "last" if _is_decoder(config) else "first"
+        fields["pooling"] = "last" if is_decoder(config) else "first"
     if settings.linear_probe:
         fields["pooled_layers"] = _probe_layers(settings, config.num_hidden_layers)
     return fields

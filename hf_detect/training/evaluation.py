@@ -15,7 +15,7 @@ from ..data.io.contexts import with_contexts
 from ..data.io.reader import Data, read_examples
 from ..data.labels.gold import LabelledRows, has_label
 from ..errors import InputError, quoted_list
-from ..evaluation.metrics import fit_on_dev, fits_on_dev
+from ..evaluation.metrics import fits_on_dev
 from ..model.configuration import DetectorConfig
 from ..model.decisions import decide
 from ..model.heads import Head
@@ -26,6 +26,7 @@ from ..utils.out_of_memory import explain_out_of_memory
 from .preprocessing import Preprocessor
 from .setup import Setup
 from .step import StepTrainer
+from .windows import logits_by_text, text_count
 
 MEMORY_ADVICE = "Lower --per_device_eval_batch_size or --max_length."
 
@@ -48,13 +49,15 @@ class EvaluatingTrainer(StepTrainer):
     _setup: Setup
     _config: DetectorConfig
     _preprocessor: Preprocessor
+    # After cross-validation, each dev row's logits by the probe that did not see it.
+    out_of_fold_logits: Tensor | None = None
 
     def _check_has_model(self) -> None:
         if self.model is None:
             raise InputError("A search keeps no model. Put its best values in trainer.args, and call train().")
 
     def batches_in_order(self, dataset: Dataset, rows: LabelledRows | None = None) -> DataLoader:
-        """Return a loader that neither drops nor reorders a batch, since logits are matched to `rows` by position."""
+        """Return a loader that neither drops nor reorders a batch, since logits are matched to windows by position."""
         args = self.args
         loader = DataLoader(
             dataset,
@@ -65,6 +68,7 @@ class EvaluatingTrainer(StepTrainer):
         )
         prepared = self.accelerator.prepare(loader)
         prepared.rows = rows
+        prepared.windows = dataset
         return prepared
 
     def get_eval_dataloader(self, eval_dataset: Data = None) -> DataLoader:
@@ -73,7 +77,7 @@ class EvaluatingTrainer(StepTrainer):
         if eval_dataset is None and setup.dev is None:
             raise InputError("Give eval_dataset, the labelled rows to evaluate on.")
         if eval_dataset is None or eval_dataset is self.eval_dataset:
-            if setup.dev and len(self.eval_dataset) != len(setup.dev):
+            if setup.dev and text_count(self.eval_dataset) != len(setup.dev):
                 raise InputError("eval_dataset cannot be replaced. Give other rows to evaluate(), or to a new trainer.")
             return self.batches_in_order(self.eval_dataset, setup.dev)
         rows = usable_rows(setup.task, self._config, read_examples(eval_dataset, setup.text_columns))
@@ -108,17 +112,25 @@ class EvaluatingTrainer(StepTrainer):
         self._check_has_model()
         setup = self._setup
         rows: LabelledRows | None = dataloader.rows
-        fits_thresholds = setup.split is not None and fits_on_dev(self._config.heads)
-        if fits_thresholds and rows is not setup.dev:
+        is_dev = rows is not None and rows is setup.dev
+        fits_thresholds = self.args.fit_thresholds or fits_on_dev(self._config.heads)
+        if setup.split and fits_thresholds and not is_dev:
             self.evaluation_loop(self.get_eval_dataloader(), "Fitting thresholds")
-        with explain_out_of_memory(MEMORY_ADVICE):
-            output = super().evaluation_loop(
-                dataloader, description, prediction_loss_only, ignore_keys, metric_key_prefix
-            )
-        logits = _joined_logits(output.predictions)
+        if rows is not None and is_dev and self.out_of_fold_logits is not None:
+            logits = self.out_of_fold_logits
+            losses = self.detector_loss(logits, torch.from_numpy(self._preprocessor.targets(rows)).double())
+            loss = self.detector_loss.total(losses).mean().item()
+            output = EvalLoopOutput(None, None, {f"{metric_key_prefix}_loss": loss}, len(rows))
+        else:
+            with explain_out_of_memory(MEMORY_ADVICE):
+                output = super().evaluation_loop(
+                    dataloader, description, prediction_loss_only, ignore_keys, metric_key_prefix
+                )
+            # With the heads as they are saved, before any fitting, since they choose among a long text's passages.
+            logits = logits_by_text(setup.config.heads, dataloader.windows, _joined_logits(output.predictions))
         self._check_finite(logits)
-        if fits_thresholds and rows is not None and rows is setup.dev:
-            self._config.set_heads(fit_on_dev(self._config.heads, rows.gold, logits))
+        if setup.split and fits_thresholds and is_dev:
+            self._config.set_heads(setup.split.fitted_heads(self._config.heads, logits))
         heads = self._config.heads
         if rows is not None and has_label(rows.gold[heads[0].name].hard).any() and not self.args.prediction_loss_only:
             metrics = denumpify_detensorize(_metrics(setup.task, heads, logits, rows, self.compute_metrics))

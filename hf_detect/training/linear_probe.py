@@ -3,9 +3,10 @@
 import math
 import time
 from collections.abc import Callable
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -25,6 +26,7 @@ from ..utils.progress import progress_bar
 from .batches import TOKEN_LABELS, Batch, as_column
 from .distributed import on_main_process
 from .evaluation import EvaluatingTrainer
+from .windows import TEXT_INDEX, logits_by_text
 
 MAX_ITERATIONS = 500
 # Keeps the rounding noise of a constant feature from being scaled up into a signal.
@@ -70,34 +72,42 @@ class _Probe(nn.Module):
         classifier.bias.add_((self.bias - weight @ self.mean).to(classifier.bias.device))
 
 
-def fit_probe(trainer: EvaluatingTrainer, trial: Any, is_new: bool) -> TrainOutput:
+def fit_probe(trainer: EvaluatingTrainer, trial: Any, is_new: bool, fold_of_row: np.ndarray | None) -> TrainOutput:
     """Fit a linear probe in the place of Trainer's loop, with the events that begin and end training.
 
     Args:
         is_new: The heads are new, and not those of a finished detector.
+        fold_of_row: Each row's fold, if the probe is measured by cross-validation.
     """
     if trainer.model_init is not None:
         trainer.model = trainer.call_model_init(trial)
         trainer.model_wrapped = trainer.model
         trainer.callback_handler.model = trainer.model
     trainer.control = trainer.callback_handler.on_train_begin(trainer.args, trainer.state, trainer.control)
-    output = _fit(trainer, is_new)
+    output = _fit(trainer, is_new, fold_of_row)
+    if trainer.args.eval_strategy != "no":
+        trainer.evaluate()
     trainer.log(output.metrics)
     trainer.control = trainer.callback_handler.on_train_end(trainer.args, trainer.state, trainer.control)
     return output
 
 
-def _fit(trainer: EvaluatingTrainer, is_new: bool) -> TrainOutput:
+def _fit(trainer: EvaluatingTrainer, is_new: bool, fold_of_row: np.ndarray | None) -> TrainOutput:
     """Fit the heads by penalised logistic regression. Every process embeds some rows, and the main one fits."""
     start_time = time.time()
     classifier = trainer.model.classifier
     if is_new:
         nn.init.zeros_(classifier.weight)
-    embeddings, chunks = _embed(trainer)
+    embeddings, chunks = _embed(trainer, trainer.train_dataset)
+    if fold_of_row is not None:
+        dev_embeddings, _ = _embed(trainer, trainer.eval_dataset)
+        cross_validate = partial(_out_of_fold_logits, trainer, embeddings, dev_embeddings, fold_of_row)
+        trainer.out_of_fold_logits = on_main_process(trainer.args, cross_validate)
 
     def fit() -> float:
         probe = _Probe(trainer.model.config, classifier, embeddings).eval()
-        loss = _fit_heads(trainer, probe, is_new)
+        loss = _fit_heads(trainer, trainer.train_dataset, probe, is_new)
+        probe.add_to(classifier)
         if chunks:
             _fit_tokens(trainer, torch.cat(chunks), is_new)
         return loss
@@ -108,6 +118,28 @@ def _fit(trainer: EvaluatingTrainer, is_new: bool) -> TrainOutput:
             torch.distributed.broadcast(parameter.data, src=0)
     metrics = speed_metrics("train", start_time, len(trainer.train_dataset)) | {"train_loss": loss}
     return TrainOutput(0, loss, metrics)
+
+
+def _out_of_fold_logits(
+    trainer: EvaluatingTrainer, embeddings: Tensor, dev_embeddings: Tensor, fold_of_row: np.ndarray
+) -> Tensor:
+    """Return each row's logits by a probe that was fitted to the other folds.
+
+    Args:
+        embeddings, dev_embeddings: Those of the sequences that the rows are learnt from, and scored by.
+    """
+    config = trainer.model.config
+    folds = fold_of_row[trainer.train_dataset[:][TEXT_INDEX]]
+    dev_folds = fold_of_row[trainer.eval_dataset[:][TEXT_INDEX]]
+    logits = torch.zeros(len(dev_embeddings), trainer.model.classifier.out_features, dtype=torch.float64)
+    for fold in np.unique(fold_of_row):
+        classifier = deepcopy(trainer.model.classifier).cpu()
+        others = np.flatnonzero(folds != fold)
+        probe = _Probe(config, classifier, embeddings[others]).eval()
+        _fit_heads(trainer, trainer.train_dataset.select(others), probe, is_new=True)
+        probe.add_to(classifier)
+        logits[dev_folds == fold] = classifier(dev_embeddings[dev_folds == fold]).detach().double()
+    return logits_by_text(config.heads, trainer.eval_dataset, logits)
 
 
 def _chunk_means(states: Tensor, labels: Tensor, window_length: int) -> Tensor:
@@ -126,13 +158,13 @@ def _chunk_means(states: Tensor, labels: Tensor, window_length: int) -> Tensor:
 
 
 @torch.no_grad()
-def _embed(trainer: EvaluatingTrainer) -> tuple[Tensor, list[Tensor]]:
-    """Return each training row's embedding and, if the rows have spans, each batch's labelled `_chunk_means`.
+def _embed(trainer: EvaluatingTrainer, dataset: Dataset) -> tuple[Tensor, list[Tensor]]:
+    """Return each row's embedding and, if the rows have spans, each batch's labelled `_chunk_means`.
 
     Only the main process keeps them. The others get empty results.
     """
     args = trainer.args
-    row_count = len(trainer.train_dataset)
+    row_count = len(dataset)
     is_main = args.process_index == 0
     model = trainer.model.to(args.device).eval()
     embeddings = torch.empty(row_count if is_main else 0, model.config.embedding_size)
@@ -142,7 +174,7 @@ def _embed(trainer: EvaluatingTrainer) -> tuple[Tensor, list[Tensor]]:
         trainer.accelerator.autocast(),
         progress_bar("Embedding", row_count, "row", disable=args.disable_tqdm or not is_main) as bar,
     ):
-        for batch in trainer.batches_in_order(trainer.train_dataset):
+        for batch in trainer.batches_in_order(dataset):
             has_spans = TOKEN_LABELS in batch
             output = model(batch["input_ids"], batch["attention_mask"], output_hidden_states=has_spans)
             gathered = trainer.accelerator.gather_for_metrics(output.embeddings)
@@ -197,9 +229,9 @@ def _equally_weighted(loss: DetectorLoss) -> DetectorLoss:
     return reweighted
 
 
-def _fit_heads(trainer: EvaluatingTrainer, probe: _Probe, is_new: bool) -> float:
-    """Fit the model's heads under the trainer's `compute_loss`, and return the final loss without its penalty."""
-    batch = _as_one_batch(trainer.train_dataset)
+def _fit_heads(trainer: EvaluatingTrainer, dataset: Dataset, probe: _Probe, is_new: bool) -> float:
+    """Fit the probe to a dataset under the trainer's `compute_loss`, and return its loss without the penalty."""
+    batch = _as_one_batch(dataset)
     original_loss = trainer.detector_loss
 
     def mean_loss() -> Tensor:
@@ -207,10 +239,9 @@ def _fit_heads(trainer: EvaluatingTrainer, probe: _Probe, is_new: bool) -> float
 
     trainer.detector_loss = _equally_weighted(original_loss)
     try:
-        _minimise(mean_loss, probe, trainer.args.probe_penalty, is_new)
+        _minimise(mean_loss, probe, cast(float, trainer.args.probe_penalty), is_new)
     finally:
         trainer.detector_loss = original_loss
-    probe.add_to(trainer.model.classifier)
     with torch.no_grad():
         return mean_loss().item()
 
@@ -226,7 +257,7 @@ def _fit_tokens(trainer: EvaluatingTrainer, chunks: Tensor, is_new: bool) -> Non
         logits = probe.base_logits[:, -1] + scale * (probe.features @ probe.weight[-1] + probe.bias[-1])
         return nn.functional.binary_cross_entropy_with_logits(logits, labels, weights, reduction="sum")
 
-    _minimise(loss, probe, trainer.args.probe_penalty, is_new)
+    _minimise(loss, probe, cast(float, trainer.args.probe_penalty), is_new)
     # The penalty picks a direction that holds on other sources, but also shrinks the logits, which sentences add up.
     with torch.no_grad():
         best = minimize_scalar(lambda scale: loss(scale).item(), bounds=(1, MAX_TOKEN_SCALE), method="bounded")

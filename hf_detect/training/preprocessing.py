@@ -5,6 +5,7 @@ import logging
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from hashlib import sha256
@@ -28,19 +29,22 @@ from ..model.configuration import DetectorConfig
 from ..model.context import context_of, in_context
 from ..model.heads import HeadLoss
 from ..model.losses import DetectorLoss
+from ..model.scoring import windows_to_score
 from ..model.texts import buffers, encodable
-from ..model.windows import is_mostly_unknown, paired_ids, split_windows
+from ..model.windows import Window, is_mostly_unknown, split_windows
 from ..tasks.split import Split
 from .arguments import DetectorArguments
 from .batches import FILLER, TOKEN_LABELS
 from .contrastive import CONTRASTIVE_LABELS, check_contrastive_labels, contrastive_labels
 from .crops import Passage, draw_crops
 from .distributed import on_main_process
+from .windows import IS_PASSAGE, TEXT_INDEX, WINDOW_TOKENS
 
 logger = logging.getLogger(__name__)
 
 # A user's column of one of these names would be taken for ours.
 RESERVED = {*TOKEN_INPUTS, "attention_mask", "labels", CONTRASTIVE_LABELS, FILLER, TOKEN_LABELS}
+RESERVED |= {TEXT_INDEX, WINDOW_TOKENS, IS_PASSAGE}
 NAMING_ROWS = 100
 
 # Columns of a dataset, with an array for each of its rows.
@@ -64,9 +68,17 @@ class Preprocessor:
     """Turns rows into datasets of `input_ids`, flat float `labels`, and the rows' other columns."""
 
     def __init__(
-        self, config: DetectorConfig, backbone_tokenizer: PreTrainedTokenizerBase, args: DetectorArguments
+        self,
+        config: DetectorConfig,
+        backbone_tokenizer: PreTrainedTokenizerBase,
+        args: DetectorArguments,
+        split: Split | None = None,
     ) -> None:
         self.config = config
+        # With the lengths of the training texts, which decide when the finished model reads a text in passages.
+        self._scoring_config = copy(config)
+        if split is not None:
+            self._scoring_config.update(split.scope_fields)
         self.heads = config.heads
         self.args = args
         self._cleaner = build_cleaner(config.cleaning, config.undo_evasion, config.undo_respelling)
@@ -111,6 +123,8 @@ class Preprocessor:
         if self.config.context_columns:
             digest = sha256(json.dumps([digest, *map(context_of, as_spelt)]).encode()).hexdigest()
         by_row = {"labels": labels}
+        if split.fold_of_row is not None:
+            by_row[TEXT_INDEX] = np.arange(len(rows))
         if args.contrastive_weight:
             by_row[CONTRASTIVE_LABELS] = contrastive_labels(self.heads, rows, args.contrastive_column)
             check_contrastive_labels(by_row[CONTRASTIVE_LABELS], args.train_batch_size)
@@ -142,7 +156,9 @@ class Preprocessor:
         role = None if augment else "training"
         contexts = [context_of(texts[row]) for row in origins]
         if not args.crops:
-            return origins, {"input_ids": self._token_ids(list(map(in_context, texts, contexts)), role)}
+            by_text = self._token_ids(list(map(in_context, texts, contexts)), role)
+            of_windows = [origin for origin, windows in zip(origins, by_text, strict=True) for _ in windows]
+            return of_windows, {"input_ids": [ids for windows in by_text for ids in windows]}
         crops = draw_crops([Passage.from_text(text) for text in texts], None, self.config, args)
         windows = list(self._windows(crops, self._plain_tokenizer, role, contexts))
         return [origins[window.origin] for window in windows], {"input_ids": [window.input_ids for window in windows]}
@@ -201,40 +217,62 @@ class Preprocessor:
         return self.for_scoring(rows.examples, self.targets(rows), "dev")
 
     def for_scoring(self, examples: Sequence[Example], targets: np.ndarray | None, role: str) -> Dataset:
-        """Return a dataset with each example's first window, and with `labels` if `targets` are given.
+        """Return a dataset of the windows that `predict` would score, with `labels` if `targets` are given.
 
         Args:
             role: What warnings call these texts, such as "dev".
         """
-        encoded: Encoded = {"input_ids": self._token_ids(clean_texts(examples, self._cleaner), role)}
+        ids = []
+        origins = []
+        is_passage = []
+        unknown = 0
+        empty = 0
+        for buffer in buffers(enumerate(examples), lambda indexed: indexed[1].text):
+            scored = windows_to_score([example.text for _, example in buffer], self.tokenizer, self._scoring_config)
+            for (index, _), windows, is_in_passages in zip(buffer, *scored, strict=True):
+                of_text = self._ids_of(windows)
+                ids += of_text
+                origins += [index] * len(of_text)
+                is_passage += [is_in_passages] * len(of_text)
+                unknown += is_mostly_unknown([window.encoding for window in windows], self.tokenizer.unk_token_id)
+                empty += not windows
+        _warn_of_unknown(unknown, len(examples), role)
+        if empty:
+            logger.warning("%d of %d %s texts are empty, so their scores mean nothing.", empty, len(examples), role)
+        columns = {"input_ids": ids, TEXT_INDEX: origins, WINDOW_TOKENS: list(map(len, ids)), IS_PASSAGE: is_passage}
         if targets is not None:
-            encoded["labels"] = targets
-        return Dataset.from_dict({**encoded, **_user_columns(examples)})
+            columns["labels"] = list(targets[origins])
+        return Dataset.from_dict({**columns, **_user_columns([examples[row] for row in origins])})
 
-    def _token_ids(self, texts: Sequence[str], role: str | None) -> list[np.ndarray]:
-        """Return the token ids of each text's first window. Warnings name the texts by `role`; `None` gives none."""
-        tokenizer = self._plain_tokenizer
+    def _ids_of(self, windows: Sequence[Window]) -> list[np.ndarray]:
+        """Return the token ids of a text's windows. An empty text gets one, of only the special tokens."""
+        ids = [window.token_ids for window in windows]
+        if not ids:
+            ids = [self._plain_tokenizer("")["input_ids"] or [self.tokenizer.pad_token_id]]
+        return [np.array(of_window, dtype=np.int32) for of_window in ids]
+
+    def _token_ids(self, texts: Sequence[str], role: str | None) -> list[list[np.ndarray]]:
+        """Return the token ids of each training text's windows, or without `--all_windows` of only its first.
+
+        Args:
+            role: What warnings call these texts. With `None` there are no warnings.
+        """
+        length = self.config.window_length
         ids = []
         truncated = 0
         unknown = 0
         for buffer in buffers(texts, str):
-            encodings = tokenizer(buffer, truncation=True, return_overflowing_tokens=False).encodings
-            pairs = paired_ids(buffer, list(map(len, encodings)), tokenizer, tokenizer.model_max_length)
-            for index, encoding in enumerate(encodings):
-                ids.append(np.array(pairs.get(index) or encoding.ids or [tokenizer.pad_token_id], dtype=np.int32))
-                if is_mostly_unknown([encoding], tokenizer.unk_token_id):
-                    unknown += 1
-                if encoding.overflowing:
-                    truncated += 1
+            for windows in split_windows(buffer, self._plain_tokenizer, length):
+                kept = windows if self.args.all_windows else windows[:1]
+                ids.append(self._ids_of(kept))
+                truncated += len(kept) < len(windows)
+                unknown += is_mostly_unknown([window.encoding for window in kept], self.tokenizer.unk_token_id)
         if role is None:
             return ids
-        if truncated and not self.args.crops:
-            message = "%d of %d %s texts are over %d tokens. Training sees their start; prediction scores all windows."
-            logger.warning(message, truncated, len(texts), role, tokenizer.model_max_length)
+        if truncated:
+            message = "%d of %d %s texts are over %d tokens. Training sees their start, unless you give --all_windows."
+            logger.warning(message, truncated, len(texts), role, length)
         _warn_of_unknown(unknown, len(texts), role)
-        empty = sum(not text for text in texts)
-        if empty:
-            logger.warning("%d of %d %s texts are empty, so their scores mean nothing.", empty, len(texts), role)
         return ids
 
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from peft import PeftModel
 from torch import Tensor
 
 from ..errors import InputError, first_line
-from ..evaluation.metrics import fit_on_dev
+from ..evaluation.baseline import against_baseline
 from ..evaluation.results import score_labelled, tsne_rows, write_results
 from ..evaluation.sentences import sentence_metrics_of
 from ..inference.ensemble import run_where_it_fits
@@ -50,6 +50,7 @@ class TrainedModel:
     Attributes:
         weights: The model's complete state dict, which under FSDP it does not hold itself.
         run_metrics: The speed and the loss of training, for `metrics.json`.
+        out_of_fold_logits: After cross-validation, the logits that the dev rows are measured by.
     """
 
     model: DetectorModel | PeftModel
@@ -57,6 +58,7 @@ class TrainedModel:
     is_sharded: bool
     fingerprint: Fingerprint
     run_metrics: dict[str, float]
+    out_of_fold_logits: Tensor | None
 
 
 def evaluates_in_place(model: DetectorModel | PeftModel, device: torch.device) -> bool:
@@ -149,7 +151,7 @@ class ModelSaver:
         self.card.output = out.path
         out.begin_saving(trained.fingerprint)
         with out.scratch() as folder:
-            trained.model.config.update(split.scope_fields())
+            trained.model.config.update(split.scope_fields)
             self._write_weights(out, folder, trained)
             record_seen(folder, split.seen_texts())
             self.card.write(folder)
@@ -190,6 +192,8 @@ class ModelSaver:
 
         def score(scorer: Scorer) -> tuple[Any, ...]:
             logits, dev_sample = score_labelled(scorer, dev, "Dev")
+            if trained.out_of_fold_logits is not None:
+                return replace(logits, values=trained.out_of_fold_logits), [dev_sample], {}
             _, train_sample = score_labelled(scorer, split.train.take(tsne_rows(split.train)), "Train")
             return logits, [train_sample, dev_sample], sentence_metrics_of(scorer, dev)
 
@@ -199,21 +203,31 @@ class ModelSaver:
         else:
             logits, samples, sentence_metrics = run_where_it_fits([folder], args.device, args.evaluation_dtype, score)
         config = DetectorConfig.from_pretrained(folder)
-        heads = fit_on_dev(config.heads, dev.gold, logits.values)
+        heads = split.fitted_heads(config.heads, logits.values)
         config.set_heads(heads)
         config.save_pretrained(folder)
         trained.model.config.set_heads(heads)
-        agreement = {"labels_are_teachers": True} if split.has_teachers_dev_labels else {}
+        metrics = make_metrics_function(self._setup.task, heads, dev)
+        more: dict[str, object] = {**trained.run_metrics, **sentence_metrics}
+        rows = "on its dev rows"
+        if split.has_teachers_dev_labels:
+            rows = "against its teacher's answers"
+            more["labels_are_teachers"] = True
+        else:
+            more |= against_baseline(heads, split.train, dev, logits, metrics, split.fold_of_row, args.fit_thresholds)
+        if split.fold_of_row is not None:
+            rows = "on its training rows, by cross-validation"
+            more["cross_validation_folds"] = int(split.fold_of_row.max()) + 1
         summary = write_results(
             folder / "results",
-            f"{name} against its teacher's answers" if split.has_teachers_dev_labels else f"{name} on its dev rows",
+            f"{name} {rows}",
             heads,
             dev,
             logits,
             samples,
-            make_metrics_function(self._setup.task, heads, dev),
+            metrics,
             args.slice_by,
-            {**trained.run_metrics, **sentence_metrics, **agreement},
+            more,
             quote_errors=args.quote_errors,
         )
         note = IN_4_BITS if in_place and is_quantized(trained.model) else None

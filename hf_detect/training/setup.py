@@ -1,6 +1,9 @@
 """All that a trainer settles before it loads any weights: its arguments, the config, and the rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import cast
+
+import numpy as np
 
 from ..data.io.reader import Data, read_examples
 from ..data.labels.gold import LabelledRows
@@ -8,14 +11,17 @@ from ..errors import InputError
 from ..model.backbones import BERT_FAMILY
 from ..model.configuration import DetectorConfig
 from ..model.remote_code import entry_points
+from ..output.directory import interrupted_run
 from ..settings.validation import Options
 from ..tasks.base import Plan, Task, task_named
+from ..tasks.defaults import reasons_by_flag, with_defaults, with_fixed_defaults
 from ..tasks.prepare import PreparedData, inherited_settings, prepare, text_columns
 from ..tasks.rows import check_has_labels, usable_rows
 from ..tasks.split import Split, split_rows
 from ..utils.devices import prefers_bf16
 from ..utils.progress import log
-from .arguments import DetectorArguments
+from .arguments import DetectorArguments, is_maximised
+from .language import check_language
 from .starting_point import StartingPoint
 
 
@@ -40,6 +46,11 @@ class Setup:
     push_to_hub: bool
 
     @property
+    def fold_of_row(self) -> np.ndarray | None:
+        """Each row's fold, if a probe is measured by cross-validation."""
+        return self.split.fold_of_row if self.split else None
+
+    @property
     def text_columns(self) -> list[str]:
         """The names under which a row's text is looked for."""
         return text_columns(self.task, self.args, self.start.warm_start)
@@ -50,6 +61,23 @@ def model_config(data: PreparedData, start: StartingPoint) -> DetectorConfig:
     config = DetectorConfig(**vars(data.config), **entry_points())
     config.update(start.config_fields(data.settings))
     return config
+
+
+def settle_defaults(data: PreparedData, start: StartingPoint) -> PreparedData:
+    """Return the data with every open setting chosen, and print the choices. Refuse a backbone that is unfit."""
+    args = cast(DetectorArguments, data.settings)
+    earlier = interrupted_run(args.output_path, args.resume_from_checkpoint, args.overwrite_output_dir)
+    shape = start.shape(args)
+    if earlier is None and data.task.has_default_rules and not args.allow_english_backbone:
+        check_language(start.name, start.tokenizer, data.rows.examples)
+    data = with_defaults(data, shape, args.step_size, earlier.settings | earlier.run if earlier else None)
+    if args.metric_for_best_model is None:
+        direction = is_maximised(str(data.settings.metric_for_best_model))
+        data = replace(data, settings=data.settings.with_changes(greater_is_better=direction))
+    if data.reasons:
+        lines = [f"  {flag}: {reason}" for flag, reason in reasons_by_flag(data).items()]
+        _log_on_main_process(args, "\n".join(["Chosen for these rows; give a flag to change one:", *lines]))
+    return data
 
 
 def set_up(
@@ -75,10 +103,13 @@ def set_up(
     args.check_conflicts(has_peft_config)
     if train is None:
         split = None
+        args = cast(DetectorArguments, with_fixed_defaults(args))
         config, dev_rows = _for_evaluation_only(task, start, args, dev)
     else:
         data = prepare(task, args, train, dev, warm_start=start.warm_start, plan=plan)
         _log_on_main_process(args, "\n".join(data.summary))
+        data = settle_defaults(data, start)
+        args = cast(DetectorArguments, data.settings)
         split = split_rows(data)
         _log_on_main_process(args, split.summary)
         config = model_config(data, start)

@@ -33,9 +33,10 @@ from ..model.modeling import DetectorModel
 from ..model.settings import DetectorSettings
 from ..output.model_files import ENSEMBLE_FILE, ONNX_FILE, has_model
 from ..settings.training import TrainingSettings
+from ..tasks.defaults import BackboneShape
 from ..tasks.warm_start import WarmStart
 from ..utils.pretrained import loading
-from .backbone import check_backbone, pooling_fields, window_length
+from .backbone import check_backbone, is_decoder, pooling_fields, window_length
 
 # A name on the Hub, a folder, or a loaded model.
 StartingModel: TypeAlias = str | PathLike[str] | PreTrainedModel | Detector
@@ -112,6 +113,13 @@ class StartingPoint:
             raise InputError("This model has no name to find its tokenizer by. Give it as processing_class.")
         with loading(self.name, "backbone"):
             return AutoTokenizer.from_pretrained(self.name, trust_remote_code=False)
+
+    def shape(self, settings: TrainingSettings) -> BackboneShape:
+        """Return what the rules for the defaults need to know of the backbone."""
+        config = DetectorConfig(**self.config_fields(settings))
+        backbone = config.text_config
+        depth = getattr(backbone, "num_hidden_layers", 1)
+        return BackboneShape(backbone.hidden_size, depth, config.window_length, is_decoder(backbone))
 
     def config_fields(self, settings: TrainingSettings) -> dict[str, object]:
         """Return the `DetectorConfig` fields that follow from the backbone, without loading any weights."""
@@ -215,6 +223,11 @@ class StartingDetector(StartingPoint):
                     new[new_columns[head_name]][: len(kept)] = kept
                 if self.config.reads_tokens:
                     new[-1] = old[-1]  # the token logit
+            for old_head, new_head in zip(self.config.heads, config.heads, strict=False):
+                # A fitted bias that is dropped goes into the weights, so that training starts from the same answers.
+                if old_head.fitted.bias and not new_head.fitted.bias:
+                    bias = model.classifier.bias[new_columns[old_head.name]][: old_head.width]
+                    bias += bias.new_tensor(old_head.fitted.bias)
         return model
 
     def link_loaded_model(self, model: DetectorModel | PeftModel) -> None:

@@ -122,7 +122,7 @@ class DetectorTrainer(evaluation.EvaluatingTrainer):
         self._run_metrics: dict[str, float] = {}
         self._while_training = ExitStack()
 
-        self._preprocessor = Preprocessor(setup.config, start.tokenizer, self.args)
+        self._preprocessor = Preprocessor(setup.config, start.tokenizer, self.args, setup.split)
         tokenizer = self._preprocessor.tokenizer
         train_set, self._rows_digest = self._preprocessor.for_training(setup.split) if setup.split else (None, "")
         self._unaugmented = train_set if self.args.augmentation_methods else None
@@ -264,7 +264,7 @@ class DetectorTrainer(evaluation.EvaluatingTrainer):
                 cleanup.enter_context(self.fast_path.applied(self.model, self.train_dataset, has_optimizer))
             cleanup.enter_context(self._noting_our_optimizer())
             if args.linear_probe:
-                output = fit_probe(self, trial, is_new=not is_warm_start)
+                output = fit_probe(self, trial, not is_warm_start, self._setup.fold_of_row)
             else:
                 cleanup.callback(setattr, args, "eval_on_start", args.eval_on_start)
                 if is_warm_start and checkpoint is None and trial is None and args.eval_strategy != "no":
@@ -326,7 +326,7 @@ class DetectorTrainer(evaluation.EvaluatingTrainer):
         weights = self.accelerator.get_state_dict(self.model_wrapped) if self._is_sharded else self.model.state_dict()
         model = self.accelerator.unwrap_model(self.model, keep_torch_compile=False)
         fingerprint = self._checkpoints.fingerprint or self._fingerprint()
-        return TrainedModel(model, weights, self._is_sharded, fingerprint, self._run_metrics)
+        return TrainedModel(model, weights, self._is_sharded, fingerprint, self._run_metrics, self.out_of_fold_logits)
 
     def create_model_card(self, *_args: object, **_options: object) -> None:
         """Save the model unless it is saved already, since `save_model` writes the card along with its metrics."""

@@ -26,6 +26,7 @@ from ..tasks.options import resolve_options
 from ..tasks.prepare import PreparedData, prepare
 from ..tasks.rows import check_has_labels
 from ..training.arguments import DetectorArguments
+from ..training.language import check_language, default_backbone
 from ..training.linear_probe import held_out_logits
 from ..training.preprocessing import Preprocessor
 from ..training.setup import model_config
@@ -100,6 +101,11 @@ def _audit(file: Data, options: Mapping[str, object]) -> list[AuditedRow]:
     heads = data.config.heads
     rows = data.rows
     check_has_labels(heads, rows, "Label some.")
+    if resolved.has_default_backbone:
+        settings.model_name_or_path = default_backbone(settings.model_name_or_path, rows.examples)
+        start = starting_point(settings.model_name_or_path)
+    if not args.allow_english_backbone:
+        check_language(start.name, start.tokenizer, rows.examples)
     if start.warm_start is not None:
         warn_of_leakage(rows, start.warm_start.seen, start.warm_start.name)
     fold_of_row = assign_folds(rows, settings.folds, args.seed, group_column_of(rows, args.group_column))
@@ -130,7 +136,8 @@ def _probe_scorer(start: StartingPoint, data: PreparedData, args: DetectorArgume
     )
     scale = NGRAM_WEIGHT * math.sqrt(config.embedding_size)
     ngrams = vectorizer.fit_transform(texts) * scale
-    return lambda held_out: held_out_logits(config, embeddings, ngrams, targets, held_out, args.probe_penalty)
+    penalty = cast(float, args.probe_penalty)
+    return lambda held_out: held_out_logits(config, embeddings, ngrams, targets, held_out, penalty)
 
 
 def _fine_tuning_scorer(model: StartingModel, data: PreparedData, args: DetectorArguments) -> FoldScorer:

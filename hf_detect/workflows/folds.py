@@ -14,6 +14,7 @@ from ..data.io.reader import Example
 from ..data.labels.gold import LabelledRows
 from ..data.splits import assign_folds, group_column_of, text_hashes
 from ..errors import InputError
+from ..evaluation.baseline import against_baseline
 from ..evaluation.report import Embedded
 from ..evaluation.results import score_labelled, write_results
 from ..inference.ensemble import Ensemble, run_where_it_fits, write_ensemble
@@ -30,6 +31,7 @@ from ..training.arguments import DetectorArguments
 from ..training.callbacks.hub import HubCallback
 from ..training.distributed import on_main_process
 from ..training.fingerprint import learning_settings, make_fingerprint, rows_digest
+from ..training.setup import settle_defaults
 from ..training.starting_point import StartingPoint
 from ..utils.progress import log
 
@@ -60,7 +62,7 @@ class Folds:
             raise InputError("Each fold needs fresh weights. Give the model by its name or folder.")
         if plan.teacher and not plan.teacher.has_labelled_rows:
             raise InputError("--folds needs labelled rows.")
-        data = prepare(task, args, train, dev, warm_start=start.warm_start, plan=plan)
+        data = settle_defaults(prepare(task, args, train, dev, warm_start=start.warm_start, plan=plan), start)
         self.task = task
         self.start = start
         self.args = cast(DetectorArguments, data.settings)
@@ -165,6 +167,8 @@ class Folds:
         else:
             title = "on its training rows, each scored by the fold that left it out"
             logits, sample = self._score_out_of_fold(cast(Ensemble, ensemble))
+        metrics = make_metrics_function(self.task, heads, rows)
+        folds = None if self.dev else self.fold_of_row
         write_results(
             folder,
             f"{self.output.resolve().name} {title}",
@@ -172,8 +176,8 @@ class Folds:
             rows,
             logits,
             [sample],
-            make_metrics_function(self.task, heads, rows),
+            metrics,
             self.args.slice_by,
-            {},
+            against_baseline(heads, self.rows, rows, logits, metrics, folds, self.args.fit_thresholds),
             quote_errors=self.args.quote_errors,
         )

@@ -13,6 +13,7 @@ from ..data.splits import group_column_of
 from ..errors import InputError
 from ..model.heads import labelled_heads
 from ..model.stored_heads import head_to_dict
+from ..tasks.defaults import with_defaults
 from ..tasks.options import resolve_options
 from ..tasks.prepare import PreparedData, prepare
 from ..tasks.split import split_rows
@@ -76,6 +77,7 @@ def inspect(file: str, options: Mapping[str, object]) -> Inspection:
     dev = read_as(run.dev_file, run.encoding, run.sheet)
     with _collecting_warnings() as warnings:
         data = prepare(resolved.task, settings, train, dev, warm_start=WarmStart.in_folder(run.model_name_or_path))
+        data = with_defaults(data)
         summary = list(data.summary)
         if settings.group_column:
             group_column_of(data.rows, settings.group_column)

@@ -17,7 +17,7 @@ from ..errors import InputError
 from ..inference.detector import Detector, scorer_of
 from ..inference.ensemble import run_where_it_fits
 from ..inference.scorer import Scorer
-from ..output.directory import OutputDir
+from ..output.directory import OutputDir, interrupted_run
 from ..output.model_files import has_evaluated_model
 from ..settings.validation import Options
 from ..tasks.base import Plan
@@ -26,6 +26,7 @@ from ..tasks.prepare import inherited_settings, plan_heads, text_columns
 from ..training.arguments import DetectorArguments
 from ..training.distillation import distillation_plan
 from ..training.distributed import on_main_process
+from ..training.language import default_backbone
 from ..training.starting_point import starting_point
 from ..training.trainer import DetectorTrainer
 from ..utils.devices import free_memory, share_cores
@@ -36,6 +37,16 @@ from .folds import Fold, Folds
 
 # For the steps around training, such as reading the rows and merging adapters. The trainer has its own.
 MEMORY_ADVICE = "Close other programs and run the same command again, or use a smaller backbone or fewer rows."
+
+
+def _training_files(train_file: Data) -> list[Data]:
+    """Return each file or table that `train_file` gives. A list of rows is one table."""
+    if train_file is None:
+        return []
+    is_several = (
+        isinstance(train_file, list | tuple) and train_file and not isinstance(train_file[0], Mapping | Example)
+    )
+    return list(train_file) if is_several else [train_file]
 
 
 class Run:
@@ -49,7 +60,7 @@ class Run:
         options: The flags of `hf-detect train`, by their names. `output_dir` is required.
 
     Attributes:
-        model: The backbone or finished detector that the run starts from.
+        model: The backbone or finished detector that the run starts from. `load` may change the default one.
         task: The `Task`, whose fields hold the flags that only this task has.
         args: The `DetectorArguments`, merged from the task's defaults, the YAML config and the flags.
         output: The output folder.
@@ -68,6 +79,7 @@ class Run:
         self.model = resolved.run.model_name_or_path
         if isinstance(self.model, PreTrainedModel):  # a trainer would change the caller's model in place
             self.model = deepcopy(self.model)
+        self._chooses_backbone = resolved.has_default_backbone and self.task.has_default_rules
         teacher = resolved.run.teacher
         self._teachers = list(teacher) if isinstance(teacher, list | tuple) else [teacher]
         self._teacher: Scorer | None = None
@@ -78,7 +90,7 @@ class Run:
     def _inputs(self) -> list[object]:
         """The settings' values that may name a file or folder which the run reads."""
         run = self._settings
-        files = [run.config, run.train_file, run.dev_file, run.test_file, run.unlabelled_file]
+        files = [run.config, *_training_files(run.train_file), run.dev_file, run.test_file, run.unlabelled_file]
         named = [*files, self.model, *self._teachers, self.args.mlm_model, *astuple(self.task)]
         return [value for value in named if isinstance(value, str | PathLike)]
 
@@ -124,7 +136,9 @@ class Run:
             data = read_as(data, settings.encoding, settings.sheet)
             return read_examples(data, [*columns, *other_columns], name=f"the {role} data")
 
-        train = [] if settings.train_file is None else read(settings.train_file, "training")
+        files = _training_files(settings.train_file)
+        roles = ["training"] if len(files) == 1 else [f"training {number}" for number in range(1, len(files) + 1)]
+        train = [example for file, role in zip(files, roles, strict=True) for example in read(file, role)]
         if settings.unlabelled_file is not None:
             self._unlabelled = read(settings.unlabelled_file, "unlabelled", *self.task.text_columns)
         dev = None if settings.dev_file is None else read(settings.dev_file, "dev")
@@ -134,7 +148,15 @@ class Run:
             self.task.check_test_file(list(with_contexts(test, contexts)))
             self._answers = TestAnswers(self.task, test, self.output)
             on_main_process(self.args, partial(self._answers.check, self._inputs))
+        if self._chooses_backbone:
+            self._choose_backbone([*train, *self._unlabelled])
         return train, dev
+
+    def _choose_backbone(self, examples: list[Example]) -> None:
+        """Replace the default backbone by a multilingual one if the texts need it, or the interrupted run had that."""
+        earlier = interrupted_run(self.output, self.args.resume_from_checkpoint, self.args.overwrite_output_dir)
+        self.model = default_backbone(self.model, examples, earlier)
+        self._start = starting_point(self.model)
 
     def build_heads(self, train: list[Example]) -> Plan:
         """Return the `Plan` of the heads and their losses. In distillation, this is when the teacher scores the texts.
@@ -222,7 +244,8 @@ def train(task_name: str, *, callbacks: Sequence[TrainerCallback] | None = None,
             that you have defined.
         callbacks: `transformers` callbacks for the trainer.
         **options: The flags of `hf-detect train`, such as `train_file`, `model_name_or_path` and any field of
-            `TrainingArguments`. `output_dir` is required. A file may also be a DataFrame, a Dataset or a list of dicts.
+            `TrainingArguments`. `output_dir` is required. A file may also be a DataFrame, a Dataset or a list of dicts,
+            and `train_file` may be a list of any of these.
 
     Returns:
         The finished detector, which is also in `output_dir`. Under `accelerate launch`, the main process gets it and

@@ -8,6 +8,10 @@ labels: soft
 cleaning: letters
 undo_evasion: false
 augment: [aeda, mlm, code_switch, back_translation]
+mean_pooling: false
+all_windows: false
+fit_thresholds: false
+dev_fraction: 0.1
 num_train_epochs: 1
 learning_rate: 3e-5
 metric_for_best_model: micro_f1

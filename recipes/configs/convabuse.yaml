@@ -6,6 +6,8 @@ model_name_or_path: sentence-transformers/all-MiniLM-L6-v2
 output_dir: out/convabuse
 labels: soft
 decode_votes: true
+mean_pooling: false
+fit_thresholds: false
 num_train_epochs: 3
 learning_rate: 1e-4
 metric_for_best_model: decoded_mean_icm_soft_norm

@@ -4,6 +4,7 @@ format_version: 1
 model_name_or_path: FacebookAI/roberta-base
 output_dir: out/edos-best
 mean_pooling: true
+fit_thresholds: false
 num_train_epochs: 3
 learning_rate: 5e-5
 per_device_train_batch_size: 32

@@ -4,6 +4,8 @@
 format_version: 1
 model_name_or_path: sentence-transformers/all-MiniLM-L6-v2
 output_dir: out/edos
+mean_pooling: false
+fit_thresholds: false
 num_train_epochs: 3
 learning_rate: 1e-4
 per_device_train_batch_size: 32

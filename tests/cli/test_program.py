@@ -48,7 +48,7 @@ def test_the_help_gives_every_flags_default(command):
 
 def test_the_help_gives_the_defaults_of_the_task():
     shown = " ".join(build_parsers()[1]["train exist"].format_help().split())
-    assert "a Hub name or a folder. Default: FacebookAI/xlm-roberta-large." in shown
+    assert "in place of the default. Default: FacebookAI/xlm-roberta-large." in shown.replace("- ", "-")
     assert "cleans texts. Default: tweet." in shown
 
 

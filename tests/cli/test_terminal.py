@@ -31,8 +31,8 @@ def test_training_shows_its_heads_one_bar_a_line_for_each_evaluation_and_what_to
         "1.00",
         "2.00",
     ]
-    assert re.search(r"(?s)Head 'authorship'.*13  fully human-written.*\nmacro_f1 +0\.\d{4}\n", kept)
-    assert kept.endswith(f"Next: hf-detect predict {tmp_path} YOUR_FILE\n")
+    assert re.search(r"(?s)Head 'authorship'.*13  fully human-written.*\nmacro_f1 +0\.\d{4} ", kept)
+    assert kept.splitlines()[-2].startswith(f"The model is in {tmp_path}, and its report")
 
 
 def test_predict_shows_a_table_on_a_terminal_and_json_lines_to_a_pipe(topic_model, tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-from itertools import compress
+from itertools import compress, product
 from random import Random
 
 import pytest
@@ -25,8 +25,8 @@ def test_cleaning_undoes_what_does_not_show_and_negative_rows_stay_as_they_are(p
     summary = evaluate(detector := Detector.from_pretrained(pan_model), rows, attacks="all")
     attacks = summary["attacks"]
     assert all(attack(TEXT, Random(0)) != TEXT for attack in ATTACKS.values())
-    for name in ("zero_width", "whitespace"):
-        assert attacks[name] == pytest.approx(attacks["none"], abs=1e-3)
+    for name, metric in product(("zero_width", "whitespace"), attacks["none"]):
+        assert attacks[name][metric] == pytest.approx(attacks["none"][metric], abs=1e-3)
 
     random, gold = Random(0), [row["label"] > 0 for row in rows]
     attacked = [row | {"text": ATTACKS["case"](row["text"], random)} if row["label"] else row for row in rows]

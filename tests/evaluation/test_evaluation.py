@@ -128,7 +128,7 @@ def test_no_rate_or_count_from_few_rows_stands_without_its_interval(topic_model,
     assert page.rows["1fruit"][:4] == ["8", all_of_8, all_of_8, "100.0% 77.3% to 100.0%"]
     assert all(f"{name}100.0%79.4% to 100.0%" in page.text for name in ("Accuracy", "Micro F1"))
     assert "100.0% to 100.0%" not in page.text
-    assert re.search(r"false_positive_interval +0\.0000 to 0\.3694\n", printed.out)
+    assert re.search(r"false_positive_rate +0\.0000  0\.0000 to 0\.3694\n", printed.out)
 
 
 def test_a_class_with_no_rows_has_dashes_and_a_slice_of_one_class_has_no_f1(topic_model, tmp_path):
@@ -156,7 +156,7 @@ def test_the_table_of_thresholds_shows_what_the_reports_command_would_flag(pan_m
     )
     page = Page(tmp_path / "report/report.html")
     assert "Threshold0.3promises no error rate" in page.text
-    assert re.search(r"caught +0\.\d{4}\nthreshold +0\.3000\n", printed.out)
+    assert re.search(r"\nrecall +0\.\d{4} .*\nfalse_positive_rate .*\nthreshold +0\.3000\n", printed.out)
     assert page.rows["As it is set"] == page.rows["0.3"]
     assert all(f"calibrate MODEL FILE --target_{name} 0." in page.text for name in ("fpr", "precision", "recall"))
 
@@ -182,7 +182,7 @@ def test_rows_outside_the_scope_are_counted_with_their_reasons_and_neither_clear
     printed = run("evaluate", topic_model.with_name("plain"), file, negative_label="fruit", output=tmp_path).out
     reasons = {"other_language": 2, "unusual_length": 1}
     assert read_json(tmp_path / "metrics.json")["no_verdict"] == {"rows": 3, "negative_rows": 2, "reasons": reasons}
-    assert re.search(r"caught +0\.8889\n", printed)
+    assert re.search(r"\nrecall +0\.8889 ", printed)
     assert re.search(r"no_verdict +3\nno_verdict_other_language +2\nno_verdict_unusual_length +1\n", printed)
     page = Page(tmp_path / "report.html")
     assert f"No verdict15.8%{interval(3, 19)}" in page.text
@@ -201,7 +201,7 @@ def test_a_target_for_recall_stands_beside_the_recall(topic_model, tmp_path):
     printed = run(
         "evaluate", tmp_path / "model", write_jsonl(tmp_path / "rows.jsonl", rows), output=tmp_path / "report"
     )
-    assert re.search(rf"caught +{caught / 20:.4f}\ntarget_recall +0\.7000\n", printed.out)
+    assert re.search(rf"\nrecall +{caught / 20:.4f} .*\ntarget_recall +0\.7000\n", printed.out)
     page = Page(tmp_path / "report/report.html")
     assert f"Caught{caught / 20:.1%}{interval(caught, 20)}the target is 70.0%" in page.text
     flags = [row["flags"] for row in Detector.from_pretrained(tmp_path / "model").predict(rows)]

@@ -52,7 +52,7 @@ def test_a_temperature_is_kept_only_where_it_helps_on_unseen_rows(overconfidence
 def test_on_negative_rows_alone_the_headline_is_the_false_positive_rate_beside_its_target(topic_model, tmp_path):
     rows = write_jsonl(tmp_path / "rows.jsonl", topic_rows(40, 6, ["fruit"]))
     printed = run("evaluate", topic_model, rows, output=tmp_path / "report").out
-    assert re.match(r"false_positive_rate +0\.\d{4}\ntarget_fpr +0\.2000\n", printed)
+    assert re.match(r" +model +95% interval\nfalse_positive_rate +0\.\d{4} .*\ntarget_fpr +0\.2000\n", printed)
     assert "macro" not in printed
     cards = re.findall(r'<div class="card[^>]*>([\w ]+)', (tmp_path / "report/report.html").read_text())
     assert cards == ["Falsely accused", "Target", "No verdict"]

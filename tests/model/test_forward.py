@@ -67,7 +67,7 @@ def test_token_types_reach_the_backbone(backbone):
 
 
 def test_a_longformers_first_token_attends_to_all(backbone, trainer_for):
-    model = trainer_for(model=backbone("longformer")).model.eval()
+    model = trainer_for(model=backbone("longformer"), mean_pooling=False).model.eval()
     first = torch.zeros_like(IDS).index_fill(1, torch.tensor([0]), 1)
     expected = AutoModel.from_pretrained(backbone("longformer"))(IDS, MASK, global_attention_mask=first)
     torch.testing.assert_close(model(IDS, MASK).embeddings, expected.last_hidden_state[:, 0])

@@ -53,7 +53,8 @@ def answers(detector, texts):
 @pytest.fixture(scope="module")
 def models(made_once, backbone):
     def make(folder):
-        options = {"model_name_or_path": backbone("roberta"), "linear_probe": True, "mean_pooling": True}
+        options = {"model_name_or_path": backbone("roberta"), "linear_probe": True, "fit_thresholds": False}
+        options |= {"probe_layers": [1, 2], "probe_penalty": 0.03, "dev_fraction": 0.1}
         train("custom", train_file=comments(400, 0), negative_label="fine", output_dir=folder / "classes", **options)
         train("custom", train_file=tagged(comments(400, 0)), output_dir=folder / "tags", **options)
 

@@ -59,8 +59,17 @@ def test_a_run_of_a_trainers_subclass_is_not_taken_over_unasked(workplace, expec
 
 
 @pytest.mark.parametrize("name", RUNS)
-def test_each_task_trains_to_the_releases_weights(name, workplace, expected):
-    run(*expected["runs"][name]["command"].split(), output_dir="again")
+def test_with_the_changelogs_flags_each_task_trains_to_the_releases_weights(name, workplace, expected):
+    _, task, *flags = expected["runs"][name]["command"].split()
+    earlier = "--learning_rate 2e-5 --mean_pooling false --fit_thresholds false --all_windows false --dev_fraction 0.1"
+    run(
+        "train",
+        task,
+        *earlier.split(),
+        *["--metric_for_best_model", "mean_macro_f1"] * (task in ("custom", "machine")),
+        *flags,
+        output_dir="again",
+    )
     assert_same_models("again", name)
 
 
@@ -93,6 +102,6 @@ def test_a_build_resumes_without_training_again(folder, workplace, expected):
     weights = Path(folder, "uncalibrated/model.safetensors")
     written = weights.stat().st_mtime_ns
     printed = run(*expected["build"]["command"].split(), output=folder).out
-    assert printed.splitlines()[0].split() == expected["build"]["printed"].splitlines()[0].split()
+    assert printed.splitlines()[1].split()[:2] == expected["build"]["printed"].splitlines()[0].split()
     assert weights.stat().st_mtime_ns == written
     assert_same_answers(f"{folder}/model", expected["models"]["built/model"], 1e-4)

@@ -20,7 +20,7 @@ def test_flags_win_over_the_config_and_the_config_over_defaults(encoding, tmp_pa
     (config := tmp_path / "run.yaml").write_bytes("\r\n".join(lines).encode(encoding))
     args = training_arguments("pan", "--config", config, "--max_length", 50, "--train_file", "rows.jsonl")
     assert (args.learning_rate, args.save_strategy, args.output_dir, args.seed) == (3e-4, "no", "año", 42)
-    assert (args.max_length, args.use_peft, args.num_train_epochs) == (50, True, 10)
+    assert (args.max_length, args.use_peft, args.weight_decay) == (50, True, 0.01)
 
 
 @pytest.mark.parametrize(

@@ -178,7 +178,7 @@ def test_spans_that_cannot_be_right_are_refused(change, cause, span_model, tmp_p
 def test_a_probe_says_that_it_will_not_score_sentences(backbone, tmp_path):
     file = write_jsonl(tmp_path / "rows.jsonl", span_rows(24))
     flags = {"model_name_or_path": backbone("roberta"), "train_file": file, "output_dir": tmp_path / "out"}
-    assert "will not score sentences" in run("train", "machine", "--linear_probe", **flags).err
+    assert "will not score sentences" in run("train", "machine", "--linear_probe", mean_pooling=False, **flags).err
     assert "does not score sentences" in refused("predict", tmp_path / "out", file, "--spans")
 
 

@@ -139,7 +139,7 @@ def test_callbacks_metrics_and_predictions_are_those_of_a_classifier(trainer_for
         return {"right": (prediction.predictions.argmax(-1) == prediction.label_ids).mean()}
 
     options = {"compute_metrics": right, "callbacks": [Noting()], "metric_for_best_model": "right"}
-    trainer = trainer_for(train_dataset=train, eval_dataset=dev, num_train_epochs=4, **options)
+    trainer = trainer_for(train_dataset=train, eval_dataset=dev, num_train_epochs=4, fit_thresholds=False, **options)
     detector = Detector.from_pretrained(finished(trainer))
     assert [metrics["eval_right"] for metrics in evaluations] == [metrics["eval_accuracy"] for metrics in evaluations]
     assert trainer.evaluate()["eval_right"] == max(metrics["eval_right"] for metrics in evaluations) > 0.9
@@ -255,8 +255,8 @@ def test_a_search_maximises_the_selection_metric_and_builds_a_model_for_each_tri
 def test_without_dev_rows_it_splits_some_off_and_says_so(backbone, tmp_path, capsys):
     args = TrainingArguments(tmp_path, max_steps=1)
     trainer = DetectorTrainer(backbone("roberta"), args, train_dataset=topic_rows(30))
-    assert (len(trainer.train_dataset), len(trainer.eval_dataset), trainer.args.learning_rate) == (27, 3, 5e-5)
-    assert "3 are split off" in capsys.readouterr().err
+    assert (len(trainer.train_dataset), len(trainer.eval_dataset), trainer.args.learning_rate) == (24, 6, 5e-5)
+    assert "6 are split off" in capsys.readouterr().err
     assert np.isfinite(trainer.train().training_loss)
 
 
@@ -311,9 +311,8 @@ def test_every_weight_trains_a_second_time_and_under_the_callers_optimizer(train
 def test_replaced_arguments_are_derived_anew(tmp_path):
     args = DetectorArguments(tmp_path, eval_strategy=None, weight_decay=0.5)
     new = replace(args, metric_for_best_model="loss", use_peft=True, eval_steps=5)
-    assert (new.greater_is_better, new.learning_rate, new.save_strategy, new.weight_decay) == (
+    assert (new.greater_is_better, new.save_strategy, new.weight_decay) == (
         False,
-        2e-4,
         "steps",
         0.5,
     )

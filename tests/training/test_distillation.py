@@ -43,7 +43,7 @@ def test_a_student_learns_from_unlabelled_texts_alone_and_says_what_its_metrics_
     assert metrics["labels_are_teachers"]
     card = (folder / "README.md").read_text()
     report = (folder / "results/report.html").read_text()
-    assert re.match(rf"agreement_with_teacher +{metrics['accuracy']:.4f}\n", done.out)
+    assert re.search(rf"\nagreement_with_teacher +{metrics['accuracy']:.4f}\n", done.out)
     assert "| Head | Rows | Agreement with the teacher |" in card
     assert f"| label | {metrics['rows']} | {metrics['accuracy']:.1%} (" in card
     assert f"Agreement with the teacher<b>{metrics['accuracy']:.1%}" in report

@@ -124,7 +124,7 @@ def test_no_folder_and_no_push_holds_a_name_or_text_of_the_users(hub, backbone, 
     pushing = {"push_to_hub": True, "hub_model_id": REPO, "hub_token": TOKEN, "hub_strategy": "checkpoint"}
     run("train", "machine", **flags, **pushing, test_file=test, output_dir="out/trained")
     run("train", "machine", **flags, folds=2, output_dir="out/folds")
-    run("calibrate", "out/trained", known, target_fpr=0.2, output="out/calibrated")
+    run("calibrate", "out/trained", known, threshold=0.6, output="out/calibrated")
     run("export", "out/calibrated", check_file=test, output="out/exported")
     monkeypatch.setattr("transformers.utils.hub.hf_api", partial(HfApi, endpoint=hub.endpoint))
     DetectorModel.from_pretrained("out/calibrated").push_to_hub(REPO, token=TOKEN)

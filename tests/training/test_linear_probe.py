@@ -75,7 +75,8 @@ def test_each_tag_is_a_separate_regression(backbone, tmp_path):
         tmp_path / "rows.jsonl", [row | {"label": row_tags} for row, row_tags in zip(ROWS, tags, strict=True)]
     )
     files = {"model_name_or_path": folder, "train_file": rows, "dev_file": rows, "output_dir": tmp_path / "model"}
-    run("train", "custom", "--linear_probe", **files)
+    like_pan = {"mean_pooling": False, "probe_layers": [1, 3, 5], "probe_penalty": 0.03, "all_windows": False}
+    run("train", "custom", "--linear_probe", **files, **like_pan, fit_thresholds=False)
     predictions = Detector.from_pretrained(tmp_path / "model").predict(TEXTS[:-1])  # the last is read in passages
     for tag in "abc":
         expected = regression(folder, [tag in row_tags for row_tags in tags], 0.03)[:-1, 1]

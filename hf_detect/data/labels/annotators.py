@@ -4,6 +4,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
 
 from ...model.context import context_of
 from ..io.exports import LABEL_STUDIO, PRODIGY
@@ -45,6 +46,11 @@ def gather_votes(examples: Sequence[Example], columns: Sequence[str], warn: bool
         columns: The label columns.
         warn: Whether to log warnings about how the file is read.
     """
+    by_file = groupby(examples, lambda example: example.row.source)
+    return [merged for _, of_file in by_file for merged in _gather_in_file(list(of_file), columns, warn)]
+
+
+def _gather_in_file(examples: Sequence[Example], columns: Sequence[str], warn: bool) -> list[Example]:
     first = examples[0].row
     annotator_column = _annotator_column(first)
     is_export = first.export in (LABEL_STUDIO, PRODIGY)

@@ -58,7 +58,7 @@ class LabelledRows:
 
     @property
     def sources(self) -> list[str]:
-        """The files that the rows are from. There is one, except in distillation, where there may be two."""
+        """The files that the rows are from."""
         return list(dict.fromkeys(example.row.source for example in self.examples))
 
     def take(self, indices: Sequence[int] | np.ndarray) -> Self:
@@ -83,7 +83,9 @@ class LabelledRows:
 
     def describe(self, rows: np.ndarray) -> str:
         """Return words for a message that count the rows of a boolean mask and name the first few."""
-        places = [self.examples[row].row.place for row in np.flatnonzero(rows)[:MAX_ROWS_NAMED]]
+        named = [self.examples[row].row for row in np.flatnonzero(rows)[:MAX_ROWS_NAMED]]
+        has_one_source = len(self.sources) == 1
+        places = [row.place if has_one_source else f"{row.place} of {row.source}" for row in named]
         if rows.sum() > MAX_ROWS_NAMED:
             places.append("...")
         return f"{rows.sum()} of {len(self)} rows in {' and '.join(self.sources)} ({', '.join(places)})"

@@ -15,6 +15,7 @@ class Custom(Task):
 
     name = "custom"
     takes_label_columns = True
+    has_default_rules = True
 
     def plan(self, settings: TrainingSettings, examples: Sequence[Example], earlier: Plan | None = None) -> Plan:
         from .planning import plan_heads  # pydantic is slow to import, for `--help`

@@ -46,10 +46,11 @@ class Machine(Task):
     min_words = 25
     answers = (f"results/{SUBMISSION}",)
     has_submission = True
+    has_default_rules = True
     verdicts = {HUMAN: "No clear sign of machine writing", MACHINE: "Likely written by a machine, wholly or in part"}
 
     def defaults(self, given: Options) -> Options:
-        return {"crops": 1, "num_train_epochs": 2}
+        return {"crops": 1}
 
     def plan(self, settings: TrainingSettings, examples: Sequence[Example], earlier: Plan | None = None) -> Plan:
         has_spans = spans_column(examples) is not None
@@ -57,8 +58,8 @@ class Machine(Task):
             reads_tokens = earlier.heads[0].reads_tokens
             obstacle = "This detector has no head for them"
         else:
-            reads_tokens = has_spans and (settings.mean_pooling or not settings.linear_probe)
-            obstacle = "Without --mean_pooling a probe cannot learn them"
+            reads_tokens = has_spans and (settings.mean_pooling is not False or not settings.linear_probe)
+            obstacle = "Without mean pooling a probe cannot learn them"
         if has_spans and not reads_tokens:
             logger.warning("The rows have `spans`. %s, so it will not score sentences.", obstacle)
         head_type = SpanHead if reads_tokens else SingleLabelHead

@@ -13,6 +13,7 @@ from ...evaluation.intervals import exact_interval
 from ...evaluation.no_verdict import REASON_WORDS
 from ...model.settings import DetectorSettings
 from ...output.atomic import read_json_object, write_text
+from ...tasks.defaults import reasons_by_flag
 from ...tasks.split import Split
 from ...tasks.teacher_scores import AGREEMENT_ONLY
 from ...utils.templates import render
@@ -41,7 +42,11 @@ def _describe_data(split: Split, start: StartingPoint) -> str:
         origin = " split off from the same"
     else:
         origin = _of_hub_datasets(dev.sources) or " from another file"
-    text = f"Trained on {len(train):,} rows{_of_hub_datasets(train.sources)}. The {len(dev):,} dev rows are{origin}."
+    text = f"Trained on {len(train):,} rows{_of_hub_datasets(train.sources)}."
+    if split.fold_of_row is None:
+        text += f" The {len(dev):,} dev rows are{origin}."
+    else:
+        text += " They also served as dev rows, each scored by a probe that was fitted on the other folds."
     if start.warm_start is not None:
         earlier = f"the detector {start.name}" if hub_name(start.name) else "another detector"
         text += f" It was fine-tuned from {earlier}, and so has learnt from its rows too."
@@ -110,6 +115,7 @@ class CardCallback(CheckpointCallback):
             scope=saved.scope if setup.config.main_head.can_flag else None,
             long_words=saved.long_words if setup.config.main_head.can_flag else 0,
             settings=self._settings(),
+            reasons=reasons_by_flag(split.data),
             probe=self.args.linear_probe,
             data=_describe_data(split, start),
             caveat=" ".join(filter(None, caveats)),

@@ -34,6 +34,7 @@ from ...tasks.options import resolve_options
 from ...tasks.prepare import inherited_settings
 from ...tasks.rows import check_columns
 from ...training.arguments import DetectorArguments
+from ...training.language import check_language
 from ...training.starting_point import starting_point
 from ..calibrate import read_negative_rows, write_calibrated
 from ..calibration.target import Target, check_range
@@ -65,6 +66,8 @@ NEW_PROBE = {
     "max_length": 128,
     "cleaning": "lowercase",
 }
+# `build` was measured with these, and not with the rules for defaults. They are no part of its digest.
+MEASURED_SETTINGS = {"probe_penalty": 0.03, "dev_fraction": 0.1}
 # A finished detector has met more generators than the mirrors have, so they may move it only a little.
 WARM_START = {"probe_penalty": 5}
 
@@ -155,7 +158,7 @@ def build(
     if dry_run:
         return _estimated_cost(parts, options, text_column, seed)
 
-    training, training_columns = _training_options(flags, seed)
+    training, training_columns = _training_options(flags, seed, parts[TRAIN])
     job = _Job(output, parts, options, training, training_columns, target_fpr, bound_by, text_column, seed)
     digest = job.digest()
     with OutputDir.open(output) as out:
@@ -203,7 +206,7 @@ def _estimated_cost(
     return dict(cost)
 
 
-def _training_options(flags: Options, seed: int) -> tuple[Options, NeededColumns]:
+def _training_options(flags: Options, seed: int, examples: list[Example]) -> tuple[Options, NeededColumns]:
     """Check the training flags before any mirror is paid for. Return them, and the columns that they make it read."""
     given = typed_options(flags, task_named(TASK).setting_groups()) | {"seed": seed}
     reserved = [f"--{name}" for name in RESERVED_SETTINGS if name in given]
@@ -221,6 +224,8 @@ def _training_options(flags: Options, seed: int) -> tuple[Options, NeededColumns
     if start.warm_start is not None:
         start.warm_start.check_task(resolved.task)
     start.config_fields(args.with_changes(**inherited_settings(resolved.task, args, start.warm_start)))
+    if not resolved.has_default_backbone and not args.allow_english_backbone:
+        check_language(start.name, start.tokenizer, examples)
     needed = NeededColumns(
         verbatim=["lang", "language"] if args.augmentation_methods else [],
         numbered=[args.contrastive_column] if args.contrastive_column else [],
@@ -298,6 +303,8 @@ def _write_rows(job: _Job, digest: str, tables: dict[Path, Rows]) -> None:
 def _train_step(job: _Job, out: OutputDir) -> None:
     """Train the uncalibrated model on the training rows, unless it is finished."""
     options = job.training | {"train_file": job.rows_file(TRAIN), "text_column": job.text_column}
+    if "config" not in options:
+        options = MEASURED_SETTINGS | options
     with out.child(UNCALIBRATED) as step:
         train_unless_finished(TASK, options, step)
 

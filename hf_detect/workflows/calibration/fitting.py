@@ -14,8 +14,10 @@ from ...data.labels.gold import LabelledRows, has_label
 from ...data.splits import GROUP_COLUMN, group_column_of, related_rows
 from ...errors import InputError
 from ...evaluation.calibration import MIN_ROWS, calibration_error, fit_heads, has_one_answer
+from ...evaluation.collapse import find_collapse, is_like_guessing
 from ...evaluation.fpr_threshold import Negatives, all_as_negatives, negative_examples, split_off_negatives
 from ...evaluation.length_thresholds import fit_fpr_thresholds, negative_scores
+from ...evaluation.metrics import Outcome
 from ...evaluation.precision_threshold import ThresholdCurve, fit_recall_threshold
 from ...inference.scorer import Logits, Scorer
 from ...model.answers import are_unfamiliar
@@ -23,9 +25,14 @@ from ...model.familiar import fit_familiar
 from ...model.scope import fit_scope, passage_length, reasons_outside
 from ...model.settings import DetectorSettings
 from ...model.windows import cleaned
+from ...output.atomic import read_json_object
+from ...output.model_files import METRICS_FILE
 from ...tasks.rows import check_columns
 from .record import CalibrationResults
 from .target import Target
+
+# With fewer negative or positive rows, a good model may look like guessing by chance.
+MIN_ROWS_TO_JUDGE = 30
 
 
 class Calibration:
@@ -64,11 +71,27 @@ class Calibration:
         else:
             self._fit_on_all_rows(target)
         if target is not None and target.name != "threshold":
+            self._check_has_learnt()
             setattr(config, target.name, target.value)
             self._note({target.name: target.value})
         if config.main_head.can_flag:
             self._note_scope()
             self._note_rates()
+
+    def _check_has_learnt(self) -> None:
+        """Refuse a promise for a model that only guesses, or that failed in training and does no better here."""
+        main = self._config.main_head
+        in_training = read_json_object(self._scorer.folder / METRICS_FILE).get("collapse")
+        collapse = in_training if in_training and in_training["head"] == main.name else None
+        if self._rows.gold:
+            logits = self._logits()
+            outcome = Outcome.of(main, self._rows.gold[main.name], logits.decide(self._config.heads)[main.name])
+            positives = main.is_positive(outcome.gold).sum()
+            fewest = min(positives, len(outcome.rows) - positives)
+            if (collapse and fewest) or (fewest >= MIN_ROWS_TO_JUDGE and is_like_guessing(main, outcome)):
+                collapse = find_collapse(self._config.heads, self._rows, logits)
+        if collapse and collapse["head"] == main.name:
+            raise InputError(f"{collapse['problem']} No error rate is promised for it. Train it again, on more labels.")
 
     def _note(self, entries: dict[str, float]) -> None:
         self.results.update(cast(CalibrationResults, entries))

@@ -1,0 +1,36 @@
+"""Evaluation on every window of a text, so that a checkpoint is chosen by the scores that `predict` would give."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from datasets import Dataset
+from torch import Tensor
+
+from ..model.heads import Head
+from ..model.scoring import join_logits
+
+# The columns of a dataset of windows: the index of each one's text, its number of tokens, and whether it is a passage.
+TEXT_INDEX = "text_index"
+WINDOW_TOKENS = "window_tokens"
+IS_PASSAGE = "is_passage"
+
+
+def text_count(windows: Dataset) -> int:
+    """Return the number of texts that a dataset has windows of, or 0 if it is no dataset of windows."""
+    return len(windows.unique(TEXT_INDEX)) if TEXT_INDEX in getattr(windows, "column_names", ()) else 0
+
+
+def logits_by_text(heads: Sequence[Head], windows: Dataset, window_logits: Tensor) -> Tensor:
+    """Return a row of logits for each text, joined from those of its windows."""
+    columns = windows.select_columns([TEXT_INDEX, WINDOW_TOKENS, IS_PASSAGE]).with_format("numpy")[:]
+    order = np.argsort(columns[TEXT_INDEX], kind="stable")
+    _, starts = np.unique(columns[TEXT_INDEX][order], return_index=True)
+    values = window_logits.numpy()
+    logits = values[order[starts]]
+    for text, rows in enumerate(np.split(order, starts[1:])):
+        if len(rows) > 1:
+            logits[text], _ = join_logits(
+                heads, values[rows], columns[WINDOW_TOKENS][rows], columns[IS_PASSAGE][rows[0]]
+            )
+    return torch.from_numpy(logits)
