@@ -63,7 +63,7 @@ def test_its_metrics_are_those_of_evaluate_and_it_names_the_rows_where_they_disa
 
 def test_a_threshold_that_lowers_recall_shows_in_the_verdict(topic_model, tmp_path):
     config = json.loads((strict := shutil.copytree(topic_model, tmp_path / "strict") / "config.json").read_text())
-    config["head_list"][0]["accuse_below"] = 1e-9
+    config["head_list"][0]["accuse_below"] = 0.0
     strict.write_text(json.dumps(config))
     file = write_jsonl(tmp_path / "rows.jsonl", topic_rows(60, seed=9))
     assert "its recall is lower" in run("compare", topic_model, strict.parent, file).out
