@@ -23,19 +23,19 @@ from .metrics import MetricsFunction, Outcome
 from .summary import flag_rates
 
 # These keep the baseline to seconds. With more characters of training text, it reads words alone; with more still, a
-# random sample of the rows.
+# random sample of the rows, which is smaller the more classes there are.
 MAX_CHARACTERS_FOR_NGRAMS = 2_000_000
-MAX_CHARACTERS = 20_000_000
+MAX_CHARACTERS_TIMES_CLASSES = 60_000_000
 INVERSE_PENALTY = 10
 # The logit of an answer that is certain.
 CERTAIN = 10.0
 
 
-def _within_limit(rows: LabelledRows) -> np.ndarray:
-    """Return the indices of a random sample of the rows that has at most about `MAX_CHARACTERS`."""
+def _within_limit(rows: LabelledRows, class_count: int) -> np.ndarray:
+    """Return the indices of a random sample of the rows whose characters, times the classes, are within the limit."""
     order = np.random.default_rng(0).permutation(len(rows))
     characters = np.cumsum([len(rows.examples[row].text) for row in order])
-    return np.sort(order[: np.searchsorted(characters, MAX_CHARACTERS) + 1])
+    return np.sort(order[: np.searchsorted(characters, MAX_CHARACTERS_TIMES_CLASSES / class_count) + 1])
 
 
 def _features(train: LabelledRows, dev: LabelledRows) -> tuple[csr_matrix, csr_matrix]:
@@ -92,7 +92,7 @@ def _baseline_metrics(
 ) -> dict[str, Any]:
     """Return the metrics of TF-IDF, and under `majority` those of the commonest answer."""
     heads = [replace(head, fitted=Fitted()) for head in labelled_heads(heads)]
-    sample = _within_limit(train)
+    sample = _within_limit(train, sum(len(head.classes) for head in heads))
     sampled = train.take(sample)
     features, dev_features = _features(sampled, dev)
     if fold_of_row is None:

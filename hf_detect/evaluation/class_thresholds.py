@@ -29,14 +29,25 @@ def _shift(margins: np.ndarray, count: int) -> float:
 def _fit_bias(head: Head, gold: np.ndarray, logits: np.ndarray) -> np.ndarray:
     """Return what to add to each class's logit, so that it is chosen as often as the hard labels `gold` have it."""
     counts = gold.sum(0).astype(int)
-    fitted_classes = np.flatnonzero((counts >= MIN_ROWS_FOR_THRESHOLD) & (counts <= len(gold) - MIN_ROWS_FOR_THRESHOLD))
+    common = np.flatnonzero(np.minimum(counts, len(gold) - counts) >= MIN_ROWS_FOR_THRESHOLD)
     bias = np.zeros(head.width)
-    for _ in range(ROUNDS):
-        for index in fitted_classes:
-            shifted = logits + bias
-            rival = 0 if head.is_multi_label else np.delete(shifted, index, axis=1).max(1)
-            bias[index] += _shift(shifted[:, index] - rival, counts[index])
+    if head.is_multi_label:
+        bias[common] = [_shift(logits[:, tag], counts[tag]) for tag in common]
+    elif len(common) > 1:
+        # Rare classes stay out of it and gain on no other, or they would be given to whatever rows are left over.
+        of_common = logits[gold[:, common].any(-1)][:, common]
+        bias[common] = _fit_rivals(of_common, counts[common])
     return bias
+
+
+def _fit_rivals(logits: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Return biases, the lowest of which is 0, under which each class has the top logit on its count of rows."""
+    bias = np.zeros(len(counts))
+    for _ in range(ROUNDS):
+        for index, count in enumerate(counts):
+            shifted = logits + bias
+            bias[index] += _shift(shifted[:, index] - np.delete(shifted, index, axis=1).max(1), count)
+    return bias - bias.min()
 
 
 def with_class_thresholds(

@@ -74,6 +74,7 @@ class DetectorSettings(ModelSettings):
             texts gives no verdict outside them.
         long_words, passage_words: Under `reads_passages`, a text of over `long_words` words is read in passages of
             `passage_words` words, and gets the scores of the most suspect one. Both follow from the training texts.
+        collapse: If the main head had not learnt by the end of training, a sentence that says how that showed.
         familiar: Where the embeddings of the texts lie that the threshold was calibrated on. A text outside this
             region gets the flag `unfamiliar`, and no verdict.
     """
@@ -106,6 +107,7 @@ class DetectorSettings(ModelSettings):
     long_words: int = 0
     passage_words: int = 0
     familiar: FamiliarRegion | None = None
+    collapse: str | None = None
 
     @staticmethod
     def known_fields(stored: dict[str, Any]) -> dict[str, Any]:
@@ -189,6 +191,7 @@ class DetectorSettings(ModelSettings):
             self.set_heads(reset)
             self.forget_threshold()
         self.scope = None
+        self.collapse = None
         self.long_words = 0
         self.passage_words = 0
         return any(head.fitted.is_calibrated for head in heads)

@@ -39,7 +39,8 @@ def interrupted_run(path: Path, resume: Resume, overwrite: bool) -> Fingerprint 
     if overwrite and not asks_to_resume(resume):
         return None
     if (path / FINGERPRINT_FILE).is_file():  # a run with folds
-        return Fingerprint.read(path)
+        is_taken_over = asks_to_resume(resume) or refusals.has_trained_folds(Manifest(path))
+        return Fingerprint.read(path) if is_taken_over else None
     checkpoint = requested_checkpoint(path, resume) or last_checkpoint(path)
     if checkpoint is not None:
         return Fingerprint.read(checkpoint)

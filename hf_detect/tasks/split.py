@@ -15,6 +15,7 @@ from ..evaluation.class_thresholds import with_class_thresholds
 from ..model.heads import Head, labelled_heads
 from ..model.scope import common_scope, fit_scope, joined_scope, passage_length
 from ..model.settings import DetectorSettings
+from .defaults import FIXED_DEFAULTS
 from .prepare import PreparedData
 from .rows import check_columns, check_has_labels
 from .teacher_scores import AGREEMENT_ONLY
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 CROSS_VALIDATION_FOLDS = 10
+# With split votes on this fraction of the rows, a head's scores stand for shares of the votes.
+MIN_SPLIT_FRACTION = 0.05
 
 
 @dataclass(frozen=True)
@@ -56,8 +59,8 @@ class Split:
 
         settings = self.data.settings
         if settings.fit_thresholds:
-            are_soft = settings.labels == "soft"
-            learns_shares = [name for name, gold in self.train.gold.items() if are_soft and gold.has_disagreement]
+            golds = self.train.gold if settings.labels == "soft" else {}
+            learns_shares = [name for name, gold in golds.items() if gold.is_split.mean() >= MIN_SPLIT_FRACTION]
             heads = with_class_thresholds(heads, self.dev.gold, dev_logits.numpy(), learns_shares)
         return fit_on_dev(heads, self.dev.gold, dev_logits)
 
@@ -97,7 +100,7 @@ class Split:
 def split_rows(data: PreparedData) -> Split:
     """Return the training and dev rows. Without a dev file, `dev_fraction` of the rows are split off.
 
-    Where the rules have left that at `None`, all rows are both, in folds for cross-validation.
+    Where the rules have left that at `None` for a probe, all rows are both, in folds for cross-validation.
     """
     settings = data.settings
     caveat = data.task.caveat(data.all_texts[0].row.source)
@@ -105,9 +108,10 @@ def split_rows(data: PreparedData) -> Split:
         logger.warning(caveat)
     if data.dev is None:
         group_column = group_column_of(data.rows, settings.group_column)
-        if settings.dev_fraction is None:
+        if settings.dev_fraction is None and settings.linear_probe:
             return _cross_validation(data, group_column)
-        train, dev = split_off(data.rows, settings.dev_fraction, settings.seed, group_column)
+        fraction = settings.dev_fraction or FIXED_DEFAULTS["dev_fraction"]
+        train, dev = split_off(data.rows, fraction, settings.seed, group_column)
         summary = f"No dev rows were given: {len(dev):,} are split off, and {len(train):,} stay."
     else:
         train = data.rows

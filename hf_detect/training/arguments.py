@@ -51,6 +51,7 @@ class DetectorArguments(TrainingSettings, TrainingArguments):  # type: ignore[mi
 
     def __post_init__(self) -> None:
         derived = self.derived if isinstance(self.derived, dict) else {}
+        self.derived = None
         for name, value in derived.items():
             if getattr(self, name) == value:
                 setattr(self, name, None)
@@ -73,6 +74,13 @@ class DetectorArguments(TrainingSettings, TrainingArguments):  # type: ignore[mi
         self.metric_for_best_model = metric  # transformers takes the loss for `None`
         self._check_evaluation()
         self.derived = {name: getattr(self, name) for name in left_open}
+
+    def __setattr__(self, name: str, value: object) -> None:
+        """Set an attribute. A derived direction follows a new metric, or the worst checkpoint would be kept."""
+        super().__setattr__(name, value)
+        derived = vars(self).get("derived") or {}
+        if name == "metric_for_best_model" and isinstance(value, str) and "greater_is_better" in derived:
+            self.greater_is_better = is_maximised(value)
 
     def _derive_schedule(self) -> None:
         """Make evaluation and saving follow each other, so that the best checkpoint can be restored."""
@@ -147,12 +155,16 @@ class DetectorArguments(TrainingSettings, TrainingArguments):  # type: ignore[mi
         return "auto" if self.leaves_precision_open or self.bf16 else "float32"
 
 
-def as_detector_arguments(args: TrainingArguments | None) -> DetectorArguments:
-    """Return a copy of the caller's arguments, with our defaults for any settings that their class lacks."""
+def as_detector_arguments(args: TrainingArguments | None, fine_tunes: bool) -> DetectorArguments:
+    """Return a copy of the caller's arguments, with our defaults for any settings that their class lacks.
+
+    Args:
+        fine_tunes: The caller has given adapters or an optimiser, so no rule may choose a linear probe.
+    """
     if args is None:
         return DetectorArguments()
     if isinstance(args, DetectorArguments):
-        return copy(args)
+        return args.with_changes(linear_probe=bool(args.linear_probe)) if fine_tunes else copy(args)
     given = {setting.name: getattr(args, setting.name) for setting in fields(args) if setting.init}
     known = {setting.name: given.pop(setting.name) for setting in fields(DetectorArguments) if setting.name in given}
     return DetectorArguments(**known).with_changes(**given)  # the rest are fields of the caller's subclass

@@ -112,15 +112,14 @@ class EvaluatingTrainer(StepTrainer):
         self._check_has_model()
         setup = self._setup
         rows: LabelledRows | None = dataloader.rows
+        loss_name = f"{metric_key_prefix}_loss"
         is_dev = rows is not None and rows is setup.dev
         fits_thresholds = self.args.fit_thresholds or fits_on_dev(self._config.heads)
         if setup.split and fits_thresholds and not is_dev:
             self.evaluation_loop(self.get_eval_dataloader(), "Fitting thresholds")
         if rows is not None and is_dev and self.out_of_fold_logits is not None:
             logits = self.out_of_fold_logits
-            losses = self.detector_loss(logits, torch.from_numpy(self._preprocessor.targets(rows)).double())
-            loss = self.detector_loss.total(losses).mean().item()
-            output = EvalLoopOutput(None, None, {f"{metric_key_prefix}_loss": loss}, len(rows))
+            output = EvalLoopOutput(None, None, {loss_name: self._mean_loss(logits, rows)}, len(rows))
         else:
             with explain_out_of_memory(MEMORY_ADVICE):
                 output = super().evaluation_loop(
@@ -128,6 +127,11 @@ class EvaluatingTrainer(StepTrainer):
                 )
             # With the heads as they are saved, before any fitting, since they choose among a long text's passages.
             logits = logits_by_text(setup.config.heads, dataloader.windows, _joined_logits(output.predictions))
+            has_long_texts = len(dataloader.windows) > len(logits)
+            if rows is not None and has_long_texts and self._has_default_loss and loss_name in output.metrics:
+                output.metrics[loss_name] = self._mean_loss(
+                    logits, rows
+                )  # a label is for the text, not for each window
         self._check_finite(logits)
         if setup.split and fits_thresholds and is_dev:
             self._config.set_heads(setup.split.fitted_heads(self._config.heads, logits))
@@ -137,6 +141,10 @@ class EvaluatingTrainer(StepTrainer):
             prefix = f"{metric_key_prefix}_"
             output.metrics.update({prefix + name.removeprefix(prefix): value for name, value in metrics.items()})
         return output._replace(predictions=_by_head(heads, logits, rows, labelled_only=False))
+
+    def _mean_loss(self, logits: Tensor, rows: LabelledRows) -> float:
+        targets = torch.from_numpy(self._preprocessor.targets(rows)).double()
+        return self.detector_loss.total(self.detector_loss(logits, targets)).mean().item()
 
     def predict(
         self, test_dataset: Data, ignore_keys: list[str] | None = None, metric_key_prefix: str = "test"

@@ -9,6 +9,7 @@ from copy import copy
 from dataclasses import replace
 from functools import partial
 from hashlib import sha256
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,7 @@ logger = logging.getLogger(__name__)
 RESERVED = {*TOKEN_INPUTS, "attention_mask", "labels", CONTRASTIVE_LABELS, FILLER, TOKEN_LABELS}
 RESERVED |= {TEXT_INDEX, WINDOW_TOKENS, IS_PASSAGE}
 NAMING_ROWS = 100
+MAX_REPEATED_CHARACTERS = 2000
 
 # Columns of a dataset, with an array for each of its rows.
 Encoded = dict[str, list[np.ndarray] | np.ndarray]
@@ -135,7 +137,7 @@ class Preprocessor:
         else:
             origins, encoded = self._with_variants(rows, texts, augment)
         columns = {name: values[origins] for name, values in by_row.items()}
-        user_columns = _user_columns([rows.examples[row] for row in origins])
+        user_columns = _user_columns(rows.examples, origins)
         return Dataset.from_dict({**columns, **user_columns, **encoded}), digest
 
     def _with_variants(self, rows: LabelledRows, texts: list[str], augment: bool) -> tuple[list[int], Encoded]:
@@ -242,7 +244,7 @@ class Preprocessor:
         columns = {"input_ids": ids, TEXT_INDEX: origins, WINDOW_TOKENS: list(map(len, ids)), IS_PASSAGE: is_passage}
         if targets is not None:
             columns["labels"] = list(targets[origins])
-        return Dataset.from_dict({**columns, **_user_columns([examples[row] for row in origins])})
+        return Dataset.from_dict({**columns, **_user_columns(examples, origins)})
 
     def _ids_of(self, windows: Sequence[Window]) -> list[np.ndarray]:
         """Return the token ids of a text's windows. An empty text gets one, of only the special tokens."""
@@ -295,12 +297,26 @@ def _text_target(token_labels: np.ndarray) -> list[float]:
     return [math.nan, math.nan]
 
 
-def _user_columns(examples: Sequence[Example]) -> dict[str, pyarrow.Array]:
-    """Return the columns of the user's rows, which every batch carries for a custom loss to read."""
+def _cells(examples: Sequence[Example], origins: Sequence[int], column: str) -> list[object]:
+    """Return the cell of each sequence's row. A long text is not repeated for each of its windows, to save memory."""
+    cells = []
+    for previous, row in pairwise([-1, *origins]):
+        cell = examples[row].row.values.get(column)
+        is_long_repeat = row == previous and isinstance(cell, str) and len(cell) > MAX_REPEATED_CHARACTERS
+        cells.append("" if is_long_repeat else cell)
+    return cells
+
+
+def _user_columns(examples: Sequence[Example], origins: Sequence[int]) -> dict[str, pyarrow.Array]:
+    """Return the columns of the user's rows, which every batch carries for a custom loss to read.
+
+    Args:
+        origins: For each sequence, the index of the example that it comes from.
+    """
     # A sparse file may have any number of keys, so only the first rows name the columns.
-    first_rows = [example.row for example in examples[:NAMING_ROWS]]
+    first_rows = [examples[row].row for row in origins[:NAMING_ROWS]]
     names = dict.fromkeys(name for row in first_rows for name in row.values if name not in RESERVED)
-    return {encodable(name): _arrow_column([example.row.values.get(name) for example in examples]) for name in names}
+    return {encodable(name): _arrow_column(_cells(examples, origins, name)) for name in names}
 
 
 def _as_number(cell: object) -> object:

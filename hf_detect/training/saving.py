@@ -203,18 +203,22 @@ class ModelSaver:
         else:
             logits, samples, sentence_metrics = run_where_it_fits([folder], args.device, args.evaluation_dtype, score)
         config = DetectorConfig.from_pretrained(folder)
+        config.collapse = None  # of an earlier save
         heads = split.fitted_heads(config.heads, logits.values)
         config.set_heads(heads)
-        config.save_pretrained(folder)
         trained.model.config.set_heads(heads)
         metrics = make_metrics_function(self._setup.task, heads, dev)
-        more: dict[str, object] = {**trained.run_metrics, **sentence_metrics}
+        more: dict[str, Any] = {**trained.run_metrics, **sentence_metrics}
         rows = "on its dev rows"
         if split.has_teachers_dev_labels:
             rows = "against its teacher's answers"
             more["labels_are_teachers"] = True
         else:
             more |= against_baseline(heads, split.train, dev, logits, metrics, split.fold_of_row, args.fit_thresholds)
+            if more["collapse"] and more["collapse"]["head"] == heads[0].name:
+                config.collapse = more["collapse"]["problem"]
+        trained.model.config.collapse = config.collapse
+        config.save_pretrained(folder)
         if split.fold_of_row is not None:
             rows = "on its training rows, by cross-validation"
             more["cross_validation_folds"] = int(split.fold_of_row.max()) + 1

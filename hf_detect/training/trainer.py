@@ -101,7 +101,7 @@ class DetectorTrainer(evaluation.EvaluatingTrainer):
     ) -> None:
         if (model is None) == (model_init is None):
             raise InputError("Give model, a backbone or a detector; or else model_init.")
-        given = as_detector_arguments(args)
+        given = as_detector_arguments(args, fine_tunes=any([peft_config, *optimizers, optimizer_cls_and_kwargs]))
         check_is_folder(given.output_path)
         check_reporting(given)
         if model_init is not None:  # it may take a trial, of which there is none yet

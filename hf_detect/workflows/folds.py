@@ -19,6 +19,7 @@ from ..evaluation.report import Embedded
 from ..evaluation.results import score_labelled, write_results
 from ..inference.ensemble import Ensemble, run_where_it_fits, write_ensemble
 from ..inference.scorer import Logits, Scorer
+from ..model.heads import logit_columns
 from ..output.checkpoints import last_checkpoint
 from ..output.directory import OutputDir
 from ..output.fingerprint import Fingerprint
@@ -67,6 +68,7 @@ class Folds:
         self.start = start
         self.args = cast(DetectorArguments, data.settings)
         self.output = args.output_path
+        self.probe_layers = start.config_fields(data.settings).get("pooled_layers") or []
         self.rows = sampled(data.rows, args.max_train_samples, args.seed)
         self.dev = data.dev
         # Vote decoding has now learnt its grid from all the rows. The folds share it, so that they can be averaged.
@@ -106,6 +108,9 @@ class Folds:
             hub_model_id=f"{self.args.hub_model_id or self.output.resolve().name}-{fold.name}",
             overwrite_output_dir=True,
             resume_from_checkpoint="last" if resumes else None,
+            # Both were settled for the whole run, and a fold must not settle them anew.
+            allow_english_backbone=True,
+            probe_layers=self.probe_layers,
         )
 
     def _start_run(self) -> dict[Path, bool]:
@@ -155,7 +160,10 @@ class Folds:
         for member, (fold, held_out) in zip(ensemble.members, self.held_out.items(), strict=True):
             rows = np.flatnonzero(held_out)
             of_fold, sample = score_labelled(member, self._slice(held_out), fold.name)
-            logits = logits.with_rows(rows, of_fold)
+            # The ensemble's heads take logits that have each member's bias in them.
+            columns = logit_columns(member.config.heads)
+            scaled = [head.scaled(of_fold.values[:, columns[head.name]]) for head in member.config.heads]
+            logits = logits.with_rows(rows, replace(of_fold, values=torch.cat(scaled, -1)))
         return logits, sample
 
     def _write_results(self, folder: Path, ensemble: Scorer) -> None:

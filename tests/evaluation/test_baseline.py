@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from hf_detect.evaluation.classification import ranking_metrics
 from tests.support.commands import metrics_of, refused, run
-from tests.support.rows import FILLER, topic_rows, write_csv
+from tests.support.rows import FILLER, read_json, topic_rows, write_csv, write_json
 
 NO_AND_YES = ("NO", "NO", "NO", "YES")
 
@@ -66,7 +66,10 @@ def test_a_model_that_only_guesses_says_so_last_and_gets_no_promise(train, tmp_p
     flags = {"target_fpr": 0.2, "output": tmp_path / "calibrated"}
     assert "No error rate is promised" in refused("calibrate", tmp_path / "out", labelled, **flags)
     assert problem in refused("calibrate", tmp_path / "out", negatives, "--all_negative", **flags)
-    (tmp_path / "out/results/metrics.json").unlink()  # as a downloaded model may lack it
+    run("calibrate", tmp_path / "out", labelled, output=tmp_path / "copy")
+    assert problem in refused("calibrate", tmp_path / "copy", negatives, "--all_negative", **flags)
+    config = read_json(tmp_path / "out/config.json")
+    write_json(tmp_path / "out/config.json", config | {"collapse": None})  # as from an earlier release
     assert "on 160 held-out rows" in refused("calibrate", tmp_path / "out", labelled, **flags)
     assert not (tmp_path / "calibrated/config.json").exists()
 

@@ -7,13 +7,14 @@ import string
 import pytest
 import torch
 import transformers
+from peft import LoraConfig
 from transformers import AutoModel, AutoTokenizer, TrainerCallback
 
-from hf_detect import Detector, DetectorArguments, DetectorTrainer, train
+from hf_detect import Detector, DetectorArguments, DetectorTrainer, recipe, train
 from hf_detect.tasks import defaults
 from hf_detect.training.language import ENGLISH_WORDS, MULTILINGUAL_BACKBONE
 from tests.support.backbones import SIZE
-from tests.support.commands import assert_same_weights, main_scores, metrics_of, refused, run
+from tests.support.commands import assert_same_weights, main_scores, metrics_of, refused, run, words
 from tests.support.kills import kill_at
 from tests.support.rows import CUES, FILLER, cued_text, machine_rows, read_json, topic_rows, write_csv, write_jsonl
 
@@ -145,6 +146,43 @@ def test_each_class_is_given_to_as_many_dev_rows_as_have_it(backbone, tmp_path, 
     assert (logits[:, 0] > 0 if kind == "tags" else logits.argmax(-1)).sum() == 15
 
 
+def test_a_rare_class_is_not_given_to_the_rows_that_are_left_over(backbone, tmp_path):
+    rows = topic_rows(120, topics=("none", "insult"))
+    rows += [row | {"text": row["text"] + " river", "label": "threat"} for row in rows[:3]]
+    train("custom", model_name_or_path=backbone("roberta"), train_file=rows, output_dir=tmp_path)
+    assert "threat" not in labels_of(tmp_path, topic_rows(200, seed=1, topics=("none", "insult")))
+    assert "never answers 'threat'" in metrics_of(tmp_path)["collapse"]["problem"]
+
+
+def test_folds_are_measured_with_their_thresholds(backbone, tmp_path):
+    options = {"model_name_or_path": backbone("roberta"), "probe_penalty": 5, "folds": 2}
+    train("custom", train_file=noisy_rows(120), **options, output_dir=tmp_path)
+    by_fold = [metrics_of(tmp_path / f"fold-{fold}")["heads"]["label"]["confusion"] for fold in (1, 2)]
+    assert metrics_of(tmp_path)["heads"]["label"]["confusion"] == torch.tensor(by_fold).sum(0).tolist()
+
+
+def test_a_run_with_folds_that_trained_none_passes_no_setting_on(backbone, tmp_path):
+    flags = {"model_name_or_path": backbone("roberta"), "train_file": write_csv(tmp_path / "a.csv", topic_rows(40))}
+    with recipe("custom", words(**flags, folds=2, output_dir=tmp_path / "out")) as stopped:
+        rows, _ = stopped.load()
+        next(stopped.folds(stopped.build_heads(rows), rows, None))
+    assert "9 are split off" in run("train", "custom", **flags, max_steps=1, output_dir=tmp_path / "out").err
+
+
+def test_adapters_rule_out_the_probe_and_the_direction_follows_a_new_metric(backbone):
+    args = DetectorArguments(linear_probe=None)
+    trainer = DetectorTrainer(backbone("roberta"), args, train_dataset=topic_rows(99), peft_config=LoraConfig())
+    assert (trainer.args.linear_probe, trainer.args.greater_is_better) == (False, False)
+    trainer.args.metric_for_best_model = "macro_f1"
+    assert trainer.args.greater_is_better
+
+
+def test_a_long_text_is_not_kept_again_for_each_of_its_windows(trainer_for):
+    rows = [row | {"text": row["text"] + " river" * 2000} for row in topic_rows(6)]
+    texts = trainer_for(train_dataset=rows).train_dataset["text"][:]
+    assert len(texts) > 150 and [text for text in texts if text] == [row["text"] for row in rows]
+
+
 def test_a_warm_start_begins_from_the_answers_of_a_model_with_a_fitted_threshold(backbone, tmp_path):
     first, second = tmp_path / "first", tmp_path / "second"
     train(
@@ -162,13 +200,16 @@ def test_it_learns_a_label_whose_only_evidence_lies_past_the_first_window(backbo
         return [{"text": " ".join(rng.choices(FILLER[:10], k=24) + [cue] * 3), "label": label} for cue, label in ends]
 
     dev = rows(20, seed=1)
-    args = DetectorArguments(
-        tmp_path, max_length=16, learning_rate=5e-3, num_train_epochs=3, metric_for_best_model="accuracy"
-    )
+    args = DetectorArguments(tmp_path, max_length=16, learning_rate=5e-3, num_train_epochs=3)
     trainer = DetectorTrainer(backbone("roberta"), args, train_dataset=rows(100, seed=0), eval_dataset=dev)
     trainer.train()
     trainer.save_model()
-    assert metrics_of(tmp_path)["accuracy"] == 1 and trainer.state.best_metric == 1
+    assert metrics_of(tmp_path)["accuracy"] == 1 and trainer.args.metric_for_best_model == "loss"
+    truth = torch.tensor([row["label"] == "YES" for row in dev]).long()
+    loss_by_text = torch.nn.functional.nll_loss(
+        main_scores(Detector.from_pretrained(tmp_path).predict(dev)).log(), truth
+    )
+    assert trainer.state.best_metric == pytest.approx(loss_by_text.item(), abs=1e-4)
     # The last text is so long that it is read in passages.
     others = [*rows(6, seed=2), {"text": " ".join(row["text"] for row in dev[:4]), "label": "YES"}]
     in_training = torch.from_numpy(trainer.predict(others).predictions).softmax(-1)

@@ -41,9 +41,14 @@ class Gold:
         return Gold(self.hard[rows], self.soft[rows], voters, spans)
 
     @property
+    def is_split(self) -> np.ndarray:
+        """A mask of the rows whose votes are split."""
+        return np.any((self.soft > 0) & (self.soft < 1), axis=1)
+
+    @property
     def has_disagreement(self) -> bool:
         """Whether the votes on any row are split."""
-        return bool(((self.soft > 0) & (self.soft < 1)).any())
+        return bool(self.is_split.any())
 
 
 @dataclass(frozen=True)

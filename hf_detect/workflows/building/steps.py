@@ -109,7 +109,7 @@ class _Job:
             mirroring.kinds,
             mirroring.genre,
             prompts,
-            sorted(self.training.items()),
+            sorted(item for item in self.training.items() if item[0] != "allow_english_backbone"),
             config,
             [self.target_fpr, self.bound_by, self.text_column],
         ]

@@ -25,8 +25,6 @@ from ...model.familiar import fit_familiar
 from ...model.scope import fit_scope, passage_length, reasons_outside
 from ...model.settings import DetectorSettings
 from ...model.windows import cleaned
-from ...output.atomic import read_json_object
-from ...output.model_files import METRICS_FILE
 from ...tasks.rows import check_columns
 from .record import CalibrationResults
 from .target import Target
@@ -80,18 +78,18 @@ class Calibration:
 
     def _check_has_learnt(self) -> None:
         """Refuse a promise for a model that only guesses, or that failed in training and does no better here."""
-        main = self._config.main_head
-        in_training = read_json_object(self._scorer.folder / METRICS_FILE).get("collapse")
-        collapse = in_training if in_training and in_training["head"] == main.name else None
+        config = self._config
+        main = config.main_head
         if self._rows.gold:
             logits = self._logits()
-            outcome = Outcome.of(main, self._rows.gold[main.name], logits.decide(self._config.heads)[main.name])
+            outcome = Outcome.of(main, self._rows.gold[main.name], logits.decide(config.heads)[main.name])
             positives = main.is_positive(outcome.gold).sum()
             fewest = min(positives, len(outcome.rows) - positives)
-            if (collapse and fewest) or (fewest >= MIN_ROWS_TO_JUDGE and is_like_guessing(main, outcome)):
-                collapse = find_collapse(self._config.heads, self._rows, logits)
-        if collapse and collapse["head"] == main.name:
-            raise InputError(f"{collapse['problem']} No error rate is promised for it. Train it again, on more labels.")
+            if (config.collapse and fewest) or (fewest >= MIN_ROWS_TO_JUDGE and is_like_guessing(main, outcome)):
+                collapse = find_collapse(config.heads, self._rows, logits)
+                config.collapse = collapse["problem"] if collapse and collapse["head"] == main.name else None
+        if config.collapse:
+            raise InputError(f"{config.collapse} No error rate is promised for it. Train it again, on more labels.")
 
     def _note(self, entries: dict[str, float]) -> None:
         self.results.update(cast(CalibrationResults, entries))
