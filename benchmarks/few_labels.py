@@ -8,6 +8,7 @@ import argparse
 import json
 import os
 import random
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -19,10 +20,11 @@ from sklearn.metrics import f1_score
 from sklearn.pipeline import make_pipeline, make_union
 
 from benchmarks.measuring import checked_out, measured
+from benchmarks.peers import SCRIPTS
 from hf_detect import evaluate
 from hf_detect.data.io.reader import read_examples
 from tests.support.commands import ROOT, metrics_of, words
-from tests.support.rows import write_jsonl
+from tests.support.rows import write_csv, write_jsonl
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -70,6 +72,23 @@ def cpu_seconds():
     return times.children_user + times.children_system
 
 
+def setfit_run(options, flags, name, labels, draw, folder):
+    """SetFit with the 20 pairs for each row of its paper. The set must have no votes."""
+    dev_rows = rows_of(options.data, name, "dev")
+    train_rows = drawn(rows_of(options.data, name, "train"), labels, draw)
+    files = write_csv(folder / "train.csv", train_rows), write_csv(folder / "dev.csv", dev_rows)
+    script = [options.setfit.absolute(), SCRIPTS / "with_setfit.py"]
+    before = cpu_seconds()
+    measured(words(*script, "train", "model", *files, MINILM, json.dumps({"num_iterations": 20})), cwd=folder)
+    seconds = cpu_seconds() - before
+    printed = subprocess.check_output(words(*script, "predict", "model", files[1]), cwd=folder, text=True)
+    answers = json.loads(printed.splitlines()[-1])
+    return {
+        "seconds": round(seconds, 1),
+        "macro_f1": f1_score([row["label"] for row in dev_rows], answers, average="macro"),
+    }
+
+
 def one_run(options, flags, name, labels, draw, folder):
     backbone = options.backbone or (MULTILINGUAL_MINILM if name == "armis" else MINILM)
     train_rows = drawn(rows_of(options.data, name, "train"), labels, draw)
@@ -104,15 +123,21 @@ def main():
     parser.add_argument("--draws", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--backbone", help="By default the MiniLM that suits the language.")
     parser.add_argument("--commit", help="Train with the code of this commit.")
+    parser.add_argument("--setfit", type=Path, metavar="PYTHON", help="Train SetFit, which this Python has installed.")
     options, flags = parser.parse_known_args()
     for cell in options.cells:
         for draw in options.draws:
             run = {"cell": cell, "draw": draw, "backbone": options.backbone, "commit": options.commit, "flags": flags}
+            if options.setfit:
+                run["flags"] = ["SetFit"]
             lines = options.results.read_text().splitlines() if options.results.exists() else []
             if any(run.items() <= json.loads(line).items() for line in lines):
                 continue
             with tempfile.TemporaryDirectory() as folder:
-                line = json.dumps(run | one_run(options, flags, *cell.split(":"), draw, Path(folder)))
+                line = json.dumps(
+                    run
+                    | (setfit_run if options.setfit else one_run)(options, flags, *cell.split(":"), draw, Path(folder))
+                )
             print(line, flush=True)
             with options.results.open("a") as file:
                 print(line, file=file)
