@@ -10,7 +10,7 @@ from ..settings.augmentation import AugmentationSettings
 from ..settings.mirroring import MirrorSettings
 from ..settings.prediction import PredictOptions
 from ..settings.serving import Limits
-from ..settings.training import AUDIT_DEFAULTS, ENCODING_HELP, GROUP_HELP, SHEET_HELP
+from ..settings.training import AUDIT_DEFAULTS, ENCODING_HELP, GROUP_HELP, SHEET_HELP, TRUST_HELP
 from ..settings.validation import describe_unknown
 from ..tasks.base import TASKS, Task
 from ..tasks.exist import files as exist_files
@@ -263,6 +263,7 @@ COMMANDS = {
     "export": _export,
     "serve": _serve,
 }
+COMMANDS_WITH_A_MODEL = ("predict", "evaluate", "calibrate", "compare", "export", "serve")
 
 
 def build_parsers() -> tuple[Parser, dict[str, Parser]]:
@@ -281,6 +282,8 @@ def build_parsers() -> tuple[Parser, dict[str, Parser]]:
     for name, add_flags in COMMANDS.items():
         parsers[name] = commands.add_parser(name, help=add_flags.__doc__, description=add_flags.__doc__)
         add_flags(parsers[name])
+        if name in COMMANDS_WITH_A_MODEL:
+            parsers[name].add_flag("trust_remote_code", TRUST_HELP, action="store_true")
     return root, parsers
 
 

@@ -124,6 +124,10 @@ def _run(argv: Sequence[str]) -> None:
         raise InputError("Several processes cannot share standard input. Give the path of a file.")
     # Under `accelerate launch`, the other commands are left to the main process, so that only it writes.
     if is_main_process() or options.command == "predict":
+        if vars(options).pop("trust_remote_code", False):
+            from ..inference.model_folders import trust_remote_code_of
+
+            trust_remote_code_of(options.model)
         command = getattr(commands, options.command)
         show_metrics(command(options), as_json=getattr(options, "json", False))
 

@@ -65,6 +65,8 @@ def build_cleaner(cleaning: str, undo_evasion: bool, undo_respelling: bool = Tru
         undo_respelling: Whether undoing evasion covers spaced-out letters and digits for letters. In a model that was
             saved before those steps existed, it does not.
     """
+    if cleaning == "none":
+        return normalizers.Sequence([])
     by_name: dict[str, list[Normalizer]] = {
         "whitespace": [],
         "lowercase": [normalizers.Lowercase()],
@@ -138,7 +140,9 @@ def clean_texts(examples: Sequence[Example], cleaner: Normalizer) -> list[str]:
 def are_empty(examples: Sequence[Example], cleaner: Normalizer) -> list[bool]:
     """Return, for each example, whether cleaning leaves nothing of its text."""
     # No cleaning removes a word of visible letters, and looking for one is far quicker than cleaning.
-    return [not _has_visible_word(example.text) and not clean_texts([example], cleaner)[0] for example in examples]
+    return [
+        not _has_visible_word(example.text) and not clean_texts([example], cleaner)[0].strip() for example in examples
+    ]
 
 
 def _has_visible_word(text: str) -> bool:

@@ -21,6 +21,7 @@ from .batch.repeats import Repeats
 from .batch.streaming import answer_rows
 from .ensemble import load_models
 from .formats.kept_columns import KeptColumns
+from .model_folders import trust_remote_code_of
 from .runtimes.base import Device
 from .scorer import Scorer
 
@@ -55,9 +56,14 @@ class Detector:
 
     @classmethod
     def from_pretrained(
-        cls, model: str | Path | Sequence[str | Path], *, device: Device = None, dtype: str = "auto"
+        cls,
+        model: str | Path | Sequence[str | Path],
+        *,
+        device: Device = None,
+        dtype: str = "auto",
+        trust_remote_code: bool = False,
     ) -> Self:
-        """Load a detector from a folder or from the Hugging Face Hub. Code that is stored with the model is never run.
+        """Load a detector from a folder or from the Hugging Face Hub. Any sequence classifier loads as one too.
 
         Args:
             model: The output folder of `train`, `calibrate` or `export`, or a model's name on the Hub. A list of
@@ -66,12 +72,15 @@ class Detector:
                 ONNX export always runs on the CPU.
             dtype: `"float32"`, `"bfloat16"`, or `"auto"`, which chooses bfloat16 where it is faster. It has no effect
                 on an ONNX export.
+            trust_remote_code: Run the code that a classifier brings, if it needs any. No other stored code is ever run.
 
         Raises:
             InputError: If a model cannot be found or loaded, the device is not available, or the models cannot be
                 averaged.
         """
         names = [model] if isinstance(model, str | Path) else model
+        if trust_remote_code:
+            trust_remote_code_of(names)
         return cls(load_models(names, device, dtype))
 
     def predict(

@@ -159,7 +159,7 @@ class Scorer:
     @property
     def reads_documents(self) -> bool:
         """Whether the model detects authorship, so that a lone .txt file is one document and not one text per line."""
-        return self.config.task in ("pan", "machine")
+        return self.config.reads_documents
 
     def read_examples(
         self, source: Source, text_column: str | None = None, id_column: str | None = None

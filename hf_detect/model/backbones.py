@@ -22,6 +22,17 @@ def inputs_of(backbone: PreTrainedModel) -> set[str]:
     return set(signature(backbone.forward).parameters)
 
 
+def token_limit(backbone: PreTrainedModel, tokenizer_limit: float) -> float:
+    """Return the most tokens that a backbone takes at once."""
+    # A backbone with relative positions states no number of them, or as XLNet does, -1.
+    positions = getattr(backbone.config, "max_position_embeddings", None) or 0
+    limit = positions if positions > 0 else tokenizer_limit
+    # RoBERTa and related models number their positions from after the padding id.
+    position_embeddings = getattr(getattr(backbone, "embeddings", None), "position_embeddings", None)
+    padding_id = getattr(position_embeddings, "padding_idx", None)
+    return limit if padding_id is None else limit - padding_id - 1
+
+
 def _keep_first_token(_module: nn.Module, _args: tuple, options: Mapping[str, object], output: tuple) -> tuple:
     """Drop all tokens but the first from self-attention's output, if the call asks for that. This is a forward hook."""
     if not options.get(FIRST_TOKEN_ONLY):

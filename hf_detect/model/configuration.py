@@ -8,6 +8,7 @@ from transformers.configuration_utils import PreTrainedConfig
 
 from .heads import Head
 from .settings import MODEL_TYPE, DetectorSettings
+from .stock_classifiers import classifier_config
 
 
 class DetectorConfig(DetectorSettings, PreTrainedConfig):
@@ -33,7 +34,9 @@ class DetectorConfig(DetectorSettings, PreTrainedConfig):
 
     def __post_init__(self, **kwargs: object) -> None:
         self.upgrade()
-        if isinstance(self.text_config, dict):
+        if isinstance(self.text_config, dict) and self.pooling == "classifier":
+            self.text_config = classifier_config(self.text_config)
+        elif isinstance(self.text_config, dict):
             self.text_config = AutoConfig.for_model(**self.text_config)
         super().__post_init__(**kwargs)
         if self.head_list:

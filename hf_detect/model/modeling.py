@@ -22,6 +22,7 @@ from .losses import classifier_loss
 from .pipeline import DetectorPipeline, register_for_loaded_models
 from .pooling import pool, token_states
 from .remote_code import CARD_WITHOUT_METRICS, entry_points, renamed_card, save_code
+from .stock_classifiers import classifier_class, detach_last_layer
 
 LOCATION_OPTIONS = ("cache_dir", "local_files_only", "revision", "subfolder")
 PUSH_OPTIONS = ("commit_message", "commit_description", "create_pr", "max_shard_size", "private", "revision", "token")
@@ -114,7 +115,13 @@ class DetectorModel(PreTrainedModel):
         self._card: str | None = None
         self._weights_when_fitted: dict[str, Tensor] = {}
         text_config = config.text_config
-        self._attach(AutoModel.from_config(text_config, attn_implementation=text_config._attn_implementation))
+        options = {"attn_implementation": text_config._attn_implementation}
+        if config.pooling == "classifier":
+            backbone = classifier_class(text_config)._from_config(text_config, **options)
+            detach_last_layer(backbone)
+        else:
+            backbone = AutoModel.from_config(text_config, **options)
+        self._attach(backbone)
         self.post_init()
 
     @classmethod
@@ -131,7 +138,8 @@ class DetectorModel(PreTrainedModel):
 
     def _attach(self, backbone: PreTrainedModel) -> None:
         """Make `backbone` this model's, and create the layers on top of it."""
-        prepare_backbone(backbone)
+        if self.config.pooling != "classifier":
+            prepare_backbone(backbone)
         self.backbone = backbone
         self.dropout = nn.Dropout(self.config.head_dropout)
         self._reads_tokens = self.config.reads_tokens

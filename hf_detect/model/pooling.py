@@ -46,6 +46,8 @@ def token_states(config: DetectorConfig, output: BaseModelOutput) -> Tensor:
 
 def pool(config: DetectorConfig, output: BaseModelOutput, attention_mask: Tensor) -> Tensor:
     """Return each text's embedding, of the size `config.embedding_size`, pooled as `config.pooling` says."""
+    if config.pooling == "classifier":
+        return output.logits  # which are the input of the layer that was removed
     if config.pooled_layers:
         if config.pooling == "start_and_rest":
             weights = _start_and_rest_weights(attention_mask)

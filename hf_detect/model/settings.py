@@ -49,17 +49,21 @@ class DetectorSettings(ModelSettings):
         head_dropout: The dropout on the embedding, before the heads.
         pooling: How the tokens' states become one embedding: the `first` token, the `last` one that is not padding,
             the `mean` of all, or `start_and_rest`, which has one mean for the start of the text and one for its rest.
+            With `classifier`, the backbone is a whole sequence classifier without its last layer, and pools for itself.
+        classifier_width: The size of the embedding that such a backbone gives.
         pooled_layers: The layers that a linear probe reads, where 0 is the embeddings. `None` means the last layer.
         global_attention: The first token attends to all others, in a backbone whose attention is otherwise local.
         window_length: The number of tokens in one pass through the backbone, special ones included. A longer text is
             split into several windows.
         min_words: A text with fewer words gets the flag `short`.
-        cleaning: How the tokenizer cleans texts: `whitespace`, `lowercase`, `tweet` or `letters`.
+        cleaning: How the tokenizer cleans texts: `whitespace`, `lowercase`, `tweet` or `letters`. It is `none` for
+            a classifier that hf_detect did not train.
         undo_evasion: The tokenizer also undoes evasion by zero-width, full-width and look-alike letters.
         undo_respelling: It also undoes spaced-out letters and digits for letters. Training sets this with
             `undo_evasion`.
         language: The code of the language by whose rules texts are split into sentences.
         task: The name of the task that reads labelled files for this model.
+        judges_authorship: The model tells who wrote a text, though neither its task nor its classes say so.
         text_column: The column that held the texts in training.
         context_columns: The columns that hold what came before a text. The model reads them as the second text of a
             pair.
@@ -85,16 +89,18 @@ class DetectorSettings(ModelSettings):
     head_losses: dict[str, dict[str, Any]] | None = None
     head_dropout: float = 0.1
     pooling: str = "first"
+    classifier_width: int | None = None
     pooled_layers: list[int] | None = None
     global_attention: bool = False
     window_length: int = 512
     min_words: int = 5
     # In a config, these two are always decided.
-    cleaning: Cleaning = "whitespace"
+    cleaning: Cleaning | Literal["none"] = "whitespace"  # type: ignore[assignment]
     undo_evasion: bool = False
     undo_respelling: bool = False
     language: str = "en"
     task: str = "custom"
+    judges_authorship: bool = False
     text_column: str = "text"
     context_columns: list[str] | None = None
     label_layout: dict[str, Any] | None = None
@@ -142,7 +148,7 @@ class DetectorSettings(ModelSettings):
     def embedding_size(self) -> int:
         """The size of the pooled embedding that the heads read."""
         if not self.pooled_layers:
-            return self.text_config.hidden_size
+            return self.classifier_width or self.text_config.hidden_size
         means_per_layer = 2 if self.pooling == "start_and_rest" else 1
         return self.text_config.hidden_size * means_per_layer * len(self.pooled_layers)
 
@@ -156,7 +162,12 @@ class DetectorSettings(ModelSettings):
         """Whether the model says who wrote a text, which is a judgement on the whole text and on its author."""
         main = self.main_head
         names = (main.name, str(main.negative_label))
-        return self.task in ("pan", "machine") or any(AUTHORSHIP_NAME.fullmatch(name) for name in names)
+        return self.reads_documents or any(AUTHORSHIP_NAME.fullmatch(name) for name in names)
+
+    @property
+    def reads_documents(self) -> bool:
+        """Whether the model is made for whole documents, so that a lone .txt file is one and not a text per line."""
+        return self.task in ("pan", "machine") or self.judges_authorship
 
     @property
     def reads_passages(self) -> bool:

@@ -17,6 +17,7 @@ from .validation import validate_in_place
 
 ENCODING_HELP = "The encoding of text files, such as utf-8, cp1252 or gbk. By default it is guessed."
 SHEET_HELP = "The name or number of a workbook's sheet. By default the only one that holds rows."
+TRUST_HELP = "Run the code that a classifier brings, if it needs any. Read that code first."
 GROUP_HELP = (
     "Rows with the same value in this column stay on one side of a split; `none` names no column. By default `group`."
 )
@@ -35,16 +36,19 @@ class RunSettings:
     config: str | None = setting(None, "A YAML file of these settings. Flags win over it.")
     model_name_or_path: str = setting(
         "FacebookAI/roberta-base",
-        "The backbone, or a finished detector to fine-tune further: a Hub name or a folder. For texts that are not "
-        "English, `custom` and `machine` take XLM-R base in place of the default.",
+        "The backbone, or a detector or classifier to fine-tune further: a Hub name or a folder. For texts that are "
+        "not English, `custom` and `machine` take XLM-R base in place of the default.",
     )
     train_file: str | list[str] | None = setting(None, "Labelled rows: one or several files, or hub:NAME:SPLIT.")
     dev_file: str | None = setting(None, "Labelled rows that choose the checkpoint. By default some are split off.")
     test_file: str | None = setting(
         None, "Rows to answer after training, into OUTPUT_DIR/results; with your own ids, OUTPUT_DIR-answers."
     )
-    teacher: list[str] = setting([], "A finished detector to distil. The scores of several are averaged.")
+    teacher: list[str] = setting(
+        [], "A finished detector or a classifier to distil. The scores of several are averaged."
+    )
     unlabelled_file: str | None = setting(None, "Further texts for the teacher to score.")
+    trust_remote_code: bool = setting(False, TRUST_HELP)
     encoding: str | None = setting(None, ENCODING_HELP)
     sheet: str | None = setting(None, SHEET_HELP)
     folds: Count = setting(1, "Train this many models, each leaving out one fold, and average them.")
@@ -117,6 +121,9 @@ class MethodSettings:
     contrastive_weight: NonNegative = setting(0.0, "The weight of a supervised contrastive loss on the embeddings.")
     contrastive_column: str | None = setting(
         None, "The contrastive loss draws together rows with the same value in this column. By default the class."
+    )
+    label_map: list[str] | dict | None = setting(
+        None, "In training from a classifier, the class of its head that each of yours starts from, as YOURS=ITS."
     )
     override: bool = setting(True, "Let a confident auxiliary head override its main head.")
     fit_thresholds: bool | None = setting(

@@ -47,12 +47,13 @@ WORDS_PER_TOKEN = 0.7
 
 @dataclass(frozen=True)
 class BackboneShape:
-    """What the rules need to know of a backbone."""
+    """What the rules need to know of a backbone. It has a `classifier_width` if it keeps a head that pools for it."""
 
     width: int
     depth: int
     window_length: int
     is_decoder: bool
+    classifier_width: int | None
 
 
 class _Chooser:
@@ -145,7 +146,7 @@ def _choose_method(chooser: _Chooser, data: PreparedData) -> None:
 def _choose_for_backbone(chooser: _Chooser, data: PreparedData, backbone: BackboneShape, step_size: int) -> None:
     """Choose the pooling and the windows, and then the probe's settings or those of fine-tuning."""
     is_probe = chooser.settings.linear_probe
-    if data.warm_start is None and (is_probe or not backbone.is_decoder):
+    if data.warm_start is None and not backbone.classifier_width and (is_probe or not backbone.is_decoder):
         chooser.choose("mean_pooling", True, "the mean of the tokens needs fewer labels than the first token")
 
     words_in_window = WORDS_PER_TOKEN * backbone.window_length
@@ -163,9 +164,10 @@ def _choose_for_backbone(chooser: _Chooser, data: PreparedData, backbone: Backbo
         sequences = rows * sum(windows) / len(windows) * max(1, 2 * chooser.settings.crops)
         _choose_schedule(chooser, data, backbone, math.ceil(sequences), step_size)
     elif data.warm_start is None:
-        layers = sorted({0, backbone.depth // 2, backbone.depth})
-        chooser.choose("probe_layers", layers, "the embeddings, the middle layer and the last")
-        features = backbone.width * len(chooser.settings.probe_layers)
+        if not backbone.classifier_width:
+            layers = sorted({0, backbone.depth // 2, backbone.depth})
+            chooser.choose("probe_layers", layers, "the embeddings, the middle layer and the last")
+        features = backbone.classifier_width or backbone.width * len(chooser.settings.probe_layers)
         penalty = float(f"{PENALTY_FACTOR * features / max(1, rows):.2g}")
         chooser.choose("probe_penalty", penalty, f"for {features:,} features and {rows:,} rows")
 

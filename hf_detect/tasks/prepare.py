@@ -65,7 +65,9 @@ def inherited_settings(
         inherited["context_column"] = given.context_column or teacher.context_columns or []
     if warm_start is not None:
         return inherited | warm_start.kept_settings(given)
-    defaults = teacher or DetectorSettings(cleaning=task.cleaning, undo_evasion=True)
+    defaults = DetectorSettings(cleaning=task.cleaning, undo_evasion=True)
+    if teacher is not None and teacher.cleaning != "none":
+        defaults = teacher
     for setting in fields(ModelSettings):
         if getattr(given, setting.name) is None:
             inherited[setting.name] = getattr(defaults, setting.name)
@@ -177,6 +179,7 @@ def _new_config(task: Task, settings: TrainingSettings, warm_start: WarmStart | 
         context_columns=contexts,
         language=warm_start.config.language if warm_start else settings.language,
         has_unrecorded_rows=has_unrecorded_rows,
+        judges_authorship=any(source.config.judges_authorship for source in (warm_start, plan.teacher) if source),
     )
     heads = warm_start.kept_heads(plan.heads) if warm_start else plan.heads
     # Until it is fitted on the dev rows, an auxiliary head's threshold is out of reach.

@@ -7,7 +7,8 @@ from transformers import AutoModel, PreTrainedConfig, PreTrainedModel, PreTraine
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 from ..errors import InputError
-from ..model.backbones import inputs_of
+from ..model.backbones import inputs_of, token_limit
+from ..model.stock_classifiers import classifier_class, detach_last_layer
 from ..settings.training import TrainingSettings
 
 DEFAULT_WINDOW = 512
@@ -59,20 +60,19 @@ def pooling_fields(settings: TrainingSettings, config: PreTrainedConfig) -> dict
     return fields
 
 
+def classifier_fields(config: PreTrainedConfig) -> dict[str, object]:
+    """Return the `DetectorConfig` fields under which a sequence classifier's own head pools for the new heads."""
+    with torch.device("meta"):
+        last_layer = detach_last_layer(classifier_class(config)._from_config(config))
+    return {"pooling": "classifier", "classifier_width": last_layer.in_features}
+
+
 def window_length(name: str, config: PreTrainedConfig, tokenizer_limit: float, max_length: int | None) -> int:
     """Return the number of tokens in a window, and raise an `InputError` if the backbone cannot take that many.
 
     Without `max_length` it is `DEFAULT_WINDOW`, or the backbone's limit if that is lower.
     """
-    # A backbone with relative positions states no number of them, or as XLNet does, -1.
-    positions = getattr(config, "max_position_embeddings", None) or 0
-    limit = positions if positions > 0 else tokenizer_limit
-    # RoBERTa and related models number their positions from after the padding id.
-    embeddings = getattr(_meta_model(config), "embeddings", None)
-    position_embeddings = getattr(embeddings, "position_embeddings", None)
-    padding_id = getattr(position_embeddings, "padding_idx", None)
-    if padding_id is not None:
-        limit -= padding_id + 1
+    limit = token_limit(_meta_model(config), tokenizer_limit)
     length = max_length or min(DEFAULT_WINDOW, limit)
     if not MIN_WINDOW <= length <= limit:
         raise InputError(f"--max_length is {length}, and {name!r} takes from {MIN_WINDOW} to {limit} tokens.")

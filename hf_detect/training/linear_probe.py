@@ -96,7 +96,7 @@ def _fit(trainer: EvaluatingTrainer, is_new: bool, fold_of_row: np.ndarray | Non
     """Fit the heads by penalised logistic regression. Every process embeds some rows, and the main one fits."""
     start_time = time.time()
     classifier = trainer.model.classifier
-    if is_new:
+    if is_new and trainer.model.config.pooling != "classifier":  # which keeps what a classifier's head has learnt
         nn.init.zeros_(classifier.weight)
     embeddings, chunks = _embed(trainer, trainer.train_dataset)
     if fold_of_row is not None:

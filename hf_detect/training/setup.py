@@ -67,6 +67,10 @@ def settle_defaults(data: PreparedData, start: StartingPoint) -> PreparedData:
     """Return the data with every open setting chosen, and print the choices. Refuse a backbone that is unfit."""
     args = cast(DetectorArguments, data.settings)
     earlier = interrupted_run(args.output_path, args.resume_from_checkpoint, args.overwrite_output_dir)
+    may_keep_head = earlier is None or "label_map" in earlier.settings  # a run from before that setting dropped it
+    of_head = start.match_head(data.config.main_head, args, may_keep_head)
+    if of_head:
+        _log_on_main_process(args, of_head)
     shape = start.shape(args)
     if earlier is None and data.task.has_default_rules and not args.allow_english_backbone:
         check_language(start.name, start.tokenizer, data.rows.examples)

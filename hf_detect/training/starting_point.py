@@ -22,21 +22,26 @@ from transformers import (
 )
 
 from ..data.cleaning import rebuild_tokenizer, without_cleaning
+from ..data.labels.label_map import parse_label_map
 from ..errors import InputError, quoted_list
+from ..inference.classifier_configs import head_of, is_classifier
 from ..inference.detector import Detector, scorer_of
-from ..inference.model_folders import find_model, read_seen
+from ..inference.importing import load_classifier
+from ..inference.model_folders import find_model, read_config, read_seen
 from ..inference.runtimes.pytorch import load_tokenizer, load_weights
 from ..model.backbones import BERT_FAMILY
 from ..model.configuration import DetectorConfig
-from ..model.heads import logit_columns
+from ..model.heads import Head, logit_columns
 from ..model.modeling import DetectorModel
 from ..model.settings import DetectorSettings
+from ..model.stock_classifiers import detach_last_layer
 from ..output.model_files import ENSEMBLE_FILE, ONNX_FILE, has_model
 from ..settings.training import TrainingSettings
 from ..tasks.defaults import BackboneShape
 from ..tasks.warm_start import WarmStart
 from ..utils.pretrained import loading
-from .backbone import check_backbone, is_decoder, pooling_fields, window_length
+from .backbone import check_backbone, classifier_fields, is_decoder, pooling_fields, window_length
+from .kept_head import KeptHead, match_classes
 
 # A name on the Hub, a folder, or a loaded model.
 StartingModel: TypeAlias = str | PathLike[str] | PreTrainedModel | Detector
@@ -92,12 +97,14 @@ class StartingPoint:
     Attributes:
         name: Its name on the Hub or its folder. It is empty for a model that was built in memory.
         loaded: The caller's model, if it was given loaded and not by its name.
+        kept_head: If it is a sequence classifier whose head the new one starts from, how their classes match.
     """
 
     def __init__(self, name: str, loaded: PreTrainedModel | None, tokenizer: PreTrainedTokenizerBase | None) -> None:
         self.name = name
         self.loaded = loaded
         self._given_tokenizer = tokenizer
+        self.kept_head: KeptHead | None = None
 
     @cached_property
     def warm_start(self) -> WarmStart | None:
@@ -114,12 +121,40 @@ class StartingPoint:
         with loading(self.name, "backbone"):
             return AutoTokenizer.from_pretrained(self.name, trust_remote_code=False)
 
+    def anew(self, model: StartingModel) -> "StartingPoint":
+        """Return the starting point of a further trial, from what `model_init` has given again."""
+        start = starting_point(model, self.tokenizer)
+        if (start.name, type(start)) != (self.name, type(self)):
+            raise InputError(f"model_init must always give {self.name}, for which the rows were tokenised.")
+        start.kept_head = self.kept_head
+        return start
+
+    def match_head(self, head: Head, settings: TrainingSettings, may_keep: bool) -> str | None:
+        """Decide whether a new main head starts from this model's, and return a sentence on that if it has one."""
+        label_map = parse_label_map(settings.label_map)
+        stored = {}
+        if self.loaded is None and self.warm_start is None:
+            with suppress(InputError):  # loading it gives the better message
+                _, stored = read_config(self.name)
+        if not is_classifier(stored) or stored.get("problem_type") == "regression":
+            if label_map:
+                raise InputError("--label_map is for training from a sequence classifier, given by its name or folder.")
+            return None
+        matched = match_classes(head_of(self.name, stored), head, label_map)
+        reads_otherwise = settings.mean_pooling or settings.probe_layers or head.reads_tokens
+        if matched.classes and (reads_otherwise or not may_keep):
+            return f"The head of {self.name} is dropped, since this run pools the tokens in another way."
+        self.kept_head = matched if matched.classes else None
+        return matched.describe(self.name)
+
     def shape(self, settings: TrainingSettings) -> BackboneShape:
         """Return what the rules for the defaults need to know of the backbone."""
         config = DetectorConfig(**self.config_fields(settings))
         backbone = config.text_config
         depth = getattr(backbone, "num_hidden_layers", 1)
-        return BackboneShape(backbone.hidden_size, depth, config.window_length, is_decoder(backbone))
+        return BackboneShape(
+            backbone.hidden_size, depth, config.window_length, is_decoder(backbone), config.classifier_width
+        )
 
     def config_fields(self, settings: TrainingSettings) -> dict[str, object]:
         """Return the `DetectorConfig` fields that follow from the backbone, without loading any weights."""
@@ -130,7 +165,8 @@ class StartingPoint:
                 config = self.loaded.config
             check_backbone(self.name, config, self.tokenizer)
             length = window_length(self.name, config, self.tokenizer.model_max_length, settings.max_length)
-            return {"text_config": config, "window_length": length, **pooling_fields(settings, config)}
+            pooling = pooling_fields(settings, config) if self.kept_head is None else classifier_fields(config)
+            return {"text_config": config, "window_length": length, **pooling}
 
     def model(self, config: DetectorConfig, /, **options: Any) -> DetectorModel:
         """Return a detector with the heads of `config` on this backbone.
@@ -140,6 +176,8 @@ class StartingPoint:
         """
         if self.loaded is not None:
             return DetectorModel.from_backbone(self.loaded.base_model, config)
+        if config.pooling == "classifier":
+            return self._with_kept_head(config, options)
         with loading(self.name, "backbone"):
             backbone, report = AutoModel.from_pretrained(self.name, output_loading_info=True, **options)
         missing = sorted(key for key in report["missing_keys"] if not key.startswith("pooler."))
@@ -150,6 +188,18 @@ class StartingPoint:
             backbone.config.num_hidden_layers = depth
             backbone.encoder.layer = backbone.encoder.layer[:depth]
         return DetectorModel.from_backbone(backbone, config)
+
+    def _with_kept_head(self, config: DetectorConfig, options: dict[str, Any]) -> DetectorModel:
+        if "quantization_config" in options:
+            raise InputError("--load_in_4bit cannot keep a classifier's head. To drop that, add --mean_pooling.")
+        classifier = load_classifier(self.name, read_config(self.name)[1], **options)
+        if classifier.config.pad_token_id is None:  # by which a decoder finds each text's last token
+            classifier.config.pad_token_id = rebuild_tokenizer(self.tokenizer, config.window_length).pad_token_id
+        last_layer = detach_last_layer(classifier)
+        model = DetectorModel.from_backbone(classifier, config)
+        if self.kept_head is not None:
+            self.kept_head.copy(last_layer, model.classifier)
+        return model
 
     def link_loaded_model(self, model: DetectorModel | PeftModel) -> None:
         """Make the caller's loaded model follow `model` as that is trained. A loaded backbone does so already."""
@@ -202,7 +252,7 @@ class StartingDetector(StartingPoint):
             length = window_length(self.name, config.text_config, math.inf, settings.max_length or config.window_length)
         if settings.probe_layers and sorted(set(settings.probe_layers)) != config.pooled_layers:
             raise InputError("A finished detector keeps the layers that it reads. Leave out --probe_layers.")
-        kept = ("text_config", "pooling", "pooled_layers", "global_attention")
+        kept = ("text_config", "pooling", "classifier_width", "pooled_layers", "global_attention")
         return {name: getattr(config, name) for name in kept} | {"window_length": length}
 
     def model(self, config: DetectorConfig, /, **options: Any) -> DetectorModel:

@@ -174,10 +174,7 @@ class DetectorTrainer(evaluation.EvaluatingTrainer):
 
     def call_model_init(self, trial: Any = None) -> DetectorModel | PeftModel:
         """Build a new detector on what `model_init` returns."""
-        first = self._setup.start
-        start = starting_point(super().call_model_init(trial), first.tokenizer)
-        if (start.name, type(start)) != (first.name, type(first)):
-            raise InputError(f"model_init must always give {first.name}, for which the rows were tokenised.")
+        start = self._setup.start.anew(super().call_model_init(trial))
         self._saver.start = start
         model = self._build_model(start)
         self._while_training.enter_context(self.fast_path.applied(model, self.train_dataset))

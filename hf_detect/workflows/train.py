@@ -16,6 +16,7 @@ from ..data.io.reader import Data, Example, read_as, read_examples
 from ..errors import InputError
 from ..inference.detector import Detector, scorer_of
 from ..inference.ensemble import run_where_it_fits
+from ..inference.model_folders import trust_remote_code_of
 from ..inference.scorer import Scorer
 from ..output.directory import OutputDir, interrupted_run
 from ..output.model_files import has_evaluated_model
@@ -102,6 +103,8 @@ class Run:
         with ExitStack() as held:
             held.enter_context(explain_out_of_memory(MEMORY_ADVICE))
             on_main_process(self.args, claim_output)
+            if self._settings.trust_remote_code:
+                trust_remote_code_of([self.model, *self._teachers])
             self._start = starting_point(self.model)
             self._held = held.pop_all()
         return self

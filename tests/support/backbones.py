@@ -47,6 +47,7 @@ def decoder_tokenizer():
 
 
 def save_backbone(kind, folder, dropout=0.1, **overrides):
+    """With `id2label` it is a sequence classifier."""
     encoder = {**SIZE, "hidden_dropout_prob": dropout, "attention_probs_dropout_prob": dropout, "pad_token_id": 1}
     tokenizer, options = {
         "roberta": (roberta_tokenizer, encoder | {"max_position_embeddings": POSITIONS + 2}),
@@ -55,6 +56,12 @@ def save_backbone(kind, folder, dropout=0.1, **overrides):
         "bert": (roberta_tokenizer, encoder | {"max_position_embeddings": POSITIONS}),
         "electra": (roberta_tokenizer, encoder | {"max_position_embeddings": POSITIONS}),
         "longformer": (roberta_tokenizer, encoder | {"max_position_embeddings": POSITIONS + 2, "attention_window": 4}),
+        "deberta-v2": (roberta_tokenizer, encoder | {"max_position_embeddings": POSITIONS, "pooler_hidden_size": 32}),
+        "distilbert": (
+            roberta_tokenizer,
+            {"dim": 32, "n_layers": 2, "n_heads": 2, "hidden_dim": 64, "pad_token_id": 1},
+        ),
+        "modernbert": (roberta_tokenizer, SIZE | {"pad_token_id": 1, "max_position_embeddings": POSITIONS}),
         "xlnet": (roberta_tokenizer, {"d_model": 32, "n_layer": 2, "n_head": 2, "d_inner": 64, "dropout": dropout}),
         "gemma2": (
             decoder_tokenizer,
@@ -67,6 +74,8 @@ def save_backbone(kind, folder, dropout=0.1, **overrides):
     config = transformers.AutoConfig.for_model(kind, **options)
     torch.manual_seed(0)
     auto = transformers.AutoModelForCausalLM if kind in ("gemma2", "xlnet") else transformers.AutoModelForMaskedLM
+    if "id2label" in overrides:
+        auto = transformers.AutoModelForSequenceClassification
     auto.from_config(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder

@@ -10,7 +10,7 @@ from ...model.texts import for_length
 from ..sentences import MARKED_ABOVE
 from .promise import Promise
 from .ranking import is_flagged, positive_score
-from .wording import FLAG_WORDS, UNCALIBRATED, missing_verdict, reasons_in, shown_flags
+from .wording import FLAG_WORDS, HUMAN_WORDS, MACHINE_WORDS, UNCALIBRATED, missing_verdict, reasons_in, shown_flags
 
 MAX_DECIMALS = 8
 
@@ -104,6 +104,9 @@ class Verdicts:
         label = main_answer(prediction)["label"]
         if label is None:
             return missing_verdict(prediction["flags"]).capitalize()
+        if self.config.judges_authorship and len(self.config.main_head.classes) <= 2:
+            # Another person's class may be named `Fake`, which is no word for a report on someone's essay.
+            return MACHINE_WORDS if is_flagged(self.config.main_head, main_answer(prediction)) else HUMAN_WORDS
         names = [label] if isinstance(label, str) else label
         return ", ".join(self.class_words.get(name, name) for name in names) or "No tag"
 

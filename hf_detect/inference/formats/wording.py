@@ -13,6 +13,8 @@ NO_VERDICT = "no verdict"
 NOT_JUDGED = "not judged"
 NO_TAG = "no tag"
 # A flag that only the page, the sheet and the report give. `predict`'s own output keeps its label.
+HUMAN_WORDS = "No clear sign of machine writing"
+MACHINE_WORDS = "Likely written by a machine, wholly or in part"
 UNCALIBRATED = "uncalibrated"
 # With any of these flags, a missing verdict says nothing about the strength of the evidence.
 REASONS = (UNCALIBRATED, OTHER_LANGUAGE, UNUSUAL_LENGTH, "unfamiliar", "unknown_tokens")

@@ -30,7 +30,9 @@ Dropout = Callable[[Tensor, float], Tensor]
 
 def can_pack(backbone: PreTrainedModel) -> bool:
     """Return whether `packed` supports this backbone."""
-    return backbone.config.model_type in BERT_FAMILY and not backbone.config.is_decoder
+    return (
+        backbone.config.model_type in BERT_FAMILY and not backbone.config.is_decoder and backbone.base_model is backbone
+    )
 
 
 def split_packed(lengths: Sequence[int]) -> list[list[int]]:

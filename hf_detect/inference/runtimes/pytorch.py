@@ -86,9 +86,11 @@ def _cast_linear_layers_to_bf16(backbone: nn.Module) -> None:
 def torch_runtime(model: DetectorModel, device: Device, dtype: str) -> Runtime:
     """Return the runtime of a model on `device`. It changes the model in place, which cannot be trained afterwards."""
     target = best_device() if device is None else torch.device(device)
-    width = model.config.text_config.hidden_size
+    width = model.config.text_config.get_text_config().hidden_size
     if dtype == "auto":
-        dtype = "bfloat16" if prefers_bf16(target.type, width) else "float32"
+        # Another person's classifier gives the scores that its users know, which bfloat16 would round.
+        is_imported = model.config.cleaning == "none"
+        dtype = "bfloat16" if prefers_bf16(target.type, width) and not is_imported else "float32"
     batching = padded_batching(target.type)
     if target.type == "cpu" and can_pack(model.backbone):
         # A server's batches are too small for sorting to save their padding.

@@ -10,6 +10,7 @@ from tokenizers import Encoding, Tokenizer
 
 from ...data.cleaning import has_cleaning, normalizers_by_simplicity, text_simplicity
 from ...errors import InputError
+from ...output.atomic import read_json_object
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -81,7 +82,7 @@ def tokenizer_file(folder: Path) -> Path:
 
 def check_cleaning(tokenizer: "ScoringTokenizer | PreTrainedTokenizerBase", folder: Path) -> None:
     """Warn if a model's tokenizer lacks the text cleaning that training builds into it."""
-    if not has_cleaning(tokenizer):
+    if not has_cleaning(tokenizer) and read_json_object(folder / "config.json").get("cleaning") != "none":
         logger.warning(
             "The tokenizer in %s is not a detector's own, so texts are not cleaned as they were in training.", folder
         )

@@ -15,6 +15,7 @@ from ...data.labels.spans import SPANS_COLUMN, is_unaccepted, read_spans, spans_
 from ...data.labels.votes import RowVotes
 from ...data.sentences import Range
 from ...errors import InputError
+from ...inference.formats.wording import HUMAN_WORDS, MACHINE_WORDS
 from ...model.heads import Head, HeadLoss
 from ...model.single_label import SingleLabelHead
 from ...model.span_head import SpanHead
@@ -47,7 +48,7 @@ class Machine(Task):
     answers = (f"results/{SUBMISSION}",)
     has_submission = True
     has_default_rules = True
-    verdicts = {HUMAN: "No clear sign of machine writing", MACHINE: "Likely written by a machine, wholly or in part"}
+    verdicts = {HUMAN: HUMAN_WORDS, MACHINE: MACHINE_WORDS}
 
     def defaults(self, given: Options) -> Options:
         return {"crops": 1}
