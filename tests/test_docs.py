@@ -18,7 +18,7 @@ from hf_detect.tasks.base import TASKS
 from hf_detect.tasks.options import resolve_options
 from hf_detect.workflows.ablation.study import Study
 from hf_detect.workflows.calibration.fitting import Calibration
-from tests.support.backbones import save_marian
+from tests.support.backbones import save_backbone, save_marian
 from tests.support.commands import ROOT, run, training_arguments
 from tests.support.fake_endpoint import fake_endpoint, human_rows
 from tests.support.rows import (
@@ -111,6 +111,11 @@ def workplace(tmp_path, backbone, monkeypatch):
     monkeypatch.chdir(shutil.copytree(ROOT / "recipes", tmp_path / "recipes").parent)
     for name, kind in BACKBONES.items():
         shutil.copytree(backbone(kind), tmp_path / name)
+    toxic = {"id2label": {0: "toxic", 1: "insult"}, "problem_type": "multi_label_classification"}
+    save_backbone("bert", tmp_path / "unitary/toxic-bert", **toxic)
+    save_backbone(
+        "roberta", tmp_path / "openai-community/roberta-base-openai-detector", id2label={0: "Fake", 1: "Real"}
+    )
     for pair in ("en-es", "es-en"):
         save_marian(tmp_path / f"Helsinki-NLP/opus-mt-{pair}", "river")
     for seed, (name, count) in enumerate({"train": 42, "dev": 14, "held-out": 500}.items()):
