@@ -132,7 +132,7 @@ class StartingPoint:
     def match_head(self, head: Head, settings: TrainingSettings, may_keep: bool) -> str | None:
         """Decide whether a new main head starts from this model's, and return a sentence on that if it has one."""
         label_map = parse_label_map(settings.label_map)
-        stored = {}
+        stored: dict[str, Any] = {}
         if self.loaded is None and self.warm_start is None:
             with suppress(InputError):  # loading it gives the better message
                 _, stored = read_config(self.name)
