@@ -223,7 +223,16 @@ def serve(options: Namespace) -> Printed:
     from ..serving import server
 
     limits = Limits(options.max_texts, options.max_queue)
-    server.serve(options.model, options.dtype, options.host, options.port, limits, options.device, options.open_access)
+    server.serve(
+        options.model,
+        options.dtype,
+        options.host,
+        options.port,
+        limits,
+        options.device,
+        options.open_access,
+        category_map=options.category_map or (),
+    )
     return None
 
 

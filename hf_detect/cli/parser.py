@@ -244,6 +244,8 @@ def _serve(parser: Parser) -> None:
     _add_dtype(parser)
     parser.add_flag("max_texts", "The most texts in one request or file.", type=int, default=Limits.max_texts)
     parser.add_flag("max_queue", "The most requests that are accepted at a time.", type=int, default=Limits.max_queue)
+    summary = "Give classes the names that OpenAI's or Perspective's clients ask for, as in TOXICITY=toxic."
+    parser.add_flag("category_map", summary, nargs="+", action="extend", metavar="NAME=CLASS")
 
 
 # Each command but `train`: a function that adds its flags, and whose docstring is its summary in `--help`.

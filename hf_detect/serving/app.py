@@ -1,6 +1,6 @@
 """The FastAPI app: the routes of the API, and the JSON of its errors."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -18,7 +18,10 @@ from ..model.context import text_from_object
 from ..settings.prediction import PredictOptions
 from ..settings.serving import MAX_BODY_BYTES, Limits
 from ..utils.out_of_memory import is_out_of_memory
+from . import openai_routes, perspective_routes
 from .batcher import Batcher
+from .categories import Categories
+from .error_responses import PerspectiveError, error_response, is_openai_path, is_perspective_path
 from .middleware import AccessMiddleware, with_size_error_as_json
 from .monitor import Monitor
 from .page_routes import add_page
@@ -27,6 +30,7 @@ from .tables import ChoiceNeededError
 
 NO_TELEMETRY = dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False)
 BODY_SHAPE = 'Send JSON such as {"inputs": "a text"} or {"inputs": ["a text", ...]}, as Content-Type: application/json.'
+NO_OPTIONS = PredictOptions()
 
 # An object is a text with its context.
 Input = str | dict[str, str | list[str] | None]
@@ -53,32 +57,38 @@ class Query(BaseModel):
     options: object = Field(default=None, description="What Hugging Face's clients send here has no effect.")
 
 
-def _describe_invalid_request(error: RequestValidationError) -> str:
+def _describe_invalid_request(path: str, error: RequestValidationError) -> str:
     """Return a message that names the first invalid field and the fix, without quoting the field's value."""
     first = error.errors()[0]
     place = ".".join(map(str, first["loc"]))[:200]
-    is_misplaced_parameter = place.removeprefix("body.") in Parameters.model_fields
-    fix = 'Put it inside "parameters".' if is_misplaced_parameter else BODY_SHAPE
+    if is_openai_path(path):
+        fix = openai_routes.BODY_SHAPE
+    elif is_perspective_path(path):
+        fix = perspective_routes.BODY_SHAPE
+    elif place.removeprefix("body.") in Parameters.model_fields:
+        fix = 'Put it inside "parameters".'
+    else:
+        fix = BODY_SHAPE
     return f"{place}: {first['msg']}. {fix}"
 
 
-async def _error_response(_request: Request, error: Exception) -> Response:
-    """Return `{"error": message}`, with the status that fits the error."""
+async def _handle_error(request: Request, error: Exception) -> Response:
+    """Return an error as JSON, with the status that fits it."""
+    path = request.scope["path"]
     if isinstance(error, HTTPException):
-        return AsciiJSONResponse({"error": error.detail}, error.status_code, error.headers)
+        return error_response(path, error.status_code, error.detail, error.headers)
     if isinstance(error, RequestValidationError):
-        return AsciiJSONResponse({"error": _describe_invalid_request(error)}, 422)
+        return error_response(path, 422, _describe_invalid_request(path, error))
+    if isinstance(error, PerspectiveError):
+        return error.response()
     if isinstance(error, ChoiceNeededError):
         return AsciiJSONResponse({"error": str(error), "form": error.form.model_dump(), "missing": error.missing}, 422)
-    return AsciiJSONResponse({"error": str(error)}, 503 if is_out_of_memory(error) else 422)
+    return error_response(path, 503 if is_out_of_memory(error) else 422, str(error))
 
 
-def _texts_of(query: Query, detector: Detector, max_texts: int) -> list[str]:
+def _texts_of(query: Query, context_columns: Sequence[str] | None) -> list[str]:
     """Return the texts of a request, each with its context if it has one. A `null` is an empty text."""
     inputs = query.inputs if isinstance(query.inputs, list) else [query.inputs]
-    if len(inputs) > max_texts:
-        raise InputError(f"The request has {len(inputs):,} texts, and the limit is {max_texts:,}. Split it.")
-    context_columns = scorer_of(detector).config.context_columns
     texts = []
     for entry in inputs:
         if not isinstance(entry, dict):
@@ -91,14 +101,25 @@ def _texts_of(query: Query, detector: Detector, max_texts: int) -> list[str]:
     return texts
 
 
-def create_app(detector: Detector, limits: Limits, api_key: str | None, local_names: Collection[str] | None) -> ASGIApp:
+def create_app(
+    detector: Detector,
+    limits: Limits,
+    api_key: str | None,
+    local_names: Collection[str] | None,
+    category_map: Sequence[str] = (),
+    model_name: str = "hf-detect",
+) -> ASGIApp:
     """Build the app that serves a detector: the API, the page and the checks in front of both.
 
     Args:
         api_key: The key that clients must send, or `None` to ask for none.
         local_names: The names that `Host` may have besides a loopback address. `None` allows every name.
+        category_map: Pairs of `NAME=CLASS`, which give classes the names that OpenAI's or Perspective's clients use.
+        model_name: What `/v1/moderations` calls the model.
     """
-    monitor = Monitor()
+    config = scorer_of(detector).config
+    categories = Categories(config.heads, category_map)
+    monitor = Monitor(config.main_head)
     batcher = Batcher(detector, monitor)
     app = FastAPIOffline(
         title="hf-detect",
@@ -108,7 +129,7 @@ def create_app(detector: Detector, limits: Limits, api_key: str | None, local_na
         telemetry=NO_TELEMETRY,
         swagger_ui_parameters={"validatorUrl": None},
         exception_handlers=dict.fromkeys(
-            (HTTPException, RequestValidationError, InputError, ClientDisconnect), _error_response
+            (HTTPException, RequestValidationError, InputError, ClientDisconnect), _handle_error
         ),
     )
     app.add_middleware(
@@ -116,23 +137,30 @@ def create_app(detector: Detector, limits: Limits, api_key: str | None, local_na
     )
     add_page(app, detector, batcher, limits)
 
-    async def predict(request: Request, query: Query, options: PredictOptions) -> list[Prediction]:
-        texts = _texts_of(query, detector, limits.max_texts)
-        return await while_connected(request, batcher.predict(texts, options))
+    async def predict(request: Request, texts: list[str], options: PredictOptions = NO_OPTIONS) -> list[Prediction]:
+        """Score texts for any route of the API. The page's are not counted, since a review is not live traffic."""
+        if len(texts) > limits.max_texts:
+            raise InputError(f"The request has {len(texts):,} texts, and the limit is {limits.max_texts:,}. Split it.")
+        predictions = await while_connected(request, batcher.predict(texts, options))
+        monitor.count_answers(predictions)
+        return predictions
+
+    openai_routes.add_openai_routes(app, predict, config.main_head, categories, model_name)
+    perspective_routes.add_perspective_routes(app, predict, config, categories)
 
     @app.post("/detect")
     async def detect(request: Request, query: Query) -> Response:
         """Return one `{"id", "heads", "flags"}` for each text, in order."""
         parameters = query.parameters or Parameters()
         options = PredictOptions(windows=parameters.windows, spans=parameters.spans, explain=parameters.explain)
-        predictions = await predict(request, query, options)
+        predictions = await predict(request, _texts_of(query, config.context_columns), options)
         return response_with_main_head(predictions, predictions)
 
     @app.post("/")
     async def classify(request: Request, query: Query) -> Response:
         """Return for each text the main head's `{"label", "score"}` from the highest score down, with any `"flags"`."""
         parameters = query.parameters or Parameters()
-        predictions = await predict(request, query, PredictOptions())
+        predictions = await predict(request, _texts_of(query, config.context_columns))
         return AsciiJSONResponse([ranked_classes(prediction, parameters.top_k) for prediction in predictions])
 
     @app.get("/health")

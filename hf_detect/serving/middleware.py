@@ -9,13 +9,14 @@ from collections.abc import Collection
 from contextlib import suppress
 from hmac import compare_digest
 from ipaddress import ip_address
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
-from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from .error_responses import error_response, is_openai_path, is_perspective_path
 from .monitor import Monitor
 
 # A client that stalls would hold its place in the queue, and hold up a shutdown.
@@ -52,21 +53,39 @@ def _is_cross_site(headers: Headers) -> bool:
     return headers["origin"].partition("://")[2] != headers.get("host")
 
 
-def _offered_key(scope: Scope) -> bytes:
-    """Return the key in a request: a bearer token, as programs send it, or the password that a browser asks for."""
-    scheme, _, credentials = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
-    if scheme.lower() == b"basic":
-        with suppress(ValueError):
-            return b64decode(credentials).partition(b":")[2]
-    return credentials.strip() if scheme.lower() == b"bearer" else b""
+def _credentials(scope: Scope, scheme: bytes) -> bytes:
+    """Return what the `Authorization` header holds, if it has this scheme."""
+    given_scheme, _, credentials = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
+    return credentials.strip() if given_scheme.lower() == scheme else b""
 
 
-def _unauthorized(scope: Scope) -> Response:
-    """Return the 401 response, which makes a browser ask for the key. It is JSON unless HTML was asked for."""
+def _token(scope: Scope) -> bytes:
+    """Return the key that a program sent: as a bearer token, or on Perspective's routes also as Google takes it."""
+    if is_perspective_path(scope["path"]):
+        # Latin-1 keeps every byte as it is.
+        query = parse_qs(scope["query_string"].decode("latin-1"), encoding="latin-1")
+        key = query.get("key", [""])[0].encode("latin-1") or dict(scope["headers"]).get(b"x-goog-api-key")
+        if key:
+            return key
+    return _credentials(scope, b"bearer")
+
+
+def _password(scope: Scope) -> bytes:
+    """Return the password that a browser sent."""
+    with suppress(ValueError):
+        return b64decode(_credentials(scope, b"basic")).partition(b":")[2]
+    return b""
+
+
+def _unauthorized(scope: Scope, has_key: bool) -> Response:
+    """Return the response to a missing or wrong key. Ours is a 401, which makes a browser ask for the key."""
+    path = scope["path"]
+    if is_perspective_path(path):
+        return error_response(path, 401 if has_key else 403, "Send this server's API key as ?key=KEY.")
     headers = {"WWW-Authenticate": 'Basic realm="hf-detect"'}
-    if b"text/html" in dict(scope["headers"]).get(b"accept", b""):
+    if b"text/html" in dict(scope["headers"]).get(b"accept", b"") and not is_openai_path(path):
         return PlainTextResponse(FOR_A_BROWSER, 401, headers)
-    return JSONResponse({"error": "Send the API key as a bearer token, or as the password."}, 401, headers)
+    return error_response(path, 401, "Send the API key as a bearer token, or as the password.", headers)
 
 
 def with_size_error_as_json(app: ASGIApp) -> ASGIApp:
@@ -82,7 +101,7 @@ def with_size_error_as_json(app: ASGIApp) -> ASGIApp:
             nonlocal is_too_large
             if message.get("status") == 413:
                 is_too_large = True
-                await JSONResponse({"error": TOO_LARGE}, 413)(scope, receive, send)
+                await error_response(scope["path"], 413, TOO_LARGE)(scope, receive, send)
             elif not is_too_large:
                 await send(message)
 
@@ -112,15 +131,18 @@ class AccessMiddleware:
         """Return the error response for a request with a wrong host, origin or key, or `None` if it passes."""
         headers = Headers(scope=scope)
         if self.local_names is not None and not _is_local_host(headers, self.local_names):
-            return JSONResponse({"error": FOREIGN_HOST}, 403)
+            return error_response(scope["path"], 403, FOREIGN_HOST)
         if scope["path"] in OPEN_PATHS:
             return None
-        # A browser adds a remembered password to another site's requests, but never a bearer token.
-        has_token = self.api_key is not None and headers.get("authorization", "").lower().startswith("bearer ")
+        # A browser adds a remembered password to another site's requests, but never a token. So where a token lets
+        # such a request pass, the token is what must be right.
+        token = _token(scope)
+        has_token = self.api_key is not None and bool(token)
         if scope["method"] == "POST" and _is_cross_site(headers) and not has_token:
-            return JSONResponse({"error": CROSS_SITE}, 403)
-        if self.api_key is not None and not compare_digest(_offered_key(scope), self.api_key.encode()):
-            return _unauthorized(scope)
+            return error_response(scope["path"], 403, CROSS_SITE)
+        key = token or _password(scope)
+        if self.api_key is not None and not compare_digest(key, self.api_key.encode()):
+            return _unauthorized(scope, bool(key))
         return None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -140,7 +162,7 @@ class AccessMiddleware:
         elif not is_scoring:
             await self.app(scope, receive, send)
         elif self.accepted >= self.max_queue:
-            refusal = JSONResponse({"error": "The server is busy. Try again shortly."}, 503, {"Retry-After": "1"})
+            refusal = error_response(scope["path"], 503, "The server is busy. Try again shortly.", {"Retry-After": "1"})
             await refusal(scope, receive, counting_send)
         else:
             await self._admit(scope, receive, counting_send)

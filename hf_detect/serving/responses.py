@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from typing import TypeVar
 from urllib.parse import quote
 
@@ -13,6 +13,8 @@ from starlette.requests import ClientDisconnect
 from ..model.answers import Prediction
 
 Result = TypeVar("Result")
+# Scores the texts of a request, within the server's limits, and counts the answers.
+Predict = Callable[[Request, list[str]], Awaitable[list[Prediction]]]
 
 
 class AsciiJSONResponse(JSONResponse):

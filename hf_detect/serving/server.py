@@ -4,8 +4,10 @@ import logging
 import os
 import signal
 import socket
+from collections.abc import Sequence
 from importlib.util import find_spec
 from ipaddress import ip_address
+from pathlib import Path
 from types import FrameType
 
 from ..errors import InputError, missing_extra
@@ -45,7 +47,14 @@ def _read_api_key() -> str | None:
 
 
 def serve(
-    model: str, dtype: str, host: str, port: int, limits: Limits, device: str | None = None, open_access: bool = False
+    model: str,
+    dtype: str,
+    host: str,
+    port: int,
+    limits: Limits,
+    device: str | None = None,
+    open_access: bool = False,
+    category_map: Sequence[str] = (),
 ) -> None:
     """Serve a model until a signal ends it. Without an API key or `open_access`, only this machine is answered."""
     if not all(map(find_spec, ("fastapi", "fastapi_offline", "prometheus_client", "uvicorn"))):
@@ -70,7 +79,7 @@ def serve(
 
     scorer = MODEL_THREAD.submit(load_models, [model], device, dtype).result()
     local_names = {"localhost", host.lower()} if is_local_only else None
-    app = create_app(Detector(scorer), limits, api_key, local_names)
+    app = create_app(Detector(scorer), limits, api_key, local_names, category_map, Path(model).absolute().name)
     with _listen(address, port) as listener:
         port = listener.getsockname()[1]
         server = uvicorn.Server(uvicorn.Config(app, access_log=False, log_level="warning", ws="none"))

@@ -23,7 +23,7 @@ def server(served_model):
 
 @pytest.fixture(scope="session")
 def guarded(topic_model):
-    with serving(topic_model, api_key="sesame") as started:
+    with serving(topic_model, "--category_map", "TOXICITY=road", "hate=light", api_key="sesame") as started:
         yield started
 
 

@@ -174,7 +174,8 @@ def test_it_describes_itself_stays_on_loopback_and_logs_no_text(server):
     requests.post(f"{server.url}/detect?private", data="a private matter")
     assert server.url.startswith("http://127.0.0.1:")
     assert requests.get(f"{server.url}/health").json() == {"status": "ok"}
-    assert set(requests.get(f"{server.url}/openapi.json").json()["paths"]) == {"/", "/detect", "/health", "/metrics"}
+    paths = {"/", "/detect", "/v1/moderations", "/v1alpha1/comments:analyze", "/health", "/metrics"}
+    assert set(requests.get(f"{server.url}/openapi.json").json()["paths"]) == paths
     assert metric(server, 'hf_detect_requests_total{status="422"}') > 0
     assert "private" not in server.log() + requests.get(f"{server.url}/metrics").text
     assert "Traceback" not in server.log()
@@ -250,6 +251,10 @@ def test_key_full_queue_and_sigterm_on_an_exported_model(exported):
             time.sleep(0.01)
         busy = detect(server, "apple", headers=key)
         assert (busy.status_code, busy.headers["Retry-After"]) == (503, "1")
+        busy = requests.post(f"{server.url}/v1/moderations", json={"input": "apple"}, headers=key)
+        assert (busy.status_code, busy.json()["error"]["type"]) == (503, "server_error")
+        busy = requests.post(f"{server.url}/v1alpha1/comments:analyze?key=sesame", json={})
+        assert (busy.status_code, busy.json()["error"]["status"]) == (429, "RESOURCE_EXHAUSTED")
 
         server.process.terminate()
         time.sleep(0.5)
