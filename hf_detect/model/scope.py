@@ -78,7 +78,7 @@ def _is_plainly_english(sample: str) -> bool:
     return common_words >= 2 and common_words >= MIN_ENGLISH_FRACTION * len(sample.split())
 
 
-def _likely_languages(sample: str) -> list[str]:
+def likely_languages(sample: str) -> list[str]:
     """Return the languages that a text may be in, the likeliest first, or none if that cannot be told."""
     if count_words(sample, MIN_WORDS_FOR_LANGUAGE) < MIN_WORDS_FOR_LANGUAGE:
         return []
@@ -128,7 +128,7 @@ def fit_scope(texts: Sequence[str]) -> Scope:
     samples = [_samples(text)[0] for text in texts[:: math.ceil(len(texts) / FITTED_TEXTS)]]
     scripts = [[script] if script else [] for script in map(_script, samples)]
     return {
-        "languages": _needed(list(map(_likely_languages, samples))),
+        "languages": _needed(list(map(likely_languages, samples))),
         "scripts": _needed(scripts),
         "min_words": max(0, int(min(SHORTER_FACTOR * shortest, shortest - SHORTER_WORDS))),
         "max_words": int(max(LONGER_FACTOR * longest, longest + LONGER_WORDS)),
@@ -165,7 +165,7 @@ def _is_other_language(scope: Scope, sample: str) -> bool:
     script = _script(sample)
     if script and scope["scripts"] and script not in scope["scripts"]:
         return True
-    languages = _likely_languages(sample) if scope["languages"] else []
+    languages = likely_languages(sample) if scope["languages"] else []
     return bool(languages) and set(languages).isdisjoint(scope["languages"])
 
 

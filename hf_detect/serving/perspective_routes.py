@@ -12,7 +12,7 @@ from ..errors import quoted_list
 from ..inference.formats.wording import UNCERTAIN
 from ..model.answers import Prediction, main_answer
 from ..model.context import in_context, joined_context
-from ..model.scope import OTHER_LANGUAGE, SAMPLE_CHARACTERS, UNUSUAL_LENGTH, _likely_languages
+from ..model.scope import OTHER_LANGUAGE, SAMPLE_CHARACTERS, UNUSUAL_LENGTH, likely_languages
 from ..model.settings import DetectorSettings
 from ..model.texts import count_words
 from .categories import Categories, attribute_name
@@ -199,8 +199,8 @@ def add_perspective_routes(app: FastAPI, predict: Predict, config: DetectorSetti
         text = _text_of(body, config)
         thresholds = _score_thresholds(body, categories)
         [prediction] = await predict(request, [text])
-        likely_languages = await asyncio.to_thread(_likely_languages, text[:SAMPLE_CHARACTERS])
-        detected = likely_languages[:1] or [UNKNOWN_LANGUAGE]
+        languages_of_text = await asyncio.to_thread(likely_languages, text[:SAMPLE_CHARACTERS])
+        detected = languages_of_text[:1] or [UNKNOWN_LANGUAGE]
 
         has_verdict = main_answer(prediction)["label"] is not None
         if not has_verdict and OTHER_LANGUAGE in prediction["flags"]:
