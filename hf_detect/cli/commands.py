@@ -22,7 +22,7 @@ from ..tasks.exist import scoring as exist_scoring
 from ..tasks.exist import task as exist
 from ..tasks.pan import task as pan
 from ..utils.progress import log
-from .terminal import Printed, prediction_table, show_built, show_comparison, show_rows, show_summary, show_text
+from .terminal import Printed, prediction_table, show_built, show_comparison, show_evaluation, show_rows, show_text
 
 
 def _input_file(options: Namespace, location: str) -> Data:
@@ -121,7 +121,7 @@ def evaluate(options: Namespace) -> Printed:
     elif not options.attacks:  # the flag without names
         options.attacks = "all"
     _separate_documents_from_models(options)
-    show_summary(evaluate(**_keywords(options)))
+    show_evaluation(evaluate(**_keywords(options)))
     return None
 
 
@@ -150,6 +150,8 @@ def compare(options: Namespace) -> Printed:
         negative_label=options.negative_label,
         group_column=options.group_column,
         dtype=options.dtype,
+        label_column=options.label_column,
+        label_map=options.label_map,
     )
     if options.json:
         return result.metrics

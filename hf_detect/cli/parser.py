@@ -121,6 +121,12 @@ def _score(parser: Parser) -> None:
     _add_reading(parser)
 
 
+def _add_other_labels(parser: Parser) -> None:
+    parser.add_flag("label_column", "The column of the labels. By default the one that the model was trained on.")
+    summary = "The model's class for each label with another name. Nothing after = is the negative class, or no tag."
+    parser.add_flag("label_map", summary, nargs="+", action="extend", metavar="THEIRS=OURS")
+
+
 def _evaluate(parser: Parser) -> None:
     """Write metrics.json and report.html for labelled rows."""
     _add_models_and_file(parser, "Labelled rows like the training file's, or documents in a folder for each class")
@@ -128,6 +134,7 @@ def _evaluate(parser: Parser) -> None:
     _add_overwrite(parser)
     parser.add_flag("text_column", TEXT_COLUMN_HELP)
     parser.add_flag("negative_label", NEGATIVE_LABEL_HELP)
+    _add_other_labels(parser)
     parser.add_flag("slice_by", "Columns to break the metrics down by.", nargs="+", default=[], metavar="COLUMN")
     summary = f"Also evaluate under these evasion attacks, or without names, all: {', '.join(ATTACKS)}."
     parser.add_flag("attacks", summary, nargs="*", metavar="NAME")
@@ -147,6 +154,7 @@ def _calibrate(parser: Parser) -> None:
     parser.add_flag("group_column", GROUP_HELP)
     parser.add_flag("text_column", TEXT_COLUMN_HELP)
     parser.add_flag("negative_label", NEGATIVE_LABEL_HELP)
+    _add_other_labels(parser)
     _add_dtype(parser)
     _add_reading(parser)
 
@@ -160,6 +168,7 @@ def _compare(parser: Parser) -> None:
     _add_json(parser)
     parser.add_flag("text_column", TEXT_COLUMN_HELP)
     parser.add_flag("negative_label", NEGATIVE_LABEL_HELP)
+    _add_other_labels(parser)
     parser.add_flag("group_column", "Rows with the same value in this column count as related. By default `group`.")
     _add_dtype(parser)
     _add_reading(parser)

@@ -36,6 +36,8 @@ TARGETS = ("target_fpr", "target_precision", "target_recall")
 MAX_TEXT_CHARACTERS = 200
 MAX_CELL_CHARACTERS = 70
 ROWS_SHOWN = 10
+SLICES_SHOWN = 5
+SLICE_METRICS = ("recall", "false_positive_rate", "subgroup_auc", "bpsn_auc", "bnsp_auc")
 
 
 def _escaped(text: str) -> str:
@@ -181,6 +183,23 @@ def show_summary(summary: Mapping[str, Any], metrics: Printed = None) -> None:
     _show_columns(lines)
 
 
+def show_evaluation(summary: Mapping[str, Any]) -> None:
+    """Print the headline metrics, and the first few slices by each column, which are its worst."""
+    show_summary(summary)
+    can_flag = summary["caught"] or summary["false_positives"]
+    for column, slices in list(summary["slices"].items())[1:]:  # the first are by length
+        worst = [part | {"false_positive_rate": _metric_of(part, "false_positive_rate")} for part in slices]
+        worst = worst[:SLICES_SHOWN]
+        wanted = SLICE_METRICS if can_flag else ("macro_recall", "accuracy")
+        names = [name for name in ("rows", *wanted) if any(part[name] is not None for part in worst)]
+        title = f"{column}: worst {len(worst)} of {len(slices)}" if len(worst) < len(slices) else column
+        lines = [[title, *names]]
+        for part in worst:
+            lines.append([_one_line(part["name"])[:MAX_CELL_CHARACTERS], *(_cell(part[name]) for name in names)])
+        print()
+        _show_columns(lines)
+
+
 def _advice_for(summary: Mapping[str, Any]) -> str:
     """Return what to try with a model that has collapsed."""
     baseline = summary["baseline"]
@@ -226,6 +245,8 @@ def _show_next_step(model: Path, report: Path, problem: str | None = None) -> No
 
 def show_comparison(comparison: "Comparison", output: Path | None) -> None:
     """Print two models' metrics side by side, the verdict, and the first rows on which they disagree."""
+    if comparison.is_by_flags:
+        print("A and B have different classes, so they are compared on whether they flag a text.\n")
     width = max(map(len, comparison.metrics))
     print(f"{'':{width}}  {'A':>6}  {'B':>6}  {'B - A':>7}  95% interval")
     for name, metric in comparison.metrics.items():

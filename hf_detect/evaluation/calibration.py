@@ -20,6 +20,7 @@ from ..model.heads import Head, logit_columns
 from .classification import class_scores, ratio
 from .decoding import fit_decoding
 from .metrics import Outcome
+from .other_labels import PartialGold
 from .summary import reliability
 
 logger = logging.getLogger(__name__)
@@ -33,8 +34,14 @@ TEMPERATURE_RANGE = (0.05, 20.0)
 def _log_likelihoods(head: Head, gold: Gold, logits: Tensor) -> np.ndarray:
     """Return the log-likelihood of each row's votes.
 
-    For a head with a parent, each row is weighted by the share of its votes for which the head applies.
+    For a head with a parent, each row is weighted by the share of its votes for which the head applies. Tags that the
+    labels say nothing of are left out.
     """
+    if isinstance(gold, PartialGold):
+        stated = np.flatnonzero(gold.stated).tolist()
+        scaled = head.scaled(logits)[:, stated]
+        unscaled = head.with_fitted(temperature=1.0, bias=None)
+        return unscaled.log_likelihood(scaled, torch.from_numpy(gold.soft[:, stated])).numpy()
     likelihoods = head.log_likelihood(logits, torch.from_numpy(conditional_gold(head, gold.soft))).numpy()
     return likelihoods * (1 - gold.soft[:, 0]) if head.parent else likelihoods
 
@@ -62,7 +69,7 @@ def has_one_answer(head: Head, gold: Gold) -> bool:
 def _calibration_error_alone(head: Head, gold: Gold, logits: Tensor) -> float:
     """Return a head's expected calibration error from its logits alone, without a parent or an override."""
     alone = replace(head, parent=None, outside=None, detects=None)
-    gold = Gold(conditional_gold(head, gold.hard), conditional_gold(head, gold.soft))
+    gold = replace(gold, hard=conditional_gold(head, gold.hard), soft=conditional_gold(head, gold.soft))
     outcome = Outcome.of(alone, gold, decide([alone], logits)[head.name])
     return reliability(alone, outcome)["calibration_error"]
 
@@ -146,7 +153,9 @@ def fit_heads(before: Sequence[Head], data: LabelledRows, logits: Tensor) -> tup
     heads, error = _fit_temperatures(before, data, logits)
     decisions = decide(heads, logits)
     main = before[0]
-    if not has_one_answer(main, data.gold[main.name]):
+    # The decoding is tuned for all heads and tags at once, so it needs labels for them all.
+    is_complete = all(has_label(gold.soft).any() and not isinstance(gold, PartialGold) for gold in data.gold.values())
+    if is_complete and not has_one_answer(main, data.gold[main.name]):
         heads = fit_decoding(heads, data.gold, decisions)
     calibrated = []
     for head in heads:

@@ -1,7 +1,7 @@
 """Metrics for all of a detector's heads, under flat names that can choose a checkpoint."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from .decoding import children_of, fit_decoding
 from .icm import hard_icm, soft_icm
 from .metrics_json import RankingMetrics
 from .names import flat_names
+from .other_labels import PartialGold
 
 # From the heads and the logits of some labelled rows to the task's metrics on those rows.
 MetricsFunction = Callable[[Sequence[Head], Tensor], dict[str, float]]
@@ -32,6 +33,8 @@ class Outcome:
             holds the best guess.
         scores: The probability of each class, given that the head applies.
         uncertain: True where the model abstains.
+        stated: A mask of the tags that the labels speak of, if they do not speak of all. Any tag flags a text, but a
+            metric that compares tags with labels must take only those, by `narrowed`.
     """
 
     rows: np.ndarray
@@ -39,6 +42,7 @@ class Outcome:
     chosen: np.ndarray
     scores: np.ndarray
     uncertain: np.ndarray
+    stated: np.ndarray | None = None
 
     @classmethod
     def of(cls, head: Head, gold: Gold, decision: Decision) -> Self:
@@ -51,11 +55,30 @@ class Outcome:
             chosen=decision.conditional_chosen.numpy()[rows],
             scores=decision.conditional_scores.numpy()[rows],
             uncertain=decision.uncertain.numpy()[rows],
+            stated=gold.stated if isinstance(gold, PartialGold) else None,
         )
 
     def where(self, keep: np.ndarray) -> Self:
         """Return the part of this outcome that a mask or an array of positions selects."""
-        return type(self)(**{name: array[keep] for name, array in vars(self).items()})
+        return replace(self, **{name: array[keep] for name, array in vars(self).items() if name != "stated"})
+
+    def with_columns(self, columns: np.ndarray | list[int]) -> Self:
+        """Return this outcome with the classes that a mask or a list of indices selects."""
+        return replace(
+            self,
+            gold=self.gold[:, columns],
+            chosen=self.chosen[:, columns],
+            scores=self.scores[:, columns],
+            stated=None if self.stated is None else self.stated[columns],
+        )
+
+    def narrowed(self) -> Self:
+        """Return this outcome without the tags that the labels say nothing of. It no longer tells what is flagged."""
+        return self if self.stated is None else self.with_columns(self.stated)
+
+    def unlabelled_tags(self, head: Head) -> list[str]:
+        """Return the tags that the labels say nothing of."""
+        return [] if self.stated is None else [head.classes[index] for index in np.flatnonzero(~self.stated)]
 
     @property
     def verdicts(self) -> np.ndarray:
@@ -75,7 +98,8 @@ class Outcome:
 
     def metrics(self) -> dict[str, float]:
         """Return the `classification_metrics`, or nothing if there are no rows."""
-        return classification_metrics(self.gold, self.chosen) if len(self.rows) else {}
+        narrowed = self.narrowed()
+        return classification_metrics(narrowed.gold, narrowed.chosen) if len(self.rows) else {}
 
     def ranking(self, head: Head) -> RankingMetrics:
         """Return the ranking metrics of all other classes against the negative one.
@@ -104,7 +128,9 @@ def head_metrics(heads: Sequence[Head], golds: dict[str, Gold], decisions: dict[
 
 
 def _vote_metrics(head: Head, gold: Gold, decision: Decision) -> dict[str, float]:
-    """Return ICM and ICM-Soft, each if any row has a label for it."""
+    """Return ICM and ICM-Soft, each if any row has a label for it. They need labels for all tags."""
+    if isinstance(gold, PartialGold):
+        return {}
     children = children_of(head)
     metrics: dict[str, float] = {}
     rows = has_label(gold.hard)

@@ -135,10 +135,21 @@ class Reliability(TypedDict):
 
 
 class Slice(RankingMetrics, FlagRates):
-    """The main head's metrics on the rows that have one value in a column, or one range of lengths."""
+    """The main head's metrics on the rows that have one value in a column, or one range of lengths.
+
+    Attributes:
+        recall: The fraction of its positive rows that are flagged.
+        subgroup_auc: The ROC AUC of `1 - P(negative)` on its rows.
+        bpsn_auc: The same on its negative rows and the positive rows outside it. If low, it draws false flags.
+        bnsp_auc: The same on its positive rows and the negative rows outside it. If low, its positives are missed.
+    """
 
     name: str
     rows: int
+    recall: float | None
+    subgroup_auc: float | None
+    bpsn_auc: float | None
+    bnsp_auc: float | None
     macro_recall: float
     macro_f1: float
     accuracy: float
@@ -154,7 +165,8 @@ class Summary(RankingMetrics, ThresholdMetrics, FlagRates):
         only_class: The class of all the rows, if they have the same one.
         uncertain_share: The fraction of the rows on which the model abstains.
         threshold: The threshold on `1 - P(negative)`, if the model has one. Some lengths may have a stricter one.
-        slices: The slices by length, and by each column that was asked for.
+        slices: The slices by length, and by each column that was asked for. A column's worst slice is first.
+        unlabelled_tags: The main head's tags that the file says nothing of, if there are any.
         without_override: The metrics and the `FlagRates` if no auxiliary head could override the main head.
         overridden_rows: The number of rows whose class an auxiliary head changed.
     """
@@ -168,6 +180,7 @@ class Summary(RankingMetrics, ThresholdMetrics, FlagRates):
     threshold: NotRequired[float]
     reliability: Reliability
     slices: dict[str, list[Slice]]
+    unlabelled_tags: NotRequired[list[str]]
     without_override: NotRequired[dict[str, object]]
     overridden_rows: NotRequired[int]
 

@@ -76,8 +76,10 @@ def _metrics(outcome: Outcome, head: Head) -> Metrics:
             "uncertain_share": _fraction(np.ones_like(is_flagged), outcome.uncertain),
         }
 
+    narrowed = outcome.narrowed()
+
     def metrics(counts: np.ndarray) -> dict[str, np.ndarray]:
-        values = weighted_metrics(outcome.gold, outcome.chosen, counts)
+        values = weighted_metrics(narrowed.gold, narrowed.chosen, counts)
         if areas:
             area_by_class = np.array([area(counts) for area in areas])
             values["roc_auc"] = np.ma.masked_invalid(area_by_class).mean(0).filled(np.nan)

@@ -71,8 +71,16 @@ def _embedding_maps(samples: Sequence[Embedded]) -> list[EmbeddingMap]:
 
 def _confident_errors(main: Head, data: LabelledRows, outcome: Outcome) -> list[WrongAnswer]:
     """Return the wrong answers that the model was most confident of. An abstention is no wrong answer."""
-    wrong = outcome.where((outcome.gold != outcome.chosen).any(-1) & ~outcome.uncertain)
-    confidence = main.error_confidence(wrong.scores, wrong.gold)
+    narrowed = outcome.narrowed()
+    has_wrong_class = (narrowed.gold != narrowed.chosen).any(-1)
+    is_false_flag = outcome.is_flagged(main) & ~main.is_positive(outcome.gold)  # perhaps for an unlabelled tag
+    is_wrong = (has_wrong_class | is_false_flag) & ~outcome.uncertain
+    wrong = outcome.where(is_wrong)
+    confidence = np.where(
+        has_wrong_class,
+        main.error_confidence(narrowed.scores, narrowed.gold),
+        main.error_confidence(outcome.scores, outcome.gold),
+    )[is_wrong]
     errors = []
     for index in np.argsort(-confidence)[:ERRORS_SHOWN]:
         example = data.examples[wrong.rows[index]]

@@ -29,6 +29,7 @@ from .metrics_json import (
     Summary,
 )
 from .no_verdict import count_no_verdict
+from .subgroups import subgroup_aucs, worst_first
 
 FORMAT_VERSION = 1
 RELIABILITY_BINS = 10
@@ -49,7 +50,7 @@ def summarize(heads: Sequence[Head], data: LabelledRows, logits: Logits, slice_b
     outcome = outcomes[main.name]
     slices = {BY_LENGTH: _slices(main, outcome, *_by_length(data))}
     for column in slice_by:
-        slices[column] = _slices(main, outcome, *_by_column(data, column))
+        slices[column] = worst_first(_slices(main, outcome, *_by_column(data, column)))
     summary: Summary = {
         "format_version": FORMAT_VERSION,
         "rows": len(data),
@@ -65,6 +66,8 @@ def summarize(heads: Sequence[Head], data: LabelledRows, logits: Logits, slice_b
         "reliability": reliability(main, outcome),
         "slices": slices,
     }
+    if outcome.stated is not None:
+        summary["unlabelled_tags"] = outcome.unlabelled_tags(main)
     if main.fitted.accuse_below is not None:
         summary["threshold"] = 1 - main.fitted.accuse_below
     if any(head.fitted.override_threshold and head.detects and head.detects.head == main.name for head in heads):
@@ -75,6 +78,9 @@ def summarize(heads: Sequence[Head], data: LabelledRows, logits: Logits, slice_b
 
 
 def _head_summary(head: Head, outcome: Outcome) -> HeadSummary:
+    unlabelled = outcome.unlabelled_tags(head)
+    names = [name for name in head.classes if name not in unlabelled]
+    outcome = outcome.narrowed()
     scores = class_scores(outcome.gold, outcome.chosen)
     classes = [
         ClassSummary(
@@ -84,7 +90,7 @@ def _head_summary(head: Head, outcome: Outcome) -> HeadSummary:
             f1=scores["f1"][index].item(),
             support=scores["support"][index].item(),
         )
-        for index, name in enumerate(head.classes)
+        for index, name in enumerate(names)
     ]
     return {
         "rows": len(outcome.rows),
@@ -92,11 +98,11 @@ def _head_summary(head: Head, outcome: Outcome) -> HeadSummary:
         "intervals": metric_intervals(outcome.gold, outcome.chosen),
         "classes": classes,
         "confusion": (outcome.gold.T.astype(int) @ outcome.chosen).tolist(),
-        "verdicts": _class_verdicts(head, outcome),
+        "verdicts": _class_verdicts(names, outcome),
     }
 
 
-def _class_verdicts(head: Head, outcome: Outcome) -> list[ClassVerdicts]:
+def _class_verdicts(names: Sequence[str], outcome: Outcome) -> list[ClassVerdicts]:
     verdicts = outcome.verdicts
     return [
         ClassVerdicts(
@@ -107,7 +113,7 @@ def _class_verdicts(head: Head, outcome: Outcome) -> list[ClassVerdicts]:
             right=int(gets_class[has_class].sum()),
             predicted=int(gets_class.sum()),
         )
-        for name, has_class, gets_class in zip(head.classes, outcome.gold.T, verdicts.T, strict=True)
+        for name, has_class, gets_class in zip(names, outcome.gold.T, verdicts.T, strict=True)
     ]
 
 
@@ -135,6 +141,7 @@ def flag_rates(head: Head, outcome: Outcome) -> FlagRates:
 
 def reliability(head: Head, outcome: Outcome) -> Reliability:
     """Return confidence against accuracy in bins of equal width, and their mean gap: the expected calibration error."""
+    outcome = outcome.narrowed()
     confidence, came_true = head.confidence_and_outcome(outcome.scores, outcome.chosen, outcome.gold)
     bins = np.minimum((confidence * RELIABILITY_BINS).astype(int), RELIABILITY_BINS - 1)
     counts = np.bincount(bins)
@@ -176,24 +183,35 @@ def _slices(head: Head, outcome: Outcome, names: list[str], slice_of_row: np.nda
     """Return the metrics of each slice that has labelled rows."""
     slices = []
     for index, name in enumerate(names):
-        part = outcome.where(slice_of_row[outcome.rows] == index)
-        if len(part.rows):
-            slices.append(_slice(head, part, name))
+        in_slice = slice_of_row[outcome.rows] == index
+        if in_slice.any():
+            slices.append(_slice(head, outcome, in_slice, name))
     return slices
 
 
-def _slice(head: Head, outcome: Outcome, name: str) -> Slice:
+def _slice(head: Head, of_all_rows: Outcome, in_slice: np.ndarray, name: str) -> Slice:
+    outcome = of_all_rows.where(in_slice)
+    narrowed = outcome.narrowed()
     scores = class_scores(outcome.gold, outcome.chosen)
     # A slice often lacks classes, and their zeros would say nothing about it.
     present = scores["support"] > 0
     only_class = outcome.only_class(head)
-    intervals = {"accuracy": metric_intervals(outcome.gold, outcome.chosen)["accuracy"]}
+    intervals = {"accuracy": metric_intervals(narrowed.gold, narrowed.chosen)["accuracy"]}
     if only_class is None:
         of_present = metric_intervals(outcome.gold[:, present], outcome.chosen[:, present])
         intervals |= {metric: of_present[metric] for metric in ("macro_recall", "macro_f1")}
+    areas = {}
+    for metric, (area, interval) in subgroup_aucs(head, of_all_rows, in_slice).items():
+        areas[metric] = area
+        intervals[metric] = interval
+    rates = flag_rates(head, outcome)
     return {
         "name": name,
         "rows": len(outcome.rows),
+        "recall": rates["caught"]["rate"] if rates["caught"] else None,
+        "subgroup_auc": areas.get("subgroup_auc"),
+        "bpsn_auc": areas.get("bpsn_auc"),
+        "bnsp_auc": areas.get("bnsp_auc"),
         "macro_recall": float(ratio(scores["recall"][present].sum(), present.sum())),
         "macro_f1": float(ratio(scores["f1"][present].sum(), present.sum())),
         "accuracy": outcome.metrics()["accuracy"],
@@ -201,7 +219,7 @@ def _slice(head: Head, outcome: Outcome, name: str) -> Slice:
         "only_class": only_class,
         "uncertain_share": float(outcome.uncertain.mean()),
         **outcome.ranking(head),
-        **flag_rates(head, outcome),
+        **rates,
     }
 
 

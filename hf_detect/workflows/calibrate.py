@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
@@ -13,6 +13,7 @@ from ..data.cleaning import are_empty, build_cleaner
 from ..data.io.contexts import with_contexts
 from ..data.io.reader import Data, read_as, read_examples
 from ..data.labels.gold import LabelledRows, has_label
+from ..data.labels.label_map import parse_label_map
 from ..data.splits import text_hashes
 from ..errors import InputError
 from ..inference.detector import Detector, scorer_of
@@ -29,12 +30,12 @@ from ..output.directory import OutputDir
 from ..output.inputs import check_not_inputs
 from ..output.model_card import set_calibration_section
 from ..output.model_files import CALIBRATED_RECORD, CALIBRATION_FILE, copy_model, model_files
-from ..tasks.base import task_named
 from ..utils.processes import preserving_global_state
 from .calibration.fitting import Calibration
 from .calibration.record import CalibrationResults, card_paragraphs
 from .calibration.target import Target
-from .evaluate import read_labelled_rows, with_negative_label
+from .evaluate import with_negative_label
+from .labelled_rows import AS_IN_TRAINING, Labels, read_labelled_rows
 
 logger = logging.getLogger(__name__)
 
@@ -53,6 +54,8 @@ def calibrate(
     bound_by: str | None = None,
     negative_label: str | None = None,
     text_column: str | None = None,
+    label_column: str | None = None,
+    label_map: Mapping[str, str | None] | Sequence[str] | str | None = None,
     group_column: str | None = None,
     dtype: str = "auto",
     encoding: str | None = None,
@@ -78,6 +81,9 @@ def calibrate(
         bound_by: With `target_fpr`: a column within each of whose values the target must hold.
         negative_label: The main head's negative class. By default the one that the model has.
         text_column: The column of the texts. By default the one that the model was trained on, or `text`.
+        label_column: The column of the labels. By default the one that the model was trained on.
+        label_map: The model's class for each label with another name, as `{"YES": "toxic", "NO": None}` or
+            `["YES=toxic", "NO="]`. `None` is the negative class, or no tag.
         group_column: Rows with the same value in this column are related, and count once. By default `group`.
         dtype: The precision of the model: `float32`, `bfloat16`, or `auto` for bfloat16 where that is faster.
         encoding: The encoding of text files, such as `utf-8` or `cp1252`. By default it is guessed.
@@ -89,18 +95,19 @@ def calibrate(
     target = Target.from_flags(
         target_fpr=target_fpr, target_precision=target_precision, target_recall=target_recall, threshold=threshold
     )
+    labels = Labels(label_column, parse_label_map(label_map))
     output = Path(output).expanduser()
     with OutputDir.open(output, [file]) as out, out.derived_model() as folder:
         scorer = Scorer.load(model, dtype=dtype) if isinstance(model, str | Path) else scorer_of(model, dtype)
         if len(scorer.folders) > 1:
             raise InputError(f"This detector is an average of several models. Calibrate one, such as {scorer.folder}.")
         check_not_inputs([output / "config.json"], scorer.folders)
-        scorer = with_negative_label(scorer, negative_label)
+        scorer = with_negative_label(scorer, negative_label, labels.map)
         target = target or Target.kept_from(scorer)
         _check_target(scorer.config.main_head, target, all_negative or bool(bound_by))
 
         read_rows = read_negative_rows if all_negative else read_labelled_rows
-        rows = read_rows(scorer, read_as(file, encoding, sheet), text_column)
+        rows = read_rows(scorer, read_as(file, encoding, sheet), text_column, labels)
         write_calibrated(scorer, rows, target.within(bound_by) if target else None, group_column, folder)
     return Detector(replace(scorer, folder=output, stamp=file_stamps(output)))
 
@@ -133,16 +140,19 @@ def _check_target(main: Head, target: Target | None, needs_fpr: bool) -> None:
         raise InputError(f"--{target.name} needs --negative_label, the negative class among {main.classes}.")
 
 
-def read_negative_rows(scorer: Scorer, file: Data, text_column: str | None) -> LabelledRows:
+def read_negative_rows(
+    scorer: Scorer, file: Data, text_column: str | None, labels: Labels = AS_IN_TRAINING
+) -> LabelledRows:
     """Read rows for `--all_negative`. They need no labels, but any that they have must be the negative class."""
     config = scorer.config
     main = config.main_head
     examples = read_examples(file, [text_column] if text_column else scorer.text_columns)
     examples = list(with_contexts(examples, config.context_columns))
     try:
-        task = task_named(config.task)()
-        gold = task.gold(config.heads, config.label_layout or {}, examples, Counter())[main.name].hard
+        gold = labels.task(config).gold(config.heads, config.label_layout or {}, examples, Counter())[main.name].hard
     except InputError:  # the file has no such column, or one that means something else
+        if labels.are_given:
+            raise
         gold = np.full((len(examples), len(main.classes)), np.nan)
     rows = LabelledRows(examples, {})
     is_positive = has_label(gold) & main.is_positive(gold > 0)

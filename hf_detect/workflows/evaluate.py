@@ -3,18 +3,20 @@
 import json
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..data.io.reader import Data, read_as, read_examples
+from ..data.io.reader import Data, read_as
 from ..data.io.rows import normalize_name
 from ..data.labels.gold import LabelledRows
+from ..data.labels.label_map import parse_label_map
 from ..data.labels.votes import class_name
 from ..data.splits import warn_of_leakage
 from ..errors import InputError, quoted_list
+from ..evaluation.other_labels import LabelMap, check_targets, class_named, implied_negative_class
 from ..evaluation.results import compute_metrics_json, score_labelled, write_results
 from ..evaluation.robustness import attack_metrics, chosen_attacks
 from ..evaluation.sentences import sentence_metrics_of
@@ -24,10 +26,10 @@ from ..inference.scorer import Scorer
 from ..output.atomic import read_json_object
 from ..output.files import OutputFiles, open_output_files
 from ..output.model_files import CALIBRATED_RECORD, CALIBRATION_FILE
-from ..tasks.base import task_named
 from ..tasks.metrics import make_metrics_function
-from ..tasks.rows import check_columns, check_has_labels, usable_rows
+from ..tasks.rows import check_columns
 from ..utils.processes import preserving_global_state
+from .labelled_rows import Labels, read_labelled_rows
 
 logger = logging.getLogger(__name__)
 
@@ -45,6 +47,8 @@ def evaluate(
     output: str | Path | None = None,
     overwrite: bool = False,
     text_column: str | None = None,
+    label_column: str | None = None,
+    label_map: Mapping[str, str | None] | Sequence[str] | str | None = None,
     negative_label: str | None = None,
     slice_by: Sequence[str] = (),
     attacks: str | Sequence[str] = (),
@@ -56,10 +60,13 @@ def evaluate(
 
     Args:
         model: A `Detector`, a finished model's folder or Hub name, or a list of those to average.
-        file: Labelled rows like those of training: a file, a DataFrame, a Dataset or a list of dicts.
+        file: Labelled rows: a file, a DataFrame, a Dataset or a list of dicts.
         output: A folder for `metrics.json` and `report.html`. Without it, nothing is written.
         overwrite: Replace those files even if hf_detect did not write them, or if they have been changed since.
         text_column: The column of the texts. By default the one that the model was trained on, or `text`.
+        label_column: The column of the labels. By default the one that the model was trained on.
+        label_map: The model's class for each label with another name, as `{"YES": "toxic", "NO": None}` or
+            `["YES=toxic", "NO="]`. `None` is the negative class, or no tag.
         negative_label: The main head's negative class, for the false-positive rate. By default the one that the model
             has, if any.
         slice_by: Columns to break the metrics down by.
@@ -73,12 +80,13 @@ def evaluate(
         The content of `metrics.json`, such as `accuracy`, `macro_f1`, `heads` and `slices`.
     """
     attacks = chosen_attacks(attacks)
+    labels = Labels(label_column, parse_label_map(label_map))
     file = read_as(file, encoding, sheet)
     if output is None:
-        return _evaluate(model, file, None, text_column, negative_label, slice_by, attacks, dtype)
+        return _evaluate(model, file, None, text_column, labels, negative_label, slice_by, attacks, dtype)
     paths = [Path(output, name).expanduser() for name in ("metrics.json", "report.html")]
     with open_output_files(paths, [file], overwrite) as output_files:
-        return _evaluate(model, file, output_files, text_column, negative_label, slice_by, attacks, dtype)
+        return _evaluate(model, file, output_files, text_column, labels, negative_label, slice_by, attacks, dtype)
 
 
 def _evaluate(
@@ -86,14 +94,15 @@ def _evaluate(
     file: Data,
     output: OutputFiles | None,
     text_column: str | None,
+    labels: Labels,
     negative_label: str | None,
     slice_by: Sequence[str],
     attacks: Sequence[str],
     dtype: str,
 ) -> dict[str, Any]:
-    scorer = scorer_to_evaluate(model, negative_label, dtype)
+    scorer = scorer_to_evaluate(scorer_of(model, dtype), negative_label, labels.map)
     unknown: Counter[str] = Counter()
-    rows = read_labelled_rows(scorer, file, text_column, unknown)
+    rows = read_labelled_rows(scorer, file, text_column, labels, unknown)
     slice_by = _slice_columns(scorer, rows, slice_by)
     extras: dict[str, object] = {**stored_targets(scorer)}
     if unknown:
@@ -108,7 +117,7 @@ def _evaluate(
     extras |= sentence_metrics_of(scorer, rows)
     if attacks:
         extras["attacks"] = attack_metrics(scorer, rows, logits, attacks)
-    measure = make_metrics_function(task_named(scorer.config.task)(), heads, rows)
+    measure = make_metrics_function(labels.task(scorer.config), heads, rows)
     if output is None:
         summary = compute_metrics_json(heads, rows, logits, measure, slice_by, extras)
     else:
@@ -122,49 +131,37 @@ def _evaluate(
     return metrics
 
 
-def with_negative_label(scorer: Scorer, negative_label: object) -> Scorer:
-    """Return the scorer with a copy of its config, whose main head has this negative class if one is given.
+def with_negative_label(scorer: Scorer, negative_label: object, label_map: LabelMap) -> Scorer:
+    """Return the scorer with a copy of its config, whose main head has the negative class that is given or implied.
 
     The caller may change the copy, and the detector that the scorer came from stays as it is.
+
+    Args:
+        negative_label: A class, or a name that `label_map` has.
     """
     config = deepcopy(scorer.config)
-    if negative_label is not None:
-        main, *others = config.heads
-        wanted = normalize_name(class_name(negative_label))
-        matches = [name for name in main.classes if normalize_name(name) == wanted]
-        if not matches:
+    main, *others = config.heads
+    check_targets(label_map, main)
+    name = None if negative_label is None else class_name(negative_label)
+    if name is not None and not class_named(main, name):
+        by_name = {normalize_name(theirs): ours for theirs, ours in label_map.items()}
+        name = by_name.get(normalize_name(name), name)
+    if name is None:
+        name = implied_negative_class(main, label_map)
+    if name is not None:
+        if not class_named(main, name):
             raise InputError(f"--negative_label must be one of {quoted_list(main.classes, 30)}.")
-        config.set_heads([replace(main, negative_label=matches[0]), *others])
+        config.set_heads([replace(main, negative_label=class_named(main, name)), *others])
     return replace(scorer, config=config)
 
 
-def scorer_to_evaluate(model: Model, negative_label: object, dtype: str) -> Scorer:
-    """Load a model with this negative class. Raise an `InputError` if its threshold was fitted for another."""
-    saved = scorer_of(model, dtype)
+def scorer_to_evaluate(saved: Scorer, negative_label: object, label_map: LabelMap) -> Scorer:
+    """Return a scorer with this negative class. Raise an `InputError` if its threshold was fitted for another."""
     main = saved.config.main_head
-    scorer = with_negative_label(saved, negative_label)
+    scorer = with_negative_label(saved, negative_label, label_map)
     if main.fitted.accuse_below is not None and scorer.config.main_head != main:
         raise InputError(f"This model is calibrated for {main.negative_label!r}. Leave out --negative_label.")
     return scorer
-
-
-def read_labelled_rows(
-    scorer: Scorer, data: Data, text_column: str | None, unknown: Counter[str] | None = None
-) -> LabelledRows:
-    """Read labelled rows in the way that the model's training file was read.
-
-    Args:
-        unknown: If it is given, labels that the model has no class for are counted in it, and are no error.
-    """
-    examples = read_examples(data, [text_column] if text_column else scorer.text_columns)
-    try:
-        rows = usable_rows(task_named(scorer.config.task)(), scorer.config, examples, unknown)
-        check_has_labels(scorer.config.heads, rows, f"Label some in {examples[0].row.source}.")
-    except InputError:
-        if unknown:  # too little is left without those labels, so read again for the error that names the first
-            read_labelled_rows(scorer, examples, text_column)
-        raise
-    return rows
 
 
 def _slice_columns(scorer: Scorer, rows: LabelledRows, slice_by: Sequence[str]) -> Sequence[str]:

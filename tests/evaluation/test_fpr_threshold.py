@@ -58,7 +58,7 @@ def test_the_bound_holds_for_each_kind_of_writer_and_evaluate_says_where_one_doe
     held_out = [row | {"label": 0} for row in writers(20, learners=300)]
     summary = evaluate(strict, held_out)
     assert summary["over_target"] == []
-    assert [part["name"] for part in summary["slices"]["writer"]] == ["native", "learner"]
+    assert [part["name"] for part in summary["slices"]["writer"]] == ["learner", "native"]
     of_machines = Detector.from_pretrained(strict).predict(texts_with(MACHINE, 50, 30))
     assert "human" not in [row["heads"]["machine"]["label"] for row in of_machines]
 
