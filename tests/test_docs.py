@@ -125,6 +125,7 @@ def workplace(tmp_path, backbone, monkeypatch):
     for row in machine_rows(240, seed=7)[::2]:
         (tmp_path / f"known/human/{row['id']}.txt").write_text(row["text"])
     write_csv(tmp_path / "archive.csv", [row | {"writer": "ab"[n % 2]} for n, row in enumerate(human_rows(120))])
+    (tmp_path / "hatecheck.csv").write_text("test_case,label_gold,functionality,target_ident\na,hateful,f,women\n")
     (tmp_path / "essays").mkdir()
     (tmp_path / "essays/first.md").write_text(pan_rows(1)[0]["text"])
     for name in ("rows", "new"):
