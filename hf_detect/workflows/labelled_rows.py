@@ -65,10 +65,13 @@ class Labels:
     def task(self, config: DetectorSettings) -> Task:
         """Return the task that reads these labels for a model, and adds its metrics."""
         task = task_named(config.task)()
-        has_no_format = type(task) is Custom and not config.label_layout and len(config.heads) == 1
+        layout = config.label_layout or {}
+        # A classifier that was trained elsewhere has no record of a label format.
+        stored = layout.get(config.main_head.name, {})
+        has_no_format = type(task) is Custom and len(config.heads) == 1 and stored.keys() <= {"name"}
         if not self.are_given and not has_no_format:
             return task
-        columns = [self.column] if self.column else task.label_columns(config.heads, config.label_layout or {})
+        columns = [self.column] if self.column else task.label_columns(config.heads, layout)
         return MappedLabels(columns, self.map)
 
 

@@ -116,6 +116,14 @@ def test_tags_are_read_in_another_format_and_under_other_names(tags):
     assert mapped["heads"] == expected["heads"] and "unlabelled_tags" not in mapped
 
 
+def test_a_model_without_a_stored_format_infers_the_files(tags, tmp_path):
+    config = read_json(shutil.copytree(tags, tmp_path / "model") / "config.json")
+    (tmp_path / "model/config.json").write_text(json.dumps(config | {"label_layout": {"label": {"name": "label"}}}))
+    expected = hf_detect.evaluate(tags, topic_rows(30, 4, ([], ["toxic"], ["insult", "toxic"])))
+    inferred = hf_detect.evaluate(tmp_path / "model", topic_rows(30, 4, ("", "toxic", "insult|toxic")))
+    assert inferred["heads"] == expected["heads"]
+
+
 def test_models_of_shared_tasks_read_other_files(pan_model, exist_model):
     rows = [{"text": row["text"], "by": "ai" if row["label"] else "me"} for row in pan_rows(14, 4)]
     second = read_json(pan_model / "config.json")["head_list"][0]["classes"][1]
