@@ -20,7 +20,6 @@ from ..settings.serving import Limits
 from ..tasks.base import task_named
 from ..tasks.exist import scoring as exist_scoring
 from ..tasks.exist import task as exist
-from ..tasks.pan import task as pan
 from ..utils.progress import log
 from .terminal import Printed, prediction_table, show_built, show_comparison, show_rows, show_summary, show_text
 
@@ -228,8 +227,7 @@ def serve(options: Namespace) -> Printed:
 
 
 def export(options: Namespace) -> Printed:
-    """Export a model to ONNX, and return how it compares with the original."""
-    from ..workflows.export import export_model
+    """Export a model, and return how it compares with the original."""
+    from ..workflows.export import export
 
-    check_file = _input_file(options, options.check_file) if options.check_file else str(pan.SAMPLE)
-    return export_model(options.model, options.output, options.int8, check_file)
+    return export(**_keywords(options))

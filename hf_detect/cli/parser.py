@@ -226,9 +226,10 @@ def _ablate(parser: Parser) -> None:
 
 
 def _export(parser: Parser) -> None:
-    """Convert a model to ONNX, and check it against the original."""
+    """Convert a model to ONNX or a stock classifier, and check it against the original."""
     parser.add_argument("model", help="A finished model: its folder, or its Hub name.")
     parser.add_flag("output", "A new folder for the exported model.", type=Path, required=True)
+    parser.add_flag("format", "The format to write.", choices=("onnx", "transformers"), default="onnx")
     parser.add_flag("int8", "Quantise the weights to 8 bits.", action="store_true")
     parser.add_flag("check_file", "Your own texts to check it on. By default the packaged sample.")
     _add_reading(parser)

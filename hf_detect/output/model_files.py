@@ -5,10 +5,13 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 ONNX_FILE = "model.onnx"
+# Where transformers.js and Text Embeddings Inference look for the graph of a stock classifier.
+STOCK_ONNX_FILE = Path("onnx", ONNX_FILE)
 ENSEMBLE_FILE = "ensemble.json"
 FINGERPRINT_FILE = "hf_detect_run.json"
 METRICS_FILE = Path("results", "metrics.json")
 CALIBRATION_FILE = Path("results", "calibration.json")
+EXPORT_FILE = Path("results", "export.json")
 SEEN_RECORD = Path("results", "seen-v1.npy")
 CALIBRATED_RECORD = Path("results", "calibrated-v1.npy")
 # Where weights wait when something fails after training. Neither is left behind otherwise.
@@ -27,7 +30,7 @@ CODE_FILES = tuple(path.name for path in (Path(__file__).parents[1] / "model").g
 MODEL_FILES = ("README.md", "config.json", *TOKENIZER_FILES, *CODE_FILES, *WEIGHT_FILES)
 REPORT_FILES = (METRICS_FILE.as_posix(), "results/report.html")
 RECORD_FILES = (SEEN_RECORD.as_posix(), CALIBRATED_RECORD.as_posix(), CALIBRATION_FILE.as_posix())
-RESULT_FILES = (*REPORT_FILES, *RECORD_FILES, "results/export.json")
+RESULT_FILES = (*REPORT_FILES, *RECORD_FILES, EXPORT_FILE.as_posix())
 FINISHED_FILES = (*MODEL_FILES, ENSEMBLE_FILE, *RESULT_FILES)
 # What `--test_file` writes for the tasks whose folders may have no manifest.
 ANSWERS = {

@@ -1,8 +1,10 @@
 import pytest
 import torch
+from onnxruntime import InferenceSession
+from tokenizers import Tokenizer
 
 from hf_detect import Detector
-from hf_detect.workflows import export
+from hf_detect.workflows.exporting import onnx, tracing
 from tests.support.commands import ROOT, main_scores, refused, run
 from tests.support.rows import pan_rows, read_json, write_jsonl
 
@@ -51,14 +53,27 @@ def test_other_poolings_export(kind, pooling, backbone, pan_flags, tmp_path):
 
 
 def test_an_export_that_disagrees_is_not_kept(pan_model, tmp_path, monkeypatch):
-    forward = export._Graph.forward
+    forward = onnx._Graph.forward
     monkeypatch.setattr(
-        export._Graph, "forward", lambda self, ids, mask: forward(self, ids, torch.ones_like(mask) | mask)
+        onnx._Graph, "forward", lambda self, ids, mask: forward(self, ids, torch.ones_like(mask) | mask)
     )
     assert "not kept" in refused("export", pan_model, output=tmp_path / "onnx")
     assert not (tmp_path / "onnx").exists()
 
 
 def test_a_missing_extra_names_its_install_command(pan_model, tmp_path, monkeypatch):
-    monkeypatch.setattr(export, "find_spec", lambda _name: None)
+    monkeypatch.setattr(tracing, "find_spec", lambda _name: None)
     assert 'pip install ".[onnx]"' in refused("export", pan_model, output=tmp_path / "onnx")
+
+
+def test_the_folder_has_what_text_embeddings_inference_reads(exported, span_model):
+    config = read_json(exported / "config.json")
+    assert config["architectures"][0].endswith("Classification")
+    assert (config["hidden_size"], config["num_hidden_layers"], config["pad_token_id"]) == (32, 2, 1)
+    assert config["max_position_embeddings"] == config["window_length"]
+    ids = torch.tensor([Tokenizer.from_file(str(exported / "tokenizer.json")).encode(TEXTS[0]).ids])
+    inputs = {"input_ids": ids.numpy(), "attention_mask": torch.ones_like(ids).numpy()}
+    logits = torch.tensor(InferenceSession(exported / "model.onnx").run(["logits"], inputs)[0])
+    ours = next(iter(Detector.from_pretrained(span_model).predict(TEXTS[:1])[0]["heads"].values()))["scores"]
+    scores = dict(zip(config["id2label"].values(), logits.softmax(-1)[0].tolist(), strict=True))
+    assert scores == pytest.approx(ours, abs=1e-4)

@@ -1,0 +1,1 @@
+"""The two formats of `hf-detect export`."""
