@@ -99,8 +99,10 @@ def _load_forward(path: Path, threads: int) -> Forward:
         str(path), options, providers=["CPUExecutionProvider"], disabled_optimizers=["SkipLayerNormFusion"]
     )
 
+    names = [output.name for output in session.get_outputs() if output.name in OUTPUTS]
+
     def forward(ids: np.ndarray, mask: np.ndarray) -> Sequence[np.ndarray]:
-        return session.run(None, dict(zip(INPUTS, (ids, mask), strict=True)))
+        return session.run(names, dict(zip(INPUTS, (ids, mask), strict=True)))
 
     return _unbatched(forward, workers) if is_quantised else forward
 
