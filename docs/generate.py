@@ -40,7 +40,7 @@ Everything else in the package may change. [Train from Python](python.md) shows 
 """
 # What this page shows is promised to keep working, so a class's other methods stay out of it.
 METHODS = {
-    "Detector": "from_pretrained predict embed",
+    "Detector": "from_pretrained predict predict_frame embed push_to_hub",
     "DetectorModel": "forward save_pretrained",
     "DetectorTrainer": "train compute_loss predict hyperparameter_search save_model push_to_hub",
     "Run": "load build_heads folds submit",

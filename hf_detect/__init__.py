@@ -14,7 +14,6 @@ _switch_off_telemetry()
 if TYPE_CHECKING:
     from .cli.program import main, recipe
     from .errors import InputError
-    from .generation.augmentation import augment
     from .inference.detector import Detector
     from .model.configuration import DetectorConfig
     from .model.modeling import DetectorModel
@@ -22,11 +21,18 @@ if TYPE_CHECKING:
     from .tasks.evaluate_metrics import ExistMetric, PanMetric
     from .training.arguments import DetectorArguments
     from .training.trainer import DetectorTrainer
+    from .workflows.ablation.runs import ablate
     from .workflows.audit import audit
+    from .workflows.augment import augment
+    from .workflows.building.steps import build
     from .workflows.calibrate import calibrate
     from .workflows.compare import compare
     from .workflows.evaluate import evaluate
+    from .workflows.inspect import inspect
     from .workflows.mirror import mirror
+    from .workflows.predict import predict
+    from .workflows.score import score
+    from .workflows.submit import submit
     from .workflows.train import train
 
 __all__ = [
@@ -39,14 +45,20 @@ __all__ = [
     "InputError",
     "PanMetric",
     "Task",
+    "ablate",
     "audit",
     "augment",
+    "build",
     "calibrate",
     "compare",
     "evaluate",
+    "inspect",
     "main",
     "mirror",
+    "predict",
     "recipe",
+    "score",
+    "submit",
     "train",
 ]
 
@@ -61,14 +73,20 @@ _MODULES = {
     "InputError": ".errors",
     "PanMetric": ".tasks.evaluate_metrics",
     "Task": ".tasks.base",
+    "ablate": ".workflows.ablation.runs",
     "audit": ".workflows.audit",
-    "augment": ".generation.augmentation",
+    "augment": ".workflows.augment",
+    "build": ".workflows.building.steps",
     "calibrate": ".workflows.calibrate",
     "compare": ".workflows.compare",
     "evaluate": ".workflows.evaluate",
+    "inspect": ".workflows.inspect",
     "main": ".cli.program",
     "mirror": ".workflows.mirror",
+    "predict": ".workflows.predict",
     "recipe": ".cli.program",
+    "score": ".workflows.score",
+    "submit": ".workflows.submit",
     "train": ".workflows.train",
 }
 

@@ -8,21 +8,18 @@ import json
 import sys
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..data.io.reader import Data, read_as
 from ..errors import InputError
 from ..output.model_files import CALIBRATION_FILE
-from ..settings.augmentation import AugmentationSettings
-from ..settings.mirroring import MirrorSettings
-from ..settings.prediction import PredictOptions
 from ..settings.serving import Limits
-from ..tasks.base import task_named
-from ..tasks.exist import scoring as exist_scoring
-from ..tasks.exist import task as exist
 from ..tasks.pan import task as pan
 from ..utils.progress import log
 from .terminal import Printed, prediction_table, show_built, show_comparison, show_rows, show_summary, show_text
+
+if TYPE_CHECKING:
+    from ..inference.batch.job import Show
 
 
 def _input_file(options: Namespace, location: str) -> Data:
@@ -52,7 +49,7 @@ def inspect(options: Namespace) -> Printed:
     """Print how `train custom` would read a file."""
     from ..workflows.inspect import inspect
 
-    inspection = inspect(options.file, options.settings)
+    inspection = inspect(options.file, **options.settings)
     if options.json:
         return {"rows": inspection.rows, "heads": inspection.heads, "warnings": inspection.warnings}
     show_text("\n".join(inspection.summary))
@@ -63,18 +60,23 @@ def predict(options: Namespace) -> Printed:
     """Write a file's predictions to `--output`, or print them: as a table on a terminal, and else as JSON Lines."""
     from ..workflows.predict import predict
 
-    predict_options = PredictOptions(**vars(options).pop("prediction"))
+    def json_lines(_heads: object) -> "Show":
+        from ..inference.batch.job import print_json_lines
+
+        return print_json_lines
+
+    prediction = vars(options).pop("prediction")
     # A table has no room for windows, sentences or further columns.
-    fits_table = not (predict_options.windows or predict_options.spans) and predict_options.keep_columns is None
-    show = prediction_table if sys.stdout.isatty() and fits_table else None
+    fits_table = prediction.keys().isdisjoint(("windows", "spans", "keep_columns"))
+    show = prediction_table if sys.stdout.isatty() and fits_table else json_lines
     _separate_documents_from_models(options)
-    predict(**_keywords(options), options=predict_options, show=show)
+    predict(**_keywords(options), **prediction, show=show)
     return None
 
 
 def submit(options: Namespace) -> Printed:
     """Write a shared task's submission."""
-    from ..workflows.submit import submit_exist, submit_file
+    from ..workflows.submit import submit
 
     if options.output is None:  # as organisers call a system: PROGRAM dataset.jsonl output-folder
         if len(options.model) < 2 or not Path(options.model[-1]).is_file() or Path(options.file).is_file():
@@ -82,34 +84,15 @@ def submit(options: Namespace) -> Printed:
         options.output = Path(options.file)
         options.file = options.model.pop()
         options.output.mkdir(parents=True, exist_ok=True)
-    test_file = _input_file(options, options.file)
-    if options.task_name == "exist":
-        submit_exist(
-            options.model,
-            test_file,
-            options.output,
-            options.overwrite,
-            options.dtype,
-            options.team,
-            options.run,
-            options.task1_1_model,
-        )
-    else:
-        task = task_named(options.task_name)()
-        submit_file(task, options.model, test_file, options.output, options.overwrite, options.dtype)
+    submit(**_keywords(options))
     return None
 
 
 def score(options: Namespace) -> Printed:
     """Return the official metrics of a submission."""
-    if options.task_name != "exist" and (options.allow_missing or options.task):
-        raise InputError("--allow_missing and --task are for EXIST. Leave them out.")
-    gold = _input_file(options, options.gold)
-    submission = _input_file(options, options.pred)
-    if options.task_name == "exist":
-        return exist_scoring.score(gold, submission, options.task, options.allow_missing)
-    task = task_named(options.task_name)()
-    return task.score(gold, submission)
+    from ..workflows.score import score
+
+    return score(**{name: value for name, value in _keywords(options).items() if name != "json"})
 
 
 def evaluate(options: Namespace) -> Printed:
@@ -172,12 +155,10 @@ def audit(options: Namespace) -> Printed:
 
 def augment(options: Namespace) -> Printed:
     """Write each row and its augmented variants to a file, and return a summary."""
-    from ..workflows.augment import augment_file
+    from ..workflows.augment import augment
 
-    settings = AugmentationSettings(**options.augmentation)
-    columns = [options.text_column] if options.text_column else exist.Exist.text_columns
-    file = _input_file(options, options.file)
-    return augment_file(file, columns, settings, options.seed, options.output, options.overwrite)
+    augmentation = vars(options).pop("augmentation")
+    return augment(**_keywords(options), **augmentation).figures
 
 
 def _announce_dry_run(options: Namespace) -> None:
@@ -201,9 +182,9 @@ def build(options: Namespace) -> Printed:
     from ..workflows.building.steps import MODEL, REPORT, build
 
     _announce_dry_run(options)
-    mirroring = MirrorSettings(**vars(options).pop("mirroring"))
+    mirroring = vars(options).pop("mirroring")
     flags = vars(options).pop("settings")
-    summary = build(options=mirroring, flags=flags, **_keywords(options))
+    summary = build(**_keywords(options), **mirroring, **flags)
     if options.dry_run:
         return summary
     show_built(summary, options.output / MODEL, options.output / REPORT)
@@ -212,9 +193,10 @@ def build(options: Namespace) -> Printed:
 
 def ablate(options: Namespace) -> Printed:
     """Train the variants of a study, and print the table of their metrics."""
-    from ..workflows.ablation.runs import run_ablation
+    from ..workflows.ablation.runs import ablate
 
-    print(run_ablation(options.file, options.output, options.evaluate_on, options.settings, options.typed_flags))
+    flags = vars(options).pop("settings")
+    print(ablate(**_keywords(options), **flags))
     return None
 
 

@@ -2,13 +2,13 @@
 
 import logging
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from logging.handlers import BufferingHandler
 from typing import TypedDict
 
-from ..data.io.reader import read_as
+from ..data.io.reader import Data, read_as
 from ..data.splits import group_column_of
 from ..errors import InputError
 from ..model.heads import labelled_heads
@@ -19,6 +19,7 @@ from ..tasks.prepare import PreparedData, prepare
 from ..tasks.split import split_rows
 from ..tasks.summary import has_votes
 from ..tasks.warm_start import WarmStart
+from ..utils.processes import preserving_global_state
 
 logger = logging.getLogger(__name__)
 
@@ -68,8 +69,19 @@ def _heads(data: PreparedData) -> list[InspectedHead]:
     return heads
 
 
-def inspect(file: str, options: Mapping[str, object]) -> Inspection:
-    """Prepare and split a file's rows as `train custom` would with these options, and return what came of it."""
+@preserving_global_state()
+def inspect(file: Data, **options: object) -> Inspection:
+    """Show what `train custom` would understand of a file, without training, as `hf-detect inspect` does.
+
+    Args:
+        file: Labelled rows: a file, a DataFrame, a Dataset, an Arrow table or a list of dicts.
+        **options: The flags of `hf-detect train custom`, such as `label_columns` or `group_column`.
+
+    Returns:
+        An object with `summary`, the lines that the command prints, and with what `--json` prints: the number of
+        `rows`, the `heads` and the `warnings`. Each head is a dict of its `name`, `kind` and `classes`, and of whether
+        it would be trained on `votes`.
+    """
     resolved = resolve_options("custom", options)
     run = resolved.run
     settings = resolved.training_settings()

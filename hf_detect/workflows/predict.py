@@ -1,27 +1,30 @@
 """`hf-detect predict`: checks that come before any model is loaded, and then the work."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
+from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..data.io.archives import SUFFIXES as ARCHIVE_SUFFIXES
 from ..data.io.outputs import check_format
-from ..data.io.reader import LoneTextSource, Source, open_source, read_as
+from ..data.io.reader import Data, LoneTextSource, Source, open_source, read_as
 from ..errors import InputError
 from ..inference.batch.journal import check_journal
+from ..model.answers import Prediction
 from ..output.files import open_output_files
 from ..settings.prediction import PredictOptions
 from ..tasks.base import TASKS, Task
-from ..utils.processes import is_main_process
+from ..utils.processes import is_main_process, preserving_global_state
 
 # These take time to import, and a mistake in the flags or files should show at once.
 if TYPE_CHECKING:
     from ..inference.batch.job import PredictionJob, Show
     from ..inference.batch.processes import Processes
+    from ..inference.detector import Detector
     from ..inference.formats.sheet import Sheet
     from ..inference.formats.tables import Stream
     from ..inference.scorer import Scorer
@@ -40,29 +43,59 @@ NO_NEGATIVE_CLASS = (
 Writer = Callable[[Path, "Stream"], None]
 
 
+@preserving_global_state()
 def predict(
-    model: Sequence[str],
-    file: str | list[Path],
-    output: Path | None,
-    overwrite: bool,
-    options: PredictOptions,
-    as_document: bool,
-    dtype: str,
-    device: str | None,
-    encoding: str | None,
-    sheet: str | None,
-    show: Callable[[Sequence["Head"]], "Show"] | None,
-) -> None:
-    """Answer every row of a file, into `output` or else to standard output.
+    model: "Detector | str | Path | Sequence[str | Path]",
+    file: Data,
+    *,
+    output: str | Path | None = None,
+    overwrite: bool = False,
+    text_column: str | None = None,
+    id_column: str | None = None,
+    windows: bool = False,
+    spans: bool = False,
+    explain: bool = False,
+    keep_columns: Sequence[str] | None = None,
+    sort: bool = False,
+    as_document: bool = False,
+    device: str | None = None,
+    dtype: str = "auto",
+    encoding: str | None = None,
+    sheet: str | None = None,
+    show: Callable[[Sequence["Head"]], "Show"] | None = None,
+) -> list[Prediction] | None:
+    """Predict a label and scores for every row of a file, as `hf-detect predict` does.
+
+    With `output`, the rows are streamed, and a call that was interrupted resumes. For plain strings, and to load a
+    model once for many calls, use `Detector.predict`.
 
     Args:
-        model: One or more finished models, which are averaged.
-        show: Takes the model's heads, and returns the function that prints each batch of examples and predictions.
-            Without it, they are printed as JSON Lines.
+        model: A `Detector`, a finished model's folder or Hub name, or a list of models to average.
+        file: The texts: a file of rows, a folder or zip of documents, a list of documents as `Path`s, a DataFrame, a
+            Dataset, an Arrow table or a list of dicts. A string is a path.
+        output: A .jsonl, .csv or .parquet file, an .xlsx sheet to review in, or an .html report.
+        overwrite: Replace `output` even if hf_detect did not write it, or if it has been changed since.
+        text_column, id_column, windows, spans, explain, keep_columns: As for `Detector.predict`.
+        sort: Put the rows that most likely need action first.
+        as_document: Read a .txt file as one document, and not as a text on each line.
+        device: Where the model runs, such as `cpu` or `cuda:1`. By default a GPU, if there is one.
+        dtype: The precision of the model: `float32`, `bfloat16`, or `auto` for bfloat16 where that is faster.
+        encoding: The encoding of text files, such as `utf-8` or `cp1252`. By default it is guessed.
+        sheet: The name or number of a workbook's sheet. By default the only one that holds rows.
+        show: Without `output`, streams the predictions, which is how the command prints them. It takes the model's
+            heads, and returns a function that is called with each batch of examples and their predictions.
+
+    Returns:
+        The predictions, as `Detector.predict` gives them, or `None` if they went to `output` or `show`.
     """
-    if as_document and isinstance(file, str) and not _is_collection(file):
+    kept = [keep_columns] if isinstance(keep_columns, str) else keep_columns
+    options = PredictOptions(text_column, id_column, windows, spans, explain, None if kept is None else [*kept], sort)
+    if isinstance(file, Iterator):  # the rows are read twice
+        file = list(file)
+    if as_document and isinstance(file, str | PathLike) and not _is_collection(fspath(file)):
         file = [Path(file)]
     if output is not None:
+        output = Path(output).expanduser()
         _check_output_format(output, options)
     with ExitStack() as held:
         output_files = None
@@ -70,12 +103,13 @@ def predict(
             output_files = held.enter_context(open_output_files([output], [file], overwrite))
             check_journal(output, [file])
         source = held.enter_context(open_source(read_as(file, encoding, sheet, as_document=True)))
-        from ..inference.batch.job import print_json_lines
         from ..inference.batch.processes import Processes
-        from ..inference.ensemble import load_models
+        from ..inference.detector import Detector, scorer_of
 
+        if isinstance(model, Detector) and device is not None:
+            raise InputError("This detector is loaded already. To choose a device, give its folder.")
         processes = Processes(device)
-        scorer = load_models(model, processes.device, dtype)
+        scorer = scorer_of(model, dtype, processes.device)
         scorer.check_options(options)
         if isinstance(source, LoneTextSource) and not as_document:
             if scorer.reads_documents:
@@ -88,10 +122,15 @@ def predict(
         job, write = _plan_job(scorer, source, options, processes, output)
         if not processes.is_main:
             job.help_main_process()
-        elif output is None:
-            job.show(show(scorer.config.heads) if show else print_json_lines)
-        else:
+        elif output is not None:
             job.write(output, write, output_files)
+        elif show is not None:
+            job.show(show(scorer.config.heads))
+        else:
+            predictions: list[Prediction] = []
+            job.show(lambda _examples, batch: predictions.extend(batch))
+            return predictions
+    return None
 
 
 def _is_collection(file: str) -> bool:

@@ -1,13 +1,15 @@
-"""Reading rows from a table that is in memory: a DataFrame, a Dataset, a list of dicts or a dict of columns."""
+"""Reading rows from memory: a DataFrame, a Dataset, Arrow data, a list of dicts or a dict of columns."""
 
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 
 from ...errors import InputError, quoted_list
+from .arrow_files import BATCH_ROWS, _stored_features
 from .features import declared_classes, with_class_names
 from .rows import NamedNumber, Row
 
@@ -24,10 +26,16 @@ def _is_a(value: object, library: str, *class_names: str) -> TypeGuard[Any]:
     return module is not None and isinstance(value, tuple(getattr(module, name) for name in class_names))
 
 
+def is_arrow(data: object) -> TypeGuard[Any]:
+    """Return whether `data` is an Arrow table, a record batch or a reader of batches."""
+    return _is_a(data, "pyarrow", "Table", "RecordBatch", "RecordBatchReader")
+
+
 def is_table(data: object) -> bool:
-    """Return whether `data` is a DataFrame, a Dataset or a dict of columns. Iterating over one gives no texts."""
+    """Return whether `data` is a DataFrame, a Dataset, Arrow data or a dict of columns. Iterating gives no texts."""
     return (
         isinstance(data, Mapping)
+        or is_arrow(data)
         or _is_a(data, "pandas", "DataFrame")
         or _is_a(data, "datasets", "Dataset", "IterableDataset")
     )
@@ -44,6 +52,8 @@ def plain_cell(value: object) -> object:
         return value
     if isinstance(value, np.ndarray | np.generic) or _is_a(value, "torch", "Tensor"):
         return plain_cell(value.tolist())
+    if _is_a(value, "pyarrow", "Scalar"):
+        return plain_cell(value.as_py())
     if isinstance(value, list | tuple):
         return [plain_cell(entry) for entry in value]
     if isinstance(value, set | frozenset):
@@ -57,7 +67,9 @@ def plain_cell(value: object) -> object:
 
 
 def _features(data: object) -> dict[str, object]:
-    """Return the features of a Dataset in their JSON form. Any other table has none."""
+    """Return the features of a Dataset, or those in an Arrow schema, in their JSON form. Other tables have none."""
+    if is_arrow(data):
+        return _stored_features(data.schema)
     if _is_a(data, "datasets", "Dataset", "IterableDataset") and data.features:
         return data.features.to_dict()
     return {}
@@ -73,16 +85,32 @@ def dataset_rows(dataset: "Dataset | IterableDataset") -> Iterator[dict[str, obj
     return (with_class_names(record, features) for record in dataset)
 
 
+def _check_unique(columns: Iterable[object], source: str) -> None:
+    repeated = [name for name, count in Counter(map(str, columns)).items() if count > 1]
+    if repeated:
+        raise InputError(f"{source} has the column {quoted_list(repeated)} more than once. Rename the others.")
+
+
+def _arrow_records(data: Any, source: str) -> Iterator[dict[str, object]]:
+    """Yield the records of Arrow data as those of a Parquet file are read, with each `ClassLabel` by its name."""
+    _check_unique(data.schema.names, source)
+    features = _features(data)
+    for batch in data if _is_a(data, "pyarrow", "RecordBatchReader") else [data]:
+        for start in range(0, len(batch), BATCH_ROWS):
+            for record in batch.slice(start, BATCH_ROWS).to_pylist(maps_as_pydicts="strict"):
+                yield with_class_names(record, features) if features else record
+
+
 def _records(data: object, source: str) -> Iterable[object]:
     """Return the records of any table in memory. The caller checks that each is a mapping."""
     if _is_a(data, "datasets", "DatasetDict", "IterableDatasetDict"):
         raise InputError(f"{source} is a DatasetDict. Give one of its splits: {quoted_list(data)}.")
     if _is_a(data, "datasets", "Dataset", "IterableDataset"):
         return dataset_rows(data)
+    if is_arrow(data):
+        return _arrow_records(data, source)
     if _is_a(data, "pandas", "DataFrame"):
-        repeated = [name for name, count in Counter(map(str, data.columns)).items() if count > 1]
-        if repeated:
-            raise InputError(f"{source} has the column {quoted_list(repeated)} more than once. Rename the others.")
+        _check_unique(data.columns, source)
         return (dict(zip(data.columns, cells, strict=True)) for cells in data.itertuples(index=False, name=None))
     if isinstance(data, Mapping):
         columns = [data[name] for name in data]
@@ -94,7 +122,7 @@ def _records(data: object, source: str) -> Iterable[object]:
         raise InputError(
             f"{source} is a {type(data).__name__}. Give a path, a DataFrame, a Dataset or a list of dicts."
         )
-    return data
+    return chain.from_iterable(_arrow_records(entry, source) if is_arrow(entry) else [entry] for entry in data)
 
 
 def memory_rows(data: object, source: str) -> Iterator[Row]:

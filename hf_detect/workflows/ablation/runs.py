@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from hashlib import file_digest, sha256
+from os import PathLike, fspath
 from pathlib import Path
 
 from ...data.io.reader import Data, read_as, read_examples
@@ -16,6 +17,7 @@ from ...settings.training import RunSettings
 from ...settings.validation import Options
 from ...tasks.options import resolve_options
 from ...training.arguments import DetectorArguments
+from ...utils.processes import preserving_global_state
 from ..evaluate import evaluate
 from ..train import train_unless_finished
 from .study import Study
@@ -43,17 +45,37 @@ class _Variant:
         return self.folder / f"seed-{seed}"
 
 
-def run_ablation(
-    location: str, output: Path, evaluate_on: Sequence[str], flags: Options, typed_flags: Sequence[str]
+@preserving_global_state()
+def ablate(
+    file: str | Path,
+    *,
+    output: str | Path,
+    evaluate_on: str | Path | Sequence[str | Path] = (),
+    typed_flags: Sequence[str] | None = None,
+    **flags: object,
 ) -> str:
-    """Train and evaluate each variant of a study for each seed, unless that is done, and return the tables.
+    """Train and evaluate each variant of a study with each seed, as `hf-detect ablate` does.
+
+    Finished runs are kept, and a call that is repeated trains only what has changed. A run is known by the content of
+    its files, so rows must be given as files, and not as tables in memory.
 
     Args:
-        location: The study's YAML file.
+        file: The study's YAML file.
+        output: The folder of the runs.
         evaluate_on: Labelled files, each of which gets a table. Without any, the table is of each run's dev rows.
-        flags, typed_flags: Training flags for every run, and the same as the words that were typed.
+        typed_flags: The command gives `flags` here as they were spelled, since the runs' folders are named after that.
+            By default it is their plain spelling, such as `["--max_steps", "100"]`.
+        **flags: Training flags for every run. `encoding` and `sheet` also hold for `evaluate_on`.
+
+    Returns:
+        The tables of metrics that the command prints, in Markdown.
     """
-    with OutputDir.open(output, [location, *evaluate_on]) as out:
+    location = fspath(file)
+    evaluate_on = _paths("evaluate_on", evaluate_on)
+    flags = {name: value for name, value in flags.items() if value is not None}
+    if typed_flags is None:
+        typed_flags = [word for name, value in flags.items() for word in _as_typed(name, value)]
+    with OutputDir.open(Path(output).expanduser(), [location, *evaluate_on]) as out:
         study = Study.read(location, flags)
         variants = _checked_variants(study, location, typed_flags)
         files = _checked_files(evaluate_on, variants[-1])
@@ -64,6 +86,28 @@ def run_ablation(
         title = Path(name).name if name else "the dev rows"
         tables.append(f"On {title}:\n\n{render_table(study.metrics, runs_by_variant)}")
     return "\n\n".join(tables)
+
+
+def _paths(name: str, value: object) -> list[str]:
+    """Return one path or several as a list. Raise an `InputError` for rows in memory."""
+    entries = value if isinstance(value, list | tuple) else [value]
+    paths = [fspath(entry) for entry in entries if isinstance(entry, str | PathLike)]
+    if len(paths) < len(entries):
+        raise InputError(f"An ablation knows its runs by their files. Save the rows of {name}, and give that path.")
+    return paths
+
+
+def _as_typed(name: str, value: object) -> list[str]:
+    """Return a keyword argument as the words of its flag, so that the function and the command share their runs."""
+    if name.endswith("_file"):
+        return [f"--{name}", *_paths(name, value)]
+    if value is True:
+        return [f"--{name}"]
+    entries = value if isinstance(value, list | tuple) else [value]
+    words = [
+        fspath(entry) if isinstance(entry, str | PathLike) else json.dumps(entry, default=str) for entry in entries
+    ]
+    return [f"--{name}", *words]
 
 
 def _checked_variants(study: Study, location: str, typed_flags: Sequence[str]) -> list[_Variant]:

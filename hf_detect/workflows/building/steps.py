@@ -23,8 +23,9 @@ from ...inference.scorer import Scorer
 from ...output.atomic import read_json_object, write_json
 from ...output.directory import OutputDir
 from ...output.files import is_unchanged_output
-from ...output.inputs import check_not_inputs
+from ...output.inputs import as_folder, check_not_inputs
 from ...output.recovery import is_our_metrics
+from ...settings.fields import hints_of
 from ...settings.merging import typed_options
 from ...settings.mirroring import LOCAL, MirrorSettings
 from ...settings.validation import Options
@@ -36,6 +37,7 @@ from ...tasks.rows import check_columns
 from ...training.arguments import DetectorArguments
 from ...training.language import check_language
 from ...training.starting_point import starting_point
+from ...utils.processes import preserving_global_state
 from ..calibrate import read_negative_rows, write_calibrated
 from ..calibration.target import Target, check_range
 from ..evaluate import evaluate
@@ -118,36 +120,50 @@ class _Job:
         return sha256(json.dumps(content, default=str).encode()).hexdigest()
 
 
+@preserving_global_state()
 def build(
     file: Data,
-    options: MirrorSettings,
-    flags: Options,
-    output: Path,
-    target_fpr: float,
-    bound_by: str | None,
-    max_texts: int,
-    text_column: str | None,
-    seed: int,
-    dry_run: bool,
-    encoding: str | None,
-    sheet: str | None,
+    *,
+    output: str | Path,
+    target_fpr: float = 0.02,
+    bound_by: str | None = None,
+    max_texts: int = 2000,
+    text_column: str | None = None,
+    seed: int = 42,
+    dry_run: bool = False,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    **flags: Any,
 ) -> dict[str, Any]:
-    """Build a calibrated detector from human texts alone.
+    """Build a calibrated detector of machine text from human texts alone, as `hf-detect build` does.
+
+    It mirrors the texts, trains, calibrates and evaluates. A call that is repeated skips the steps that are done.
 
     Args:
-        file: The human texts: a file of rows, or a folder or zip of documents.
-        options: The settings for writing mirrors, such as the generators and the endpoint.
-        flags: The command's remaining flags by name, which are passed on to `train machine`.
+        file: Human texts: a file, a folder or zip of documents, a DataFrame, a Dataset or a list of dicts.
+        output: The folder of every step's result. The detector is its subfolder `model`.
+        target_fpr: The highest false-positive rate to allow, at 95% confidence. For 1%, write 0.01.
+        bound_by: A column within each of whose values the target must hold.
+        max_texts: Of more texts than this, use a random sample.
+        text_column: The column of the texts. By default `text`.
+        seed: The seed of all random choices.
+        dry_run: Only estimate the requests and tokens. Nothing is sent or written.
+        encoding: The encoding of text files, such as `utf-8` or `cp1252`. By default it is guessed.
+        sheet: The name or number of a workbook's sheet. By default the only one that holds rows.
+        **flags: Those of `mirror` that say how mirrors are written, of which `generator` is required. Any others go to
+            `train machine`.
 
     Returns:
         The content of the test's `metrics.json`, or for a dry run, what the mirrors would cost.
     """
+    mirroring = {name: flags.pop(name) for name in hints_of(MirrorSettings) if name in flags}
+    flags = typed_options(flags, [MirrorSettings, *task_named(TASK).setting_groups()])
     check_range("target_fpr", target_fpr)
     if bound_by and normalize_name(bound_by) in MIRROR_COLUMNS:
         raise InputError(f"Mirrors have a column {bound_by!r} of their own. Rename the column for --bound_by.")
-    options = checked_options(options)
-    output = output.expanduser()
-    if isinstance(file, str) and Path(file).expanduser().resolve() in (output / ROWS).resolve().parents:
+    options = checked_options(MirrorSettings(**mirroring))
+    output = Path(output).expanduser()
+    if as_folder(file) in (output / ROWS).resolve().parents:
         raise InputError(f"--output {output} lies among the documents, and would be read as some. Put it elsewhere.")
 
     corpus = _read_corpus(read_as(file, encoding, sheet), text_column, bound_by)
@@ -208,7 +224,7 @@ def _estimated_cost(
 
 def _training_options(flags: Options, seed: int, examples: list[Example]) -> tuple[Options, NeededColumns]:
     """Check the training flags before any mirror is paid for. Return them, and the columns that they make it read."""
-    given = typed_options(flags, task_named(TASK).setting_groups()) | {"seed": seed}
+    given = flags | {"seed": seed}
     reserved = [f"--{name}" for name in RESERVED_SETTINGS if name in given]
     if reserved:
         raise InputError(f"`build` sets {quoted_list(reserved)} itself. Leave that out.")
