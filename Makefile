@@ -1,8 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+# Ray and PySpark get an environment of their own, which also sees the packages of .venv.
+CLUSTERS := .venv/clusters
+SITE := -c 'import site; print(site.getsitepackages()[0])'
 
-.PHONY: help install demo test quality style docs bench gpu-check
+.PHONY: help install demo test quality style docs bench gpu-check cluster-check
 
 help:  ## List the targets
 	@grep -E '^[a-z-]+:.*##' Makefile | sed -E 's/:.*## /\t/'
@@ -38,3 +41,12 @@ bench: $(READY)  ## Compare speeds: make bench DOCUMENTS=train.jsonl TWEETS=trai
 
 gpu-check: $(READY)  ## Train, save and predict at real size on a GPU, and check against the CPU; tiny without one
 	$(BIN)/python -m benchmarks.gpu_check $(GPU_CHECK_FLAGS)
+
+$(CLUSTERS)/.ready: $(READY)
+	$(BIN)/python -m venv $(CLUSTERS)
+	$(BIN)/python $(SITE) > "$$($(CLUSTERS)/bin/python $(SITE))/project.pth"
+	$(CLUSTERS)/bin/pip install --quiet --no-compile "ray[data]==2.61.0" pyspark==4.3.0
+	touch $@
+
+cluster-check: $(CLUSTERS)/.ready  ## Run the manual's Ray and Spark examples with two local workers; slow, and needs Java
+	$(CLUSTERS)/bin/python -m benchmarks.cluster_check

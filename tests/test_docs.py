@@ -42,6 +42,8 @@ MEASUREMENTS = ("results.md", "performance.md")
 LOOP = "moderation.md"
 # Its examples are the fragments in docstrings.
 API = "api.md"
+# Its examples need Ray and Spark. `make cluster-check` runs them.
+CLUSTERS = "clusters.md"
 TINY = ["--max_steps", "2", "--max_length", "32"]
 PROBES = {"recipes/configs/machine-best.yaml", "recipes/configs/spans-best.yaml"}
 TINY_PROBE = ["--probe_layers", "0", "2"]
@@ -148,7 +150,7 @@ def workplace(tmp_path, backbone, monkeypatch):
 def test_the_manual_runs(workplace, monkeypatch):
     # After two steps no model has learnt, and `calibrate` would rightly refuse them all.
     monkeypatch.setattr(Calibration, "_check_has_learnt", lambda _calibration: None)
-    for page in (page for page in PAGES if page.name not in (*MEASUREMENTS, LOOP, API)):
+    for page in (page for page in PAGES if page.name not in (*MEASUREMENTS, LOOP, API, CLUSTERS)):
         # A page may define a task, which other tests must not find in the registry.
         with ExitStack() as servers, monkeypatch.context() as patch, mock.patch.dict(TASKS):
             url = None
@@ -205,7 +207,8 @@ def test_the_moderation_loop_runs(backbone, tmp_path, monkeypatch):
 
 def test_the_commands_of_measurements_and_shipped_files_parse(monkeypatch):
     monkeypatch.chdir(ROOT)
-    scripts = [text for name in MEASUREMENTS for language, text in blocks(ROOT / "docs" / name) if language == "bash"]
+    pages = [ROOT / "docs" / name for name in (*MEASUREMENTS, CLUSTERS)]
+    scripts = [text for page in pages for language, text in blocks(page) if language == "bash"]
     for path in (ROOT / "recipes").rglob("*.yaml"):
         scripts.append(path.read_text().splitlines()[0].removeprefix("# ").replace("RANK", "0"))
         assert str(path.relative_to(ROOT)) in scripts[-1]
