@@ -17,7 +17,7 @@ from ..data.labels.label_map import parse_label_map
 from ..data.splits import text_hashes
 from ..errors import InputError
 from ..inference.detector import Detector, scorer_of
-from ..inference.model_folders import file_stamps, read_seen
+from ..inference.model_folders import file_stamps, read_seen, trust_remote_code_of
 from ..inference.runtimes.onnx import ExportedConfig
 from ..inference.scorer import Scorer
 from ..model.answers import NO_TAG
@@ -58,6 +58,7 @@ def calibrate(
     label_map: Mapping[str, str | None] | Sequence[str] | str | None = None,
     group_column: str | None = None,
     dtype: str = "auto",
+    trust_remote_code: bool = False,
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> Detector:
@@ -86,12 +87,15 @@ def calibrate(
             `["YES=toxic", "NO="]`. `None` is the negative class, or no tag.
         group_column: Rows with the same value in this column are related, and count once. By default `group`.
         dtype: The precision of the model: `float32`, `bfloat16`, or `auto` for bfloat16 where that is faster.
+        trust_remote_code: Run the code that a classifier brings, if it needs any.
         encoding: The encoding of text files, such as `utf-8` or `cp1252`. By default it is guessed.
         sheet: The name or number of a workbook's sheet. By default the only one that holds rows.
 
     Returns:
         The calibrated detector. What was fitted is also in `results/calibration.json` within `output`.
     """
+    if trust_remote_code:
+        trust_remote_code_of(model)
     target = Target.from_flags(
         target_fpr=target_fpr, target_precision=target_precision, target_recall=target_recall, threshold=threshold
     )

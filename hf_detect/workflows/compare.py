@@ -22,7 +22,7 @@ from ..evaluation.no_verdict import count_no_verdict
 from ..evaluation.other_labels import LabelMap, check_targets, class_named, map_for
 from ..evaluation.paired_bootstrap import MetricDifference, paired_differences
 from ..inference.detector import scorer_of
-from ..inference.model_folders import read_seen
+from ..inference.model_folders import read_seen, trust_remote_code_of
 from ..inference.scorer import Logits, Scorer
 from ..model.answers import NO_TAG
 from ..model.heads import Head
@@ -107,6 +107,7 @@ def compare(
     negative_label: str | None = None,
     group_column: str | None = None,
     dtype: str = "auto",
+    trust_remote_code: bool = False,
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> dict[str, MetricDifference]:
@@ -127,6 +128,7 @@ def compare(
         group_column: Rows with the same value in this column are related, and are resampled together. By default
             `group`.
         dtype: The precision of the models: `float32`, `bfloat16`, or `auto` for bfloat16 where that is faster.
+        trust_remote_code: Run the code that a classifier brings, if it needs any.
         encoding: The encoding of text files, such as `utf-8` or `cp1252`. By default it is guessed.
         sheet: The name or number of a workbook's sheet. By default the only one that holds rows.
 
@@ -134,6 +136,8 @@ def compare(
         For each metric of the main head, a dict with its values `a` and `b`, the `difference` `b - a`, and the 95%
         `interval` of that difference from a paired bootstrap.
     """
+    if trust_remote_code:
+        trust_remote_code_of([model_a, model_b])
     file = read_as(file, encoding, sheet)
     models = [model_a, model_b]
     result = comparison(

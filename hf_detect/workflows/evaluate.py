@@ -21,7 +21,7 @@ from ..evaluation.results import compute_metrics_json, score_labelled, write_res
 from ..evaluation.robustness import attack_metrics, chosen_attacks
 from ..evaluation.sentences import sentence_metrics_of
 from ..inference.detector import Detector, scorer_of
-from ..inference.model_folders import read_seen
+from ..inference.model_folders import read_seen, trust_remote_code_of
 from ..inference.scorer import Scorer
 from ..output.atomic import read_json_object
 from ..output.files import OutputFiles, open_output_files
@@ -53,6 +53,7 @@ def evaluate(
     slice_by: Sequence[str] = (),
     attacks: str | Sequence[str] = (),
     dtype: str = "auto",
+    trust_remote_code: bool = False,
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> dict[str, Any]:
@@ -73,12 +74,15 @@ def evaluate(
         attacks: Evasion attacks to evaluate under as well: `look_alikes`, `zero_width`, `whitespace`, `case`, `typos`,
             `spaced`, `digits`, `padding`, or `all`.
         dtype: The precision of the model: `float32`, `bfloat16`, or `auto` for bfloat16 where that is faster.
+        trust_remote_code: Run the code that a classifier brings, if it needs any.
         encoding: The encoding of text files, such as `utf-8` or `cp1252`. By default it is guessed.
         sheet: The name or number of a workbook's sheet. By default the only one that holds rows.
 
     Returns:
         The content of `metrics.json`, such as `accuracy`, `macro_f1`, `heads` and `slices`.
     """
+    if trust_remote_code:
+        trust_remote_code_of(model)
     attacks = chosen_attacks(attacks)
     labels = Labels(label_column, parse_label_map(label_map))
     file = read_as(file, encoding, sheet)

@@ -6,7 +6,7 @@ from pathlib import Path
 from ..data.io.reader import Data, read_as
 from ..errors import InputError, quoted_list
 from ..inference.detector import Detector, scorer_of
-from ..inference.model_folders import find_model
+from ..inference.model_folders import find_model, trust_remote_code_of
 from ..inference.scorer import Scorer
 from ..output.atomic import write_json
 from ..output.directory import OutputDir
@@ -32,6 +32,7 @@ def export(
     format: str = "onnx",
     int8: bool = False,
     check_file: Data | None = None,
+    trust_remote_code: bool = False,
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> Agreement:
@@ -47,6 +48,7 @@ def export(
         int8: With `onnx`: quantise the weights to 8 bits. That drops a calibrated threshold.
         check_file: Texts to check the export on: a file, a DataFrame, a Dataset or a list of dicts. By default the
             sample inside the package.
+        trust_remote_code: Run the code that a classifier brings, if it needs any.
         encoding: The encoding of text files, such as `utf-8` or `cp1252`. By default it is guessed.
         sheet: The name or number of a workbook's sheet. By default the only one that holds rows.
 
@@ -54,6 +56,8 @@ def export(
         The agreement with the original: `texts_checked`, `same_label`, `mean_score_difference` and
         `max_score_difference`. A stock classifier that can flag texts also has `same_flag`.
     """
+    if trust_remote_code:
+        trust_remote_code_of(model)
     if format not in FORMATS:
         raise InputError(f"--format must be one of {quoted_list(FORMATS)}, not {format!r}.")
     if int8 and format != "onnx":

@@ -1,5 +1,6 @@
 """Any transformers sequence classifier can stand where a finished detector does."""
 
+import pickle
 import shutil
 
 import pytest
@@ -7,6 +8,7 @@ import torch
 from safetensors.torch import load_file
 from transformers import AutoModel, pipeline
 
+import hf_detect
 from hf_detect import Detector, DetectorArguments, DetectorTrainer, calibrate, evaluate, train
 from hf_detect.model.stock_classifiers import TRUSTED_CLASSES
 from tests.support.backbones import save_backbone
@@ -133,7 +135,11 @@ def test_its_own_code_runs_only_if_it_is_trusted(tmp_path):
     for model in (odd, tmp_path / "ours"):
         TRUSTED_CLASSES.clear()  # as in a new process
         assert "--trust_remote_code" in refused("predict", model, file)
-        Detector.from_pretrained(model, trust_remote_code=True)
+        expected = hf_detect.predict(model, [{"text": "apple"}], trust_remote_code=True)
+        TRUSTED_CLASSES.clear()
+        pickled = pickle.dumps(Detector.from_pretrained(model, trust_remote_code=True))
+        TRUSTED_CLASSES.clear()
+        assert pickle.loads(pickled).predict("apple") == expected
         assert_scores_of_pipeline(model, plain)
 
 

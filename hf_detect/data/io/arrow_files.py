@@ -45,7 +45,7 @@ def _batches(path: Path, kind: str) -> Iterator[tuple["Schema", "RecordBatch"]]:
                     yield reader.schema, batch
 
 
-def _stored_features(schema: "Schema") -> dict[str, object]:
+def stored_features(schema: "Schema") -> dict[str, object]:
     """Return the features that `datasets` stored in a schema, in their JSON form. Other writers store none."""
     stored = json.loads((schema.metadata or {}).get(b"huggingface", b"{}"))
     return stored.get("info", {}).get("features") or {}
@@ -59,7 +59,7 @@ def read_arrow(paths: list[Path], source: str, kind: str) -> Iterator[Row]:
     number = 0
     try:
         for schema, batch in batches:
-            features = _stored_features(schema)
+            features = stored_features(schema)
             declared = declared_classes(features)
             for start in range(0, len(batch), BATCH_ROWS):
                 for record in batch.slice(start, BATCH_ROWS).to_pylist(maps_as_pydicts="strict"):

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub import CommitInfo, HfApi
-from huggingface_hub.errors import HTTPError
 
 from ...errors import InputError, first_line
+from ...output.hub import create_repository
 from ...output.model_files import FINGERPRINT_FILE, model_files
 from ..arguments import DetectorArguments
 from .checkpoints import CheckpointCallback
@@ -51,26 +51,9 @@ class HubCallback(CheckpointCallback):
 
         Call it before training, so that no run is spent on a push that cannot happen.
         """
-        if self._has_repository:
-            return self.repo_id
-        name = self.repo_id
-        private = self._private
-        try:
-            self.repo_id = self.api.create_repo(name, private=private, exist_ok=True).repo_id
-            # A repository that exists stays as it is, whatever `private` asks for.
-            is_exposed = private and self.api.repo_info(self.repo_id).private is False
-            if self.revision is not None and not is_exposed:
-                self.api.create_branch(self.repo_id, branch=self.revision, exist_ok=True)
-        except (HTTPError, OSError, ValueError) as error:
-            raise InputError(
-                f"Cannot push to {name!r}: {first_line(error)}\nRun `hf auth login` with a token that may write."
-            ) from error
-        if is_exposed:
-            raise InputError(
-                f"{self.repo_id} exists and is public, but --hub_private_repo is true. Make it private on the Hub, "
-                "or choose another --hub_model_id."
-            )
-        self._has_repository = True
+        if not self._has_repository:
+            self.repo_id = create_repository(self.api, self.repo_id, self._private, self.revision)
+            self._has_repository = True
         return self.repo_id
 
     def _upload(self, folder: Path, names: list[str], message: str, **options: Any) -> Commit:
