@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import chain, dropwhile
 from typing import TYPE_CHECKING, TypedDict
 
@@ -58,6 +59,7 @@ def _sequence_of(steps: Iterable[NormalizerState]) -> Normalizer:
     return sequence
 
 
+@cache  # compiling its patterns takes longer than cleaning a small file
 def build_cleaner(cleaning: str, undo_evasion: bool, undo_respelling: bool = True) -> Normalizer:
     """Return the normaliser for these values of `--cleaning` and `--undo_evasion`.
 

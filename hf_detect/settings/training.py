@@ -122,7 +122,7 @@ class MethodSettings:
     contrastive_column: str | None = setting(
         None, "The contrastive loss draws together rows with the same value in this column. By default the class."
     )
-    label_map: list[str] | dict | None = setting(
+    label_map: list[str] | str | dict | None = setting(
         None, "In training from a classifier, the class of its head that each of yours starts from, as YOURS=ITS."
     )
     override: bool = setting(True, "Let a confident auxiliary head override its main head.")
