@@ -101,8 +101,12 @@ def _as_detector(name: str, stored: dict[str, Any]) -> DetectorModel:
 
     limits = (token_limit(classifier.base_model, tokenizer.model_max_length), tokenizer.model_max_length, MAX_WINDOW)
     generic = _generic_tokenizer(tokenizer, int(min(limits)))
-    if classifier.config.get_text_config().pad_token_id is None:  # by which a decoder finds each text's last token
-        classifier.config.get_text_config().pad_token_id = generic.pad_token_id
+    # A decoder finds each text's last token by the padding that its config names.
+    text_config = classifier.config.get_text_config()
+    if text_config.pad_token_id is None:
+        text_config.pad_token_id = generic.pad_token_id
+    elif hasattr(classifier, "score"):
+        generic.pad_token = generic.convert_ids_to_tokens(text_config.pad_token_id)
     judges_authorship = detects_machine_text(name, head)
     config = DetectorConfig(
         text_config=classifier.config,

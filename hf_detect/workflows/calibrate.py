@@ -29,12 +29,13 @@ from ..output.atomic import write_json
 from ..output.directory import OutputDir
 from ..output.inputs import check_not_inputs
 from ..output.model_card import set_calibration_section
-from ..output.model_files import CALIBRATED_RECORD, CALIBRATION_FILE, copy_model, model_files
+from ..output.model_files import CALIBRATED_RECORD, CALIBRATION_FILE, ONNX_FILE, copy_model, model_files
 from ..utils.processes import preserving_global_state
 from .calibration.fitting import Calibration
 from .calibration.record import CalibrationResults, card_paragraphs
 from .calibration.target import Target
 from .evaluate import with_negative_label
+from .exporting.onnx import write_logits_output
 from .labelled_rows import AS_IN_TRAINING, Labels, read_labelled_rows
 
 logger = logging.getLogger(__name__)
@@ -186,6 +187,8 @@ def _save(scorer: Scorer, rows: LabelledRows, results: CalibrationResults, folde
     copy_model(scorer.folder, folder, model_files(scorer.folder))
     save_code(DetectorModel, folder)
     cast(DetectorConfig | ExportedConfig, scorer.config).save_pretrained(folder)
+    if (folder / ONNX_FILE).exists():
+        write_logits_output(folder, scorer.config)
     write_json(folder / CALIBRATION_FILE, results)
     np.save(folder / CALIBRATED_RECORD, np.unique(text_hashes(rows.examples)))
     set_calibration_section(folder, card_paragraphs(results))

@@ -17,6 +17,15 @@ def assert_same_answers(first, second, tolerance):
     return [[row["flags"] for row in predictions] for predictions in (ours, theirs)]
 
 
+def scores_in_graph(folder):
+    """Return the first text's scores by the graph's `logits`, as another runtime computes them."""
+    ids = torch.tensor([Tokenizer.from_file(str(folder / "tokenizer.json")).encode(TEXTS[0]).ids])
+    inputs = {"input_ids": ids.numpy(), "attention_mask": torch.ones_like(ids).numpy()}
+    logits = torch.tensor(InferenceSession(folder / "model.onnx").run(["logits"], inputs)[0])
+    labels = read_json(folder / "config.json")["id2label"].values()
+    return dict(zip(labels, logits.softmax(-1)[0].tolist(), strict=True))
+
+
 def test_export_keeps_cleaning_windows_and_calibration(pan_model, tmp_path):
     rows = write_jsonl(tmp_path / "rows.jsonl", pan_rows(700, seed=7, noise=0.3))
     run("calibrate", pan_model, rows, output=tmp_path / "model", target_fpr=0.1)
@@ -71,9 +80,13 @@ def test_the_folder_has_what_text_embeddings_inference_reads(exported, span_mode
     assert config["architectures"][0].endswith("Classification")
     assert (config["hidden_size"], config["num_hidden_layers"], config["pad_token_id"]) == (32, 2, 1)
     assert config["max_position_embeddings"] == config["window_length"]
-    ids = torch.tensor([Tokenizer.from_file(str(exported / "tokenizer.json")).encode(TEXTS[0]).ids])
-    inputs = {"input_ids": ids.numpy(), "attention_mask": torch.ones_like(ids).numpy()}
-    logits = torch.tensor(InferenceSession(exported / "model.onnx").run(["logits"], inputs)[0])
     ours = next(iter(Detector.from_pretrained(span_model).predict(TEXTS[:1])[0]["heads"].values()))["scores"]
-    scores = dict(zip(config["id2label"].values(), logits.softmax(-1)[0].tolist(), strict=True))
-    assert scores == pytest.approx(ours, abs=1e-4)
+    assert scores_in_graph(exported) == pytest.approx(ours, abs=1e-4)
+
+
+def test_calibrating_an_export_moves_the_threshold_in_its_graph(exported, tmp_path):
+    score = scores_in_graph(exported)["machine"]
+    rows = write_jsonl(tmp_path / "rows.jsonl", [{"text": text, "label": 0} for text in TEXTS])
+    run("calibrate", exported, rows, threshold=score, output=tmp_path / "model")
+    assert abs(score - 0.5) > 0.01
+    assert scores_in_graph(tmp_path / "model")["machine"] == pytest.approx(0.5, abs=1e-4)

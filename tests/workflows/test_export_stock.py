@@ -18,7 +18,7 @@ from hf_detect.model.multi_label import MultiLabelHead
 from hf_detect.model.single_label import BinaryHead, SingleLabelHead
 from hf_detect.workflows.export import export
 from hf_detect.workflows.exporting import stock
-from tests.support.backbones import SIZE, decoder_tokenizer, roberta_tokenizer
+from tests.support.backbones import SIZE, decoder_tokenizer, roberta_tokenizer, save_backbone
 from tests.support.commands import main_scores, python, refused, run
 from tests.support.rows import read_json, topic_rows, write_jsonl
 
@@ -80,13 +80,26 @@ def labels_of(model, texts=TEXTS):
     return [next(iter(row["heads"].values()))["label"] for row in Detector.from_pretrained(model).predict(texts)]
 
 
-@pytest.mark.parametrize(("kind", "pooling"), [*((kind, None) for kind in ENCODERS + DECODERS), ("modernbert", "mean")])
+@pytest.mark.parametrize(
+    ("kind", "pooling"),
+    [*((kind, None) for kind in ENCODERS + DECODERS), *((kind, "mean") for kind in ENCODERS if kind != "mpnet")],
+)
 def test_a_stock_classifier_gives_our_scores(kind, pooling, tmp_path):
     model = save_detector(tmp_path / "model", kind, TOPICS, pooling)
     export(model, output=tmp_path / "stock", format="transformers", check_file=ROWS[:4])
     ours = main_scores(Detector.from_pretrained(model).predict(TEXTS))
     assert ours.std(0).max() > 0.005
     torch.testing.assert_close(stock_logits(tmp_path / "stock").softmax(-1), ours, atol=1e-4, rtol=0)
+    if kind == "roberta":
+        in_half = stock_logits(tmp_path / "stock", dtype=torch.float16)
+        torch.testing.assert_close(in_half.softmax(-1), ours, atol=0.01, rtol=0)
+
+
+@pytest.mark.parametrize("kind", ["roberta", "gemma2"])
+def test_a_classifier_from_elsewhere_is_restored(kind, tmp_path):
+    classifier = save_backbone(kind, tmp_path / "classifier", id2label={0: "toxic", 1: "safe"})
+    export(classifier, output=tmp_path / "stock", format="transformers", check_file=ROWS[:4])
+    torch.testing.assert_close(stock_logits(tmp_path / "stock", TEXTS[:4]), stock_logits(classifier, TEXTS[:4]))
 
 
 @pytest.mark.parametrize(
@@ -166,7 +179,9 @@ def test_the_command_of_a_refusal_gives_a_model_that_exports(backbone, tmp_path,
 
 def test_what_cannot_be_exported_is_refused(span_model, tmp_path):
     message = refused("export", span_model, format="transformers", output=tmp_path / "stock")
-    assert "mean of the tokens" in message and "train machine --train_file" in message
+    assert "linear probe" in message and "train machine --train_file" in message
+    model = save_detector(tmp_path / "model", "mpnet", TOPICS, "mean")
+    assert "mean of the tokens" in refused("export", model, format="transformers", output=tmp_path / "stock")
     assert "--int8" in refused("export", span_model, "--int8", format="transformers", output=tmp_path / "stock")
 
 

@@ -18,6 +18,7 @@ from ...inference.scorer import Scorer
 from ...model.backbones import BERT_FAMILY
 from ...model.decisions import decide
 from ...model.modeling import DetectorModel
+from ...model.settings import DetectorSettings
 from ...output.atomic import read_json_object, write_json
 from ...output.model_card import set_calibration_section
 from ...output.model_files import CALIBRATION_FILE, ONNX_FILE, WEIGHT_FILES, copy_model, matches, model_files
@@ -27,6 +28,7 @@ from .tracing import can_trace, quiet, write_graph
 
 logger = logging.getLogger(__name__)
 
+LOGITS = "logits"
 THRESHOLD_DROPPED = (
     "Quantising changes the scores, so this export has no threshold and promises no error rate. "
     "Set one with `hf-detect calibrate`."
@@ -39,18 +41,40 @@ class _Graph(nn.Module):
     def __init__(self, model: DetectorModel) -> None:
         super().__init__()
         self.model = model
-        head = model.config.main_head
-        matrix, shift = folding(head)
-        self.matrix = nn.Buffer(matrix.float())
-        self.shift = nn.Buffer(shift.float())
-        self.outside_labels = len(head.labels) - len(head.classes)
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, ...]:
-        """Return the `OUTPUTS`, and then the `logits` that other runtimes read, in the order of `id2label`."""
-        outputs = self.model.encode(input_ids, attention_mask)
-        # This is no matrix multiplication, or it would be quantised.
-        logits = (outputs[0][:, : len(self.matrix), None] * self.matrix).sum(1) + self.shift
-        return (*outputs, nn.functional.pad(logits, (self.outside_labels, 0), value=-MAX_LOGIT))
+        return self.model.encode(input_ids, attention_mask)
+
+
+def write_logits_output(folder: Path, config: DetectorSettings) -> None:
+    """Give an export's graph the output `logits` that other runtimes read, or bring it up to date with `config`.
+
+    It has the main head's labels in the order of `id2label`, with the temperature and the thresholds folded in.
+    """
+    try:
+        import onnx
+    except ImportError:
+        raise missing_extra("Calibrating an exported model", "onnx") from None
+
+    head = config.main_head
+    matrix, shift = folding(head)
+    outside_labels = len(head.labels) - len(head.classes)
+    other_logits = sum(other.width for other in config.heads[1:])
+    constants = {
+        "logits.weight": nn.functional.pad(matrix, (outside_labels, 0, 0, other_logits)),
+        "logits.bias": nn.functional.pad(shift, (outside_labels, 0), value=-MAX_LOGIT),
+    }
+    model = onnx.load(folder / ONNX_FILE, load_external_data=False)
+    graph = model.graph
+    for entries in (graph.node, graph.initializer, graph.output):
+        for outdated in [entry for entry in entries if entry.name in (LOGITS, *constants)]:
+            entries.remove(outdated)
+    graph.initializer.extend(
+        onnx.numpy_helper.from_array(value.float().numpy(), name) for name, value in constants.items()
+    )
+    graph.node.append(onnx.helper.make_node("Gemm", [OUTPUTS[0], *constants], [LOGITS], name=LOGITS))
+    graph.output.append(onnx.helper.make_tensor_value_info(LOGITS, onnx.TensorProto.FLOAT, [None, len(head.labels)]))
+    onnx.save(model, folder / ONNX_FILE)
 
 
 @quiet()
@@ -91,7 +115,7 @@ def _write_onnx(model: DetectorModel, folder: Path, scratch: Path, int8: bool) -
     paths = [Path(tempfile.mkdtemp(dir=scratch), ONNX_FILE) for _ in steps]
     paths.append(folder / ONNX_FILE)
     outputs = OUTPUTS if model.config.reads_tokens else OUTPUTS[:2]
-    write_graph(_Graph(model), kind, [*outputs, "logits"], paths[0], external_data=True)
+    write_graph(_Graph(model), kind, outputs, paths[0], external_data=True)
     for step, (source, target) in zip(steps, pairwise(paths), strict=True):
         step(source, target)
     weights = folder / f"{ONNX_FILE}.data"
@@ -144,8 +168,6 @@ def export_onnx(original: Scorer, folder: Path, texts: list[str], int8: bool) ->
     copy_model(source, folder, [file for file in model_files(source) if not matches(file, WEIGHT_FILES)])
     _describe_as_classifier(folder, original)
     model = load_weights(source, deepcopy(original.config))
-    if int8:
-        model.config.forget_threshold()  # or it would stay in the graph's `logits`
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         _write_onnx(model, folder, Path(scratch), int8)
     exported = Scorer.load(folder)
@@ -154,6 +176,7 @@ def export_onnx(original: Scorer, folder: Path, texts: list[str], int8: bool) ->
         check_difference(agreement["max_score_difference"])
     elif exported.config.main_head.fitted.accuse_below is not None:
         _drop_threshold(cast(ExportedConfig, exported.config), folder)
+    write_logits_output(folder, exported.config)
     return agreement
 
 

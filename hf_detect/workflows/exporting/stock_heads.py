@@ -35,6 +35,16 @@ ENCODER_HEADS = {
     "roberta": _ROBERTA_HEAD,
     "xlm-roberta": _ROBERTA_HEAD,
 }
+# For the encoders in which an added layer can take the mean of the tokens: the list of layers, and within a layer its
+# values, its attention's output and its last norm.
+_BERT_LAYER = ("encoder.layer", "attention.self.value", "attention.output.dense", "output.LayerNorm")
+AVERAGING_LAYERS = {
+    **dict.fromkeys(("bert", "camembert", "electra", "roberta", "xlm-roberta"), _BERT_LAYER),
+    "deberta-v2": ("encoder.layer", "attention.self.value_proj", "attention.output.dense", "output.LayerNorm"),
+    "distilbert": ("transformer.layer", "attention.v_lin", "attention.out_lin", "output_layer_norm"),
+}
+# Such a layer's output is scaled by this, which float16 still holds.
+AVERAGING_GAIN = 2.0**14
 # Decoders that end in a LayerNorm, by its name.
 FINAL_LAYER_NORMS = {"gpt2": "ln_f", "gpt_neox": "final_layer_norm"}
 # Decoders that end in an RMSNorm, which has no bias, and whose attention can have one.
@@ -72,23 +82,51 @@ def _set_layer(layer: nn.Module, weight: Tensor, bias: Tensor | None = None) -> 
         layer.bias[: len(bias)] = bias
 
 
+def _average_in_last_layer(stock: PreTrainedModel, weight: Tensor, bias: Tensor, small: float) -> Tensor:
+    """Make an encoder's last layer compute the logits of the mean state, and return the weight that reads them back.
+
+    With queries and keys of 0, attention is a plain mean. Its values are each logit, a constant 1 and their negatives.
+    The constant outweighs all else, so that the norms which follow always divide by the same number.
+    """
+    layers_name, value_name, output_name, norm_name = AVERAGING_LAYERS[stock.config.model_type]
+    *_, previous, layer = stock.base_model.get_submodule(layers_name)
+    for module in layer.modules():
+        if isinstance(module, nn.Linear):
+            _set_layer(module, torch.zeros(0, 0))
+    # The states reach the layer scaled down, so that they vanish from the residual stream.
+    for parameter in previous.get_submodule(norm_name).parameters():
+        parameter.mul_(SMALL)
+    value = layer.get_submodule(value_name)
+    _set_layer(value, small / SMALL * torch.cat([weight, -weight]), small * torch.cat([bias, -bias]))
+    value.bias[-2:] = torch.tensor([1, -1])
+    width = stock.config.hidden_size
+    _set_layer(layer.get_submodule(output_name), AVERAGING_GAIN * torch.eye(width))
+    return torch.eye(len(bias)) / (small * math.sqrt(width / 2))
+
+
 def _encoder(model: DetectorModel, head: Head, weight: Tensor, bias: Tensor) -> PreTrainedModel:
     """Return a classifier whose head is dense, activation, linear.
 
     Each logit `x` passes through two units, since `f(x) - f(-x)` is `x` for GELU and ReLU, and near `2x` for tanh.
     """
     config = model.backbone.config
-    if 2 * len(bias) >= config.hidden_size:
+    if 2 * len(bias) + 2 > config.hidden_size:
         raise NoStockHeadError(f"its {len(bias)} classes are too many for the head of so narrow a backbone")
     changes: dict[str, object] = {}
     if config.model_type == "modernbert":
         pooling = "mean" if model.config.pooling == "mean" else "cls"
         changes = {"classifier_pooling": pooling, "classifier_bias": True, "classifier_activation": "gelu"}
+    adds_layer = model.config.pooling == "mean" and config.model_type in AVERAGING_LAYERS
+    if adds_layer:
+        changes = {"num_hidden_layers": config.num_hidden_layers + 1}
     stock = _new_classifier(config, head, **changes)
     stock.base_model.load_state_dict(model.backbone.state_dict(), strict=False)
+    small = _small(head)
+    if adds_layer:
+        weight = _average_in_last_layer(stock, weight, bias, small)
+        bias = torch.zeros_like(bias)
     dense_name, output_name, slope = ENCODER_HEADS[config.model_type]
     dense = stock.get_submodule(dense_name)
-    small = _small(head)
     _set_layer(dense, small * torch.cat([weight, -weight]), small * torch.cat([bias, -bias]))
     gain = 1 / (small * slope)
     if config.model_type == "modernbert":
@@ -195,7 +233,7 @@ def stock_classifier(model: DetectorModel) -> PreTrainedModel:
         raise NoStockHeadError("its backbone is not part of transformers")
     if config.pooled_layers:
         raise NoStockHeadError("it is a linear probe, which reads the inner layers of its backbone")
-    if config.pooling == "mean" and kind != "modernbert":
+    if config.pooling == "mean" and kind not in ("modernbert", *AVERAGING_LAYERS):
         raise NoStockHeadError(f"it reads the mean of the tokens, and the stock head of a {kind} backbone reads one")
     if config.pooling == "classifier":
         return _decoder(*arguments) if hasattr(model.backbone, "score") else _restored(*arguments)
