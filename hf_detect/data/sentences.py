@@ -2,9 +2,8 @@
 
 from sentencex import get_sentence_boundaries
 
+from ..model.excerpts import Range
 from ..model.texts import encodable
-
-Range = tuple[int, int]
 
 
 def sentence_ranges(text: str, language: str) -> list[Range]:

@@ -6,10 +6,10 @@ import numpy as np
 
 from ..data.labels.gold import LabelledRows
 from ..data.labels.spans import character_mask
-from ..data.sentences import Range
 from ..inference.scorer import Scorer
 from ..inference.sentences import MARKED_ABOVE
 from ..model.answers import Prediction, SentenceScore
+from ..model.excerpts import Range
 from ..model.texts import buffers, count_words
 from ..settings.prediction import PredictOptions
 from ..utils.progress import progress_bar

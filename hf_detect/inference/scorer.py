@@ -15,6 +15,7 @@ from ..errors import InputError, explain_light_install, quoted_list
 from ..model.answers import Prediction, answer_texts, reasons_for_no_verdict
 from ..model.context import key_of
 from ..model.decisions import Decision, decide
+from ..model.excerpts import Excerpt
 from ..model.heads import Head
 from ..model.scoring import Batches, Outputs, Scored, Scoring
 from ..model.settings import DetectorSettings
@@ -52,7 +53,7 @@ class Logits:
     """A model's outputs for a list of texts.
 
     Attributes:
-        texts: The texts.
+        texts: The texts, as they were judged.
         values: The raw logits of all heads side by side, of shape `(texts, logits)`.
         empty: Whether each text has no tokens.
         reasons: For each text, the flags that say why it gets no verdict, whatever its scores. Most texts have none.
@@ -207,6 +208,7 @@ class Scorer:
 
     def answer(self, buffer: Sequence[str], scored: Sequence[Scored], options: PredictOptions) -> list[Prediction]:
         """Turn what `score` returned into predictions. The options `spans` and `explain` run the model again."""
+        buffer = self.config.as_judged(buffer)
         predictions = answer_texts(self.config, buffer, scored, options.windows)
         if options.spans:
             predictions = [
@@ -215,9 +217,17 @@ class Scorer:
             ]
         if options.explain:
             predictions = with_explanations(self.config.heads, buffer, predictions, self._logits_of)
+        for text, prediction in zip(buffer, predictions, strict=True):
+            if isinstance(text, Excerpt):
+                for entries in (prediction.get("spans", ()), prediction.get("explanation", ())):
+                    for entry in entries:
+                        entry["start"], entry["end"] = text.original_range(entry["start"], entry["end"])
         return predictions
 
     def _logits_of(self, buffer: Sequence[str]) -> np.ndarray:
+        """Return the logits of parts of texts. Prose that lacks some words could pass for a heading, so it is kept."""
+        if self.config.prose_only:
+            buffer = [Excerpt.without(text, []) for text in buffer]
         return np.array([scored.logits for scored in self.score(buffer)])
 
     def with_stop_check(self, check: Callable[[], None]) -> Self:
@@ -239,6 +249,7 @@ class Scorer:
         """
         import torch
 
+        texts = self.config.as_judged(texts)
         values = np.zeros((len(texts), sum(head.width for head in self.config.heads)))
         empty = np.zeros(len(texts), dtype=bool)
         reasons: list[Sequence[str]] = [()] * len(texts)

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from tokenizers import Encoding
 
-from ..data.sentences import Range, sentence_ranges
+from ..data.sentences import sentence_ranges
 from ..model.answers import Prediction
+from ..model.excerpts import Range
 from ..model.scoring import Scored
 from ..model.settings import DetectorSettings
 from ..model.texts import encodable

@@ -1,13 +1,14 @@
 """Predictions as users see them: named classes, scores and flags."""
 
 from collections.abc import Sequence
-from itertools import compress
+from itertools import compress, pairwise
 from typing import NotRequired, TypedDict
 
 import numpy as np
 
 from .context import context_of
 from .decisions import decide
+from .excerpts import NO_PROSE, Excerpt, flags_of
 from .familiar import are_outside
 from .heads import Head
 from .scoring import Scored
@@ -58,15 +59,24 @@ class WordWeight(TypedDict):
     weight: float
 
 
+class LeftOut(TypedDict):
+    """The characters from `start` to `end`, which are no running prose and were not judged."""
+
+    start: int
+    end: int
+
+
 class Prediction(TypedDict):
     """The answers for one text, as a plain dict. `Detector.predict` returns one for each text.
 
-    `heads`, `flags` and `id` are always there. The other keys are there only if they were asked for.
+    `heads`, `flags` and `id` are always there. `left_out` is there if it is not empty, and the other keys only if they
+    were asked for.
 
     Attributes:
         heads: Each head's `label` and `scores`, by the head's name. The main head comes first.
         flags: Notes on the text or the answer, such as `short`, `windowed` or `uncertain`.
         id: The id of the input row.
+        left_out: The parts of the text that a detector of machine text did not judge, such as references.
         windows: The answers for each window, which is as much of the text as the model reads in one pass.
         spans: For each sentence, its range of characters and the probability that a machine wrote it.
         machine_share: The fraction of the text that lies in sentences which are marked as machine-written.
@@ -77,6 +87,7 @@ class Prediction(TypedDict):
     heads: dict[str, HeadAnswer]
     flags: list[str]
     id: NotRequired[object]
+    left_out: NotRequired[list[LeftOut]]
     windows: NotRequired[list[WindowPrediction]]
     spans: NotRequired[list[SentenceScore]]
     machine_share: NotRequired[float | None]
@@ -97,6 +108,7 @@ def answer_texts(
 ) -> list[Prediction]:
     """Return a prediction for each text, from its logits in `scored`. `windows` adds the answers for each window."""
     heads = config.heads
+    texts = config.as_judged(texts)
     reasons = reasons_for_no_verdict(config, texts, scored)
     out_of_scope = np.array([bool(of_text) for of_text in reasons]) & heads[0].can_flag
     predictions = _answer_logits(heads, np.array([result.logits for result in scored]), texts, out_of_scope)
@@ -106,6 +118,9 @@ def answer_texts(
         else:
             prediction["heads"] = {head.name: HeadAnswer(label=None, scores={}) for head in heads}
             prediction["flags"] = ["empty", "unknown_tokens"] if result.is_unknown else ["empty"]
+        prediction["flags"] += [flag for flag in flags_of(text) if flag not in prediction["flags"]]
+        if isinstance(text, Excerpt) and text.left_out:
+            prediction["left_out"] = [LeftOut(start=start, end=end) for start, end in text.left_out]
         if windows:
             prediction["windows"] = _answer_windows(heads, text, result, out_of_scope[index])
     return predictions
@@ -114,7 +129,9 @@ def answer_texts(
 def reasons_for_no_verdict(config: DetectorSettings, texts: Sequence[str], scored: Sequence[Scored]) -> list[list[str]]:
     """Return for each text the flags that say why the model's evidence does not cover it. Most texts have none."""
     reasons = [list(result.outside_scope) for result in scored]
-    for of_text, result in zip(reasons, scored, strict=True):
+    for of_text, text, result in zip(reasons, texts, scored, strict=True):
+        if NO_PROSE in flags_of(text):
+            of_text.append(NO_PROSE)
         if result.is_unknown:
             of_text.append("unknown_tokens")
     if config.familiar:
@@ -184,9 +201,10 @@ def _text_flags(config: DetectorSettings, text: str, scored: Scored, reasons: li
 def _answer_windows(heads: Sequence[Head], text: str, scored: Scored, is_out_of_scope: bool) -> list[WindowPrediction]:
     window_texts = [text[start:end] for start, end in scored.spans]
     predictions = _answer_logits(heads, scored.window_logits, window_texts, np.full(len(window_texts), is_out_of_scope))
+    ends = [text.original_position(end) if isinstance(text, Excerpt) else end for _, end in scored.spans]
     return [
         WindowPrediction(start=start, end=end, heads=prediction["heads"], flags=prediction["flags"])
-        for (start, end), prediction in zip(scored.spans, predictions, strict=True)
+        for (start, end), prediction in zip(pairwise([0, *ends]), predictions, strict=True)
     ]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from .arrays import Array, library_of, like, top_class
+from .excerpts import incomplete_by
 from .heads import Head, label_index, logit_columns
 from .texts import for_length
 
@@ -52,7 +53,8 @@ def decide(
 
     Args:
         logits: A row for each text, with the logits of all heads side by side.
-        texts: The texts, whose lengths choose among the thresholds. Without them, all get the main threshold.
+        texts: The texts, whose lengths choose among the thresholds. Without them, all get the main threshold. An
+            incomplete `Excerpt` is never cleared.
         out_of_scope: A mask of the texts on which every head abstains.
     """
     columns = logit_columns(heads)
@@ -63,6 +65,9 @@ def decide(
         chosen, uncertain = _apply_threshold(head, scores, texts)
         if out_of_scope is not None:
             uncertain = uncertain | out_of_scope
+        if head is heads[0] and head.can_flag and texts is not None:
+            is_incomplete = like(scores, [bool(incomplete_by(text)) for text in texts]) > 0
+            uncertain = uncertain | (is_incomplete & ~head.is_positive(chosen))
         decision = Decision(scores, chosen, scores, chosen, overridden, uncertain)
         if head.parent is not None:
             decision = decision.under(decisions[head.parent.head], label_index(heads, head.parent))

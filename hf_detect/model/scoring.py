@@ -34,7 +34,7 @@ class Scored:
     Attributes:
         logits: The logits of all heads side by side, joined from those of the windows.
         embedding: The weighted mean of the windows' embeddings.
-        spans: The range of characters of each window. An empty text has no windows.
+        spans: The range of characters of each window, within the text as it is judged. An empty text has no windows.
         window_logits: A row of logits for each window.
         is_unknown: Most of the text's tokens are the tokenizer's unknown token.
         token_logits: For each window, a logit for each token if the model scores tokens.
@@ -152,6 +152,7 @@ class Scoring:
         longest = max(map(len, texts))
         if longest > MAX_TEXT_LENGTH:
             raise ValueError(f"A text has {longest:,} characters, and the limit is {MAX_TEXT_LENGTH:,}. Split it.")
+        texts = config.as_judged(texts)
         self._heads = config.heads
         self._unknown_id = tokenizer.unk_token_id
         clean = partial(cleaned, tokenizer)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from .familiar import FamiliarRegion
 from .heads import Head, HeadLoss
+from .prose import running_prose
 from .scope import Scope
 from .stored_heads import head_from_dict, head_to_dict
 
@@ -64,6 +65,7 @@ class DetectorSettings(ModelSettings):
         language: The code of the language by whose rules texts are split into sentences.
         task: The name of the task that reads labelled files for this model.
         judges_authorship: The model tells who wrote a text, though neither its task nor its classes say so.
+        prose_only: The model judges only a text's running prose, and not its references, quotations and the like.
         text_column: The column that held the texts in training.
         context_columns: The columns that hold what came before a text. The model reads them as the second text of a
             pair.
@@ -101,6 +103,7 @@ class DetectorSettings(ModelSettings):
     language: str = "en"
     task: str = "custom"
     judges_authorship: bool = False
+    prose_only: bool = False
     text_column: str = "text"
     context_columns: list[str] | None = None
     label_layout: dict[str, Any] | None = None
@@ -127,7 +130,10 @@ class DetectorSettings(ModelSettings):
                 f"The model has format version {self.format_version}, and this hf_detect reads up to "
                 f"{FORMAT_VERSION}. Upgrade hf_detect."
             )
-        self.format_version = FORMAT_VERSION  # each version only added fields, whose defaults suit the earlier ones
+        # Each version only added fields, whose defaults suit the earlier ones. But references get people accused.
+        if self.format_version < 3 and self.task == "machine":
+            self.prose_only = True
+        self.format_version = FORMAT_VERSION
 
     @property
     def heads(self) -> list[Head]:
@@ -179,6 +185,10 @@ class DetectorSettings(ModelSettings):
         """What the threshold was calibrated for, as `{"target_fpr": 0.05}` or the like. It is empty for no target."""
         names = ("target_fpr", "target_precision", "target_recall")
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+    def as_judged(self, texts: Sequence[str]) -> Sequence[str]:
+        """Return the part of each text that the model judges: its running prose, or else all of it."""
+        return list(map(running_prose, texts)) if self.prose_only else texts
 
     def set_heads(self, heads: Sequence[Head]) -> None:
         """Replace the heads. The first one is the main head."""

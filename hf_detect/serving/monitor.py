@@ -10,7 +10,7 @@ from ..model.answers import NO_TAG, Prediction, main_answer
 from ..model.heads import Head
 
 NO_VERDICT = "(no verdict)"
-FLAGS = {"empty", "uncertain", "short", "no_context", "windowed", "override", *REASONS} - {UNCALIBRATED}
+FLAGS = {"empty", "uncertain", "short", "no_context", "windowed", "override", "hidden_text", *REASONS} - {UNCALIBRATED}
 # Finer at both ends, where most scores lie.
 SCORE_BUCKETS = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 

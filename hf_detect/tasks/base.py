@@ -70,6 +70,7 @@ class Task(ABC):
         answers: The files that `answer_test_file` writes, as glob patterns within the model's folder.
         takes_label_columns: Whether its heads come from `--label_columns`, and its texts may have a context.
         is_shared_task: Whether its official files have public ids, so that answers may stay in the model's folder.
+        prose_only: Whether its models judge only running prose, and not references, quotations and the like.
         has_submission: Whether it implements `submit` and `score`.
         has_default_rules: Whether the backbone, the learning rate, the epochs and the like follow from the rows, where
             they are not given. Otherwise they have fixed defaults.
@@ -82,6 +83,7 @@ class Task(ABC):
     answers: ClassVar[Sequence[str]] = ANSWERS["custom"]
     takes_label_columns: ClassVar[bool] = False
     is_shared_task: ClassVar[bool] = False
+    prose_only: ClassVar[bool] = False
     has_submission: ClassVar[bool] = False
     has_default_rules: ClassVar[bool] = False
 

@@ -169,6 +169,7 @@ def _new_config(task: Task, settings: TrainingSettings, warm_start: WarmStart | 
         # Its record of seen texts holds them in the context that it read them in.
         has_record = warm_start.seen is not None and contexts == warm_start.config.context_columns
         has_unrecorded_rows |= warm_start.config.has_unrecorded_rows or not has_record
+    judges_authorship = any(source.config.judges_authorship for source in (warm_start, plan.teacher) if source)
     config = DetectorSettings(
         **{setting.name: getattr(settings, setting.name) for setting in fields(ModelSettings)},
         undo_respelling=bool(settings.undo_evasion),
@@ -179,7 +180,8 @@ def _new_config(task: Task, settings: TrainingSettings, warm_start: WarmStart | 
         context_columns=contexts,
         language=warm_start.config.language if warm_start else settings.language,
         has_unrecorded_rows=has_unrecorded_rows,
-        judges_authorship=any(source.config.judges_authorship for source in (warm_start, plan.teacher) if source),
+        judges_authorship=judges_authorship,
+        prose_only=task.prose_only or (judges_authorship and not contexts),
     )
     heads = warm_start.kept_heads(plan.heads) if warm_start else plan.heads
     # Until it is fitted on the dev rows, an auxiliary head's threshold is out of reach.

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +13,9 @@ from ..data.io.reader import Example
 from ..data.io.rows import missing_column
 from ..data.labels.gold import LabelledRows, has_label
 from ..errors import InputError
+from ..model.excerpts import Excerpt, Range
 from ..model.heads import Head, labelled_heads
+from ..model.prose import running_prose
 from ..model.settings import DetectorSettings
 from .base import Task
 
@@ -54,6 +57,26 @@ def labelled_rows(
     if not len(rows):
         raise InputError(f"{source} has no row with both a text and a label.")
     return rows
+
+
+def as_judged(config: DetectorSettings, rows: LabelledRows) -> LabelledRows:
+    """Return the rows with only the part of each text that the model judges, and with their spans moved to match."""
+    if not config.prose_only:
+        return rows
+    texts = [running_prose(example.text) for example in rows.examples]
+    gold = dict(rows.gold)
+    for name, labels in rows.gold.items():
+        if labels.spans is not None:
+            gold[name] = replace(labels, spans=list(map(_within, texts, labels.spans)))
+    examples = [replace(example, text=text) for example, text in zip(rows.examples, texts, strict=True)]
+    return LabelledRows(examples, gold)
+
+
+def _within(prose: Excerpt, spans: list[Range] | None) -> list[Range] | None:
+    if spans is None:
+        return None
+    moved = ((prose.position_of(start), prose.position_of(end)) for start, end in spans)
+    return [(start, end) for start, end in moved if start < end]
 
 
 def check_has_labels(heads: Sequence[Head], rows: LabelledRows, advice: str) -> None:

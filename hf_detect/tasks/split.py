@@ -75,8 +75,9 @@ class Split:
     @cached_property
     def scope_fields(self) -> dict[str, object]:
         """The fields of the config that say which texts the model has learnt from, by language and length."""
-        labelled = [example.text for example in (*self.train.examples, *self.dev.examples)]
-        texts = labelled + [example.text for example in self.unlabelled.examples]
+        examples = (*self.train.examples, *self.dev.examples, *self.unlabelled.examples)
+        texts = self.data.config.as_judged([example.text for example in examples])
+        labelled = texts[: len(self.train) + len(self.dev)]
         of_texts = fit_scope(texts)
         scope = of_texts
         teacher = self.data.plan.teacher

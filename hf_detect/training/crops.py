@@ -12,8 +12,9 @@ from typing import Self
 import numpy as np
 
 from ..data.labels.spans import character_mask
-from ..data.sentences import Range, sentence_ranges
+from ..data.sentences import sentence_ranges
 from ..generation.attacks import typos
+from ..model.excerpts import Range
 from ..model.settings import DetectorSettings
 from ..model.texts import WORD
 from .arguments import DetectorArguments

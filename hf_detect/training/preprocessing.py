@@ -21,18 +21,19 @@ from transformers import PreTrainedTokenizerBase
 from ..data.cleaning import build_cleaner, clean_texts, rebuild_tokenizer
 from ..data.io.reader import Example
 from ..data.labels.gold import LabelledRows, training_targets
-from ..data.sentences import Range
 from ..data.splits import GROUP_COLUMN, related_rows
 from ..errors import InputError
 from ..generation.augmentation import augment_rows
 from ..model.backbones import TOKEN_INPUTS
 from ..model.configuration import DetectorConfig
 from ..model.context import context_of, in_context
+from ..model.excerpts import Range
 from ..model.heads import HeadLoss
 from ..model.losses import DetectorLoss
 from ..model.scoring import windows_to_score
 from ..model.texts import buffers, encodable
 from ..model.windows import Window, is_mostly_unknown, split_windows
+from ..tasks.rows import as_judged
 from ..tasks.split import Split
 from .arguments import DetectorArguments
 from .batches import FILLER, TOKEN_LABELS
@@ -117,8 +118,7 @@ class Preprocessor:
             labels = teacher.targets(rows.examples, labels, split.unlabelled.examples)
             rows = rows.followed_by(split.unlabelled)
             label_bytes += teacher.digest.encode()
-        texts = clean_texts(rows.examples, self._cleaner)
-        # Stored fingerprints are of the texts with their respelling left in.
+        # Stored fingerprints are of the whole texts, with their respelling left in.
         cleaner = build_cleaner(self.config.cleaning, self.config.undo_evasion, undo_respelling=False)
         as_spelt = clean_texts(rows.examples, cleaner)
         digest = sha256("\n".join(as_spelt).encode() + label_bytes).hexdigest()
@@ -133,9 +133,12 @@ class Preprocessor:
         spans = rows.gold[self.heads[0].name].spans
         if spans is not None:
             digest = sha256(f"{digest}{spans}".encode()).hexdigest()
+        rows = as_judged(self.config, rows)
+        spans = rows.gold[self.heads[0].name].spans
+        if spans is not None:
             origins, encoded = self._with_spans(rows, spans)
         else:
-            origins, encoded = self._with_variants(rows, texts, augment)
+            origins, encoded = self._with_variants(rows, clean_texts(rows.examples, self._cleaner), augment)
         columns = {name: values[origins] for name, values in by_row.items()}
         user_columns = _user_columns(rows.examples, origins)
         return Dataset.from_dict({**columns, **user_columns, **encoded}), digest
@@ -230,7 +233,8 @@ class Preprocessor:
         unknown = 0
         empty = 0
         for buffer in buffers(enumerate(examples), lambda indexed: indexed[1].text):
-            scored = windows_to_score([example.text for _, example in buffer], self.tokenizer, self._scoring_config)
+            texts = self.config.as_judged([example.text for _, example in buffer])
+            scored = windows_to_score(texts, self.tokenizer, self._scoring_config)
             for (index, _), windows, is_in_passages in zip(buffer, *scored, strict=True):
                 of_text = self._ids_of(windows)
                 ids += of_text

@@ -24,10 +24,12 @@ from ..generation.clients.conversations import run_conversations
 from ..generation.clients.endpoint import EndpointClient
 from ..generation.mirroring.kinds import MAX_WORDS, Mirror, Original, mirror_of, split_long_text
 from ..generation.mirroring.prompts import BYTES_PER_TOKEN, PROMPTS, read_prompts
+from ..model.prose import running_prose
 from ..model.texts import encodable
 from ..settings.fields import hints_of
 from ..settings.mirroring import LOCAL, Kind, MirrorSettings
 from ..settings.validation import describe_unknown, validated
+from ..tasks.base import task_named
 from ..tasks.machine.scoring import HUMAN, MACHINE, SPELLINGS
 from ..utils.processes import preserving_global_state
 
@@ -142,7 +144,7 @@ def mirror(
     options = checked_options(MirrorSettings(**flags), task)
     with table_output(None if dry_run else output, [file, options.prompts], overwrite) as write:
         examples = human_texts(read_as(file, encoding, sheet), text_column)
-        mirrored = mirror_rows(human_rows(examples, text_column), options, task, seed, dry_run)
+        mirrored = mirror_rows(human_rows(examples, text_column, task), options, task, seed, dry_run)
         write(mirrored.rows)
     return mirrored
 
@@ -196,13 +198,16 @@ def human_row(example: Example, text_column: str | None) -> HumanRow:
     return HumanRow(cells, example)
 
 
-def human_rows(examples: Sequence[Example], text_column: str | None) -> list[HumanRow]:
-    """Return an output row for each text, or for each part of one that is too long to mirror at once."""
+def human_rows(examples: Sequence[Example], text_column: str | None, task: str = "machine") -> list[HumanRow]:
+    """Return an output row for each text, or for each part of one that is too long to mirror at once.
+
+    It has only the running prose, if that is all that the task's models judge.
+    """
     humans = []
     long_texts = 0
     for example in examples:
         human = human_row(example, text_column)
-        parts = split_long_text(human.text)
+        parts = split_long_text(str(running_prose(human.text)) if task_named(task).prose_only else human.text)
         if len(parts) > 1:
             long_texts += 1
         for number, text in enumerate(parts, 1):

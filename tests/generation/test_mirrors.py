@@ -41,6 +41,12 @@ def test_each_text_stays_as_it_is_and_each_generator_mirrors_it(mirror, endpoint
     assert all("school essay" in request.json["messages"][0]["content"] for request in endpoint.requests)
 
 
+def test_only_the_prose_of_a_text_is_mirrored(mirror, endpoint):
+    done = mirror(rows=[{"text": f"A Title\n\n{ONE[0]['text']}\n\nLund, Erik. Water for All. Harbour Books, 2004."}])
+    assert done.rows[0]["text"] == ONE[0]["text"]
+    assert "Lund" not in str([request.json for request in endpoint.requests])
+
+
 def test_neither_length_nor_layout_tells_and_prompts_vary(mirror, endpoint):
     endpoint.answer = lambda prompt: "# Title\n\n" + (obedient(prompt) + " " + GOOD).replace(". ", ".\n\n")
     rows = [

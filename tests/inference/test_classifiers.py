@@ -107,6 +107,9 @@ def test_a_detector_of_machine_text_reads_documents_and_gives_no_verdict_before_
     assert len(Detector.from_pretrained(tmp_path / "ours").predict(essay)) == 1
     run("predict", tmp_path / "ours", essay, output=tmp_path / "after.html")
     assert "Likely written by a machine" in (tmp_path / "after.html").read_text()
+    quoting = essay.read_text() + "> A quotation."
+    models = (folder, tmp_path / "ours")
+    assert ["left_out" in Detector.from_pretrained(model).predict(quoting)[0] for model in models] == [False, True]
 
 
 CODE = """

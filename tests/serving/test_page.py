@@ -44,6 +44,14 @@ def long_server(long_model):
         yield started
 
 
+def test_what_was_not_judged_is_grey(span_model):
+    with serving(span_model) as server, browser_page() as (page, _):
+        page.goto(server.url)
+        check(page, "😀 The river runs under a stone.\n> A quotation.\nThe morning is green.")
+        expect(page.locator("#result .left-out")).to_have_text(["> A quotation."])
+        expect(page.locator("#result")).to_contain_text("22% of this text")
+
+
 def hold_explanations(page):
     """Keep the page's requests for words from the server, and return the function that lets them all through."""
     held = []

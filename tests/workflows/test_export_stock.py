@@ -16,6 +16,7 @@ from hf_detect.data.cleaning import build_cleaner, rebuild_tokenizer
 from hf_detect.model.heads import Fitted
 from hf_detect.model.multi_label import MultiLabelHead
 from hf_detect.model.single_label import BinaryHead, SingleLabelHead
+from hf_detect.model.span_head import SpanHead
 from hf_detect.workflows.export import export
 from hf_detect.workflows.exporting import stock
 from tests.support.backbones import SIZE, decoder_tokenizer, roberta_tokenizer, save_backbone
@@ -73,7 +74,7 @@ def stock_logits(folder, texts=TEXTS, **options):
     tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     model = AutoModelForSequenceClassification.from_pretrained(folder, trust_remote_code=False, **options)
     with torch.no_grad():
-        return model(**tokenizer(texts, padding=True, return_tensors="pt")).logits.float()
+        return model(**tokenizer(texts, padding=len(texts) > 1, return_tensors="pt")).logits.float()
 
 
 def labels_of(model, texts=TEXTS):
@@ -99,7 +100,8 @@ def test_a_stock_classifier_gives_our_scores(kind, pooling, tmp_path):
 def test_a_classifier_from_elsewhere_is_restored(kind, tmp_path):
     classifier = save_backbone(kind, tmp_path / "classifier", id2label={0: "toxic", 1: "safe"})
     export(classifier, output=tmp_path / "stock", format="transformers", check_file=ROWS[:4])
-    torch.testing.assert_close(stock_logits(tmp_path / "stock", TEXTS[:4]), stock_logits(classifier, TEXTS[:4]))
+    original = torch.cat([stock_logits(classifier, [text]) for text in TEXTS[:4]])
+    torch.testing.assert_close(stock_logits(tmp_path / "stock", TEXTS[:4]), original)
 
 
 @pytest.mark.parametrize(
@@ -178,10 +180,9 @@ def test_the_command_of_a_refusal_gives_a_model_that_exports(backbone, tmp_path,
 
 
 def test_what_cannot_be_exported_is_refused(span_model, tmp_path):
-    message = refused("export", span_model, format="transformers", output=tmp_path / "stock")
-    assert "linear probe" in message and "train machine --train_file" in message
-    model = save_detector(tmp_path / "model", "mpnet", TOPICS, "mean")
-    assert "mean of the tokens" in refused("export", model, format="transformers", output=tmp_path / "stock")
+    model = save_detector(tmp_path / "model", "mpnet", SpanHead("machine", ["human", "machine"]), "mean")
+    message = refused("export", model, format="transformers", output=tmp_path / "stock")
+    assert "mean of the tokens" in message and "--train_file" in message
     assert "--int8" in refused("export", span_model, "--int8", format="transformers", output=tmp_path / "stock")
 
 

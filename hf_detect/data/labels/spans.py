@@ -6,12 +6,12 @@ from typing import TypeGuard
 import numpy as np
 
 from ...errors import InputError, quoted_list
+from ...model.excerpts import Range
 from ...model.heads import Head
 from ..io.cells import unpack
 from ..io.exports import PRODIGY
 from ..io.reader import Example
 from ..io.rows import is_blank, normalize_name
-from ..sentences import Range
 
 SPANS_COLUMN = "spans"
 # Where doccano and Label Studio put spans. The first of these that a file has may hold classes instead.

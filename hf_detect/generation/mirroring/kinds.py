@@ -15,7 +15,8 @@ from itertools import accumulate, pairwise
 from random import Random
 
 from ...data.io.rows import Row
-from ...data.sentences import Range, sentence_ranges
+from ...data.sentences import sentence_ranges
+from ...model.excerpts import Range
 from ...model.texts import WORD, count_words
 from ..clients.base import Request
 from ..clients.conversations import Conversation

@@ -19,6 +19,7 @@ from ...data.io.reader import Example, Source
 from ...errors import InputError
 from ...model.answers import Prediction
 from ...model.context import context_of
+from ...model.excerpts import flags_of
 from ...model.texts import buffers
 from ...output.files import OutputFiles
 from ...settings.prediction import PredictOptions
@@ -48,7 +49,7 @@ def print_json_lines(_examples: list[Example], predictions: list[Prediction]) ->
 
 def _row_fingerprint(example: Example) -> bytes:
     """Return all of a row that its prediction depends on, as bytes to hash."""
-    optional = filter(None, [example.row.fault, context_of(example.text)])
+    optional = filter(None, [example.row.fault, context_of(example.text), *flags_of(example.text)])
     return json.dumps([example.id, example.text, *optional]).encode()
 
 

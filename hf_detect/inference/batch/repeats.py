@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from ...data.io.reader import Example
 from ...model.answers import Prediction
 from ...model.context import key_of
+from ...model.excerpts import flags_of
 
 # So that memory stays flat, only the most recently seen texts are remembered.
 MAX_TEXTS = 50_000
@@ -77,7 +78,7 @@ class Repeats:
         new_indices = []
         for index, example in enumerate(rows):
             text, context = key_of(example.text)
-            key = (text, context, example.row.fault)
+            key = (text, context, example.row.fault, *flags_of(example.text))
             slot = self._slots.get(key)
             if slot is None:
                 slot = _Slot(len(text) + len(context or ""))

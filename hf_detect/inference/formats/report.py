@@ -1,17 +1,27 @@
 """`predict --output report.html`: a list of the documents, and a page to print for each."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping
 from datetime import date
+from itertools import pairwise
 from pathlib import Path
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 from ...output.atomic import atomic_file
 from ...utils.templates import stream
 from ..scorer import Scorer
 from .promise import promise_of
 from .tables import Stream
-from .verdicts import Mark, Verdict, Verdicts, withholds_verdicts
+from .verdicts import Verdict, Verdicts, withholds_verdicts
 from .wording import FLAG_WORDS, UNCALIBRATED
+
+
+class _Part(NamedTuple):
+    """A stretch of a text, which has a score if it is marked."""
+
+    text: str
+    score: float | None
+    is_left_out: bool
 
 
 class _Document(TypedDict):
@@ -20,17 +30,18 @@ class _Document(TypedDict):
     id: object
     verdict: Verdict
     marked_fraction: float | None
-    parts: Iterator[tuple[str, float | None]]
+    parts: Iterator[_Part]
 
 
-def _text_parts(text: str, marks: Sequence[Mark]) -> Iterator[tuple[str, float | None]]:
-    """Yield all of a text in consecutive parts, each with its score if it is marked and `None` if it is not."""
-    position = 0
-    for start, end, score in marks:
-        yield text[position:start], None
-        yield text[start:end], score
-        position = end
-    yield text[position:], None
+def _text_parts(text: str, verdict: Verdict) -> Iterator[_Part]:
+    """Yield all of a text in consecutive parts. What was left out is never marked, even within a marked window."""
+    mark_edges = [edge for start, end, _ in verdict["marks"] for edge in (start, end)]
+    left_out_edges = [edge for pair in verdict["left_out"] for edge in pair]
+    for start, end in pairwise(sorted({0, *mark_edges, *left_out_edges, len(text)})):
+        is_left_out = bisect_right(left_out_edges, start) % 2 == 1
+        mark, is_marked = divmod(bisect_right(mark_edges, start), 2)
+        score = verdict["marks"][mark][2] if is_marked and not is_left_out else None
+        yield _Part(text[start:end], score, is_left_out)
 
 
 def write_report(scorer: Scorer, class_words: Mapping[str, str], source: str, output: Path, answered: Stream) -> None:
@@ -52,7 +63,7 @@ def write_report(scorer: Scorer, class_words: Mapping[str, str], source: str, ou
                 "id": example.id,
                 "verdict": verdict,
                 "marked_fraction": prediction.get("machine_share") if verdict["outcome"] == "flagged" else None,
-                "parts": _text_parts(example.text, verdict["marks"]),
+                "parts": _text_parts(example.text, verdict),
             }
 
     pieces = stream(

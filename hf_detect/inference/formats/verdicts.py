@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, TypedDict
 
 from ...model.answers import HeadAnswer, Prediction, main_answer
+from ...model.excerpts import Range
 from ...model.settings import DetectorSettings
 from ...model.texts import for_length
 from ..sentences import MARKED_ABOVE
@@ -28,6 +29,7 @@ class Verdict(TypedDict):
         score: The prediction's `positive_score`.
         notes: The short name and the explanation of each flag.
         marks: The marked sentences, or if the model scores none, the flagged windows of a text that has several.
+        left_out: The ranges of characters that were not judged.
         can_explain: Words may be marked in the text, if someone asks.
     """
 
@@ -36,6 +38,7 @@ class Verdict(TypedDict):
     score: float | None
     notes: list[tuple[str, str]]
     marks: list[Mark]
+    left_out: list[Range]
     can_explain: bool
 
 
@@ -53,6 +56,8 @@ def as_shown(config: DetectorSettings, prediction: Prediction) -> Prediction:
     shown = Prediction(heads=heads, flags=[UNCALIBRATED, *flags])
     if "id" in prediction:
         shown["id"] = prediction["id"]
+    if "left_out" in prediction:
+        shown["left_out"] = prediction["left_out"]
     return shown
 
 
@@ -80,6 +85,9 @@ class Verdicts:
             if flag == "uncertain" and score is not None:
                 explanation += " " + self._against_threshold(text, score)
             notes.append((name, explanation))
+        left_out = [(part["start"], part["end"]) for part in prediction.get("left_out", ())]
+        if left_out:
+            notes.append(_left_out_note(text, left_out))
         # A person must read a text that is too long for a verdict, and its most suspect words show where to start.
         is_in_passages = self.config.reads_passages and "windowed" in prediction["flags"]
         is_only_too_long = is_in_passages and reasons_in(prediction["flags"]) == ["unusual_length"]
@@ -89,6 +97,7 @@ class Verdicts:
             "score": score,
             "notes": notes,
             "marks": self._marks(prediction) if outcome == "flagged" else [],
+            "left_out": left_out,
             "can_explain": outcome != "none" or is_only_too_long,
         }
 
@@ -136,6 +145,17 @@ class Verdicts:
         model = "at this length the model" if fitted.accuse_short_below else "the model"
         shown_score, shown_threshold = _distinct_percentages(score, threshold)
         return f"{subject} is {shown_score}, and {model} accuses only over {shown_threshold}{guarantee}."
+
+
+def _left_out_note(text: str, left_out: list[Range]) -> tuple[str, str]:
+    """Return the note that says how much of a text was not judged."""
+    fraction = sum(end - start for start, end in left_out) / len(text)
+    amount = f"{fraction:.0%}" if fraction >= 0.01 else "under 1%"
+    return (
+        f"{amount} left out",
+        f"Only running prose is judged. References, quotations, headings and the like, which are {amount} of this "
+        "text, were left out.",
+    )
 
 
 def _distinct_percentages(score: float, threshold: float) -> tuple[str, str]:

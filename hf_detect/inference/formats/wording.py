@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 
 from ...model.answers import Label, Prediction, main_answer
+from ...model.excerpts import INCOMPLETE, MOSTLY_LEFT_OUT, NO_PROSE, PARTLY_READ
 from ...model.heads import Head
 from ...model.scope import OTHER_LANGUAGE, UNUSUAL_LENGTH
 
@@ -17,7 +18,7 @@ HUMAN_WORDS = "No clear sign of machine writing"
 MACHINE_WORDS = "Likely written by a machine, wholly or in part"
 UNCALIBRATED = "uncalibrated"
 # With any of these flags, a missing verdict says nothing about the strength of the evidence.
-REASONS = (UNCALIBRATED, OTHER_LANGUAGE, UNUSUAL_LENGTH, "unfamiliar", "unknown_tokens")
+REASONS = (UNCALIBRATED, OTHER_LANGUAGE, UNUSUAL_LENGTH, "unfamiliar", "unknown_tokens", NO_PROSE, *INCOMPLETE)
 WORDS_SHOWN = 3
 MAX_PHRASE_LENGTH = 300
 # Each flag's short name and explanation, for readers who are not engineers.
@@ -44,6 +45,10 @@ FLAG_WORDS = {
         "unusual length",
         "This text is far shorter or longer than those that the model was checked on.",
     ),
+    NO_PROSE: ("no prose", "This text has no running prose to judge."),
+    MOSTLY_LEFT_OUT: ("little prose", "Under half of this text is running prose, which is too little to clear it."),
+    PARTLY_READ: ("partly read", "Part of this file could not be read, so the rest cannot clear it. Open the file."),
+    "hidden_text": ("hidden text", "This file has hidden or white text, which was left out. Open it, and look why."),
     "no_context": ("no context", "The model learnt to read a text with what came before it, and that was not given."),
     "windowed": ("read in parts", "This text is long, so it was read in parts."),
     "override": ("overridden", "A check that looks for this one class was surer than the main model, and decided."),
@@ -57,7 +62,7 @@ FLAG_WORDS = {
 
 
 def reasons_in(flags: Sequence[str]) -> list[str]:
-    """Return those flags that withhold a verdict whatever the scores are."""
+    """Return those flags that can withhold a verdict whatever the scores are."""
     return [flag for flag in flags if flag in REASONS]
 
 

@@ -60,8 +60,25 @@ function scoreBars(head, answer) {
   return element("div", isNarrow ? "head" : "head wide", element("h3", "", head), ...bars);
 }
 
-// Returns a window's text with its answer in front, in the colour of its class and darker for a higher score.
-function shadedWindow(text, answer) {
+// Returns the nodes of the characters from `start` to `end`. Those in the ranges `leftOut` are grey, and the others go
+// through `wrap`.
+function greyed(characters, leftOut, start = 0, end = characters.length, wrap = (text) => text) {
+  const nodes = [];
+  let position = start;
+  const addUpTo = (stop, toNode) => {
+    if (stop > position) nodes.push(toNode(characters.slice(position, stop).join("")));
+    position = Math.max(position, stop);
+  };
+  for (const [from, to] of leftOut.filter((range) => range[0] < end && range[1] > start)) {
+    addUpTo(from, wrap);
+    addUpTo(Math.min(to, end), (text) => Object.assign(element("span", "left-out", text), { title: "Not judged" }));
+  }
+  addUpTo(end, wrap);
+  return nodes;
+}
+
+// Returns a window's nodes with its answer in front, in the colour of its class and darker for a higher score.
+function shadedWindow(nodes, answer) {
   const label = labelsOf(answer)[0];
   const score = label === undefined ? 0 : answer.scores[label];
   let caption = answer.label === null ? "uncertain" : (label ?? "no tag");
@@ -70,16 +87,16 @@ function shadedWindow(text, answer) {
     caption += ` · ${percent(score)}`;
     colour = COLOURS[Object.keys(answer.scores).indexOf(label) % COLOURS.length];
   }
-  const span = element("span", "window", element("span", "tag", caption), text);
+  const span = element("span", "window", element("span", "tag", caption), ...nodes);
   span.style.background = `rgba(${colour},${0.08 + 0.27 * score})`;
   return span;
 }
 
 // Returns a heading, and the text window by window.
-function windowsView(text, windows, mainHead) {
+function windowsView(text, windows, mainHead, leftOut) {
   const characters = Array.from(text); // the server counts code points
   const parts = windows.map(({ start, end, heads }) => {
-    return shadedWindow(characters.slice(start, end).join(""), heads[mainHead]);
+    return shadedWindow(greyed(characters, leftOut, start, end), heads[mainHead]);
   });
   return [
     element("h3", "", "Part by part. One part alone is weaker evidence."),
@@ -88,18 +105,21 @@ function windowsView(text, windows, mainHead) {
 }
 
 // Returns a heading, and the text with the sentences marked that a machine is likely to have written.
-function sentencesView(text, marks, fraction) {
+function sentencesView(text, { marks, left_out: leftOut }, fraction) {
   const characters = Array.from(text);
   const paragraph = element("p", "document");
   let position = 0;
   for (const [start, end, score] of marks) {
-    const mark = element("mark", "", characters.slice(start, end).join(""));
-    mark.title = percent(score);
-    mark.style.background = `rgba(230,159,0,${0.5 * score - 0.1})`;
-    paragraph.append(characters.slice(position, start).join(""), mark);
+    const marked = (sentence) => {
+      const mark = element("mark", "", sentence);
+      mark.title = percent(score);
+      mark.style.background = `rgba(230,159,0,${0.5 * score - 0.1})`;
+      return mark;
+    };
+    paragraph.append(...greyed(characters, leftOut, position, start), ...greyed(characters, leftOut, start, end, marked));
     position = end;
   }
-  paragraph.append(characters.slice(position).join(""));
+  paragraph.append(...greyed(characters, leftOut, position));
   const heading = fraction
     ? `The marked sentences are ${Math.round(100 * fraction)}% of the text. ` +
       "One sentence is far weaker evidence than the whole."
@@ -108,18 +128,18 @@ function sentencesView(text, marks, fraction) {
 }
 
 // Returns the nodes of a text's first `length` characters, with those in `ranges` marked.
-export function markWords(text, ranges = [], length = Infinity) {
+export function markWords(text, ranges = [], length = Infinity, leftOut = []) {
   // A code point takes at most two UTF-16 units, and one more of them shows whether the text is longer.
   const characters = Array.from(text.slice(0, 2 * length + 2));
   const nodes = [];
   let position = 0;
   for (const [start, end] of ranges.filter((range) => range[1] <= length)) {
-    nodes.push(characters.slice(position, start).join(""));
+    nodes.push(...greyed(characters, leftOut, position, start));
     nodes.push(element("mark", "", characters.slice(start, end).join("")));
     position = end;
   }
   const ellipsis = characters.length > length ? "…" : "";
-  nodes.push(characters.slice(position, length).join("") + ellipsis);
+  nodes.push(...greyed(characters, leftOut, position, Math.min(length, characters.length)), ellipsis);
   return nodes;
 }
 
@@ -128,7 +148,7 @@ function wordsView({ text, verdict, markedWords }) {
   let heading = verdict.outcome === "none" ? ABOUT_SUSPECT_WORDS : ABOUT_MARKED_WORDS;
   if (!markedWords.length) heading = NO_MARKED_WORDS;
   const className = verdict.outcome === "flagged" ? "document" : "document neutral";
-  return [element("h3", "", heading), element("p", className, ...markWords(text, markedWords))];
+  return [element("h3", "", heading), element("p", className, ...markWords(text, markedWords, Infinity, verdict.left_out))];
 }
 
 // Returns whether a verdict is one that a reviewer has to check: a flag, or any answer of a model that cannot flag.
@@ -139,11 +159,11 @@ function textView(example, mainHead) {
   const { text, prediction, verdict, markedWords } = example;
   const nodes = [];
   if (prediction.spans?.length) {
-    nodes.push(...sentencesView(text, verdict.marks, prediction.machine_share));
+    nodes.push(...sentencesView(text, verdict, prediction.machine_share));
   } else if (isFinding(verdict) && prediction.windows.length > 1) {
-    nodes.push(...windowsView(text, prediction.windows, mainHead));
+    nodes.push(...windowsView(text, prediction.windows, mainHead, verdict.left_out));
   } else if (!markedWords) {
-    nodes.push(element("p", "document", text));
+    nodes.push(element("p", "document", ...greyed(Array.from(text), verdict.left_out)));
   }
   // These come first, where the button that asked for them was.
   if (markedWords) nodes.unshift(...wordsView(example));

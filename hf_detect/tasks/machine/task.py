@@ -13,9 +13,9 @@ from ...data.io.reader import Data, Example, read_examples
 from ...data.labels.gold import Gold, LabelledRows, gold_from_votes, has_label
 from ...data.labels.spans import SPANS_COLUMN, is_unaccepted, read_spans, spans_column
 from ...data.labels.votes import RowVotes
-from ...data.sentences import Range
 from ...errors import InputError
 from ...inference.formats.wording import HUMAN_WORDS, MACHINE_WORDS
+from ...model.excerpts import Range
 from ...model.heads import Head, HeadLoss
 from ...model.single_label import SingleLabelHead
 from ...model.span_head import SpanHead
@@ -46,6 +46,7 @@ class Machine(Task):
     is_shared_task = True
     min_words = 25
     answers = (f"results/{SUBMISSION}",)
+    prose_only = True
     has_submission = True
     has_default_rules = True
     verdicts = {HUMAN: HUMAN_WORDS, MACHINE: MACHINE_WORDS}
@@ -132,7 +133,7 @@ class Machine(Task):
         self.check_test_file(examples)
         texts = [example.text for example in examples]
         logits = scorer.logits(texts)
-        decision = decide(scorer.config.heads, logits.values, texts)[scorer.config.main_head.name]
+        decision = decide(scorer.config.heads, logits.values, logits.texts)[scorer.config.main_head.name]
         scores = 1 - decision.scores.numpy()[:, 0]
         # The organisers read a score over 0.5 as a flag, and a calibrated threshold lies elsewhere.
         would_mislead = (scores > ABSTAIN) == decision.chosen.numpy()[:, 0]

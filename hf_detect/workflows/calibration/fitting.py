@@ -50,7 +50,9 @@ class Calibration:
         self._rows = rows
         self._group_column = group_column
         self._positive_texts = positive_texts
-        self._texts = [example.text for example in rows.examples]
+        if self._config.judges_authorship and not self._config.context_columns:
+            self._config.prose_only = True  # until now it gave the scores of its own pipeline
+        self._texts = self._config.as_judged([example.text for example in rows.examples])
         self._scored: Logits | None = None
 
     def fit(self, target: Target | None) -> None:

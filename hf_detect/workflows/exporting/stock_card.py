@@ -87,6 +87,8 @@ def left_behind(config: DetectorSettings, has_graph: bool) -> list[str]:
     parts = [f"Long texts. The export reads only the first {config.window_length:,} tokens."]
     if config.reads_passages:
         parts.append(f"Passages. The original judges a text of over {config.long_words:,} words by its worst one.")
+    if config.prose_only:
+        parts.append("Judging only running prose. The export also reads references, which can get a human flagged.")
     if main.can_flag:
         parts.append(
             "Giving no verdict. The export also answers for an empty or unfamiliar text, for one in another language "
