@@ -1,6 +1,7 @@
 """Folders, archives and files of documents. The texts are model-written."""
 
 import json
+import shutil
 import sys
 
 import pytest
@@ -8,7 +9,8 @@ import pytest
 from hf_detect import Detector, evaluate
 from hf_detect.data.io.reader import read_as, read_examples
 from tests.support.commands import refused, run
-from tests.support.documents import write_docx, write_odt, write_pdf, write_zip
+from tests.support.documents import read, write_docx, write_odt, write_pdf, write_zip
+from tests.support.libreoffice import PARAGRAPHS, save_essay
 from tests.support.reading import targets
 from tests.support.rows import read_json, topic_rows, write_jsonl
 
@@ -42,7 +44,10 @@ def essays(tmp_path):
     changes = f"<w:del><w:r><w:delText>gone</w:delText></w:r></w:del><w:ins>{runs('s ', second)}</w:ins>"
     write_docx(folder / "d.docx", f"<w:p>{runs(first)}<w:r><w:br/></w:r>{runs('It')}{changes}</w:p>")
     remark = "<office:annotation><text:p>See me</text:p></office:annotation>"
-    write_odt(folder / "e.odt", first, f"<text:span>It</text:span>s{remark}<text:s/>{second}")
+    write_odt(
+        folder / "e.odt",
+        f"<text:p>{first}</text:p><text:p><text:span>It</text:span>s{remark}<text:s/>{second}</text:p>",
+    )
     pages = [
         ["A well-known or-", "chard stands by the river. Its well-"],
         ["known apples ripen in September, all", "300 trees."],
@@ -119,6 +124,31 @@ def test_what_cannot_be_read_gets_its_row_and_its_reason(topic_model, tmp_path):
     assert "tables are not read: 'roster.csv'" in done.err
 
 
+def test_a_format_that_is_not_read_gets_its_row_and_advice(tmp_path, caplog):
+    (tmp_path / "essay.rtf").write_text(r"{\rtf1 An essay.}")
+    for data in (tmp_path, tmp_path / "essay.rtf"):
+        assert [example.row.fault for example in read_examples(data, ["text"])] == ["unsupported"]
+    assert "save it as .docx or .pdf" in caplog.text
+
+
+def test_rows_carry_the_notes_of_their_documents(tmp_path, caplog):
+    (tmp_path / "hidden.html").write_text(f"<p>{ESSAY}<p hidden>More")
+    (tmp_path / "plain.html").write_text(f"<p>{ESSAY}")
+    write_pdf(tmp_path / "part.pdf", [ESSAY] * 3, None)
+    notes = {example.id: example.row.notes for example in read_examples(tmp_path, ["text"])}
+    assert notes == {"hidden.html": ("hidden_text",), "part.pdf": ("partly_read",), "plain.html": ()}
+    assert "hidden.html is flagged hidden_text" in caplog.text
+    assert "part.pdf is flagged partly_read" in caplog.text
+
+
+@pytest.mark.skipif(not shutil.which("soffice"), reason="needs LibreOffice")
+def test_an_essay_saved_by_libreoffice_has_the_same_paragraphs_in_each_format(tmp_path):
+    suffixes = ["docx", "odt", "html", "pdf"]
+    save_essay(tmp_path, suffixes)
+    for suffix in suffixes:
+        assert read(tmp_path / f"essay.{suffix}") == ("\n\n".join(PARAGRAPHS), ()), suffix
+
+
 @pytest.mark.parametrize("wrapper", ["", "all/"])
 def test_a_folder_for_each_class_gives_the_labels(wrapper, topic_model, tmp_path):
     rows = sorted(topic_rows(12, seed=5), key=lambda row: row["label"])
@@ -151,6 +181,7 @@ def test_several_files_have_the_classes_of_their_folders(topic_model, tmp_path):
 
 def test_a_missing_library_names_the_extra(essays, topic_model, monkeypatch):
     monkeypatch.setitem(sys.modules, "pypdfium2", None)
+    monkeypatch.delitem(sys.modules, "hf_detect.data.io.readers.pdf.document", raising=False)
     assert 'pip install ".[documents]"' in refused("predict", topic_model, essays)
 
 

@@ -8,15 +8,19 @@ from pathlib import Path, PurePosixPath
 
 from ...errors import InputError, quoted_list
 from ...utils.progress import progress_bar
-from .document_text import READERS, UnreadableError, document_text
+from .document_text import READERS, UNREAD_SUFFIXES, read_document
 from .file_names import is_hidden
 from .formats import ARROW_SUFFIXES
+from .readers.content import HIDDEN_TEXT, PARTLY_READ, Content
+from .readers.limits import UnreadableError
 from .rows import Row
 
 logger = logging.getLogger(__name__)
 
 TABLE_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".xlsx", ".partial", *ARROW_SUFFIXES}
+DOCUMENT_SUFFIXES = READERS.keys() | UNREAD_SUFFIXES
 MAX_WARNINGS = 20
+NOTE_REASONS = {HIDDEN_TEXT: "it has hidden text, which is left out", PARTLY_READ: "a part of it is not read"}
 
 
 def _suffix(name: str) -> str:
@@ -51,13 +55,14 @@ def files_under(folder: Path) -> dict[str, Path]:
 
 def is_document(name: str) -> bool:
     """Return whether a file given alone is read as a document. A .txt file is not: it has one text on each line."""
-    return _suffix(name) in READERS.keys() - {".txt"}
+    return _suffix(name) in DOCUMENT_SUFFIXES - {".txt"}
 
 
 def are_documents(files: Mapping[str, Path]) -> bool:
     """Return whether more of these files are documents, .txt files included, than are tables."""
     suffixes = [_suffix(name) for name in files]
-    return sum(suffix in READERS for suffix in suffixes) > sum(suffix in TABLE_SUFFIXES for suffix in suffixes)
+    documents = sum(suffix in DOCUMENT_SUFFIXES for suffix in suffixes)
+    return documents > sum(suffix in TABLE_SUFFIXES for suffix in suffixes)
 
 
 def _labels_from_folders(names: list[str]) -> list[str | None]:
@@ -98,30 +103,38 @@ class Documents:
         self._extract(files, dict(zip(names, labels, strict=True)), encoding)
 
     def _extract(self, files: Mapping[str, Path], labels: Mapping[str, str | None], encoding: str | None) -> None:
-        """Write the text of each document in `labels` to the spool, and warn of those that cannot be read."""
+        """Write the text of each document in `labels` to the spool, and warn of those that are flagged."""
         unreadable = []
+        noted = []
         with self._spool.open("w") as file, progress_bar("Reading", len(labels), "document") as progress:
             for name, label in labels.items():
                 try:
-                    text = document_text(files[name], name, encoding)
+                    content = read_document(files[name], name, encoding)
                     flag = None
                 except UnreadableError as error:
-                    text = ""
+                    content = Content("")
                     flag = error.flag
                     unreadable.append((name, flag, str(error)))
-                print(json.dumps([name, text, label, flag]), file=file)
+                if content.notes:
+                    noted.append((name, content.notes))
+                print(json.dumps([name, content.text, label, flag, content.notes]), file=file)
                 progress.update()
         for name, flag, reason in unreadable[:MAX_WARNINGS]:
             logger.warning("%s cannot be read, and is flagged %s: %s.", name, flag, reason)
         if len(unreadable) > MAX_WARNINGS:
             logger.warning("In all, %d of %d documents cannot be read.", len(unreadable), len(labels))
+        for name, notes in noted[:MAX_WARNINGS]:
+            for note in notes:
+                logger.warning("%s is flagged %s: %s.", name, note, NOTE_REASONS[note])
+        if len(noted) > MAX_WARNINGS:
+            logger.warning("In all, %d of %d documents have hidden text or are partly read.", len(noted), len(labels))
 
     def rows(self, text_column: str) -> Iterator[Row]:
         """Yield a row for each document, with its name as `id`, its text, and its class as `label` if it has one."""
         with self._spool.open() as file:
             for line in file:
-                name, text, label, flag = json.loads(line)
+                name, text, label, flag, notes = json.loads(line)
                 values = {"id": name, text_column: text}
                 if label is not None:
                     values["label"] = label
-                yield Row(self.source, name, values, fault=flag)
+                yield Row(self.source, name, values, fault=flag, notes=tuple(notes))

@@ -102,6 +102,7 @@ class Row:
         questions: The columns that hold labels, according to that layout.
         voters: The number of annotators whose answers the row holds. It is 0 for a text that they skipped.
         fault: For a document that could not be read, the reason that its prediction gets in `flags`, such as `locked`.
+        notes: For a document that was read, the flags that its prediction gets: `hidden_text` and `partly_read`.
         titles: The cells of the lines above the table's header.
         gap: The number of empty or skipped rows just above this one.
         every_cell: The cells of all columns, including those with an empty header, which `values` leaves out. Such a
@@ -119,6 +120,7 @@ class Row:
     titles: Sequence[Sequence[object]] = ()
     gap: int = 0
     every_cell: dict[str, object] | None = None
+    notes: tuple[str, ...] = ()
 
     def get(self, *names: str) -> Any:
         """Return the cell of the first of these columns that the row has, or `None` if it has none of them."""
