@@ -8,6 +8,7 @@ from typing import Self
 # The characters from a start up to, but without, an end.
 Range = tuple[int, int]
 
+HIDDEN_TEXT = "hidden_text"
 PARTLY_READ = "partly_read"
 MOSTLY_LEFT_OUT = "mostly_left_out"
 NO_PROSE = "no_prose"

@@ -9,7 +9,7 @@ from typing import IO
 from zipfile import BadZipFile, ZipFile
 
 from ..data.io.archives import compression_of, unpack_archive
-from ..data.io.document_text import READERS, UnreadableError, document_text
+from ..data.io.document_text import READERS, UnreadableError, read_document
 from ..data.io.outputs import flat_prediction, write_rows
 from ..data.io.reader import Example
 from ..data.io.rows import Row
@@ -17,6 +17,7 @@ from ..errors import InputError
 from ..inference.formats.tables import flat_columns
 from ..inference.formats.verdicts import Verdict
 from ..model.answers import Prediction
+from ..model.excerpts import Excerpt
 from ..model.settings import DetectorSettings
 from ..output.files import is_our_file
 from ..settings.prediction import PredictOptions
@@ -59,12 +60,12 @@ def unreadable_document(name: str, fault: str) -> Example:
 
 def _read_document(name: str, path: Path) -> Example:
     try:
-        text = document_text(path, NAME)  # its name may be a person's, and must not reach the log
+        content = read_document(path, NAME)  # its name may be a person's, and must not reach the log
     except UnreadableError as error:
         return unreadable_document(name, error.flag)
-    if len(text) > MAX_BODY_BYTES:
+    if len(content.text) > MAX_BODY_BYTES:
         return unreadable_document(name, "too_large")
-    return Example(name, text, Row(NAME, name, {}))
+    return Example(name, Excerpt.with_flags(content.text, content.notes), Row(NAME, name, {}))
 
 
 def read_documents(content: IO[bytes], name: str, max_texts: int) -> list[Example]:

@@ -160,3 +160,23 @@ def test_a_report_never_replaces_a_document(span_model, essays):
     assert "input" in refused("predict", span_model, essays, output=essay)
     assert "input" in refused("predict", span_model, essay, essays / "year 9/bo.txt", output=essay)
     assert essay.read_text() == "<p>Mine.</p>"
+
+
+def test_a_document_that_is_partly_read_is_not_cleared(span_model, tmp_path):
+    calibrate(span_model, span_rows(120, seed=4), output=tmp_path / "model", threshold=0.5)
+    (folder := tmp_path / "essays").mkdir()
+    long_aside = f"<aside>{HUMAN['text'] * 3}</aside>"
+    for name, text, beside in [
+        ("a", HUMAN["text"], ""),
+        ("b", HUMAN["text"], f"<p hidden>{MIXED['text']}</p>"),
+        ("c", HUMAN["text"], long_aside),
+        ("d", MIXED["text"], long_aside),
+    ]:
+        (folder / f"{name}.html").write_text(f"<main><p>{text}</p></main>{beside}")
+    answers = Detector.from_pretrained(tmp_path / "model").predict(folder)
+    assert [answer["heads"]["machine"]["label"] for answer in answers] == ["human", "human", None, "machine"]
+    notes = [{"hidden_text", "partly_read"} & set(answer["flags"]) for answer in answers]
+    assert notes == [set(), {"hidden_text"}, {"partly_read"}, {"partly_read"}]
+    partly_read = pages(tmp_path / "model", folder, tmp_path / "report.html")[2]
+    assert partly_read.findtext("div/p/b") == "No verdict"
+    assert "could not be read" in partly_read.text_content()

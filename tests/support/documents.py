@@ -19,7 +19,6 @@ ODF = 'xmlns:xlink="http://www.w3.org/1999/xlink" ' + " ".join(
 )
 HIDDEN = ("hidden_text",)
 PARTLY_READ = ("partly_read",)
-SET_OFF = "\u2003\u2003"
 PICTURE = "BI /W 1 /H 1 /BPC 8 /CS /G ID x EI"
 SCAN = f"q 600 0 0 800 0 0 cm {PICTURE} Q "
 

@@ -94,8 +94,3 @@ def read_document(path: Path, name: str, encoding: str | None = None) -> Content
         raise UnreadableError("broken", first_line(error).removeprefix(f"{name}: ").rstrip(".")) from error
     check_limit(len(content.text), MAX_TEXT_LENGTH, "characters")
     return content
-
-
-def document_text(path: Path, name: str, encoding: str | None = None) -> str:
-    """Return only the text that `read_document` finds."""
-    return read_document(path, name, encoding).text

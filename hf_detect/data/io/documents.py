@@ -7,11 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from ...errors import InputError, quoted_list
+from ...model.excerpts import HIDDEN_TEXT, PARTLY_READ
 from ...utils.progress import progress_bar
 from .document_text import READERS, UNREAD_SUFFIXES, read_document
 from .file_names import is_hidden
 from .formats import ARROW_SUFFIXES
-from .readers.content import HIDDEN_TEXT, PARTLY_READ, Content
+from .readers.content import Content
 from .readers.limits import UnreadableError
 from .rows import Row
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import InputError, explain_full_temporary_disk, first_line, quoted_list
+from ...model.excerpts import Excerpt
 from ...model.texts import MAX_TEXT_LENGTH
 from ...output.files import is_our_file
 from .archives import is_archive, unpack_archive
@@ -113,6 +114,8 @@ class Source(ABC):
                 if number > 0:
                     raise row.error("this row has an id and the rows above have none. Give every row one.")
                 has_ids = True
+            if row.notes:
+                text = Excerpt.with_flags(text, row.notes)
             yield Example(_id_of(row, id_column or "id") if has_ids else number, text, row)
 
 

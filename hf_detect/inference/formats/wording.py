@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 
 from ...model.answers import Label, Prediction, main_answer
-from ...model.excerpts import INCOMPLETE, MOSTLY_LEFT_OUT, NO_PROSE, PARTLY_READ
+from ...model.excerpts import HIDDEN_TEXT, INCOMPLETE, MOSTLY_LEFT_OUT, NO_PROSE, PARTLY_READ
 from ...model.heads import Head
 from ...model.scope import OTHER_LANGUAGE, UNUSUAL_LENGTH
 
@@ -48,16 +48,19 @@ FLAG_WORDS = {
     NO_PROSE: ("no prose", "This text has no running prose to judge."),
     MOSTLY_LEFT_OUT: ("little prose", "Under half of this text is running prose, which is too little to clear it."),
     PARTLY_READ: ("partly read", "Part of this file could not be read, so the rest cannot clear it. Open the file."),
-    "hidden_text": ("hidden text", "This file has hidden or white text, which was left out. Open it, and look why."),
+    HIDDEN_TEXT: ("hidden text", "This file has hidden or white text, which was left out. Open it, and look why."),
     "no_context": ("no context", "The model learnt to read a text with what came before it, and that was not given."),
     "windowed": ("read in parts", "This text is long, so it was read in parts."),
     "override": ("overridden", "A check that looks for this one class was surer than the main model, and decided."),
     "unreadable": ("not read", "This file could not be read, so it was not judged."),
     "scanned": ("scanned", "Its pages are pictures. Ask for the original, or run it through OCR."),
     "locked": ("locked", "It needs a password, or is an old .doc file."),
-    "broken": ("damaged", "It is damaged, or is not what its name says."),
+    "broken": ("damaged", "It is damaged, is not what its name says, or its letters cannot be read."),
     "too_large": ("too large", "It is over a limit of size."),
-    "unsupported": ("other kind of file", "Only .txt, .md, .html, .docx, .odt and .pdf files are read."),
+    "unsupported": (
+        "other kind of file",
+        "Only .txt, .md, .html, .docx, .odt and .pdf files are read. Save it as .docx or .pdf.",
+    ),
 }
 
 

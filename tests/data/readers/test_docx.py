@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support.documents import HIDDEN, PARTLY_READ, SET_OFF, WORD, read, write_docx
+from hf_detect.model.prose import SET_OFF
+from tests.support.documents import HIDDEN, PARTLY_READ, WORD, read, write_docx
 
 WHITE = '<w:color w:val="FFFFFF"/>'
 DARK = '<w:shd w:val="clear" w:fill="1F3864"/>'

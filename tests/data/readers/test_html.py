@@ -3,7 +3,8 @@
 import pytest
 
 from hf_detect.data.io.readers import css
-from tests.support.documents import HIDDEN, PARTLY_READ, SET_OFF, read
+from hf_detect.model.prose import SET_OFF
+from tests.support.documents import HIDDEN, PARTLY_READ, read
 
 BODY = "The bus comes at ten past six, long before any of us is awake."
 

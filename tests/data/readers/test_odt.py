@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support.documents import HIDDEN, SET_OFF, read, write_odt
+from hf_detect.model.prose import SET_OFF
+from tests.support.documents import HIDDEN, read, write_odt
 
 BODY = "The bus comes at ten past six, long before any of us is awake."
 STYLES = "".join(

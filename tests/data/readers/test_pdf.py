@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support.documents import HIDDEN, PARTLY_READ, PICTURE, SCAN, SET_OFF, read, shown, write_pdf
+from hf_detect.model.prose import SET_OFF
+from tests.support.documents import HIDDEN, PARTLY_READ, PICTURE, SCAN, read, shown, write_pdf
 
 LINES = [
     "Our school rings its first bell at half past",

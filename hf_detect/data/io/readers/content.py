@@ -6,13 +6,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from ....model.excerpts import HIDDEN_TEXT, PARTLY_READ
+from ....model.prose import SET_OFF
 from .limits import UnreadableError
 from .visibility import Visibility
 
-# Starts each line of a block quotation or a code block.
-SET_OFF = "\u2003\u2003"
-HIDDEN_TEXT = "hidden_text"
-PARTLY_READ = "partly_read"
 # In points: a little under the quarter of an inch that is the smallest usual indent.
 MIN_INDENT = 14
 # The body's margin is the leftmost at which this share of the text starts.
