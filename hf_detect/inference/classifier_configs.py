@@ -13,7 +13,10 @@ from ..model.single_label import SingleLabelHead
 
 HEAD = "label"
 # Classes such as `Real` and `Fake` may as well be about news, so the model's name must say that it is about authors.
-MACHINE_TEXT_DETECTOR = re.compile(r"(?i)(?=.*detect).*(?:openai|gpt|llm|machine|generated|(?<![a-z])ai(?![a-z]))")
+MACHINE_TEXT_DETECTOR = re.compile(
+    r"(?i)(?:openai|gpt[\d-]*|llm|machine|generated|(?<![a-z])ai)(?:[-_]?(?:generated|text|content|output))*[-_]?detect"
+    r"|detect(?:or|ion)?[-_](?:ai|gpt|llm|machine|generated)(?:[-_]?(?:generated|text|content))*$"
+)
 
 
 def is_classifier(config: dict[str, Any]) -> bool:
@@ -40,4 +43,4 @@ def head_of(name: str, config: dict[str, Any]) -> Head:
 def detects_machine_text(name: str, head: Head) -> bool:
     """Return whether a classifier tells who wrote a text, by its classes' names or else by its own."""
     by_classes = all(AUTHORSHIP_NAME.fullmatch(label) for label in head.classes)
-    return by_classes or bool(MACHINE_TEXT_DETECTOR.match(Path(name).name))
+    return by_classes or bool(MACHINE_TEXT_DETECTOR.search(Path(name).name))

@@ -17,6 +17,7 @@ from ..model.context import key_of
 from ..model.decisions import Decision, decide
 from ..model.excerpts import Excerpt
 from ..model.heads import Head
+from ..model.prose import as_judged
 from ..model.scoring import Batches, Outputs, Scored, Scoring
 from ..model.settings import DetectorSettings
 from ..model.texts import buffers
@@ -208,7 +209,7 @@ class Scorer:
 
     def answer(self, buffer: Sequence[str], scored: Sequence[Scored], options: PredictOptions) -> list[Prediction]:
         """Turn what `score` returned into predictions. The options `spans` and `explain` run the model again."""
-        buffer = self.config.as_judged(buffer)
+        buffer = as_judged(self.config, buffer)
         predictions = answer_texts(self.config, buffer, scored, options.windows)
         if options.spans:
             predictions = [
@@ -249,7 +250,7 @@ class Scorer:
         """
         import torch
 
-        texts = self.config.as_judged(texts)
+        texts = as_judged(self.config, texts)
         values = np.zeros((len(texts), sum(head.width for head in self.config.heads)))
         empty = np.zeros(len(texts), dtype=bool)
         reasons: list[Sequence[str]] = [()] * len(texts)

@@ -11,6 +11,7 @@ from .decisions import decide
 from .excerpts import NO_PROSE, Excerpt, flags_of
 from .familiar import are_outside
 from .heads import Head
+from .prose import as_judged
 from .scoring import Scored
 from .settings import DetectorSettings
 from .texts import count_words
@@ -108,7 +109,7 @@ def answer_texts(
 ) -> list[Prediction]:
     """Return a prediction for each text, from its logits in `scored`. `windows` adds the answers for each window."""
     heads = config.heads
-    texts = config.as_judged(texts)
+    texts = as_judged(config, texts)
     reasons = reasons_for_no_verdict(config, texts, scored)
     out_of_scope = np.array([bool(of_text) for of_text in reasons]) & heads[0].can_flag
     predictions = _answer_logits(heads, np.array([result.logits for result in scored]), texts, out_of_scope)

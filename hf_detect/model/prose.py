@@ -8,9 +8,11 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from statistics import median_low
 
 from .excerpts import MOSTLY_LEFT_OUT, NO_PROSE, Excerpt, Range, flags_of
 from .references import ENTRY_START, HEADING, INLINE_ENTRY, INLINE_HEADING, is_reference
+from .settings import DetectorSettings
 from .texts import count_words
 
 # The readers of documents start each line of a block quotation or of code with this. It is white space to any model.
@@ -25,6 +27,7 @@ MIN_QUOTATION_WORDS = 40
 MAX_DECLARATION_WORDS = 120
 MAX_ROW_WORDS = 80
 MIN_INDENT = 4
+MAX_INDENTED_FRACTION = 0.25
 # Where no line is longer than this, lines that come near the longest were wrapped.
 MAX_WRAPPED_CHARACTERS = 130
 FULL_LINE_FRACTION = 0.7
@@ -42,14 +45,19 @@ CODE = re.compile(
     r"|[\w.]+\(.*\)$|(?:for|while|if|elif) .*[(\[=<>].*:$|return [^.]*$|.*(?:[{}]|\);)$"
 )
 DECLARATION = re.compile(
-    r"(?i)\bI (?:hereby )?(?:declare|certify|confirm|affirm|pledge)\b|\bpartial fulfil|\bsubmitted (?:to|by|for|in)\b"
+    r"(?i)\bI (?:hereby )?(?:declare|certify|pledge)\b|\bpartial fulfil"
+    r"|\bthis (?:essay|assignment|work|paper|thesis|dissertation|report|submission)\b[^.]{0,80}\b(?:my|your) own\b"
 )
-_CITATION = r" ?(?:\([^()]{1,80}\)|\[\d{1,3}\]|[—–-] ?[A-Z][^\n]{1,60})"
-IN_QUOTATION_MARKS = re.compile(rf"(?:“[^”]+”|\"[^\"]+\"|«[^»]+»)(?P<citation>{_CITATION})?\.?")
-# Only after a block quotation does the citation follow the full stop.
-CITATION_AFTER_STOP = re.compile(r"[.!?] \([^()]{0,80}\d\)$")
-# A note's number as plain text has it: joined to a word or to the punctuation after it.
-NOTE_MARK = re.compile(r"[a-z]{3}[.,;:!?”\"’)]{0,2}(\d{1,2})(?=[.,;:]?(?:\s|$))")
+OPENING_MARKS = ("“", '"', "‘", "'", "„", "«")
+CLOSING_MARK = re.compile(
+    r"[”\"’'“»]\.?(?P<citation> ?\([^()]{1,80}\)| ?\[\d{1,3}\]|\d{1,2}| ?[—–-] ?[A-Z][^”\"’]{1,60})?\.?$"
+)
+# Dialogue has more marks than those around it.
+ONE_QUOTATION = re.compile(r"“[^”]+”|\"[^\"]+\"|«[^»]+»|„[^“]+“")
+# A citation that names a page, or that follows the full stop, as only that of a block quotation does.
+CITATION = re.compile(r"(?:[.!?] \([^()]{0,80}\d\)|\([^()]{0,80}\bpp?\. ?[\d–-]+\)\.?)$")
+# A note's mark in Markdown, or as plain text has it: a number that is joined to a word or to the punctuation after it.
+NOTE_MARK = re.compile(r"(?P<markdown>\[\^\w{1,20}\])|[a-z]{3}[.,;:!?”\"’)]{0,2}(?P<number>\d{1,2})(?=[.,;:]?(?:\s|$))")
 
 
 @dataclass(slots=True)
@@ -90,7 +98,7 @@ def _is_table_row(line: str) -> bool:
 
 
 def _lines(text: str) -> Iterator[_Block]:
-    """Yield the lines that are not blank. Those of code, of tables and of marked quotations are no prose."""
+    """Yield the lines that are not blank. Those of code, tables, marked quotations and notes are no prose."""
     lines = [line for line in LINE.finditer(text) if not line[0].isspace()]
     fences_left = sum(line[0].lstrip().startswith(FENCE) for line in lines)
     is_fenced = False
@@ -104,7 +112,8 @@ def _lines(text: str) -> Iterator[_Block]:
         is_code = is_fence or is_fenced or (len(content) <= MAX_WRAPPED_CHARACTERS and bool(CODE.match(content)))
         is_quoted = margin.startswith(SET_OFF) or content.startswith(">")
         start = line.start() + len(margin)
-        is_prose = not (is_code or is_quoted or _is_table_row(content))
+        is_note = content.startswith("[^") and "]:" in content[:24]
+        is_prose = not (is_code or is_quoted or is_note or _is_table_row(content))
         yield _Block(start, start + len(content), len(margin.expandtabs(MIN_INDENT)), is_prose=is_prose, text=content)
 
 
@@ -169,20 +178,25 @@ def _leave_out_references(blocks: Sequence[_Block]) -> None:
 def _leave_out_quotations(blocks: Sequence[_Block]) -> None:
     """Leave out the block quotations that plain text shows by indentation, quotation marks or a citation."""
     paragraphs = [block for block in blocks if block.is_paragraph]
-    indented = [block for block in paragraphs if block.indent >= MIN_INDENT]
-    # Many writers indent the first line of every paragraph.
-    is_indent_rare = 2 * len(indented) <= len(paragraphs)
+    # Many writers indent the first line of all or most paragraphs.
+    margin = median_low(block.indent for block in paragraphs) if paragraphs else 0
+    indented = [block for block in paragraphs if block.indent >= margin + MIN_INDENT]
+    is_indent_rare = len(indented) <= max(1, len(paragraphs) * MAX_INDENTED_FRACTION)
+    is_open = False  # a quotation of several paragraphs has a closing mark only after its last
     for previous, block in pairwise(blocks):
-        is_introduced = previous.text.endswith(":")
-        is_cited = bool(CITATION_AFTER_STOP.search(block.text[-100:]))
-        in_marks = IN_QUOTATION_MARKS.fullmatch(block.text)
-        if in_marks:
-            is_quotation = is_introduced or bool(in_marks["citation"]) or block.words >= MIN_QUOTATION_WORDS
-        elif block.indent >= MIN_INDENT and is_indent_rare:
+        is_introduced = previous.text.endswith(":") or is_open
+        is_cited = bool(CITATION.search(block.text[-100:]))
+        is_quotation = is_introduced and is_cited
+        is_open = False
+        if block.text.startswith(OPENING_MARKS):
+            closing = CLOSING_MARK.search(block.text[-100:])
+            is_open = is_introduced and not re.search("[”\"“»]|[.,!?][’']", block.text[1:]) and not closing
+            is_long = block.words >= MIN_QUOTATION_WORDS and bool(ONE_QUOTATION.fullmatch(block.text.rstrip(".")))
+            is_quotation |= is_open or is_long or bool(closing and (is_introduced or closing["citation"]))
+        if block.indent >= margin + MIN_INDENT:
             goes_on = not previous.is_prose and previous.indent == block.indent
-            is_quotation = is_introduced or is_cited or goes_on or (block.is_paragraph and block is not paragraphs[0])
-        else:
-            is_quotation = is_introduced and is_cited
+            stands_out = block.is_paragraph and (block.lines > 1 or (is_indent_rare and block is not paragraphs[0]))
+            is_quotation |= is_introduced or is_cited or goes_on or stands_out
         if is_quotation:
             block.is_prose = False
 
@@ -201,7 +215,7 @@ def _leave_out_cover_sheet(blocks: Sequence[_Block]) -> None:
     """Leave out the title, or all that stands before the first paragraph up to the last line of a cover sheet."""
     on_cover: list[int] = []
     for index, block in enumerate(blocks):
-        is_declaration = bool(on_cover) and block.words <= MAX_DECLARATION_WORDS and DECLARATION.search(block.text)
+        is_declaration = block.words <= MAX_DECLARATION_WORDS and DECLARATION.search(block.text)
         if is_declaration or not block.is_prose or _is_heading(block, MAX_TITLE_WORDS):
             on_cover.append(index)
         elif block.is_paragraph:
@@ -234,9 +248,11 @@ def _left_out_ranges(text: str, blocks: Sequence[_Block]) -> Iterator[Range]:
         if list_mark:
             yield block.start, block.start + list_mark.end()
         for mark in NOTE_MARK.finditer(text, block.start, block.end):
-            if int(mark[1]) == next_note:
+            if mark["markdown"]:
+                yield mark.span()
+            elif int(mark["number"]) == next_note:
                 next_note += 1
-                yield mark.span(1)
+                yield mark.span("number")
         if block is last_prose:
             if following is not None:
                 yield block.end, len(text)
@@ -266,11 +282,17 @@ def running_prose(text: str) -> Excerpt:
         _leave_out_cover_sheet(blocks)
         _leave_out_headings(blocks)
 
-    prose_words = sum(block.words for block in blocks if block.is_prose)
-    if prose_words:
-        if 2 * prose_words < sum(block.words for block in blocks):
+    prose_length = sum(len(block.text) for block in blocks if block.is_prose)
+    if prose_length:
+        if 2 * prose_length < sum(len(block.text) for block in blocks):
             flags = (*flags, MOSTLY_LEFT_OUT)
         prose = Excerpt.without(text, list(_left_out_ranges(text, blocks)), flags)
         if _is_mostly_letters(prose):
             return prose
     return Excerpt.without(text, [], (*flags_of(text), NO_PROSE))
+
+
+def as_judged(config: DetectorSettings, texts: Sequence[str]) -> Sequence[str]:
+    """Return the part of each text that a model judges: its running prose, or else all of it."""
+    # No method of the config: transformers loads a saved config and pipeline from two copies of this module.
+    return list(map(running_prose, texts)) if config.prose_only else texts

@@ -33,11 +33,15 @@ INLINE_HEADING = re.compile(rf"(?<=[.!?”\")] ){_HEADING}:? (?=(?:{_NUMBER})?(?
 INLINE_ENTRY = re.compile(rf"(?<=[\w)/]{{2}}[.\d/] )(?:{_NUMBER})?(?:{_AUTHORS})")
 ENTRY_START = re.compile(
     rf"\[\d{{1,3}}\]\s|(?:{_NUMBER}|[-*•]\s+)?(?:{_AUTHORS}|[-—_]{{3}}\.|[“\"][^”\"]{{5,200}}[.?][”\"] \*?{_CAPITAL}"
+    rf"|(?<=\d\. ){_NAME}(?: {_NAME}| {_CAPITAL}\.){{1,3}}, [“\"*]?{_CAPITAL}"  # a numbered note in Chicago style
     # An organisation, or authors with their full names, and then the year.
     rf"|(?:(?:{_CAPITAL}[\w.'’-]{{0,30}},?|of|for|and|the|on|&) ){{1,20}}"
     rf"(?:\((?:{_YEAR}|n\.d\.)[^)]{{0,20}}\)(?:\.| [‘'“\"*]?{_CAPITAL})|(?<=\. ){_YEAR}\. ))"
 )
 YEAR = re.compile(rf"\b{_YEAR}\b|\bn\.d\.")
+YEAR_AS_SENTENCE = re.compile(rf"\. \((?:{_YEAR}|n\.d\.)[^)]{{0,20}}\)\. ")
+CITATION = re.compile(r" \([^()]{0,80}\d\)")
+SENTENCE_BREAK = re.compile(r"[.!?][”\"’']?\s")
 # What says where a work was published or can be found.
 LOCATOR = re.compile(
     r"https?://|www\.|\b(?:doi|DOI|arXiv|ISBN|Retrieved|Accessed|Available (?:at|from))\b|\b(?:pp?|[Vv]ol|[Nn]o)\. ?\d"
@@ -48,11 +52,18 @@ LOCATOR = re.compile(
 
 def _count_sentences(text: str) -> int:
     """Return the number of long sentences that are mostly in lower case, as names and titles of journals are not."""
-    sentences = (sentence.split() for sentence in re.split(r"[.!?][”\"’']?\s", text))
+    sentences = (sentence.split() for sentence in SENTENCE_BREAK.split(text))
     return sum(
         len(words) >= MIN_SENTENCE_WORDS and sum(map(str.islower, words)) >= MIN_LOWERCASE_FRACTION * len(words)
         for words in sentences
     )
+
+
+def _ends_like_entry(text: str) -> bool:
+    """Return whether a text ends with names and numbers, such as a publisher or pages, and not with a sentence."""
+    last_sentence = SENTENCE_BREAK.split(CITATION.sub("", text))[-1]
+    words = [word.strip(".,;:") for word in last_sentence.split()]
+    return sum(word.isalpha() and word.islower() for word in words) <= len(words) / 2
 
 
 def is_reference(paragraph: str, is_under_heading: bool) -> bool:
@@ -70,5 +81,11 @@ def is_reference(paragraph: str, is_under_heading: bool) -> bool:
     has_year = bool(YEAR.search(text))
     has_locator = bool(LOCATOR.search(text))
     sentences = _count_sentences(text)
-    evidence = starts_like_entry + has_year + has_locator + is_under_heading + (sentences == 0)
-    return (has_year or has_locator) and evidence >= 3 + (sentences > 1)
+    ends_like_entry = _ends_like_entry(text)
+    if starts_like_entry and ends_like_entry and (has_year or has_locator):
+        return sentences <= 1 + (has_year and has_locator)
+    if not is_under_heading or sentences > 1:
+        return False
+    if ends_like_entry:
+        return has_year or has_locator or sentences == 0
+    return bool(YEAR_AS_SENTENCE.search(text))

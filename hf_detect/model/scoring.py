@@ -10,6 +10,7 @@ import numpy as np
 
 from .decisions import decide
 from .heads import Head, logit_columns
+from .prose import as_judged
 from .scope import is_longer, reasons_outside
 from .settings import DetectorSettings
 from .texts import MAX_TEXT_LENGTH
@@ -152,7 +153,7 @@ class Scoring:
         longest = max(map(len, texts))
         if longest > MAX_TEXT_LENGTH:
             raise ValueError(f"A text has {longest:,} characters, and the limit is {MAX_TEXT_LENGTH:,}. Split it.")
-        texts = config.as_judged(texts)
+        texts = as_judged(config, texts)
         self._heads = config.heads
         self._unknown_id = tokenizer.unk_token_id
         clean = partial(cleaned, tokenizer)

@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 from .familiar import FamiliarRegion
 from .heads import Head, HeadLoss
-from .prose import running_prose
 from .scope import Scope
 from .stored_heads import head_from_dict, head_to_dict
 
@@ -185,10 +184,6 @@ class DetectorSettings(ModelSettings):
         """What the threshold was calibrated for, as `{"target_fpr": 0.05}` or the like. It is empty for no target."""
         names = ("target_fpr", "target_precision", "target_recall")
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
-
-    def as_judged(self, texts: Sequence[str]) -> Sequence[str]:
-        """Return the part of each text that the model judges: its running prose, or else all of it."""
-        return list(map(running_prose, texts)) if self.prose_only else texts
 
     def set_heads(self, heads: Sequence[Head]) -> None:
         """Replace the heads. The first one is the main head."""

@@ -59,7 +59,7 @@ def labelled_rows(
     return rows
 
 
-def as_judged(config: DetectorSettings, rows: LabelledRows) -> LabelledRows:
+def judged_rows(config: DetectorSettings, rows: LabelledRows) -> LabelledRows:
     """Return the rows with only the part of each text that the model judges, and with their spans moved to match."""
     if not config.prose_only:
         return rows

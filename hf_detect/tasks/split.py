@@ -13,6 +13,7 @@ from ..data.splits import assign_folds, group_column_of, related_rows, split_off
 from ..errors import InputError, quoted_list
 from ..evaluation.class_thresholds import with_class_thresholds
 from ..model.heads import Head, labelled_heads
+from ..model.prose import as_judged
 from ..model.scope import common_scope, fit_scope, joined_scope, passage_length
 from ..model.settings import DetectorSettings
 from .defaults import FIXED_DEFAULTS
@@ -76,7 +77,7 @@ class Split:
     def scope_fields(self) -> dict[str, object]:
         """The fields of the config that say which texts the model has learnt from, by language and length."""
         examples = (*self.train.examples, *self.dev.examples, *self.unlabelled.examples)
-        texts = self.data.config.as_judged([example.text for example in examples])
+        texts = as_judged(self.data.config, [example.text for example in examples])
         labelled = texts[: len(self.train) + len(self.dev)]
         of_texts = fit_scope(texts)
         scope = of_texts

@@ -30,10 +30,11 @@ from ..model.context import context_of, in_context
 from ..model.excerpts import Range
 from ..model.heads import HeadLoss
 from ..model.losses import DetectorLoss
+from ..model.prose import as_judged
 from ..model.scoring import windows_to_score
 from ..model.texts import buffers, encodable
 from ..model.windows import Window, is_mostly_unknown, split_windows
-from ..tasks.rows import as_judged
+from ..tasks.rows import judged_rows
 from ..tasks.split import Split
 from .arguments import DetectorArguments
 from .batches import FILLER, TOKEN_LABELS
@@ -133,7 +134,7 @@ class Preprocessor:
         spans = rows.gold[self.heads[0].name].spans
         if spans is not None:
             digest = sha256(f"{digest}{spans}".encode()).hexdigest()
-        rows = as_judged(self.config, rows)
+        rows = judged_rows(self.config, rows)
         spans = rows.gold[self.heads[0].name].spans
         if spans is not None:
             origins, encoded = self._with_spans(rows, spans)
@@ -233,7 +234,7 @@ class Preprocessor:
         unknown = 0
         empty = 0
         for buffer in buffers(enumerate(examples), lambda indexed: indexed[1].text):
-            texts = self.config.as_judged([example.text for _, example in buffer])
+            texts = as_judged(self.config, [example.text for _, example in buffer])
             scored = windows_to_score(texts, self.tokenizer, self._scoring_config)
             for (index, _), windows, is_in_passages in zip(buffer, *scored, strict=True):
                 of_text = self._ids_of(windows)

@@ -112,6 +112,12 @@ def test_a_detector_of_machine_text_reads_documents_and_gives_no_verdict_before_
     assert ["left_out" in Detector.from_pretrained(model).predict(quoting)[0] for model in models] == [False, True]
 
 
+def test_a_detector_of_something_else_that_has_llm_in_its_name_reads_lines(tmp_path):
+    folder = save_backbone("roberta", tmp_path / "llm-prompt-injection-detector", **CLASSES)
+    (lines := tmp_path / "prompts.txt").write_text("apple\nriver\n")
+    assert len(Detector.from_pretrained(folder).predict(lines)) == 2
+
+
 CODE = """
 from pathlib import Path
 from transformers import BertConfig, BertForSequenceClassification

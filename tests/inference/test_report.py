@@ -177,6 +177,10 @@ def test_a_document_that_is_partly_read_is_not_cleared(span_model, tmp_path):
     assert [answer["heads"]["machine"]["label"] for answer in answers] == ["human", "human", None, "machine"]
     notes = [{"hidden_text", "partly_read"} & set(answer["flags"]) for answer in answers]
     assert notes == [set(), {"hidden_text"}, {"partly_read"}, {"partly_read"}]
+    for queue in (tmp_path / "queue.xlsx", tmp_path / "queue.csv"):
+        run("predict", tmp_path / "model", folder, "--keep_columns", output=queue)
+        again = Detector.from_pretrained(tmp_path / "model").predict(queue)
+        assert [answer["flags"] for answer in again] == [answer["flags"] for answer in answers]
     partly_read = pages(tmp_path / "model", folder, tmp_path / "report.html")[2]
     assert partly_read.findtext("div/p/b") == "No verdict"
     assert "could not be read" in partly_read.text_content()

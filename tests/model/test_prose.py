@@ -48,6 +48,7 @@ REFERENCES = {
         "1. Okafor NA, Dijk P. The price of a closed pool. J Leis. 2018;12(3):45-67.",
         "2. Lund E. Water. 2004.",
     ],
+    "Chicago notes": ["1. Erik Lund, Water for All (London: Harbour Books, 2004), 315–16.", "2. Ibid., 37."],
     "ACL": ["Nia Okafor and Piet Dijk. 2018. The price of a closed pool. In Proceedings of Leisure, pages 45–67."],
 }
 COVER = (
@@ -84,7 +85,7 @@ def test_references_are_left_out_however_they_are_laid_out(style):
         textwrap.fill(entry, 70, subsequent_indent="    ") for entry in (FIRST, SECOND, "Bibliography", *entries)
     ]
     assert words_of("\n\n".join(wrapped)) == ESSAY.split()
-    if style != "ACL":
+    if style not in ("ACL", "Chicago notes"):
         assert words_of(f"{ESSAY} References: {' '.join(entries)}".replace("\n", " ")) == ESSAY.split()
 
 
@@ -93,8 +94,24 @@ def test_what_is_no_prose_is_left_out_between_paragraphs(other):
     assert words_of(f"{FIRST}\n\n{other}\n\n{SECOND}") == ESSAY.split()
 
 
+@pytest.mark.parametrize(
+    "form", ["‘{}’", "'{}' (Lund, 2004)", "“A “b” {}”", "“{0}\n\n“{0}”", "“{}”1", "„{}“", "{} (Lund, p. 4).", "\t\t{}"]
+)
+def test_an_introduced_quotation_is_left_out(form):
+    before = f"\t{FIRST} As one report puts it:"
+    assert words_of(f"{before}\n\n{form.format(QUOTED[:94])}\n\n\t{SECOND}") == f"{before} {SECOND}".split()
+
+
 def test_a_cover_sheet_and_the_marks_of_notes_are_left_out():
     assert running_prose(COVER + ESSAY.replace("since.", "since.1").replace("health", "health2")) == ESSAY
+    assert running_prose(ESSAY.replace("since.", "since.[^a]") + "\n\n[^a]: So my aunt says.") == ESSAY
+    assert running_prose(f"This essay is entirely my own work, and I have named all help.\n\n{ESSAY}") == ESSAY
+    first = f"The report submitted by the council was short. {ESSAY}"
+    assert running_prose(f"A Title\n\n{first}") == first
+
+
+def test_words_without_spaces_count_towards_what_is_left_out():
+    assert running_prose(f"{FIRST}\n> {QUOTED.replace(' ', chr(0x2800))}").flags == ("mostly_left_out",)
 
 
 @pytest.mark.parametrize(
@@ -105,6 +122,10 @@ def test_a_cover_sheet_and_the_marks_of_notes_are_left_out():
         f"{FIRST}\n    {SECOND}\n    {QUOTED}",
         textwrap.fill(ESSAY, 72),
         textwrap.fill(ESSAY, 30),
+        f"{FIRST}\n\n\t{QUOTED}\n\n{SECOND}\n\n\t{QUOTED}\n\n{FIRST}",
+        f"{ESSAY}\n\nHowever, Lund and Okafor (2019, p. 12) argue that a pool does little for pupils.",
+        f"{ESSAY}\n\nGenerative AI, which spread in 2022, has changed how essays are marked (Lund, 2023, p. 4).",
+        f"{ESSAY}\n\nThe US, in 2008, saw a crash. Many lost their homes.",
         f"{ESSAY}\nI was wrong.\n“No,” she said.",
         "The pool is shut\nThe rain comes in\nNobody swims",
         "no full stop here",
@@ -165,17 +186,23 @@ def test_a_text_gets_the_answer_of_its_prose_with_offsets_in_the_users_text(mode
             (part["start"] + len(title), part["end"] + len(title)) for part in plain[key]
         ]
     assert "".join(text[window["start"] : window["end"]] for window in dressed["windows"]) == text
-    [piped] = pipeline("text-classification", model=str(model), trust_remote_code=True)(text)
-    assert piped["score"] == pytest.approx(plain["heads"]["machine"]["scores"]["machine"], abs=1e-5)
 
 
-def test_what_is_mostly_left_out_can_be_flagged_and_is_never_cleared(model):
+def test_what_is_mostly_left_out_can_be_flagged_and_is_never_cleared(model, tmp_path):
     quotation = f"\n\n> {MACHINE} {MACHINE}"
     texts = [HUMAN + f"\n\n> {MACHINE[:80]}", HUMAN + quotation, MIXED + quotation, quotation, "12 7 % 9 " * 12]
     answers = Detector.from_pretrained(model).predict(texts)
     assert [answer["heads"]["machine"]["label"] for answer in answers] == ["human", None, "machine", None, None]
     assert ["mostly_left_out" in answer["flags"] for answer in answers] == [False, True, True, False, False]
     assert all("no_prose" in answer["flags"] for answer in answers[3:])
+
+    piped = pipeline("text-classification", model=str(model), trust_remote_code=True)(texts)
+    assert [(answer["label"], answer.get("flags", [])) for answer in piped] == [
+        (answer["heads"]["machine"]["label"], answer["flags"]) for answer in answers
+    ]
+    rows = write_jsonl(tmp_path / "rows.jsonl", [{"id": 0, "text": quotation}])
+    run("submit", "machine", model, rows, output=tmp_path / "answers.jsonl")
+    assert read_json(tmp_path / "answers.jsonl")["label"] == 0.5
 
 
 def test_the_report_greys_out_what_was_left_out_and_says_how_much(model, tmp_path):

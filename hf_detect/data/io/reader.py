@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import InputError, explain_full_temporary_disk, first_line, quoted_list
-from ...model.excerpts import Excerpt
+from ...model.excerpts import HIDDEN_TEXT, PARTLY_READ, Excerpt
 from ...model.texts import MAX_TEXT_LENGTH
 from ...output.files import is_our_file
 from .archives import is_archive, unpack_archive
@@ -114,9 +114,19 @@ class Source(ABC):
                 if number > 0:
                     raise row.error("this row has an id and the rows above have none. Give every row one.")
                 has_ids = True
-            if row.notes:
-                text = Excerpt.with_flags(text, row.notes)
+            notes = row.notes or _earlier_notes(row)
+            if notes:
+                text = Excerpt.with_flags(text, notes)
             yield Example(_id_of(row, id_column or "id") if has_ids else number, text, row)
+
+
+def _earlier_notes(row: Row) -> list[str]:
+    """Return the flags that a document got when it was read, if its text comes back in one of `predict`'s outputs."""
+    cell = row.values.get("flags") or row.values.get("notes (model)")
+    if not isinstance(cell, str | list):
+        return []
+    words = str(cell).replace(" ", "_")
+    return [flag for flag in (HIDDEN_TEXT, PARTLY_READ) if flag in words]
 
 
 def _cell_as_text(row: Row, cell: object) -> str:

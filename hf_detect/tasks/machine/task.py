@@ -15,7 +15,7 @@ from ...data.labels.spans import SPANS_COLUMN, is_unaccepted, read_spans, spans_
 from ...data.labels.votes import RowVotes
 from ...errors import InputError
 from ...inference.formats.wording import HUMAN_WORDS, MACHINE_WORDS
-from ...model.excerpts import Range
+from ...model.excerpts import NO_PROSE, Range, flags_of
 from ...model.heads import Head, HeadLoss
 from ...model.single_label import SingleLabelHead
 from ...model.span_head import SpanHead
@@ -124,7 +124,7 @@ class Machine(Task):
         return output / SUBMISSION if output.is_dir() or not output.suffix else output
 
     def submit(self, scorer: "Scorer", data: Data, output: Path) -> None:
-        """Write `1 - P(human)` for each row, or `ABSTAIN` for one that is empty or uncertain, whatever the scope."""
+        """Write `1 - P(human)` for each row, or `ABSTAIN` if it has no prose or is uncertain, whatever the scope."""
         from ...model.decisions import decide
 
         if scorer.config.task not in ANSWERING_TASKS:
@@ -138,6 +138,7 @@ class Machine(Task):
         # The organisers read a score over 0.5 as a flag, and a calibrated threshold lies elsewhere.
         would_mislead = (scores > ABSTAIN) == decision.chosen.numpy()[:, 0]
         abstains = decision.uncertain.numpy() | would_mislead | logits.empty
+        abstains |= [NO_PROSE in flags_of(text) for text in logits.texts]
         scores[abstains] = ABSTAIN
         logger.info("%d rows, of which %d are empty or uncertain and abstain with 0.5.", len(texts), abstains.sum())
         rows = ({"id": example.id, "label": value} for example, value in zip(examples, scores.tolist(), strict=True))

@@ -22,6 +22,7 @@ from ...evaluation.precision_threshold import ThresholdCurve, fit_recall_thresho
 from ...inference.scorer import Logits, Scorer
 from ...model.answers import are_unfamiliar
 from ...model.familiar import fit_familiar
+from ...model.prose import as_judged
 from ...model.scope import fit_scope, passage_length, reasons_outside
 from ...model.settings import DetectorSettings
 from ...model.windows import cleaned
@@ -52,7 +53,7 @@ class Calibration:
         self._positive_texts = positive_texts
         if self._config.judges_authorship and not self._config.context_columns:
             self._config.prose_only = True  # until now it gave the scores of its own pipeline
-        self._texts = self._config.as_judged([example.text for example in rows.examples])
+        self._texts = as_judged(self._config, [example.text for example in rows.examples])
         self._scored: Logits | None = None
 
     def fit(self, target: Target | None) -> None:

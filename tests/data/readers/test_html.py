@@ -102,3 +102,16 @@ def test_a_page_that_is_mostly_left_out_is_partly_read(read_html):
 def test_selectors_cannot_take_unlimited_time(read_html, monkeypatch):
     monkeypatch.setattr(css, "MAX_MATCHING_SECONDS", 0.05)
     assert read_html(f"<style>a {'div ' * 12} {{color: red}}</style>" + "<div>" * 100) == "too_large"
+
+
+def test_long_text_in_a_part_that_is_left_out_does_not_go_unnoticed(tmp_path):
+    long = "The river runs under a stone. " * 9
+    for number, (markup, expected) in enumerate(
+        [
+            (f"<dialog open>{long}</dialog>", (f"Short.\n\n{long.strip()}", ())),
+            (f"<object>{long}</object>", ("Short.", PARTLY_READ)),
+            (f"<footer><a>{long}</a></footer>", ("Short.", PARTLY_READ)),
+        ]
+    ):
+        (path := tmp_path / f"{number}.html").write_text(f"<p>Short.</p>{markup}")
+        assert read(path) == expected

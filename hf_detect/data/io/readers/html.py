@@ -29,7 +29,8 @@ ROLES_BESIDE_BODY = {"navigation", "banner", "contentinfo", "doc-footnote", "doc
 # The ids and classes that LibreOffice, Word, Pandoc and MediaWiki give to notes.
 NOTE_NAME = re.compile(r"sd(?:foot|end)note\d+|(?:ftn|edn)\d+|(?:foot|end)notes?|mw-references-wrap")
 MAX_SKIP_LINK_LENGTH = 40
-UNLINKED_TEXT = XPath(".//text()[not(ancestor::a or parent::script or parent::style)]")
+# A link as long as a paragraph is no navigation.
+UNLINKED_TEXT = XPath(".//text()[not(ancestor::a and string-length() < 100 or parent::script or parent::style)]")
 END_TAGS = re.compile(r"</(?:body|html)\s*>", re.IGNORECASE)
 
 
@@ -128,9 +129,9 @@ class _Reader:
     def _open(self, wrapper: ElementWrapper, outer: _Open) -> _Open | None:
         """Start reading an element, or return `None` if its content is left out."""
         element = wrapper.etree_element
-        if element.tag in SKIPPED:
+        if element.tag in SKIPPED and not (element.tag == "dialog" and "open" in element.attrib):
             self.omissions.has_pictures |= element.tag in PICTURES
-            if element.tag in ("svg", "button"):
+            if element.tag in ("svg", "button", "object", "select", "del"):
                 self.omissions.drop_note(" ".join(UNLINKED_TEXT(element)))
             return None
         look = look_of(element, self.sheets.declared(wrapper), outer.look)
