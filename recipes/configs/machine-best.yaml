@@ -1,15 +1,1 @@
-# accelerate launch recipes/machine.py --config recipes/configs/machine-best.yaml --train_file train.jsonl --dev_file dev.jsonl
-# The human-or-machine detector that did best on unseen sources: a linear probe on the embeddings and the middle layer
-# of frozen RoBERTa-base.
-format_version: 1
-model_name_or_path: FacebookAI/roberta-base
-output_dir: out/machine-best
-max_length: 128
-linear_probe: true
-mean_pooling: true
-probe_layers: [0, 6]
-probe_penalty: 2
-# These keep the model from taking letter case, typos or broken sentences as signs of a human writer.
-cleaning: lowercase
-typos: 0.15
-shuffled_words: 0.6
+../../hf_detect/tasks/machine/machine-best.yaml

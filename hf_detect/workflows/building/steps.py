@@ -29,6 +29,7 @@ from ...settings.fields import hints_of
 from ...settings.merging import typed_options
 from ...settings.mirroring import LOCAL, MirrorSettings
 from ...settings.validation import Options
+from ...tasks import machine
 from ...tasks.base import task_named
 from ...tasks.machine.scoring import HUMAN
 from ...tasks.options import resolve_options
@@ -59,15 +60,10 @@ REPORT = "report"
 TASK = "machine"
 # `build` sets these itself.
 RESERVED_SETTINGS = ("train_file", "output_dir", "folds", "group_column")
-# The settings of recipes/configs/machine-best.yaml, with more crops, and without its heavy penalty.
-NOISE = {"crops": 2, "typos": 0.15, "shuffled_words": 0.6}
-NEW_PROBE = {
-    "linear_probe": True,
-    "mean_pooling": True,
-    "probe_layers": [0, 6],
-    "max_length": 128,
-    "cleaning": "lowercase",
-}
+BEST_CONFIG = Path(machine.__file__).with_name("machine-best.yaml")
+# One generator's mirrors of a few hundred texts are too little to fine-tune on, so a probe reads two crops of each.
+CROPS = {"crops": 2}
+NEW_PROBE = {"linear_probe": True, "mean_pooling": True, "probe_layers": [0, 6], "cleaning": "lowercase"}
 # `build` was measured with these, and not with the rules for defaults. They are no part of its digest.
 MEASURED_SETTINGS = {"probe_penalty": 0.03, "dev_fraction": 0.1}
 # A finished detector has met more generators than the mirrors have, so they may move it only a little.
@@ -229,10 +225,12 @@ def _training_options(flags: Options, seed: int, examples: list[Example]) -> tup
     if reserved:
         raise InputError(f"`build` sets {quoted_list(reserved)} itself. Leave that out.")
     if "config" not in given:
+        best = read_config(str(BEST_CONFIG))
+        noise = CROPS | {name: float(best[name]) for name in ("typos", "shuffled_words")}
         if "model_name_or_path" in given and starting_point(given["model_name_or_path"]).warm_start is not None:
-            given = NOISE | WARM_START | given
+            given = noise | WARM_START | given
         else:
-            given = NOISE | NEW_PROBE | given
+            given = noise | NEW_PROBE | {"max_length": int(best["max_length"])} | given
     resolved = resolve_options(TASK, given)
     args = DetectorArguments(**resolved.arguments)
     args.check_conflicts()
