@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from .workflows.evaluate import evaluate
     from .workflows.export import export
     from .workflows.inspect import inspect
+    from .workflows.label import label
     from .workflows.mirror import mirror
     from .workflows.predict import predict
     from .workflows.score import score
@@ -55,6 +56,7 @@ __all__ = [
     "evaluate",
     "export",
     "inspect",
+    "label",
     "main",
     "mirror",
     "predict",
@@ -84,6 +86,7 @@ _MODULES = {
     "evaluate": ".workflows.evaluate",
     "export": ".workflows.export",
     "inspect": ".workflows.inspect",
+    "label": ".workflows.label",
     "main": ".cli.program",
     "mirror": ".workflows.mirror",
     "predict": ".workflows.predict",

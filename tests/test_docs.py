@@ -40,6 +40,8 @@ PAGES = [README, *(ROOT / path for path in re.findall(r"^\| \[.*?\]\((docs/\S+)\
 MEASUREMENTS = ("results.md", "performance.md")
 # Its models must really learn, or no precision can be proved.
 LOOP = "moderation.md"
+# Its labeller must give labels that can be learnt. `tests/generation/test_label.py` runs it.
+POLICY = "policy.md"
 # Its examples are the fragments in docstrings.
 API = "api.md"
 # Its examples need Ray and Spark. `make cluster-check` runs them.
@@ -156,7 +158,7 @@ def workplace(tmp_path, backbone, monkeypatch):
 def test_the_manual_runs(workplace, monkeypatch):
     # After two steps no model has learnt, and `calibrate` would rightly refuse them all.
     monkeypatch.setattr(Calibration, "_check_has_learnt", lambda _calibration: None)
-    for page in (page for page in PAGES if page.name not in (*MEASUREMENTS, LOOP, API, CLUSTERS)):
+    for page in (page for page in PAGES if page.name not in (*MEASUREMENTS, LOOP, POLICY, API, CLUSTERS)):
         # A page may define a task, which other tests must not find in the registry.
         with ExitStack() as servers, monkeypatch.context() as patch, mock.patch.dict(TASKS):
             url = None

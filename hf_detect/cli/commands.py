@@ -163,6 +163,9 @@ def augment(options: Namespace) -> Printed:
 
 
 def _announce_dry_run(options: Namespace) -> None:
+    """Say that a dry run sends nothing. Any other needs an output."""
+    if options.output is None and not options.dry_run:
+        raise InputError("Give --output, a .jsonl, .csv or .parquet file.")
     if options.dry_run:
         log("Nothing is sent. Tokens are estimates, and an answer that is short or cannot be used adds requests.")
 
@@ -171,11 +174,18 @@ def mirror(options: Namespace) -> Printed:
     """Write human texts with their mirrors, and return the counts. A dry run returns estimates."""
     from ..workflows.mirror import mirror
 
-    if options.output is None and not options.dry_run:
-        raise InputError("Give --output, a .jsonl, .csv or .parquet file.")
     _announce_dry_run(options)
     mirroring = vars(options).pop("mirroring")
     return mirror(**_keywords(options), **mirroring).figures
+
+
+def label(options: Namespace) -> Printed:
+    """Write rows with the labels that language models give them, and return the counts and the agreements."""
+    from ..workflows.label import label
+
+    _announce_dry_run(options)
+    generators = vars(options).pop("generators")
+    return label(**_keywords(options), **generators).figures
 
 
 def build(options: Namespace) -> Printed:

@@ -7,6 +7,7 @@ from pathlib import Path
 from ..errors import InputError
 from ..generation.attacks import ATTACKS
 from ..settings.augmentation import AugmentationSettings
+from ..settings.generators import GeneratorSettings
 from ..settings.mirroring import MirrorSettings
 from ..settings.prediction import PredictOptions
 from ..settings.serving import Limits
@@ -197,12 +198,16 @@ def _augment(parser: Parser) -> None:
     parser.add_settings(AugmentationSettings, into="augmentation")
 
 
-def _add_mirroring(parser: Parser) -> None:
-    parser.add_argument("file", help="Human texts: a file of rows, or a folder or zip of documents.")
+def _add_asking(parser: Parser) -> None:
     parser.add_flag("dry_run", "Count the requests and tokens, and send nothing.", action="store_true")
     parser.add_flag("text_column", "The column of the texts. By default `text`.")
-    parser.add_flag("seed", "The seed of all random choices.", type=int, default=42)
     _add_reading(parser)
+
+
+def _add_mirroring(parser: Parser) -> None:
+    parser.add_argument("file", help="Human texts: a file of rows, or a folder or zip of documents.")
+    parser.add_flag("seed", "The seed of all random choices.", type=int, default=42)
+    _add_asking(parser)
     parser.add_settings(MirrorSettings, into="mirroring")
 
 
@@ -212,6 +217,17 @@ def _mirror(parser: Parser) -> None:
     _add_overwrite(parser)
     parser.add_flag("task", "The task whose labels the rows get.", choices=["machine", "pan"], default="machine")
     _add_mirroring(parser)
+
+
+def _label(parser: Parser) -> None:
+    """Have language models label rows by a written policy, and write a file to train on."""
+    parser.add_argument("file", help="The texts; - is standard input. People's labels in `label` are kept.")
+    parser.add_flag("policy", "A YAML file with the rules as `text`, and with `classes`.", required=True)
+    parser.add_flag("output", f"{TABLE_FILE}. It is needed unless --dry_run is given.", type=Path)
+    _add_overwrite(parser)
+    parser.add_flag("examples", "Labelled rows to show in each prompt.", metavar="FILE")
+    _add_asking(parser)
+    parser.add_settings(GeneratorSettings, into="generators")
 
 
 def _build(parser: Parser) -> None:
@@ -270,6 +286,7 @@ COMMANDS = {
     "audit": _audit,
     "augment": _augment,
     "mirror": _mirror,
+    "label": _label,
     "build": _build,
     "ablate": _ablate,
     "export": _export,

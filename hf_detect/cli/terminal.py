@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..data.io.reader import Example
+from ..data.labels.provenance import MEASURED_ON_MODEL_LABELS
 from ..evaluation.names import prefix_of
 from ..inference.formats.wording import missing_verdict, strongest_words
 from ..model.answers import HeadAnswer, Prediction
@@ -32,6 +33,8 @@ SENTENCE_HEADLINE = {
 }
 # The printed name of each rate in metrics.json.
 RATES = {"recall": "caught", "false_positive_rate": "false_positives"}
+# The name in metrics.json of each metric that is printed where the labels are a model's.
+AGREEMENT = {"agreement_with_teacher": "accuracy", "macro_f1_against_teacher": "macro_f1"}
 TARGETS = ("target_fpr", "target_precision", "target_recall")
 MAX_TEXT_CHARACTERS = 200
 MAX_CELL_CHARACTERS = 70
@@ -94,7 +97,7 @@ def headline(summary: Mapping[str, Any]) -> dict[str, object]:
 
 def _agreement(summary: Mapping[str, Any]) -> dict[str, object]:
     """Return how often each head of a student answers as its teacher does, which says nothing of its errors."""
-    metrics = {"agreement_with_teacher": summary["accuracy"], "macro_f1_against_teacher": summary["macro_f1"]}
+    metrics = {printed: summary[name] for printed, name in AGREEMENT.items()}
     for name, head in list(summary["heads"].items())[1:]:
         metrics[f"{prefix_of(name)}agreement_with_teacher"] = head["metrics"]["accuracy"]
     return metrics
@@ -168,7 +171,9 @@ def _cell(value: object) -> str:
 
 def _metric_of(metrics: Mapping[str, Any], name: str) -> object:
     """Return a baseline's value of the metric that is printed under this name, if it has one."""
-    return (metrics.get(RATES[name]) or {}).get("rate") if name in RATES else metrics.get(name)
+    if name in RATES:
+        return (metrics.get(RATES[name]) or {}).get("rate")
+    return metrics.get(AGREEMENT.get(name, name))
 
 
 def show_summary(summary: Mapping[str, Any], metrics: Printed = None) -> None:
@@ -186,6 +191,9 @@ def show_summary(summary: Mapping[str, Any], metrics: Printed = None) -> None:
 def show_evaluation(summary: Mapping[str, Any]) -> None:
     """Print the headline metrics, and the first few slices by each column, which are its worst."""
     show_summary(summary)
+    if summary.get("model_labelled_rows"):
+        log(MEASURED_ON_MODEL_LABELS)
+        return
     can_flag = summary["caught"] or summary["false_positives"]
     for column, slices in list(summary["slices"].items())[1:]:  # the first are by length
         worst = [part | {"false_positive_rate": _metric_of(part, "false_positive_rate")} for part in slices]
@@ -213,7 +221,9 @@ def show_trained(output: Path) -> None:
     if not (output / METRICS_FILE).exists():  # a recipe need not save
         return
     summary = json.loads((output / METRICS_FILE).read_bytes())
-    if summary.get("labels_are_teachers"):
+    if summary.get("model_labelled_rows"):
+        log(f"\nOn {summary['rows']:,} rows that it did not learn from. {MEASURED_ON_MODEL_LABELS}")
+    elif summary.get("labels_are_teachers"):
         log(f"\nOn {summary['rows']:,} rows that only the teacher has labelled, so these are no error rates:")
     elif "cross_validation_folds" in summary:
         log(f"\nOn {summary['rows']:,} rows, each scored by a probe that did not learn from it:")

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.manifold import TSNE
 
 from ..data.labels.gold import LabelledRows, has_label
+from ..data.labels.provenance import MEASURED_ON_MODEL_LABELS, TRAINED_ON_MODEL_LABELS
 from ..inference.scorer import Logits
 from ..model.heads import Head
 from ..utils.templates import render
@@ -21,6 +22,8 @@ from .no_verdict import REASON_WORDS
 MAP_POINTS = 600
 ERRORS_SHOWN = 15
 EXCERPT_CHARACTERS = 500
+# What the report says if `metrics.json` has this key.
+CAVEATS = {"trained_on_model_labels": TRAINED_ON_MODEL_LABELS, "model_labelled_rows": MEASURED_ON_MODEL_LABELS}
 
 
 @dataclass(frozen=True)
@@ -120,6 +123,7 @@ def render_report(
         exact_interval=exact_interval,
         f1_interval=f1_interval,
         reason_words=REASON_WORDS,
+        caveats=[caveat for key, caveat in CAVEATS.items() if summary.get(key)],
         summary=summary,
         heads=[head for head in heads if head.name in summary["heads"]],
         maps=_embedding_maps(samples),

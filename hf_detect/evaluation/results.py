@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..data.labels.gold import LabelledRows
+from ..data.labels.provenance import is_model_labelled
 from ..inference.scorer import Logits, Scorer
 from ..model.heads import Head
 from ..output.atomic import write_json, write_text
@@ -43,7 +44,10 @@ def compute_metrics_json(
     task_metrics = metrics(heads, logits.values)
     summary = summarize(heads, data, logits, slice_by)
     content = {**task_metrics, **summary, **more}
-    if "target_fpr" in more:
+    model_labelled = sum(is_model_labelled(example.row) for example in data.examples)
+    if model_labelled:
+        content |= {"labels_are_teachers": True, "model_labelled_rows": model_labelled}
+    elif "target_fpr" in more:
         content["over_target"] = over_target(summary, more["target_fpr"])
     return content
 

@@ -71,6 +71,7 @@ class DetectorSettings(ModelSettings):
         label_layout: How the training file gave each head's labels, so that the task reads other files likewise.
         has_unrecorded_rows: The model was also trained on rows that are missing from its record of seen texts, so a
             check for leakage cannot find them.
+        has_model_labels: It learnt from rows that language models labelled, itself or through another detector.
         target_fpr: The false-positive rate that the main head's threshold was calibrated for.
         target_precision: The precision that the main head's threshold was calibrated for.
         target_recall: The recall that the main head's threshold was calibrated for.
@@ -107,6 +108,7 @@ class DetectorSettings(ModelSettings):
     context_columns: list[str] | None = None
     label_layout: dict[str, Any] | None = None
     has_unrecorded_rows: bool = False
+    has_model_labels: bool = False
     target_fpr: float | None = None
     target_precision: float | None = None
     target_recall: float | None = None

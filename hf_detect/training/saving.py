@@ -210,6 +210,8 @@ class ModelSaver:
         metrics = make_metrics_function(self._setup.task, heads, dev)
         more: dict[str, Any] = {**trained.run_metrics, **sentence_metrics}
         rows = "on its dev rows"
+        if config.has_model_labels:
+            more["trained_on_model_labels"] = True
         if split.has_teachers_dev_labels:
             rows = "against its teacher's answers"
             more["labels_are_teachers"] = True

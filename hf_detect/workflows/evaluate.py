@@ -109,6 +109,8 @@ def _evaluate(
     rows = read_labelled_rows(scorer, file, text_column, labels, unknown)
     slice_by = _slice_columns(scorer, rows, slice_by)
     extras: dict[str, object] = {**stored_targets(scorer)}
+    if scorer.config.has_model_labels:
+        extras["trained_on_model_labels"] = True
     if unknown:
         extras["unknown_labels"] = dict(unknown.most_common(MAX_UNKNOWN_LABELS))
         _warn_of_unknown_labels(unknown)
@@ -131,7 +133,8 @@ def _evaluate(
                 scratch, title, heads, rows, logits, [sample], measure, slice_by, extras, quote_errors=True
             )
     metrics = json.loads(json.dumps(summary))  # with the types that reading `metrics.json` would give
-    _warn_of_missed_targets(metrics)
+    if "model_labelled_rows" not in metrics:
+        _warn_of_missed_targets(metrics)
     return metrics
 
 

@@ -177,6 +177,9 @@ class Folds:
             logits, sample = self._score_out_of_fold(cast(Ensemble, ensemble))
         metrics = make_metrics_function(self.task, heads, rows)
         folds = None if self.dev else self.fold_of_row
+        more = against_baseline(heads, self.rows, rows, logits, metrics, folds, self.args.fit_thresholds)
+        if ensemble.config.has_model_labels:
+            more["trained_on_model_labels"] = True
         write_results(
             folder,
             f"{self.output.resolve().name} {title}",
@@ -186,6 +189,6 @@ class Folds:
             [sample],
             metrics,
             self.args.slice_by,
-            against_baseline(heads, self.rows, rows, logits, metrics, folds, self.args.fit_thresholds),
+            more,
             quote_errors=self.args.quote_errors,
         )

@@ -5,7 +5,7 @@ A mirror is a machine text that differs from a human one in authorship alone: it
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,19 +19,18 @@ from ..data.splits import GROUP_COLUMN
 from ..errors import InputError, quoted_list
 from ..generation.cache import open_cache
 from ..generation.clients.base import Client, Request
-from ..generation.clients.body import parse_extra_body
 from ..generation.clients.conversations import run_conversations
 from ..generation.clients.endpoint import EndpointClient
 from ..generation.mirroring.kinds import MAX_WORDS, Mirror, Original, mirror_of, split_long_text
-from ..generation.mirroring.prompts import BYTES_PER_TOKEN, PROMPTS, read_prompts
+from ..generation.mirroring.prompts import PROMPTS, read_prompts
 from ..model.prose import running_prose
 from ..model.texts import encodable
-from ..settings.fields import hints_of
-from ..settings.mirroring import LOCAL, Kind, MirrorSettings
-from ..settings.validation import describe_unknown, validated
+from ..settings.generators import LOCAL
+from ..settings.mirroring import Kind, MirrorSettings
 from ..tasks.base import task_named
 from ..tasks.machine.scoring import HUMAN, MACHINE, SPELLINGS
 from ..utils.processes import preserving_global_state
+from .generators import cost_of, generator_settings
 
 logger = logging.getLogger(__name__)
 
@@ -135,13 +134,9 @@ def mirror(
         An object with `rows`, a list of dicts that `train` takes as it is, and `figures`, the counts that the command
         prints.
     """
-    known = hints_of(MirrorSettings)
-    unknown = [name for name in flags if name not in known]
-    if unknown:
-        raise InputError(describe_unknown(unknown, known))
     if task not in LABELS:
         raise InputError(f"--task must be one of {quoted_list(LABELS)}.")
-    options = checked_options(MirrorSettings(**flags), task)
+    options = checked_options(flags, task)
     with table_output(None if dry_run else output, [file, options.prompts], overwrite) as write:
         examples = human_texts(read_as(file, encoding, sheet), text_column)
         mirrored = mirror_rows(human_rows(examples, text_column, task), options, task, seed, dry_run)
@@ -149,11 +144,9 @@ def mirror(
     return mirrored
 
 
-def checked_options(options: MirrorSettings, task: str = "machine") -> MirrorSettings:
-    """Validate the settings, and return them with the task's default kinds, no repeats, and `extra_body` parsed."""
-    options = MirrorSettings(**validated(vars(options), hints_of(MirrorSettings)))
-    if not options.generator:
-        raise InputError("Give --generator, a language model such as HuggingFaceTB/SmolLM2-360M-Instruct.")
+def checked_options(flags: Mapping[str, Any], task: str = "machine") -> MirrorSettings:
+    """Validate the flags, and return them as settings, with the task's default kinds."""
+    options = generator_settings(MirrorSettings, flags)
     default_kinds: list[Kind] = ["anew"] if task == "machine" else list(LABELS[task])
     kinds = list(dict.fromkeys(options.kinds or default_kinds))
     unknown = [kind for kind in kinds if kind not in LABELS[task]]
@@ -161,10 +154,7 @@ def checked_options(options: MirrorSettings, task: str = "machine") -> MirrorSet
         raise InputError(
             f"The task {task!r} has no class for {quoted_list(unknown)}. It takes {quoted_list(LABELS[task])}."
         )
-    extra_body = parse_extra_body(options.extra_body)
-    if extra_body and not options.endpoint:
-        raise InputError("--extra_body is for requests to an --endpoint. Give one, or leave it out.")
-    return replace(options, kinds=kinds, generator=list(dict.fromkeys(options.generator)), extra_body=extra_body)
+    return replace(options, kinds=kinds)
 
 
 def human_texts(data: Data, text_column: str | None) -> list[Example]:
@@ -228,7 +218,7 @@ def mirror_rows(
     generation = _generate(humans, options, seed, dry_run)
     count = sum(map(len, generation.mirrors))
     if dry_run:
-        return Mirrored([], {"human_texts": len(humans), "cached_mirrors": count, **_cost(generation.requests)})
+        return Mirrored([], {"human_texts": len(humans), "cached_mirrors": count, **cost_of(generation.requests)})
     dropped = generation.dropped.most_common()
     if not count:
         causes = ", ".join(f"{reason} ({times})" for reason, times in dropped) or "every text is empty"
@@ -282,27 +272,11 @@ def _original(human: HumanRow, options: MirrorSettings) -> Original:
 
 
 def _client(name: str, options: MirrorSettings) -> Client:
-    if options.endpoint and not name.startswith(LOCAL):
-        return EndpointClient(
-            name,
-            options.endpoint,
-            concurrency=options.concurrency,
-            timeout=options.timeout,
-            extra_body=parse_extra_body(options.extra_body),
-            skip_failed=options.skip_failed,
-        )
+    if options.is_at_endpoint(name):
+        return EndpointClient(name, options)
     from ..generation.clients.local import LocalClient
 
     return LocalClient(name.removeprefix(LOCAL), options.concurrency)
-
-
-def _cost(requests: Sequence[Request]) -> dict[str, int]:
-    """Return the number of requests, and estimates of their tokens."""
-    return {
-        "requests": len(requests),
-        "prompt_tokens": round(sum(len(request.prompt.encode()) for request in requests) / BYTES_PER_TOKEN),
-        "answer_tokens": sum(request.tokens for request in requests),
-    }
 
 
 def _with_mirrors(

@@ -44,7 +44,7 @@ def error(status, message="no", **more):
 @contextmanager
 def fake_endpoint(answer=obedient):
     """`answer` gets the prompt. It returns the text, or a dict with any of `text`, `status`, `headers`, `body`,
-    `finish_reason`, `message` (its other fields), `usage`, `sleep`, and `missing_bytes`."""
+    `finish_reason`, `message` (its other fields), `logprobs`, `usage`, `sleep`, and `missing_bytes`."""
     seen = SimpleNamespace(requests=[], answered=[], open=0, most_open=0, answer=answer)
     lock = threading.Lock()
 
@@ -62,6 +62,7 @@ def fake_endpoint(answer=obedient):
             time.sleep(reply.get("sleep", 0))
             message = {"content": reply.get("text"), **reply.get("message", {})}
             choice = {"message": message, "finish_reason": reply.get("finish_reason", "stop")}
+            choice["logprobs"] = reply.get("logprobs")
             body = reply.get("body", json.dumps({"choices": [choice], "usage": reply.get("usage")})).encode()
             with lock:
                 seen.open -= 1

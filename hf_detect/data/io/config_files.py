@@ -20,10 +20,13 @@ MAX_VALUES = 100_000
 NULLS = ("", "~", "null", "Null", "NULL")
 
 
-def _to_python(node: yaml.Node, location: str, counter: Iterator[int]) -> object:
+def _to_python(
+    node: yaml.Node, location: str, counter: Iterator[int], names_under: str | None = None, has_names: bool = False
+) -> object:
     """Return a YAML node as dicts, lists, strings and `None`. `counter` numbers the values, which aliases can multiply.
 
-    Every scalar stays a string, since YAML would make a string of 3e-5 and booleans of YES and NO.
+    Every scalar stays a string, since YAML would make a string of 3e-5 and booleans of YES and NO. The keys
+    of a mapping are normalized, unless it `has_names` for keys, as the one under `names_under` does.
     """
     if next(counter) > MAX_VALUES:
         where = f"{location}, line {node.start_mark.line + 1}"
@@ -34,26 +37,30 @@ def _to_python(node: yaml.Node, location: str, counter: Iterator[int]) -> object
         return [_to_python(entry, location, counter) for entry in node.value]
     mapping = {}
     for key_node, value_node in node.value:
-        key = normalize_column(str(key_node.value))
+        key = str(key_node.value).strip() if has_names else normalize_column(str(key_node.value))
         if key in mapping:
             raise InputError(f"{location}, line {key_node.start_mark.line + 1}: {key!r} is set twice. Keep one.")
-        mapping[key] = _to_python(value_node, location, counter)
+        mapping[key] = _to_python(value_node, location, counter, has_names=key == names_under)
     return mapping
 
 
-def read_config(location: str) -> dict[str, Any]:
+def read_config(location: str, role: str = "config", names_under: str | None = None) -> dict[str, Any]:
     """Return a YAML file's mapping, with normalized keys and with scalars as strings.
 
     Its `format_version` is checked and left out.
+
+    Args:
+        role: What messages call the file.
+        names_under: A key whose mapping has the user's own names for keys. Those stay as they are written.
     """
     path = Path(location).expanduser()
     if not path.is_file():
-        raise InputError(f"The config {location} does not exist. Give the path of a YAML file.")
+        raise InputError(f"The {role} {location} does not exist. Give the path of a YAML file.")
     if path.stat().st_size > MAX_CONFIG_BYTES:
-        raise InputError(f"{location} is over 1 MiB, so it cannot be a config.")
+        raise InputError(f"{location} is over 1 MiB, so it cannot be a {role}.")
     try:
         root = yaml.compose("".join(TextFile(path, location, CONFIG_ENCODINGS).lines()), Loader=yaml.BaseLoader)
-        config = {} if root is None else _to_python(root, location, count(1))
+        config = {} if root is None else _to_python(root, location, count(1), names_under)
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{location} is not valid YAML: {' '.join(str(error).split())[:400]}") from error
     if not isinstance(config, dict):

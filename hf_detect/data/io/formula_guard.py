@@ -12,6 +12,7 @@ COLUMNS_OF_OUR_TABLES = {
     "audit": {"suggested", "doubt"},
     "augment": {"augmentation", "group"},
     "compare": {"id", "label", "a", "b", "text"},
+    "label": {"label", "label_source"},
     "mirror": {"text", "label", "model", "group", "kind"},
 }
 

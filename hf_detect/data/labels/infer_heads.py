@@ -11,10 +11,12 @@ from ...model.heads import ClassOf, Head
 from ...model.multi_label import MultiLabelHead
 from ...model.single_label import SingleLabelHead
 from ...model.stored_heads import head_to_dict
+from ..io.cells import unpack
 from ..io.exports import DOCCANO, PRODIGY
 from ..io.rows import Row, normalize_column, normalize_name
 from .label_formats import infer_label_format
 from .negative_class import guess_negative_class
+from .provenance import is_model_labelled
 from .shares import number_in
 from .specs import HeadSpec, config_hint, plain_spec
 from .votes import DOES_NOT_APPLY, LabelColumn, Vote, class_name, spellings_of
@@ -68,7 +70,7 @@ def infer_head(
     warn_of_similar_spellings(spec, head.classes)
     if not is_multi_label and not column.shares:
         warn_of_suspicious_classes(spec, head.classes)
-    return replace(head, negative_label=_negative_label(head, spec, is_main=not earlier)), column
+    return replace(head, negative_label=_negative_label(head, spec, rows, is_main=not earlier)), column
 
 
 def extend_head(
@@ -90,7 +92,7 @@ def extend_head(
     new_names = [name for name in names if column.spelling(name, spellings) is None]
     head = replace(head, classes=_classes(head, column, rows, new_names))
     if spec.negative_label is not None:
-        head = replace(head, negative_label=_negative_label(head, spec, is_main))
+        head = replace(head, negative_label=_negative_label(head, spec, rows, is_main))
     return head, column
 
 
@@ -176,14 +178,17 @@ def _warn_of_rows_without_tags(spec: HeadSpec, votes: Sequence[list[Vote]]) -> N
         logger.warning(message, count, spec.column, config_hint(spec, "empty: unlabelled"))
 
 
-def _negative_label(head: Head, spec: HeadSpec, is_main: bool) -> str | None:
-    """Return the negative class: the one that the config names, or else one whose name leaves no doubt."""
+def _negative_label(head: Head, spec: HeadSpec, rows: Sequence[Row], is_main: bool) -> str | None:
+    """Return the negative class: the one that the config or a policy names, or else one whose name leaves no doubt."""
     if spec.negative_label is not None:
         if not is_main:
             raise InputError(f"{spec.name!r} cannot have a negative_label. Only the first head has one.")
         return find_class(head, spec.negative_label, "negative_label")
     if not is_main or head.is_multi_label:
         return None
+    by_policy = next(filter(is_model_labelled, rows), None)
+    if by_policy is not None and normalize_column(spec.column) == "label":
+        return find_class(head, next(iter(unpack(by_policy.get("label")))), "negative_label")
     return guess_negative_class(spec.column, head.classes)
 
 

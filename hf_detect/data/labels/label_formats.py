@@ -14,6 +14,7 @@ from ..io.cells import unpack
 from ..io.exports import DOCCANO, LABEL_STUDIO
 from ..io.rows import Row, Votes, is_blank, normalize_name
 from .gold import fleiss_kappa
+from .provenance import is_model_labelled
 from .shares import ROUNDING_TOLERANCE, infer_voters, is_numeric, number_in, stated_shares
 from .specs import HeadSpec, config_hint
 from .votes import NOT_REVIEWED, LabelColumn
@@ -45,6 +46,8 @@ def infer_label_format(spec: HeadSpec, rows: Sequence[Row], known: Sequence[str]
         ignore=ignore,
         empty_is_unlabelled=spec.empty == "unlabelled",
     )
+    if any(map(is_model_labelled, rows)):  # people's plain labels may stand beside its shares
+        return _format_of_shares(spec, column, cells)
     if _holds_shares(spec, cells, rows[0].source):
         return _format_of_shares(spec, column, cells)
 

@@ -183,7 +183,7 @@ class LabelColumn:
 
     def _parse_cell(self, row: Row, cell: object) -> RowVotes:
         is_by_annotator = self.votes and isinstance(cell, dict)
-        shares = None if is_by_annotator else stated_shares(cell, self.shares)
+        shares = None if is_by_annotator or cell == [] else stated_shares(cell, self.shares)
         if shares is None:
             votes = [self._parse_vote(row, entry) for entry in self.entries(cell)]
             return [vote for vote in votes if vote is not None]

@@ -7,7 +7,7 @@ from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from ...errors import InputError
-from ...settings.mirroring import KEY_VARIABLE, OPENAI_KEY_VARIABLE
+from ...settings.generators import KEY_VARIABLE, OPENAI_KEY_VARIABLE
 
 OPENAI_HOST = "api.openai.com"
 # The forms of the keys that OpenAI issues: for a project, a service account or an admin, and the older plain one.

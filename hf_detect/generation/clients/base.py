@@ -37,11 +37,13 @@ class Answer:
     Attributes:
         is_cut_off: We stopped a local model at `Request.tokens`. An endpoint's answer is always complete.
         is_refusal: The endpoint marked the text as the model's refusal.
+        probabilities: The likeliest ways for the answer to start, each with its probability, if they were asked for.
     """
 
     text: str
     is_cut_off: bool = False
     is_refusal: bool = False
+    probabilities: dict[str, float] | None = None
 
 
 @dataclass(frozen=True)

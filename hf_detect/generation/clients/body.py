@@ -9,6 +9,9 @@ from .base import Request
 
 # Ollama ignores the second without an error, so it is sent only to a model that rejects the first.
 LIMIT_FIELDS = ("max_tokens", "max_completion_tokens")
+ADAPTABLE = ("temperature", "logprobs", "max_tokens")
+# The most that some services allow.
+TOP_LOGPROBS = 5
 ABOUT_SIZE = re.compile(r"too (large|high|long)|less than|greater than|at most|exceed|range|context|<=", re.IGNORECASE)
 
 
@@ -32,10 +35,10 @@ def parse_extra_body(given: Mapping[str, object] | str | None) -> dict[str, obje
 class BodyBuilder:
     """Builds the bodies of one model's requests, and learns from its errors which fields it rejects."""
 
-    def __init__(self, model: str, extra_body: Mapping[str, object]) -> None:
+    def __init__(self, model: str, extra_body: Mapping[str, object], asks_for_logprobs: bool) -> None:
         self.model = model
         self.extra_body = extra_body
-        self._rejected: set[str] = set()
+        self._rejected: set[str] = set() if asks_for_logprobs else {"logprobs"}
         self._accepted: set[str] = set()
 
     def _limit_field(self) -> str | None:
@@ -57,6 +60,8 @@ class BodyBuilder:
         body: dict[str, object] = {"model": self.model, "messages": [{"role": "user", "content": request.prompt}]}
         if "temperature" not in self._rejected:
             body["temperature"] = request.temperature
+        if "logprobs" not in self._rejected and "logprobs" not in self.extra_body:
+            body |= {"logprobs": True, "top_logprobs": TOP_LOGPROBS}
         limit_field = self._limit_field()
         if limit_field is not None:
             body[limit_field] = max_tokens
@@ -70,15 +75,15 @@ class BodyBuilder:
     def adapt(self, body: Mapping[str, object], error: str) -> bool:
         """Record which fields the endpoint's error rejects, and return whether the request is worth sending again.
 
-        Only `temperature` and `max_tokens` can be rejected, and only if `--extra_body` did not set them. From then on,
-        `build` leaves out `temperature`, and sends `max_tokens` as `max_completion_tokens`. The token limit is never
-        dropped, so that the cost of a request stays capped.
+        Only `temperature`, `logprobs` and `max_tokens` can be rejected, and only if `--extra_body` did not set them.
+        From then on, `build` leaves out the first two, and sends `max_tokens` as `max_completion_tokens`. The token
+        limit is never dropped, so that the cost of a request stays capped.
 
         Args:
             body: The body that was sent.
             error: The text of the endpoint's error.
         """
-        adaptable = [name for name in ("temperature", "max_tokens") if name in body and name not in self.extra_body]
+        adaptable = [name for name in ADAPTABLE if name in body and name not in self.extra_body]
         # If `max_tokens` was accepted before, or the error speaks of a size, its value is at fault and not its name.
         is_known_field = "max_tokens" in self._accepted or ABOUT_SIZE.search(error) is not None
         # Nor can it be renamed if the user has set or removed `max_completion_tokens`.

@@ -65,7 +65,8 @@ class _Replies:
 
         def on_reply(request: Request, reply: Reply) -> None:
             if isinstance(reply, Answer):
-                self._cache.put({self._key(request): astuple(reply)})
+                entry = astuple(reply)
+                self._cache.put({self._key(request): entry if reply.probabilities else entry[:-1]})
             self._received[request] = reply
             progress.update()
 

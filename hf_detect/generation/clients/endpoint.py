@@ -4,16 +4,17 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from ...errors import InputError, first_line, missing_extra
+from ...settings.generators import GeneratorSettings
 from ...utils.progress import printable
 from .address import base_url, credentials_for
 from .base import CUT_OFF, REFUSAL, REJECTED, TOO_LONG, Answer, Failure, OnReply, Reply, Request
-from .body import BodyBuilder
+from .body import BodyBuilder, parse_extra_body
 from .conversations import HOW_TO_RESUME, HOW_TO_SKIP
 from .responses import CONTENT_FILTER, CONTEXT_EXCEEDED, HOW_TO_SET_LIMIT, completion_tokens, read_completion
 from .thoughts import without_thoughts
@@ -39,31 +40,17 @@ THOUGHT_BUDGETS = (512, 4096, 16384)
 
 
 class EndpointClient:
-    """A client that sends each request as a chat completion, several at a time.
+    """A client that sends each request as a chat completion, several at a time."""
 
-    Args:
-        extra_body: Fields to set in each request. A value of `None` drops the field.
-        skip_failed: Keep asking for the other texts, however many requests fail.
-    """
-
-    def __init__(
-        self,
-        name: str,
-        endpoint: str,
-        *,
-        concurrency: int | None,
-        timeout: float,
-        extra_body: Mapping[str, object],
-        skip_failed: bool,
-    ) -> None:
+    def __init__(self, name: str, settings: GeneratorSettings, asks_for_logprobs: bool = False) -> None:
         self.name = name
-        self.url = base_url(endpoint)
+        self.url = base_url(str(settings.endpoint))
         self.retried: Counter[str] = Counter()
         self._credentials = credentials_for(self.url)
-        self._concurrency = concurrency or CONCURRENCY
-        self._timeout = timeout
-        self._skip_failed = skip_failed
-        self._bodies = BodyBuilder(name, extra_body)
+        self._concurrency = settings.concurrency or CONCURRENCY
+        self._timeout = settings.timeout
+        self._skip_failed = settings.skip_failed
+        self._bodies = BodyBuilder(name, parse_extra_body(settings.extra_body), asks_for_logprobs)
         self._lock = threading.Lock()
         self._not_before = 0.0
         self._first_budget = THOUGHT_BUDGETS[0]

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -33,16 +34,18 @@ MAX_THOUGHT_TOKENS = 4096
 SAMPLING = {"do_sample": True, "temperature": 1.0, "top_k": 50, "top_p": 1.0, "repetition_penalty": 1.05}
 
 
-class LocalClient:
-    """A client that generates in batches. Its failures are permanent, as no service could recover before a rerun."""
+class LocalModel:
+    """A model and its tokenizer, each of which is loaded when it is first needed."""
 
-    def __init__(self, name: str, batch_texts: int | None) -> None:
+    auto_class: Any = AutoModelForCausalLM
+
+    def __init__(self, name: str) -> None:
         self.name = name
         self.retried: Counter[str] = Counter()
-        self._batch_texts = batch_texts or BATCH_TEXTS
 
     @property
     def fingerprint(self) -> object:
+        """The model's name, or the state of its files."""
         folder = Path(self.name).expanduser()
         if not folder.is_dir():
             return self.name
@@ -62,12 +65,11 @@ class LocalClient:
         share_cores()
         device = best_device()
         with loading(self.name, "generator"):
-            model = AutoModelForCausalLM.from_pretrained(
-                self.name, dtype="auto", device_map=device, trust_remote_code=False
-            )
-        if not getattr(model.config, "is_decoder", True):
+            model = self.auto_class.from_pretrained(self.name, dtype="auto", device_map=device, trust_remote_code=False)
+        if self.auto_class is AutoModelForCausalLM and not getattr(model.config, "is_decoder", True):
             raise InputError(f"The generator {self.name!r} is an encoder, which cannot write. Name a language model.")
-        model.generation_config.cache_implementation = None  # a static cache cannot let texts go
+        if model.can_generate():
+            model.generation_config.cache_implementation = None  # a static cache cannot let texts go
         prevent_4bit_repacking(model)
         # A CPU is several times slower in a type that it has no instructions for. Quantised weights cannot be cast.
         if device.type == "cpu" and not getattr(model, "is_quantized", False):
@@ -75,24 +77,33 @@ class LocalClient:
             model.to(torch.bfloat16 if in_bf16 else torch.float32)
         return model
 
-    def _chat_ids(self, prompt: str) -> list[int]:
+    def chat_ids(self, prompt: str) -> list[int]:
+        """Return the token ids of a chat that a user opens with this prompt."""
         chat = [{"role": "user", "content": prompt}]
         encoded = self.tokenizer.apply_chat_template(chat, add_generation_prompt=True, enable_thinking=False)
         return encoded["input_ids"]
 
-    def _prompt_ids(self, request: Request) -> list[int]:
-        """Return the token ids of the prompt as a chat, or for a model without a chat template, of the opening."""
-        if self.tokenizer.chat_template:
-            return self._chat_ids(request.prompt)
-        return self.tokenizer(request.opening, verbose=False).input_ids
-
     @cached_property
-    def _template_opens_thoughts(self) -> bool:
+    def template_opens_thoughts(self) -> bool:
         """Whether the chat template writes the opening mark, so that the model's own text begins in mid-thought."""
         if not self.tokenizer.chat_template:
             return False
-        after_prompt = self.tokenizer.decode(self._chat_ids("PROMPT")).rpartition("PROMPT")[2]
+        after_prompt = self.tokenizer.decode(self.chat_ids("PROMPT")).rpartition("PROMPT")[2]
         return ends_in_thoughts(after_prompt)
+
+
+class LocalClient(LocalModel):
+    """A client that generates in batches. Its failures are permanent, as no service could recover before a rerun."""
+
+    def __init__(self, name: str, batch_texts: int | None) -> None:
+        super().__init__(name)
+        self._batch_texts = batch_texts or BATCH_TEXTS
+
+    def _prompt_ids(self, request: Request) -> list[int]:
+        """Return the token ids of the prompt as a chat, or for a model without a chat template, of the opening."""
+        if self.tokenizer.chat_template:
+            return self.chat_ids(request.prompt)
+        return self.tokenizer(request.opening, verbose=False).input_ids
 
     def answer_from_raw(self, text: str, is_cut_off: bool) -> Answer | None:
         answer = without_thoughts(text)
@@ -102,7 +113,7 @@ class LocalClient:
             # The text has no mark, but it was stored without special tokens, and some models' marks are such tokens.
             tokens = self.tokenizer.added_tokens_decoder.values()
             has_special_marks = any(token.special and ends_in_thoughts(token.content) for token in tokens)
-            if has_special_marks or self._template_opens_thoughts:
+            if has_special_marks or self.template_opens_thoughts:
                 return None
         return Answer(answer, is_cut_off)
 
@@ -126,7 +137,7 @@ class LocalClient:
     def _with_marks(self, written: list[int]) -> str:
         """Decode with the special tokens, since the marks around thoughts may be among them."""
         text = self.tokenizer.decode(written)
-        return f"<think>{text}" if self._template_opens_thoughts else text
+        return f"<think>{text}" if self.template_opens_thoughts else text
 
     def _reply(self, written: list[int], is_cut_off: bool) -> Reply:
         """Return the answer in the generated tokens, without thoughts and special tokens, or a failure if none."""

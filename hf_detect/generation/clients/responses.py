@@ -1,7 +1,10 @@
 """Reading an endpoint's response: a complete answer, or the reason why there is none."""
 
 import json
+import math
 import re
+from itertools import accumulate
+from typing import Any
 
 from .base import CUT_OFF, EMPTY, REFUSAL, Answer, Failure, Reply
 from .thoughts import without_thoughts
@@ -40,6 +43,18 @@ def _refusal_of(message: dict[str, object]) -> str:
     return "".join(str(part.get("refusal") or "") for part in parts).strip()
 
 
+def _first_token(choice: dict[str, Any], answer: str) -> dict[str, float] | None:
+    """Return the probabilities that a choice gives for the first token of its answer, after any thoughts."""
+    try:
+        tokens = choice["logprobs"]["content"]
+        start = "".join(token["token"] for token in tokens).rindex(answer)
+        ends = accumulate(len(token["token"]) for token in tokens)
+        first = next(token for token, end in zip(tokens, ends, strict=True) if end > start)
+        return {str(other["token"]): math.exp(min(0, other["logprob"])) for other in first["top_logprobs"]}
+    except (ValueError, LookupError, TypeError):
+        return None
+
+
 def read_completion(body: bytes) -> Reply:
     """Return the answer in a chat completion, without the model's thoughts, or else a failure."""
     try:
@@ -62,7 +77,7 @@ def read_completion(body: bytes) -> Reply:
     # Some servers fill an empty `content` with a copy of the thoughts.
     thoughts = message.get("reasoning_content") or message.get("reasoning") or ""
     answer = "" if text == str(thoughts).strip() else without_thoughts(text)
-    return Answer(answer) if answer else Failure(EMPTY)
+    return Answer(answer, probabilities=_first_token(choice, answer)) if answer else Failure(EMPTY)
 
 
 def completion_tokens(body: bytes) -> int:

@@ -1,9 +1,10 @@
 """What may be said of a model's error rate: what its threshold promises, or else what training measured."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ...data.labels.provenance import TRAINED_ON_MODEL_LABELS
 from ...model.heads import Head
 from ...output.atomic import read_json_object, read_text_or_empty
 from ...output.model_files import CALIBRATION_FILE, METRICS_FILE, ONNX_FILE
@@ -32,6 +33,13 @@ class Promise:
 
 def promise_of(scorer: Scorer) -> Promise:
     """Return what a model's config and folder support saying about how often it is wrong."""
+    promise = _error_rate(scorer)
+    if scorer.config.has_model_labels:
+        return replace(promise, paragraph=f"{promise.paragraph} {TRAINED_ON_MODEL_LABELS}")
+    return promise
+
+
+def _error_rate(scorer: Scorer) -> Promise:
     if scorer.config.main_head.fitted.accuse_below is None:
         return Promise(_dev_error_rate(scorer))
     # Earlier releases left an int8 export the threshold of its original. Calibrating an export drops this record.

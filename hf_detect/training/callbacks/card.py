@@ -9,6 +9,7 @@ from peft import PeftConfig
 from transformers import SchedulerType
 
 from ...data.io.reader import HUB_PREFIX
+from ...data.labels.provenance import MEASURED_ON_MODEL_LABELS, TRAINED_ON_MODEL_LABELS, has_model_labels
 from ...evaluation.intervals import exact_interval
 from ...evaluation.no_verdict import REASON_WORDS
 from ...model.settings import DetectorSettings
@@ -96,6 +97,11 @@ class CardCallback(CheckpointCallback):
         caveats = [setup.task.caveat(source) for source in split.train.sources]
         if split.has_teachers_dev_labels:
             caveats.append(AGREEMENT_ONLY)
+        has_model_dev_labels = has_model_labels(split.dev.examples)
+        if setup.config.has_model_labels:
+            caveats.append(TRAINED_ON_MODEL_LABELS)
+        if has_model_dev_labels:
+            caveats.append(MEASURED_ON_MODEL_LABELS)
         caveats.append(note)
         metadata = ModelCardData(
             library_name="transformers",
@@ -120,7 +126,7 @@ class CardCallback(CheckpointCallback):
             data=_describe_data(split, start),
             caveat=" ".join(filter(None, caveats)),
             summary=summary,
-            labels_are_teachers=split.has_teachers_dev_labels,
+            labels_are_teachers=split.has_teachers_dev_labels or has_model_dev_labels,
             exact_interval=exact_interval,
             reason_words=REASON_WORDS,
         )

@@ -26,8 +26,9 @@ from ...output.files import is_unchanged_output
 from ...output.inputs import as_folder, check_not_inputs
 from ...output.recovery import is_our_metrics
 from ...settings.fields import hints_of
+from ...settings.generators import LOCAL
 from ...settings.merging import typed_options
-from ...settings.mirroring import LOCAL, MirrorSettings
+from ...settings.mirroring import MirrorSettings
 from ...settings.validation import Options
 from ...tasks.base import task_named
 from ...tasks.machine.scoring import HUMAN
@@ -161,7 +162,7 @@ def build(
     check_range("target_fpr", target_fpr)
     if bound_by and normalize_name(bound_by) in MIRROR_COLUMNS:
         raise InputError(f"Mirrors have a column {bound_by!r} of their own. Rename the column for --bound_by.")
-    options = checked_options(MirrorSettings(**mirroring))
+    options = checked_options(mirroring)
     output = Path(output).expanduser()
     if as_folder(file) in (output / ROWS).resolve().parents:
         raise InputError(f"--output {output} lies among the documents, and would be read as some. Put it elsewhere.")

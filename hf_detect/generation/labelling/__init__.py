@@ -1,0 +1,1 @@
+"""Labelling texts by a written policy, with language models as the annotators."""
