@@ -1,11 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+PYTEST := $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 # Ray and PySpark get an environment of their own, which also sees the packages of .venv.
 CLUSTERS := .venv/clusters
 SITE := -c 'import site; print(site.getsitepackages()[0])'
 
-.PHONY: help install demo test quality style docs bench gpu-check js-check cluster-check
+.PHONY: help install demo test test-slow quality style docs bench gpu-check js-check cluster-check
 
 help:  ## List the targets
 	@grep -E '^[a-z-]+:.*##' Makefile | sed -E 's/:.*## /\t/'
@@ -22,7 +23,10 @@ demo: $(READY)  ## Build a detector from Python's own documentation and its mirr
 	$(BIN)/accelerate launch --num_processes 1 --num_machines 1 --mixed_precision no --dynamo_backend no recipes/demo.py
 
 test: $(READY)  ## Run the tests; they need no network
-	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(PYTEST) -m "not slow"
+
+test-slow: $(READY)  ## Run the slowest tests, most of which start further processes or trace a graph
+	$(PYTEST) -m slow
 
 quality: $(READY)  ## Check with ruff and mypy
 	$(BIN)/ruff check .

@@ -142,6 +142,7 @@ def test_rows_carry_the_notes_of_their_documents(tmp_path, caplog):
 
 
 @pytest.mark.skipif(not shutil.which("soffice"), reason="needs LibreOffice")
+@pytest.mark.slow
 def test_an_essay_saved_by_libreoffice_has_the_same_paragraphs_in_each_format(tmp_path):
     suffixes = ["docx", "odt", "html", "pdf"]
     save_essay(tmp_path, suffixes)

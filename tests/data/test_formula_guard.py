@@ -58,7 +58,9 @@ def written(request, tmp_path):
         run("augment", file, augment="aeda", augment_cache=tmp_path, output=output)
     else:
         with fake_endpoint() as endpoint:
-            run("mirror", file, generator="writer", endpoint=endpoint.url, cache=tmp_path, output=output)
+            # For the task `machine`, a leading dash would be left out as the mark of a list.
+            flags = {"task": "pan", "kinds": "continued", "generator": "writer", "endpoint": endpoint.url}
+            run("mirror", file, **flags, cache=tmp_path, output=output)
     return output, rows
 
 

@@ -52,6 +52,7 @@ def strict(model):
     return model.parent / "strict"
 
 
+@pytest.mark.slow
 def test_the_bound_holds_for_each_kind_of_writer_and_evaluate_says_where_one_does_not(model, strict, tmp_path):
     calibration = read_json(strict / "results/calibration.json")
     assert (calibration["bound_rows"], calibration["strictest"]) == (400, "learner")

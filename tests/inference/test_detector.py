@@ -93,7 +93,7 @@ def test_arrow_columns_class_labels_and_repeated_names(detector):
         detector.predict(pyarrow.table([["a"], ["b"]], names=["text", "text"]))
 
 
-@pytest.mark.parametrize("kind", ["calibrated", "ensemble", "export"])
+@pytest.mark.parametrize("kind", ["calibrated", "ensemble", pytest.param("export", marks=pytest.mark.slow)])
 def test_a_pickle_needs_no_folder_and_leaves_none(kind, topic_model, pan_model, request, tmp_path, monkeypatch):
     if kind == "export":
         models = [request.getfixturevalue("exported")]

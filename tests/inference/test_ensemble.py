@@ -75,6 +75,7 @@ def test_folds_keep_groups_together_and_every_row_is_evaluated_by_the_model_that
     assert "only 21 unrelated groups" in refused("train", "pan", **flags, folds=30, output_dir=tmp_path / "other")
 
 
+@pytest.mark.slow
 def test_interrupted_folds_resume_and_submit_as_one(exist_flags, tmp_path, monkeypatch):
     flags, started, train = exist_flags | {"folds": 2}, [], DetectorTrainer.train
     run("train", "exist", **flags, output_dir=tmp_path / "uninterrupted")

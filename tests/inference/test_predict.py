@@ -86,6 +86,7 @@ def test_a_fault_late_in_the_input_leaves_an_earlier_output_alone(pan_model, man
     assert "is the input file" in refused("predict", pan_model, many, output=many)
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_and_writes_the_file_of_an_uninterrupted_one(pan_model, tmp_path):
     source, output = write_jsonl(tmp_path / "rows.jsonl", pan_rows(8000)), tmp_path / "out.csv"
     partial = tmp_path / "out.csv.partial"

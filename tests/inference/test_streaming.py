@@ -87,6 +87,7 @@ def test_the_callers_thread_reads_on_while_the_model_works(detector, scored, mon
     assert waits and all(waits)
 
 
+@pytest.mark.slow
 def test_an_interruption_does_not_wait_for_the_models_buffer(detector, monkeypatch):
     passes, encode = count(), DetectorModel.encode
     monkeypatch.setattr(DetectorModel, "encode", lambda *given: (next(passes), time.sleep(0.2), encode(*given))[2])
@@ -101,6 +102,7 @@ def test_an_interruption_does_not_wait_for_the_models_buffer(detector, monkeypat
     assert next(passes) <= 2
 
 
+@pytest.mark.slow
 def test_a_thread_that_outlives_the_main_one_can_predict(topic_model):
     script = f"""
 import threading, hf_detect

@@ -69,6 +69,7 @@ def test_calibrate(pan_model, tmp_path):
     survives_kills(lambda: run("calibrate", pan_model, rows, output=tmp_path / "out"), tmp_path / "out", 2)
 
 
+@pytest.mark.slow
 def test_export(pan_model, pan_flags, tmp_path, monkeypatch):
     traced, trace = [], torch.onnx.export
 

@@ -45,6 +45,7 @@ def fork_two(module, *arguments):
             assert process.exitcode == 0, log()[-4000:]
 
 
+@pytest.mark.slow
 def test_two_machines_train_the_model_and_give_the_metrics_of_one(exact_flags, tmp_path):
     """43 training rows and 7 dev rows divide evenly by nothing here."""
     alone = run("train", "pan", **exact_flags, output_dir=tmp_path / "one")
@@ -77,6 +78,7 @@ def test_two_processes_train_probes_other_backbones_and_shards(backbone, pan_fla
         assert_same_weights(alone, tmp_path / name, {"probe": 5e-3, "fsdp with adapters": 2e-3}.get(name, 1e-5))
 
 
+@pytest.mark.slow
 def test_the_others_wait_however_long_the_main_process_works_and_learn_of_its_failure(pan_flags, pan_model, tmp_path):
     options = pan_flags | {"teacher": pan_model, "augment": ["aeda"], "augment_cache": tmp_path, "max_steps": 2}
     options |= {"save_steps": 1, "probe_penalty": 10}

@@ -28,6 +28,7 @@ def hub(monkeypatch):
         yield hub
 
 
+@pytest.mark.slow
 def test_a_pushed_model_loads_by_its_name_and_by_its_cards_snippet(hub, pan_flags, tmp_path):
     run("train", "pan", "--push_to_hub", **pan_flags, output_dir=tmp_path / "model", hub_model_id=REPO, hub_token=TOKEN)
     snippet = re.search("```python\n(.*?)```", hub.files["README.md"].decode(), re.DOTALL)[1]

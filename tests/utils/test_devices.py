@@ -195,6 +195,7 @@ def test_devices_are_checked_against_those_present_and_without_torch(monkeypatch
 
 
 @pytest.mark.parametrize("options", [{"folds": 2}, {"use_peft": True}, {"linear_probe": True}])
+@pytest.mark.slow
 def test_a_trained_model_is_freed_before_the_next_step(options, pan_flags, tmp_path, monkeypatch):
     weights, alive = [], []
 

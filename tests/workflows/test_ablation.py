@@ -27,6 +27,7 @@ def study(tmp_path):
     return tmp_path / "study.yaml"
 
 
+@pytest.mark.slow
 def test_it_resumes_after_an_interruption_and_repeats_only_what_changed(study, pan_flags, tmp_path, monkeypatch):
     flags = pan_flags | {"output": tmp_path / "runs", "train_file": shutil.copy(pan_flags["train_file"], tmp_path)}
     steps, step = [], DetectorTrainer.training_step

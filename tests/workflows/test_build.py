@@ -74,6 +74,7 @@ def test_it_resumes_at_the_step_where_it_stopped(build, tmp_path, monkeypatch):
     assert "other texts or settings" in build(rows=human_rows(81), status=2).err
 
 
+@pytest.mark.slow
 def test_it_warm_starts_from_a_detector_and_samples_a_large_archive(build, tmp_path):
     build()
     start = {"model_name_or_path": tmp_path / "out/model", "probe_layers": None, "max_length": None}
@@ -192,6 +193,7 @@ def test_a_column_that_training_is_told_to_read_is_kept(rows_only, tmp_path):
     assert {row["lang"] for row in kept} == {"en"}
 
 
+@pytest.mark.slow
 def test_it_replaces_no_file_that_a_person_changed_or_added(build, rows_only, tmp_path, monkeypatch):
     out = tmp_path / "out"
     rows_only()

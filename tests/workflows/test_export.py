@@ -53,6 +53,7 @@ def test_int8_says_how_far_it_strays_and_ignores_the_batch(pan_model, tmp_path):
 
 
 @pytest.mark.parametrize(("kind", "pooling"), [("gemma2", "last"), ("mpnet", "mean"), ("roberta", "start_and_rest")])
+@pytest.mark.slow
 def test_other_poolings_export(kind, pooling, backbone, pan_flags, tmp_path):
     flags = pan_flags | {"model_name_or_path": backbone(kind), "mean_pooling": pooling == "mean"}
     run("train", "pan", **flags, linear_probe=pooling == "start_and_rest", output_dir=tmp_path / "model")
@@ -61,6 +62,7 @@ def test_other_poolings_export(kind, pooling, backbone, pan_flags, tmp_path):
     assert_same_answers(tmp_path / "model", tmp_path / "onnx", 1e-4)
 
 
+@pytest.mark.slow
 def test_an_export_that_disagrees_is_not_kept(pan_model, tmp_path, monkeypatch):
     forward = onnx._Graph.forward
     monkeypatch.setattr(
