@@ -47,7 +47,7 @@ API = "api.md"
 # Its examples need Ray and Spark. `make cluster-check` runs them.
 CLUSTERS = "clusters.md"
 TINY = ["--max_steps", "2", "--max_length", "32"]
-PROBES = {"recipes/configs/spans-best.yaml"}
+PROBES = {"recipes/configs/machine-best.yaml", "recipes/configs/spans-best.yaml"}
 TINY_PROBE = ["--probe_layers", "0", "2"]
 DEFAULT_URL = "http://127.0.0.1:8000"
 BACKBONES = {

@@ -91,7 +91,7 @@ class DataSettings:
     )
     crops: Annotated[int, Ge(0)] = setting(0, "Cut each text into random crops this many times, and learn from those.")
     typos: Fraction = setting(0.0, "Add typos to up to this fraction of the words, in half of the crops.")
-    shuffled_words: Fraction = setting(0.0, "Shuffle up to this fraction of the words, in the same half.")
+    shuffled_words: Fraction = setting(0.0, "Shuffle up to this fraction of each crop's words.")
 
 
 @dataclass

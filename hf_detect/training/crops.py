@@ -111,11 +111,9 @@ def _with_noise(crop: Passage, args: DetectorArguments, random: Random) -> Passa
 
     Every class gets the same noise, so that neither errors nor broken sentences become evidence for one.
     """
-    strength = random.uniform(-1, 1)
-    if strength <= 0:  # half of the crops stay clean, like the texts that the model will be given
-        return crop
-    if args.typos:
-        crop = Passage([typos(word, random, strength * args.typos) for word in crop.words], crop.in_span)
+    typo_rate = random.uniform(-args.typos, args.typos)  # half of the crops get no typos
+    if typo_rate > 0:
+        crop = Passage([typos(word, random, typo_rate) for word in crop.words], crop.in_span)
     if not args.shuffled_words:
         return crop
     positions = range(len(crop.words))

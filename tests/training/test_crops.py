@@ -36,7 +36,7 @@ def test_shuffling_moves_words_and_loses_none(trainer_for):
     trainer = trainer_for(train_dataset=rows, crops=1, shuffled_words=1)
     pairs = [(words_of(trainer, crop["input_ids"]), crop["text"].split()) for crop in trainer.train_dataset]
     assert all(sorted(new) == sorted(old) for new, old in pairs)
-    assert 0.2 < np.mean([new != old for new, old in pairs]) < 0.6
+    assert 0.5 < np.mean([new != old for new, old in pairs]) < 1
 
 
 def test_after_splicing_each_token_keeps_its_author_and_position_tells_nothing(trainer_for):

@@ -1,13 +1,15 @@
-# accelerate launch recipes/machine.py --config recipes/configs/machine-best.yaml --train_file train.jsonl wide_train.jsonl --dev_file dev.jsonl
-# The human-or-machine detector that did best across unseen sources: one epoch of DistilRoBERTa.
-# The file lives in the package, since `build` takes the window and the noise from it.
+# accelerate launch recipes/machine.py --config recipes/configs/machine-best.yaml --train_file train.jsonl --dev_file dev.jsonl
+# The human-or-machine detector that did best on unseen essays: a linear probe on the embeddings and the middle layer
+# of frozen RoBERTa-base. The file lives in the package, since `build` takes its settings from it.
 format_version: 1
-model_name_or_path: distilbert/distilroberta-base
+model_name_or_path: FacebookAI/roberta-base
 output_dir: out/machine-best
-num_train_epochs: 1
-learning_rate: 5e-5
-per_device_train_batch_size: 32
 max_length: 128
-# These keep the model from taking typos or broken sentences as signs of a human writer.
+linear_probe: true
+mean_pooling: true
+probe_layers: [0, 6]
+probe_penalty: 2
+# These keep the model from taking letter case, typos or broken sentences as signs of a human writer.
+cleaning: lowercase
 typos: 0.15
 shuffled_words: 0.6

@@ -4,6 +4,7 @@ import json
 import logging
 import os
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ...data.io.config_files import read_config
+from ...data.io.config_files import as_flag_values, read_config
 from ...data.io.outputs import Rows, write_table
 from ...data.io.reader import Data, Example, read_as, read_examples
 from ...data.io.rows import normalize_name
@@ -62,9 +63,10 @@ TASK = "machine"
 # `build` sets these itself.
 RESERVED_SETTINGS = ("train_file", "output_dir", "folds", "group_column")
 BEST_CONFIG = Path(machine.__file__).with_name("machine-best.yaml")
-# One generator's mirrors of a few hundred texts are too little to fine-tune on, so a probe reads two crops of each.
+# The settings that come from that config: for any model, and for a new one.
+NOISE = ("typos", "shuffled_words")
+NEW_PROBE = ("linear_probe", "mean_pooling", "probe_layers", "max_length", "cleaning")
 CROPS = {"crops": 2}
-NEW_PROBE = {"linear_probe": True, "mean_pooling": True, "probe_layers": [0, 6], "cleaning": "lowercase"}
 # `build` was measured with these, and not with the rules for defaults. They are no part of its digest.
 MEASURED_SETTINGS = {"probe_penalty": 0.03, "dev_fraction": 0.1}
 # A finished detector has met more generators than the mirrors have, so they may move it only a little.
@@ -219,6 +221,12 @@ def _estimated_cost(
     return dict(cost)
 
 
+def _best_settings(names: Sequence[str]) -> Options:
+    """Return the values that these settings have in `machine-best.yaml`."""
+    config = as_flag_values(read_config(str(BEST_CONFIG)))
+    return typed_options({name: config[name] for name in names}, task_named(TASK).setting_groups())
+
+
 def _training_options(flags: Options, seed: int, examples: list[Example]) -> tuple[Options, NeededColumns]:
     """Check the training flags before any mirror is paid for. Return them, and the columns that they make it read."""
     given = flags | {"seed": seed}
@@ -226,12 +234,10 @@ def _training_options(flags: Options, seed: int, examples: list[Example]) -> tup
     if reserved:
         raise InputError(f"`build` sets {quoted_list(reserved)} itself. Leave that out.")
     if "config" not in given:
-        best = read_config(str(BEST_CONFIG))
-        noise = CROPS | {name: float(best[name]) for name in ("typos", "shuffled_words")}
         if "model_name_or_path" in given and starting_point(given["model_name_or_path"]).warm_start is not None:
-            given = noise | WARM_START | given
+            given = CROPS | _best_settings(NOISE) | WARM_START | given
         else:
-            given = noise | NEW_PROBE | {"max_length": int(best["max_length"])} | given
+            given = CROPS | _best_settings(NOISE + NEW_PROBE) | given
     resolved = resolve_options(TASK, given)
     args = DetectorArguments(**resolved.arguments)
     args.check_conflicts()
