@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ..data.labels.gold import LabelledRows
-from ..data.labels.provenance import is_model_labelled
 from ..inference.scorer import Logits, Scorer
 from ..model.heads import Head
 from ..output.atomic import write_json, write_text
@@ -44,7 +43,7 @@ def compute_metrics_json(
     task_metrics = metrics(heads, logits.values)
     summary = summarize(heads, data, logits, slice_by)
     content = {**task_metrics, **summary, **more}
-    model_labelled = sum(is_model_labelled(example.row) for example in data.examples)
+    model_labelled = int(data.is_model_labelled.sum())
     if model_labelled:
         content |= {"labels_are_teachers": True, "model_labelled_rows": model_labelled}
     elif "target_fpr" in more:

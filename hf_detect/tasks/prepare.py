@@ -13,7 +13,6 @@ from ..data.io.contexts import with_contexts
 from ..data.io.reader import Data, Example, read_examples
 from ..data.io.rows import normalize_column
 from ..data.labels.gold import LabelledRows
-from ..data.labels.provenance import has_model_labels
 from ..errors import InputError, quoted_list
 from ..model.heads import Head
 from ..model.settings import DetectorSettings, ModelSettings
@@ -138,7 +137,7 @@ def prepare(
         if teacher is None:
             _check_each_file_is_used(examples, rows)
     sources = (source.config for source in (warm_start, teacher) if source)
-    config.has_model_labels = has_model_labels(rows.examples) or any(source.has_model_labels for source in sources)
+    config.has_model_labels = bool(rows.is_model_labelled.any()) or any(source.has_model_labels for source in sources)
     config.min_words = task.min_words or _min_words(rows, warm_start)
     if settings.decode_votes:
         config.set_heads(_with_decoding(config.heads, rows, plan))

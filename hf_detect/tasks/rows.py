@@ -12,6 +12,7 @@ from ..data.io.contexts import with_contexts
 from ..data.io.reader import Example
 from ..data.io.rows import missing_column
 from ..data.labels.gold import LabelledRows, has_label
+from ..data.labels.provenance import MODEL_LABELLED, has_source, is_model_labelled
 from ..errors import InputError
 from ..model.excerpts import Excerpt, Range
 from ..model.heads import Head, labelled_heads
@@ -44,10 +45,13 @@ def labelled_rows(
     """
     heads = config.heads
     source = examples[0].row.source
-    rows = LabelledRows(examples, task.gold(heads, config.label_layout or {}, examples, unknown))
+    layout = config.label_layout or {}
+    gold = task.gold(heads, layout, examples, unknown)
+    columns = task.label_columns(heads, layout)
+    rows = LabelledRows([_with_provenance(example, columns) for example in examples], gold)
     is_empty = are_empty(examples, build_cleaner(config.cleaning, config.undo_evasion))
     rows = rows.without(np.array(is_empty), "for a text that is empty once cleaned")
-    is_labelled = {name: has_label(gold.soft) for name, gold in rows.gold.items()}
+    is_labelled = {name: has_label(of_head.soft) for name, of_head in rows.gold.items()}
     has_any_label = np.any(list(is_labelled.values()), axis=0)
     for head in labelled_heads(heads):
         gaps = has_any_label & ~is_labelled[head.name]
@@ -57,6 +61,14 @@ def labelled_rows(
     if not len(rows):
         raise InputError(f"{source} has no row with both a text and a label.")
     return rows
+
+
+def _with_provenance(example: Example, label_columns: Sequence[str]) -> Example:
+    """Return an example that says whether its label, in the first of these columns that it has, is a model's."""
+    column = example.row.column(*label_columns) if has_source(example.row, MODEL_LABELLED) else None
+    if column is None or not is_model_labelled(example.row, column):
+        return example
+    return replace(example, is_model_labelled=True)
 
 
 def judged_rows(config: DetectorSettings, rows: LabelledRows) -> LabelledRows:

@@ -36,6 +36,8 @@ def describe_rows(config: DetectorSettings, rows: LabelledRows) -> list[str]:
         f"{len(rows):,} labelled texts in {source}. "
         f"Half have at most {median:.0f} words, and nine in ten from {low:.0f} to {high:.0f}."
     ]
+    if rows.is_model_labelled.any():
+        lines.append(f"{rows.is_model_labelled.sum():,} of them are model-labelled.")
     for head in labelled_heads(config.heads):
         lines += _describe_head(head, (config.label_layout or {}).get(head.name, {}), rows.gold[head.name])
     lines += _advise_on_negative_class(config)

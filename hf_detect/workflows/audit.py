@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable, Mapping
 from itertools import compress
 from pathlib import Path
-from typing import TypedDict, cast
+from typing import NotRequired, TypedDict, cast
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from torch import Tensor
 from ..data.io.outputs import table_output
 from ..data.io.reader import Data, read_as
 from ..data.labels.gold import has_label
+from ..data.labels.provenance import SOURCE_COLUMN
 from ..data.splits import assign_folds, group_column_of, warn_of_leakage
 from ..errors import InputError
 from ..inference.scorer import Scorer
@@ -44,13 +45,17 @@ FoldScorer = Callable[[np.ndarray], Tensor]
 
 
 class AuditedRow(TypedDict):
-    """A row of `audit`'s result. For a multi-label head, `label` and `suggested` are lists of tags."""
+    """A row of `audit`'s result. For a multi-label head, `label` and `suggested` are lists of tags.
+
+    Only a file with model-labelled rows has `label_source`, which is kept so that they do not pass for people's.
+    """
 
     id: object
     label: Label
     suggested: Label
     doubt: float | None
     text: str
+    label_source: NotRequired[str]
 
 
 @preserving_global_state()
@@ -167,6 +172,7 @@ def _ranked(data: PreparedData, logits: Tensor) -> list[AuditedRow]:
     doubts = errors.max(-1) if main.is_multi_label else (errors * gold).sum(-1)
 
     index_of_place = {example.row.place: index for index, example in enumerate(data.rows.examples)}
+    has_model_labels = data.rows.is_model_labelled.any()
     table = []
     for example in data.all_texts:
         row = AuditedRow(id=example.id, label=None, suggested=None, doubt=None, text=str(example.text))
@@ -176,6 +182,8 @@ def _ranked(data: PreparedData, logits: Tensor) -> list[AuditedRow]:
             if is_labelled[index]:
                 row["label"] = _label_of(main, gold[index] > 0)
                 row["doubt"] = round(float(doubts[index]), 6)
+        if has_model_labels:
+            row["label_source"] = example.row.get(SOURCE_COLUMN)
         table.append(row)
     return sorted(table, key=lambda row: 1 if row["doubt"] is None else -row["doubt"])
 

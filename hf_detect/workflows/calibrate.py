@@ -14,7 +14,7 @@ from ..data.io.contexts import with_contexts
 from ..data.io.reader import Data, read_as, read_examples
 from ..data.labels.gold import LabelledRows, has_label
 from ..data.labels.label_map import parse_label_map
-from ..data.labels.provenance import is_model_labelled
+from ..data.labels.provenance import HOW_TO_CLAIM
 from ..data.splits import text_hashes
 from ..errors import InputError
 from ..inference.detector import Detector, scorer_of
@@ -131,13 +131,12 @@ def write_calibrated(
     Args:
         positive_texts: Further texts that are to count as familiar. They play no part in the threshold.
     """
-    is_by_model = np.array([is_model_labelled(example.row) for example in rows.examples], dtype=bool)
-    if len(rows) and is_by_model.all():
+    if len(rows) and rows.is_model_labelled.all():
         raise InputError(
             f"{rows.sources[0]} is model-labelled, so no error rate can be measured on it. Have a person label a "
-            "random few hundred other texts, and calibrate on those."
+            f"random few hundred other texts, and calibrate on those. {HOW_TO_CLAIM}"
         )
-    rows = _unseen(scorer, rows.without(is_by_model, "as they are model-labelled"))
+    rows = _unseen(scorer, rows.without(rows.is_model_labelled, "as they are model-labelled"))
     if not len(rows):
         raise InputError("Only 0 unseen rows are left to fit on. Give rows that training never saw.")
     calibration = Calibration(scorer, rows, group_column, positive_texts)

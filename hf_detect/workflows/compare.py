@@ -14,7 +14,7 @@ from ..data.io.outputs import table_output
 from ..data.io.reader import Data, Example, read_as, read_examples
 from ..data.labels.gold import LabelledRows
 from ..data.labels.label_map import parse_label_map
-from ..data.labels.provenance import MEASURED_ON_MODEL_LABELS, has_model_labels
+from ..data.labels.provenance import MEASURED_ON_MODEL_LABELS
 from ..data.splits import group_column_of, related_rows, warn_of_leakage
 from ..errors import InputError, quoted_list
 from ..evaluation.metrics import Outcome
@@ -232,7 +232,7 @@ def _compare(
         names_b = _Names.of(head_a.classes, b)
     disagreements = _disagreements(rows.examples, a, b, names_a, names_b)
     verdict = _verdict(metrics, len(disagreements), len(set(groups)), has_one_class=a.only_class(head) is not None)
-    if has_model_labels(rows.examples):
+    if rows.is_model_labelled.any():
         logger.warning(MEASURED_ON_MODEL_LABELS)
         metrics = {"agreement": metrics["accuracy"], "macro_f1_against_teacher": metrics["macro_f1"]}
         verdict = "These rows are model-labelled, so they cannot show which model is better."

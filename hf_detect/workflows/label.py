@@ -10,19 +10,29 @@ from typing import Any
 
 import numpy as np
 
+from ..data.io.cells import unpack
 from ..data.io.outputs import table_output
 from ..data.io.reader import Data, Example, read_as, read_examples
 from ..data.io.rows import is_blank, normalize_column
 from ..data.labels.gold import count_votes
 from ..data.labels.label_formats import infer_label_format
-from ..data.labels.provenance import MODEL_LABELLED, SOURCE_COLUMN, is_model_labelled
+from ..data.labels.provenance import (
+    HOW_TO_CLAIM,
+    LABEL_COLUMN,
+    MODEL_LABELLED,
+    PEOPLE,
+    SOURCE_COLUMN,
+    UNLABELLED,
+    has_source,
+    is_model_labelled,
+)
 from ..data.labels.specs import HeadSpec
 from ..data.labels.votes import spellings_of
 from ..errors import InputError, quoted_list
 from ..generation.cache import open_cache
-from ..generation.clients.base import Request
+from ..generation.clients.base import REFUSAL, Request
 from ..generation.clients.conversations import run_conversations
-from ..generation.labelling.labellers import Label, Labeller, endpoint_labeller
+from ..generation.labelling.labellers import NO_CLASS, Label, Labeller, endpoint_labeller
 from ..generation.labelling.policy import Policy, Shares, read_policy
 from ..generation.labelling.prompts import Prompts
 from ..settings.generators import LOCAL, GeneratorSettings
@@ -31,8 +41,6 @@ from .generators import cost_of, generator_settings
 
 logger = logging.getLogger(__name__)
 
-LABEL_COLUMN = "label"
-PEOPLE = "people"
 EMPTY_TEXT = "an empty text"
 FAILED = "a failed request"
 MAX_EXAMPLES = 200
@@ -89,6 +97,8 @@ def label(
     """
     settings = generator_settings(GeneratorSettings, flags)
     rules = read_policy(str(policy))
+    if not rules.are_tags:
+        logger.info("%r is the negative class, since the policy lists it first.", next(iter(rules.classes)))
     columns = [text_column or "text"]
     with table_output(None if dry_run else output, [file, policy, examples], overwrite) as write:
         texts = read_examples(read_as(file, encoding, sheet), columns)
@@ -107,16 +117,21 @@ def label(
             causes = Counter(reason for labels in by_labeller.values() for reason in labels if isinstance(reason, str))
             raise InputError(f"No text got a label, because of {quoted_list(causes)}. Try another --generator.")
         write(rows)
+    _list_disagreements(texts, by_labeller, by_people, rules)
     return Labelled(rows, figures | _agreements(by_labeller, by_people, rules))
 
 
 def _peoples_labels(examples: Sequence[Example], policy: Policy) -> list[Shares | None]:
     """Return the shares of each row that people have labelled, with a class, tags, votes or shares."""
-    rows = {
-        index: example.row
-        for index, example in enumerate(examples)
-        if not is_blank(example.row.get(LABEL_COLUMN)) and not is_model_labelled(example.row)
-    }
+    rows = {}
+    for index, example in enumerate(examples):
+        cell = unpack(example.row.get(LABEL_COLUMN))
+        if is_blank(cell):
+            continue
+        if not is_model_labelled(example.row):
+            rows[index] = example.row
+        elif not isinstance(cell, dict):
+            raise example.row.error(f"this label was typed, but is said to be a model's. {HOW_TO_CLAIM}")
     labels: list[Shares | None] = [None] * len(examples)
     if not rows:
         return labels
@@ -163,7 +178,7 @@ def _ask_all(
     """Return each labeller's label for each row, and the requests that the cache had no answer to."""
     asked = [index for index, example in enumerate(examples) if example.text.strip()]
     labellers = {name: _labeller(name, settings, prompts) for name in settings.generator}
-    by_labeller = {}
+    by_labeller: dict[str, list[Label]] = {}
     requests = []
     with open_cache(settings.cache, "labels.sqlite", "--cache") as cache:
         for name in settings.generator:
@@ -176,7 +191,8 @@ def _ask_all(
             labels: list[Label] = [EMPTY_TEXT] * len(examples)
             for number, index in enumerate(asked):
                 labels[index] = outcome.results.get(number, FAILED)
-            by_labeller[name] = labels
+            shown = _shown_name(name)
+            by_labeller[f"{shown} ({len(by_labeller) + 1})" if shown in by_labeller else shown] = labels
     return by_labeller, requests
 
 
@@ -194,9 +210,14 @@ def _output_row(example: Example, by_people: Shares | None, labels: Mapping[str,
     if shares is None and answers:
         given = list(answers.values())
         shares = {name: round(float(np.mean([one[name] for one in given])), SHARE_DECIMALS) for name in given[0]}
-        source = f"{MODEL_LABELLED} by {', '.join(map(_shown_name, answers))}"
+        source = f"{MODEL_LABELLED} by {', '.join(answers)}"
+        source += "".join(f"; from {name}: {reason}" for name, reason in labels.items() if name not in answers)
     elif shares is None:
-        source = f"no label: {', '.join(dict.fromkeys(map(str, labels.values())))}"
+        source = f"{UNLABELLED}: {', '.join(dict.fromkeys(map(str, labels.values())))}"
+    elif not is_blank(example.row.get(SOURCE_COLUMN)) and not has_source(example.row, PEOPLE, UNLABELLED):
+        source = f"{PEOPLE}: {example.row.get(SOURCE_COLUMN)}"
+    elif has_source(example.row, PEOPLE):
+        source = example.row.get(SOURCE_COLUMN)
     ours = (LABEL_COLUMN, SOURCE_COLUMN)
     cells = {name: cell for name, cell in example.row.values.items() if normalize_column(name) not in ours}
     return cells | {LABEL_COLUMN: shares, SOURCE_COLUMN: source}
@@ -210,7 +231,7 @@ def _counts(
 ) -> dict[str, float]:
     """Count the rows by their source and class. List those that each labeller gave no label, by the reason."""
     labels = [row[LABEL_COLUMN] for row in rows if row[LABEL_COLUMN] is not None]
-    by_people = sum(row[SOURCE_COLUMN] == PEOPLE for row in rows)
+    by_people = sum(row[SOURCE_COLUMN].casefold().startswith(PEOPLE) for row in rows)
     by_class = Counter(name for shares in labels for name in policy.chosen_in(shares))
     counts: dict[str, float] = {
         "texts": len(rows),
@@ -222,18 +243,35 @@ def _counts(
     for name, of_labeller in by_labeller.items():
         for reason in dict.fromkeys(answer for answer in of_labeller if isinstance(answer, str)):
             ids = [example.id for example, answer in zip(examples, of_labeller, strict=True) if answer == reason]
-            counts[f"{_shown_name(name)}: {reason}"] = len(ids)
+            counts[f"{name}: {reason}"] = len(ids)
             logger.warning("No label from %s, because of %s, for the ids %s.", name, reason, quoted_list(ids, 20))
-    if counts["without_label"]:
-        logger.warning("Have a person read the rows without a label: a model refuses the worst texts most.")
+    if any(label in (REFUSAL, NO_CLASS) for of_labeller in by_labeller.values() for label in of_labeller):
+        logger.warning("Have a person read those rows: a model refuses the worst texts most.")
     return counts
+
+
+def _list_disagreements(
+    examples: Sequence[Example],
+    by_labeller: Mapping[str, Sequence[Label]],
+    by_people: Sequence[Shares | None],
+    policy: Policy,
+) -> None:
+    """Name the rows on which each labeller differs from people. They show what the policy leaves unclear."""
+    for name, labels in by_labeller.items():
+        ids = [
+            example.id
+            for example, of_model, of_people in zip(examples, labels, by_people, strict=True)
+            if of_people and isinstance(of_model, dict) and policy.chosen_in(of_model) != policy.chosen_in(of_people)
+        ]
+        if ids:
+            logger.info("%s differs from people on %d rows, with the ids %s.", name, len(ids), quoted_list(ids, 20))
 
 
 def _agreements(
     by_labeller: Mapping[str, Sequence[Label]], by_people: Sequence[Shares | None], policy: Policy
 ) -> dict[str, float]:
     """Return how often each two annotators choose alike, and Cohen's kappa, on the rows that both have labelled."""
-    annotators = [*((_shown_name(name), labels) for name, labels in by_labeller.items()), (PEOPLE, by_people)]
+    annotators = [*by_labeller.items(), (PEOPLE, by_people)]
     figures = {}
     for (first, first_labels), (second, second_labels) in combinations(annotators, 2):
         pairs = [

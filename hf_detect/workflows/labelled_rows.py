@@ -36,6 +36,9 @@ class MappedLabels(Custom):
     def one_row_for_each_text(self, label_layout: LabelLayout, examples: list[Example]) -> list[Example]:
         return gather_votes(examples, self.columns)
 
+    def label_columns(self, heads: Sequence[Head], label_layout: LabelLayout) -> Sequence[str]:
+        return self.columns
+
     def gold(
         self,
         heads: Sequence[Head],

@@ -17,12 +17,13 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, pipeline
 import hf_detect
 from hf_detect import Detector, InputError
 from hf_detect.data.io.reader import read_examples
+from hf_detect.generation.labelling import local
 from hf_detect.generation.labelling.policy import read_policy
 from hf_detect.generation.labelling.prompts import BEFORE_TEXT, Prompts
 from tests.support.backbones import roberta_tokenizer, save_backbone
 from tests.support.commands import ROOT, refused, run, words
 from tests.support.fake_endpoint import error
-from tests.support.rows import read_json, read_jsonl, topic_rows, write_csv, write_jsonl
+from tests.support.rows import read_json, read_jsonl, topic_rows, write_csv
 from tests.test_docs import blocks, commands, hf_detect_arguments
 
 POLICY = "text: Be kind.\nclasses:\n  Quite fine: It is kind.\n  rude: It is rude.\n"
@@ -116,7 +117,8 @@ def test_a_text_stays_data_and_is_not_its_own_example(label, endpoint):
     assert '"You  FOOL"\nIts answer: rude' in first and "FOOL" not in second and "thanks" in second
 
 
-def test_peoples_labels_are_kept_and_agreement_is_shown(label):
+def test_peoples_labels_are_kept_and_agreement_is_shown(label, caplog):
+    caplog.set_level("INFO", "hf_detect")
     rows = [
         {"text": text, "Label": name}
         for text, name in zip("abcde", ["rude", "RUDE", "quite fine", "quite fine", ""], strict=True)
@@ -127,6 +129,13 @@ def test_peoples_labels_are_kept_and_agreement_is_shown(label):
     assert [row["label_source"] for row in done.rows[3:]] == ["people", "model-labelled by judge, other"]
     assert done.figures["agreement of judge with other"] == 0.8
     assert (done.figures["agreement of judge with people"], done.figures["kappa of judge with people"]) == (0.75, 0.5)
+    assert "judge differs from people on 1 rows, with the ids 1." in caplog.text.replace("'", "")
+    with pytest.raises(InputError, match="write `people`"):
+        label([done.rows[4] | {"label": "rude"}], answers)
+    [row] = label([rows[0] | {"label_source": "a vendor"}], answers).rows
+    assert row["label_source"] == "people: a vendor"
+    [row] = label(["f"], {"f": ["I cannot help with that.", "rude"]}, generator=["judge", "other"]).rows
+    assert row["label_source"] == "model-labelled by other; from judge: refusal"
     assert label(done.rows, answers).figures["labelled_by_people"] == 4
     with pytest.raises(InputError, match="unknown label 'spam'"):
         label([{"text": "a", "label": "spam"}], answers)
@@ -141,6 +150,9 @@ def test_tags(label):
     ("policy", "message"),
     [
         ("classes: {a: x, b: y}", "needs a `text`"),
+        ("text: x\nclasses: {YES: x, NO: y}", "Put the harmless class first"),
+        ("text: x\nclasses: {sexist: x, other: y}", "Put the harmless class first"),
+        ("text: x\nclasses:\n  a: x # a comment\n  b: It has #tags.", "line 4: YAML would drop"),
         ("text: x\nclasses: [a, b]", "name: description"),
         ("text: x\nclasses: {a: x, b: }", "'b' needs a description"),
         ("text: x\nclasses: {a: x, A: y}", "must differ"),
@@ -174,6 +186,9 @@ def test_a_decoder_reads_the_policy_once_and_gives_the_shares_of_a_whole_pass(la
     tokenizer.chat_template = "{{ messages[0].content }}\n"
     tokenizer.save_pretrained(folder)
     model = AutoModelForCausalLM.from_pretrained(folder)
+    with pytest.raises(InputError, match="an answer that is no class"):  # a random model would say anything
+        label(["another text"], generator=str(folder))
+    monkeypatch.setattr(local, "MIN_ASSIGNED", 0)
     tokens_read = []
     forward = type(model.model).forward
 
@@ -199,7 +214,8 @@ def test_a_decoder_reads_the_policy_once_and_gives_the_shares_of_a_whole_pass(la
     )
 
 
-def test_an_encoder_decoder_labels_classes_whose_names_start_alike(label, backbone, tmp_path):
+def test_an_encoder_decoder_labels_classes_whose_names_start_alike(label, backbone, tmp_path, monkeypatch):
+    monkeypatch.setattr(local, "MIN_ASSIGNED", 0)
     tokenizer = roberta_tokenizer()
     sizes = {"d_model": 16, "d_kv": 8, "d_ff": 16, "num_layers": 1, "num_heads": 2, "vocab_size": len(tokenizer)}
     torch.manual_seed(0)
@@ -224,6 +240,26 @@ def test_training_reads_the_output_beside_peoples_labels(suffix, label, tmp_path
     [head] = inspection.heads
     assert list(head["classes"]) == ["Quite fine", "rude"]
     assert "'Quite fine' is the negative class" in " ".join(inspection.summary)
+
+
+@pytest.mark.parametrize(
+    ("policy", "answers", "typed", "counts"),
+    [
+        ("text: x\nclasses: {0: x, 1: y}", ["0", "1"], "1", {"0": 1, "1": 2}),
+        (TAGS, ["none", "rude"], "Spam, rude", {"rude": 2, "spam": 1}),
+        (TAGS, ["none", "rude"], "spam|rude", {"rude": 2, "spam": 1}),
+    ],
+)
+def test_a_person_can_type_a_label_for_a_refused_row(policy, answers, typed, counts, label, tmp_path):
+    answers = dict(zip("abcd", [*answers, "no idea", "no idea"], strict=True))
+    label(answers, answers, policy, output=tmp_path / "out.csv")
+    rows = [example.row.values for example in read_examples(tmp_path / "out.csv", ["text"])]
+    inspection = hf_detect.inspect([*rows[:3], rows[3] | {"label": typed}])
+    assert [line.split()[::-1] for line in inspection.summary[3:5]] == [[name, str(n)] for name, n in counts.items()]
+    assert inspection.summary[0].startswith("3 labelled texts")
+    assert inspection.summary[1] == "2 of them are model-labelled."
+    with pytest.raises(InputError, match="unknown label 'other'"):
+        hf_detect.inspect([*rows[:3], rows[3] | {"label": "other"}])
 
 
 def test_the_how_to_runs_and_its_figures_are_called_agreement(endpoint, backbone, tmp_path, monkeypatch):
@@ -257,5 +293,16 @@ def test_the_how_to_runs_and_its_figures_are_called_agreement(endpoint, backbone
     for page in ("student/README.md", "student/results/report.html", "policy/README.md"):
         assert "learnt from model-labelled rows" in (tmp_path / "out" / page).read_text()
     assert "is model-labelled" in refused("calibrate", "out/student", "labelled.jsonl", threshold=0.5, output="no")
-    corrected = [row | {"label": "YES"} for row in read_jsonl(tmp_path / "labelled.jsonl")]
-    assert "model_labelled_rows" not in hf_detect.evaluate("out/student", write_jsonl(tmp_path / "a.jsonl", corrected))
+
+    labelled = read_jsonl(tmp_path / "labelled.jsonl")
+    checked = [row | {"label": truth[row["text"]], "label_source": "People"} for row in labelled]
+    renamed = [{"text": row["text"], "class": row["label"], "label_source": row["label_source"]} for row in labelled]
+    beside = [row | {"class": truth[row["text"]]} for row in labelled]
+    audited = hf_detect.audit(labelled, model_name_or_path=str(backbone("roberta")))
+    for table, column, count in (
+        (checked, None, 0),
+        (renamed, "class", 140),
+        (beside, "class", 0),
+        (audited, None, 140),
+    ):
+        assert hf_detect.evaluate("out/student", table, label_column=column).get("model_labelled_rows", 0) == count

@@ -1,6 +1,7 @@
 """Reading a YAML config. Its values stay text, as those of flags are, until the settings give them their types."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from itertools import count
 from pathlib import Path
@@ -17,6 +18,7 @@ FORMAT_VERSION = 1
 CONFIG_ENCODINGS = (*UNICODE, "cp1252", "cp1251")
 MAX_CONFIG_BYTES = 1 << 20
 MAX_VALUES = 100_000
+HASHTAG = re.compile(r"[ \t]+#\w")
 NULLS = ("", "~", "null", "Null", "NULL")
 
 
@@ -44,7 +46,17 @@ def _to_python(
     return mapping
 
 
-def read_config(location: str, role: str = "config", names_under: str | None = None) -> dict[str, Any]:
+def _check_no_hashtag_is_lost(text: str, location: str) -> None:
+    """Raise an `InputError` if YAML would take a hashtag in an unquoted sentence for the start of a comment."""
+    for token in yaml.scan(text, Loader=yaml.BaseLoader):
+        if isinstance(token, yaml.ScalarToken) and token.plain and HASHTAG.match(text, token.end_mark.index):
+            where = f"{location}, line {token.end_mark.line + 1}"
+            raise InputError(f"{where}: YAML would drop all from the `#` on. Put that text in quotes.")
+
+
+def read_config(
+    location: str, role: str = "config", names_under: str | None = None, holds_prose: bool = False
+) -> dict[str, Any]:
     """Return a YAML file's mapping, with normalized keys and with scalars as strings.
 
     Its `format_version` is checked and left out.
@@ -52,6 +64,7 @@ def read_config(location: str, role: str = "config", names_under: str | None = N
     Args:
         role: What messages call the file.
         names_under: A key whose mapping has the user's own names for keys. Those stay as they are written.
+        holds_prose: Its values are sentences, which may have hashtags.
     """
     path = Path(location).expanduser()
     if not path.is_file():
@@ -59,7 +72,10 @@ def read_config(location: str, role: str = "config", names_under: str | None = N
     if path.stat().st_size > MAX_CONFIG_BYTES:
         raise InputError(f"{location} is over 1 MiB, so it cannot be a {role}.")
     try:
-        root = yaml.compose("".join(TextFile(path, location, CONFIG_ENCODINGS).lines()), Loader=yaml.BaseLoader)
+        text = "".join(TextFile(path, location, CONFIG_ENCODINGS).lines())
+        root = yaml.compose(text, Loader=yaml.BaseLoader)
+        if holds_prose:
+            _check_no_hashtag_is_lost(text, location)
         config = {} if root is None else _to_python(root, location, count(1), names_under)
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{location} is not valid YAML: {' '.join(str(error).split())[:400]}") from error

@@ -43,11 +43,13 @@ class Example:
             are unique.
         text: The cell of the text column, as a string. A missing value gives an empty one.
         row: The input row with all of its columns. Read labels from it, as in `example.row.get("label")`.
+        is_model_labelled: Its label is a language model's, from `hf-detect label`. This is set when labels are read.
     """
 
     id: Any
     text: str
     row: Row
+    is_model_labelled: bool = False
 
 
 @dataclass(frozen=True)

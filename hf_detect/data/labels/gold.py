@@ -66,6 +66,11 @@ class LabelledRows:
         """The files that the rows are from."""
         return list(dict.fromkeys(example.row.source for example in self.examples))
 
+    @property
+    def is_model_labelled(self) -> np.ndarray:
+        """A mask of the rows whose label is a language model's."""
+        return np.array([example.is_model_labelled for example in self.examples], dtype=bool)
+
     def take(self, indices: Sequence[int] | np.ndarray) -> Self:
         """Return the rows at these indices."""
         rows = np.asarray(indices, dtype=int)

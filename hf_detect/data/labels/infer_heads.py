@@ -11,12 +11,11 @@ from ...model.heads import ClassOf, Head
 from ...model.multi_label import MultiLabelHead
 from ...model.single_label import SingleLabelHead
 from ...model.stored_heads import head_to_dict
-from ..io.cells import unpack
 from ..io.exports import DOCCANO, PRODIGY
 from ..io.rows import Row, normalize_column, normalize_name
 from .label_formats import infer_label_format
-from .negative_class import guess_negative_class
-from .provenance import is_model_labelled
+from .negative_class import guess_negative_class, is_harmful
+from .provenance import policy_classes
 from .shares import number_in
 from .specs import HeadSpec, config_hint, plain_spec
 from .votes import DOES_NOT_APPLY, LabelColumn, Vote, class_name, spellings_of
@@ -59,7 +58,8 @@ def infer_head(
         head = replace(head, parent=parent, outside=outside)
 
     names = [name for row_votes in votes for vote in row_votes for name in vote]
-    head = replace(head, classes=_classes(head, column, rows, names))
+    # Beside a policy's classes, any other name is a person's slip, which reading the labels will point out.
+    head = replace(head, classes=_classes(head, column, rows, policy_classes(rows, spec.column) or names))
     min_classes = 1 if is_multi_label or head.parent else 2
     if len(head.classes) < min_classes:
         where = f"{rows[0].source}: the column {spec.column!r}"
@@ -179,17 +179,18 @@ def _warn_of_rows_without_tags(spec: HeadSpec, votes: Sequence[list[Vote]]) -> N
 
 
 def _negative_label(head: Head, spec: HeadSpec, rows: Sequence[Row], is_main: bool) -> str | None:
-    """Return the negative class: the one that the config or a policy names, or else one whose name leaves no doubt."""
+    """Return the negative class: the config's, one whose name leaves no doubt, or else the first of a policy."""
     if spec.negative_label is not None:
         if not is_main:
             raise InputError(f"{spec.name!r} cannot have a negative_label. Only the first head has one.")
         return find_class(head, spec.negative_label, "negative_label")
     if not is_main or head.is_multi_label:
         return None
-    by_policy = next(filter(is_model_labelled, rows), None)
-    if by_policy is not None and normalize_column(spec.column) == "label":
-        return find_class(head, next(iter(unpack(by_policy.get("label")))), "negative_label")
-    return guess_negative_class(spec.column, head.classes)
+    by_name = guess_negative_class(spec.column, head.classes)
+    by_policy = policy_classes(rows, spec.column)
+    if by_name is None and by_policy and not is_harmful(by_policy[0]):
+        return find_class(head, by_policy[0], "negative_label")
+    return by_name
 
 
 def _find_parent(spec: HeadSpec, earlier: Sequence[Head]) -> ClassOf:

@@ -14,7 +14,7 @@ from ..io.cells import unpack
 from ..io.exports import DOCCANO, LABEL_STUDIO
 from ..io.rows import Row, Votes, is_blank, normalize_name
 from .gold import fleiss_kappa
-from .provenance import is_model_labelled
+from .provenance import policy_classes
 from .shares import ROUNDING_TOLERANCE, infer_voters, is_numeric, number_in, stated_shares
 from .specs import HeadSpec, config_hint
 from .votes import NOT_REVIEWED, LabelColumn
@@ -46,8 +46,9 @@ def infer_label_format(spec: HeadSpec, rows: Sequence[Row], known: Sequence[str]
         ignore=ignore,
         empty_is_unlabelled=spec.empty == "unlabelled",
     )
-    if any(map(is_model_labelled, rows)):  # people's plain labels may stand beside its shares
-        return _format_of_shares(spec, column, cells)
+    by_policy = policy_classes(rows, spec.column)
+    if by_policy:
+        return _format_of_policy(spec, column, cells, by_policy)
     if _holds_shares(spec, cells, rows[0].source):
         return _format_of_shares(spec, column, cells)
 
@@ -194,6 +195,16 @@ def _format_of_shares(spec: HeadSpec, column: LabelColumn, cells: Sequence[objec
         sum_to_one = all(abs(sum(shares) - 1) <= ROUNDING_TOLERANCE * len(shares) for shares in by_row)
         is_multi_label = not are_counts and not sum_to_one
     return replace(column, shares=True, voters=None if are_counts else infer_voters(values)), is_multi_label
+
+
+def _format_of_policy(
+    spec: HeadSpec, column: LabelColumn, cells: Sequence[object], classes: Sequence[str]
+) -> tuple[LabelColumn, bool]:
+    """Return the format of what `hf-detect label` wrote, beside which people may have typed the names of classes."""
+    _, is_multi_label = _format_of_shares(spec, column, [cell for cell in cells if isinstance(cell, dict)])
+    if is_multi_label and column.separator is None:
+        column = replace(column, separator=_tag_separator(cells, classes, export=None) or ",")
+    return column, is_multi_label
 
 
 def _with_vote_format(spec: HeadSpec, column: LabelColumn, cells: Sequence[object]) -> LabelColumn:

@@ -75,6 +75,11 @@ def rests_on_convention(column: str, negative_label: str) -> bool:
     return _column_meaning(column) is Meaning.TARGET and negative_label.casefold() in NO
 
 
+def is_harmful(name: str) -> bool:
+    """Return whether a class's name leaves no doubt that its texts are to be flagged."""
+    return _meaning(name) is Meaning.HARMFUL
+
+
 def guess_negative_class(column: str, classes: Sequence[str]) -> str | None:
     """Return the one class that calls for no action, if the names of the column and its classes leave no doubt."""
     of_column = _column_meaning(column)

@@ -10,6 +10,7 @@ from typing import Any
 from ...errors import quoted_list
 from ..io.cells import unpack
 from ..io.rows import NamedNumber, Row, Votes, is_blank, normalize_name
+from .provenance import UNLABELLED, has_source
 from .shares import YES_NO, normalize_shares, stated_shares
 from .spans import is_labelled_span
 
@@ -170,6 +171,8 @@ class LabelColumn:
     def _parse(self, row: Row) -> RowVotes:
         """Return the row's usable votes or its shares, with classes as the file spells them."""
         cell = row.get(self.name)
+        if is_blank(cell) and has_source(row, UNLABELLED):  # a refusal does not say that the text has no tag
+            return []
         if type(cell) is not str:  # a `NamedNumber` equals its name, so it cannot be a key of the cache
             return self._parse_cell(row, unpack(cell))
         if cell not in self._parsed_strings:

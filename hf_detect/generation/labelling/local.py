@@ -26,7 +26,7 @@ from ...utils.unasked_requests import fetching_only_the_model
 from ..clients.base import TOO_LONG, Answer, Failure, OnReply, Reply, Request
 from ..clients.conversations import Conversation
 from ..clients.local import LocalModel
-from .labellers import Label, Labeller, request_for
+from .labellers import MIN_ASSIGNED, NO_CLASS, Label, Labeller, request_for
 from .policy import Policy
 from .prompts import BEFORE_TEXT, Prompts
 
@@ -62,8 +62,8 @@ class _OnePassClient(LocalModel, ABC):
         """Return the model's input for a request."""
 
     @abstractmethod
-    def option_logits(self, ids: Tensor, mask: Tensor) -> Tensor:
-        """Return a logit for each option, from a batch that is padded on the right."""
+    def log_probabilities(self, ids: Tensor, mask: Tensor) -> Tensor:
+        """Return the log-probability of each option, from a batch that is padded on the right."""
 
     def answer_all(self, requests: Sequence[Request], inputs: Sequence[list[int]], on_reply: OnReply) -> None:
         """Run the inputs in batches of similar length, and pass on each request's answer."""
@@ -71,7 +71,7 @@ class _OnePassClient(LocalModel, ABC):
             padded = self.tokenizer.pad(
                 {"input_ids": [inputs[row] for row in rows]}, padding_side="right", return_tensors="pt"
             ).to(self.model.device)
-            probabilities = self.option_logits(padded.input_ids, padded.attention_mask).float().softmax(-1)
+            probabilities = self.log_probabilities(padded.input_ids, padded.attention_mask).exp()
             for row, of_row in zip(rows, probabilities, strict=True):
                 by_option = dict(zip(self.options, of_row.tolist(), strict=True))
                 on_reply(requests[row], Answer(self.options[int(of_row.argmax())], probabilities=by_option))
@@ -107,12 +107,12 @@ class _EntailmentClient(_OnePassClient):
     def token_ids(self, request: Request) -> list[int]:
         return self.tokenizer(request.prompt, request.opening, split_special_tokens=True, verbose=False).input_ids
 
-    def option_logits(self, ids: Tensor, mask: Tensor) -> Tensor:
+    def log_probabilities(self, ids: Tensor, mask: Tensor) -> Tensor:
         inputs = {"input_ids": ids, "attention_mask": mask}
         if "token_type_ids" in self.tokenizer.model_input_names:  # the hypothesis follows the first separator
             is_separator = ids == self.tokenizer.sep_token_id
             inputs["token_type_ids"] = (is_separator.cumsum(-1) - is_separator.long()).clamp_max(1) * mask
-        return self.model(**inputs).logits[:, self._columns]
+        return self.model(**inputs).logits[:, self._columns].float().log_softmax(-1)
 
 
 class _InstructedClient(_OnePassClient):
@@ -126,13 +126,14 @@ class _InstructedClient(_OnePassClient):
         return [{self.tokenizer.encode(word, add_special_tokens=False)[0] for word in words} for words in spellings]
 
     def pick_options(self, logits: Tensor) -> Tensor:
-        """Return each option's logit, from those of the answer's first token."""
-        return torch.stack([logits[:, sorted(ids)].float().logsumexp(-1) for ids in self.first_tokens()], dim=-1)
+        """Return each option's log-probability, from the logits of the answer's first token."""
+        of_tokens = logits.float().log_softmax(-1)
+        return torch.stack([of_tokens[:, sorted(ids)].logsumexp(-1) for ids in self.first_tokens()], dim=-1)
 
     def token_ids(self, request: Request) -> list[int]:
         return self.tokenizer(request.prompt, verbose=False).input_ids
 
-    def option_logits(self, ids: Tensor, mask: Tensor) -> Tensor:
+    def log_probabilities(self, ids: Tensor, mask: Tensor) -> Tensor:
         start = ids.new_full((len(ids), 1), self.model.generation_config.decoder_start_token_id)
         return self.pick_options(self.model(ids, attention_mask=mask, decoder_input_ids=start).logits[:, 0])
 
@@ -163,7 +164,7 @@ class _ChatClient(_InstructedClient):
             rests = [inputs[row][len(shared) :] for row in rows]
             super().answer_all([requests[row] for row in rows], rests, on_reply)
 
-    def option_logits(self, ids: Tensor, mask: Tensor) -> Tensor:
+    def log_probabilities(self, ids: Tensor, mask: Tensor) -> Tensor:
         cache = deepcopy(self._shared_cache)
         cache.batch_repeat_interleave(len(ids))
         positions, position_of_row = (mask.sum(-1) - 1).unique(return_inverse=True)
@@ -180,19 +181,25 @@ def _common_start(inputs: Sequence[list[int]]) -> list[int]:
     return first[: next((index for index in range(limit) if first[index] != last[index]), limit)]
 
 
-def _probabilities(reply: Reply) -> dict[str, float]:
-    assert isinstance(reply, Answer) and reply.probabilities
-    return reply.probabilities
+def _shares_of_options(reply: Reply) -> Label:
+    """Return each option's share, unless the model would rather say something else, as when it refuses."""
+    if isinstance(reply, Failure):
+        return reply.reason
+    probabilities = reply.probabilities or {}
+    total = sum(probabilities.values())
+    if total < MIN_ASSIGNED:
+        return NO_CLASS
+    return {option: probability / total for option, probability in probabilities.items()}
 
 
 def _ask_each(requests: dict[str, Request]) -> Conversation[Label]:
     """Ask a question of yes or no for each class, and return the probabilities of yes."""
     shares = {}
     for name, request in requests.items():
-        reply = yield request
-        if isinstance(reply, Failure):
-            return reply.reason
-        shares[name] = _probabilities(reply)[YES]
+        of_options = _shares_of_options((yield request))
+        if isinstance(of_options, str):
+            return of_options
+        shares[name] = of_options[YES]
     return shares
 
 
@@ -215,10 +222,10 @@ def _ask_tags(prompts: Prompts, text: str) -> Conversation[Label]:
 
 
 def _ask_class(prompts: Prompts, question: str, text: str) -> Conversation[Label]:
-    reply = yield request_for(prompts.of(text, question))
-    if isinstance(reply, Failure):
-        return reply.reason
-    return dict(zip(prompts.policy.classes, _probabilities(reply).values(), strict=True))
+    of_options = _shares_of_options((yield request_for(prompts.of(text, question))))
+    if isinstance(of_options, str):
+        return of_options
+    return dict(zip(prompts.policy.classes, of_options.values(), strict=True))
 
 
 def _have_distinct_starts(client: _InstructedClient) -> bool:

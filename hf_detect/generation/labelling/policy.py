@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from ...data.io.config_files import read_config
 from ...data.io.rows import normalize_column
+from ...data.labels.negative_class import guess_negative_class, is_harmful
+from ...data.labels.provenance import LABEL_COLUMN
 from ...errors import InputError, quoted_list
 
 KEYS = ("text", "classes", "tags")
@@ -50,15 +52,24 @@ class Policy:
         return [max(self.classes, key=lambda name: shares[name])]
 
 
+def _check_negative_class_is_first(names: list[str], location: str) -> None:
+    """Raise an `InputError` if the names say otherwise, since a detector would then flag the harmless texts."""
+    if is_harmful(names[0]) or guess_negative_class(LABEL_COLUMN, names) not in (None, names[0]):
+        raise InputError(
+            f"{location}: the first class is the negative one, which calls for no action, but {names[0]!r} does not "
+            "sound so. Put the harmless class first, or rename it."
+        )
+
+
 def read_policy(location: str) -> Policy:
     """Read a policy from a YAML file, or raise an `InputError` that says what to mend."""
-    content = read_config(location, role="policy", names_under="classes")
+    content = read_config(location, role="policy", names_under="classes", holds_prose=True)
     unknown = [key for key in content if key not in KEYS]
     if unknown:
         raise InputError(f"{location} has {quoted_list(unknown)}. A policy has only {quoted_list(KEYS)}.")
     text = content.get("text")
     if not isinstance(text, str) or not text.strip():
-        raise InputError(f"{location} needs a `text`, with the rules in plain words.")
+        raise InputError(f"{location} needs a `text`, with the rules in plain words. Start it with `text: |`.")
     tags = str(content.get("tags") or "false").lower()
     if tags not in ("true", "false", "yes", "no"):
         raise InputError(f"{location}: `tags` must be true or false.")
@@ -76,4 +87,6 @@ def read_policy(location: str) -> Policy:
         raise InputError(f"{location}: the names of the classes must differ in their letters or digits.")
     if are_tags and (NO_TAGS in names or any("," in name for name in classes)):
         raise InputError(f"{location}: no tag may be named {NO_TAGS!r}, or have a comma. A text may just have no tag.")
+    if not are_tags:
+        _check_negative_class_is_first(list(classes), location)
     return Policy(text.strip(), {name: " ".join(text.split()) for name, text in classes.items()}, are_tags)

@@ -9,7 +9,7 @@ from peft import PeftConfig
 from transformers import SchedulerType
 
 from ...data.io.reader import HUB_PREFIX
-from ...data.labels.provenance import MEASURED_ON_MODEL_LABELS, TRAINED_ON_MODEL_LABELS, has_model_labels
+from ...data.labels.provenance import MEASURED_ON_MODEL_LABELS, TRAINED_ON_MODEL_LABELS
 from ...evaluation.intervals import exact_interval
 from ...evaluation.no_verdict import REASON_WORDS
 from ...model.settings import DetectorSettings
@@ -97,7 +97,7 @@ class CardCallback(CheckpointCallback):
         caveats = [setup.task.caveat(source) for source in split.train.sources]
         if split.has_teachers_dev_labels:
             caveats.append(AGREEMENT_ONLY)
-        has_model_dev_labels = has_model_labels(split.dev.examples)
+        has_model_dev_labels = bool(split.dev.is_model_labelled.any())
         if setup.config.has_model_labels:
             caveats.append(TRAINED_ON_MODEL_LABELS)
         if has_model_dev_labels:
