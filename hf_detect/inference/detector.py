@@ -162,7 +162,7 @@ class Detector:
             spans: Add `"spans"`, each sentence's character range and score, and `"machine_share"`, the fraction of
                 the text that is marked as machine-written. This needs a `machine` model that was trained on spans.
             explain: Add `"explanation"`: each word's character range and weight. A positive weight supports the main
-                head's answer. This scores each text up to 24 more times.
+                head's answer. This costs about 12 predictions, or up to 24 for an ONNX export or an ensemble.
             keep_columns: Add `"columns"`: the row's values in these columns. An empty list means all columns.
             text_column: The column of the texts. By default the one that the model was trained on, or `text`.
             id_column: The column of the ids. By default `id`, if there is one.

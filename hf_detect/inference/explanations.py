@@ -1,188 +1,103 @@
-"""`--explain`: word weights by occlusion, which is how much of an answer is lost when a word is left out.
+"""`--explain`: word weights by integrated gradients. A model without gradients uses `occlusion.py`."""
 
-It needs only scores, so it works with any model.
-"""
-
-from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ..model.answers import HeadAnswer, Prediction, WordWeight
-from ..model.context import context_of, in_context
-from ..model.decisions import decide
 from ..model.heads import Head
-from ..model.texts import WORD, buffers
-
-# A text is scored at most this many more times. If it has more words, they are left out in runs: `FIRST_RUNS` in the
-# first round, and in the second, up to `PARTS_OF_A_RUN` parts of each of the runs that mattered most.
-MAX_PASSES = 24
-FIRST_RUNS = 14
-PARTS_OF_A_RUN = 5
-# A run of several words matters if leaving it out lowers the answer's log-odds by more than this.
-MIN_FALL = 0.01
-MIN_PROBABILITY = 1e-15
+from ..model.scoring import BATCH_TOKENS, Scored, length_batches, windows_to_score
+from ..model.settings import DetectorSettings
+from ..model.texts import WORD
+from ..model.windows import FastTokenizer, Window
+from .runtimes.base import Attribute
 
 
-def _split_into_runs(words: range, count: int) -> list[range]:
-    """Split a range of word indices into at most `count` runs of about equal length."""
-    edges = np.linspace(words.start, words.stop, min(count, len(words)) + 1).round().astype(int).tolist()
-    return [range(start, stop) for start, stop in pairwise(edges)]
+def explained_class(main: Head, answer: HeadAnswer) -> tuple[int, int]:
+    """Return the index of the class to explain, and -1 if the answer is against it, as where a text got no tag, or 1.
 
-
-def _log_odds(scores: np.ndarray) -> np.ndarray:
-    return np.log(scores.clip(MIN_PROBABILITY)) - np.log((1 - scores).clip(MIN_PROBABILITY))
-
-
-def _explained_class(main: Head, answer: HeadAnswer) -> int:
-    """Return the index of the highest-scoring class among those that were chosen.
-
-    If none was, it is the highest among all but the negative class.
+    It is the highest-scoring class among those that were chosen. If none was, it is the highest among all but the
+    negative class.
     """
     label = answer["label"]
     scores = answer["scores"]
     chosen = [label] if isinstance(label, str) else label
     candidates = chosen or [name for name in scores if name != main.negative_label]
-    return list(scores).index(max(candidates, key=lambda name: scores[name]))
+    return list(scores).index(max(candidates, key=lambda name: scores[name])), -1 if label == [] else 1
 
 
-class _Explanation:
-    """The weights of one text's words, while they are measured.
+class _Part(NamedTuple):
+    """A window that counts in the answer for the text at `text_index`, with the factor for its tokens' weights."""
 
-    For a multi-label head, the explanation is for the highest-scoring tag. If the text got no tag, it is against that.
-
-    A run of words is measured by leaving it out. But in a text that is read in parts, that would move the edges of the
-    parts, which can change the score more than the run does. There, each run is scored alone and set against the rest.
-    """
-
-    def __init__(self, main: Head, text: str, prediction: Prediction) -> None:
-        answer = prediction["heads"][main.name]
-        self._text = text
-        self._words = [word.span() for word in WORD.finditer(text)] if answer["scores"] else []
-        self._weights = np.zeros(len(self._words))
-        self._class_index = _explained_class(main, answer) if self._words else 0
-        self._sign = -1 if answer["label"] == [] else 1
-        self._original_support = self._support(np.array(list(answer["scores"].values()))) if self._words else 0.0
-        self._support_by_run: dict[range, float] = {}
-        self._all_words = range(len(self._words))
-        self._is_long = len(self._words) > MAX_PASSES
-        self._scores_runs_alone = self._is_long and "windowed" in prediction["flags"]
-        # What this round splits, and into which runs.
-        self._splits: dict[range, list[range]] = {}
-        if self._words:
-            self._splits[self._all_words] = _split_into_runs(
-                self._all_words, FIRST_RUNS if self._is_long else MAX_PASSES
-            )
+    text_index: int
+    window: Window
+    class_index: int
+    factor: float
 
     @property
-    def runs(self) -> list[range]:
-        """The runs of word indices to measure in this round."""
-        return [run for runs in self._splits.values() for run in runs]
-
-    def _support(self, scores: np.ndarray) -> float:
-        """Return the log-odds of the answer that is explained."""
-        return self._sign * float(_log_odds(scores)[self._class_index])
-
-    def text_for(self, run: range) -> str:
-        """Return the text that measures a run, in the same context: the rest of the text, or else the run alone."""
-        start, _ = self._words[run[0]]
-        _, end = self._words[run[-1]]
-        text = self._text[start:end] if self._scores_runs_alone else self._text[:start] + self._text[end:]
-        return in_context(text, context_of(self._text))
-
-    def record(self, run: range, scores: np.ndarray) -> None:
-        """Take the scores of `text_for(run)`."""
-        self._support_by_run[run] = self._support(scores)
-
-    def weigh(self) -> None:
-        """Turn this round's scores into weights."""
-        for whole, runs in self._splits.items():
-            if self._scores_runs_alone:
-                mean_support = np.mean([self._support_by_run[run] for run in runs])
-                for run in runs:
-                    self._weights[run] += (self._support_by_run[run] - mean_support) / len(run)
-                continue
-            # Runs that back each other up lose little one by one, so they share what is left of their joint fall.
-            rest = 0.0
-            if whole in self._support_by_run:
-                rest = max(0.0, self._fall(whole) - sum(map(self._fall, runs)))
-            for run in runs:
-                self._weights[run] = self._fall(run) / len(run) + rest / len(whole)
-
-    def _fall(self, run: range) -> float:
-        return self._original_support - self._support_by_run[run]
-
-    def refine(self) -> None:
-        """Spend the passes that are left on parts of the runs that mattered most.
-
-        If none mattered, the rest of the text makes up for any one of them. New runs are then scored alone.
-        """
-        runs = sorted(self.runs, key=lambda run: -self._weights[run].sum())
-        passes_left = MAX_PASSES - len(runs)
-        self._splits = {}
-        if len(runs) < 2 or passes_left < 2:
-            return
-        min_fall = MIN_FALL if self._is_long else 0
-        if not self._scores_runs_alone and self._fall(runs[0]) <= min_fall:
-            self._scores_runs_alone = True
-            self._weights[:] = 0
-            self._splits[self._all_words] = _split_into_runs(self._all_words, passes_left)
-            return
-        for run in runs:
-            if len(run) > 1 and passes_left > 1:
-                self._splits[run] = _split_into_runs(run, min(passes_left, PARTS_OF_A_RUN))
-                passes_left -= len(self._splits[run])
-
-    def word_weights(self) -> list[WordWeight]:
-        """Return each word's character range and weight."""
-        return [
-            WordWeight(start=start, end=end, weight=weight)
-            for (start, end), weight in zip(self._words, self._weights.tolist(), strict=True)
-        ]
+    def positions(self) -> np.ndarray:
+        """Where the text's tokens are in the model's input, without the special ones and the context's."""
+        return np.flatnonzero(np.array(self.window.encoding.special_tokens_mask) == 0)
 
 
-class _Occlusion(NamedTuple):
-    """A text that measures one run of words."""
-
-    explanation: _Explanation
-    run: range
-    text: str
-
-
-def _occlusions(explanations: Sequence[_Explanation]) -> Iterator[_Occlusion]:
-    for explanation in explanations:
-        for run in explanation.runs:
-            yield _Occlusion(explanation, run, explanation.text_for(run))
+def _window_weights(windows: Sequence[Window], scored: Scored) -> np.ndarray:
+    """Return how much each window counts in a text's logits: all if it alone decides, and else by its length."""
+    decides = (scored.window_logits == scored.logits).all(-1)
+    weights = decides if decides.any() else np.array([len(window.token_ids) for window in windows])
+    return weights / weights.sum()
 
 
-def with_explanations(
-    heads: Sequence[Head],
+def _token_weights(parts: Sequence[_Part], pad_id: int, attribute: Attribute) -> list[np.ndarray]:
+    """Return the weight of each token at the `positions` of each part."""
+    lengths = np.array([len(part.window.token_ids) for part in parts], dtype=int)
+    weights = [np.zeros(0)] * len(parts)
+    # A backward pass keeps every layer's states, so the batches are small on a GPU too.
+    for rows in length_batches(lengths.tolist(), BATCH_TOKENS["cpu"]):
+        mask = np.arange(lengths[rows].max()) < lengths[rows, None]
+        ids = np.full(mask.shape, pad_id, dtype=np.int64)
+        ids[mask] = np.concatenate([parts[row].window.token_ids for row in rows])
+        baseline_ids = ids.copy()
+        for baseline, row in zip(baseline_ids, rows, strict=True):
+            baseline[parts[row].positions] = pad_id
+        classes = np.array([parts[row].class_index for row in rows])
+        for row, of_row in zip(rows, attribute(ids, baseline_ids, mask.astype(np.int64), classes), strict=True):
+            weights[row] = parts[row].factor * of_row[parts[row].positions]
+    return weights
+
+
+def explain_by_gradients(
+    config: DetectorSettings,
+    tokenizer: FastTokenizer,
+    attribute: Attribute,
     texts: Sequence[str],
+    scored: Sequence[Scored],
     predictions: Sequence[Prediction],
-    logits_of: Callable[[Sequence[str]], np.ndarray],
-) -> list[Prediction]:
-    """Return the predictions, each with an `explanation` of the main head's answer.
+) -> list[list[WordWeight]]:
+    """Return for each text how much each word adds to the log-odds of the main head's answer."""
+    main = config.main_head
+    windows_by_text, _ = windows_to_score(texts, tokenizer, config)
+    words: list[list[tuple[int, int]]] = [[] for _ in texts]
+    parts = []
+    for index, windows in enumerate(windows_by_text):
+        answer = predictions[index]["heads"][main.name]
+        if answer["scores"]:
+            words[index] = [word.span() for word in WORD.finditer(texts[index])]
+        if words[index]:
+            class_index, sign = explained_class(main, answer)
+            weighted = zip(windows, _window_weights(windows, scored[index]).tolist(), strict=True)
+            parts += [_Part(index, window, class_index, sign * weight) for window, weight in weighted if weight]
 
-    A word's weight is the fall in the answer's log-odds when the word is left out. In a text that is read in parts, or
-    where leaving words out lowers nothing, it is how much more its run supports the answer than the other runs do.
-    """
-    main = heads[0]
-    explanations = [_Explanation(main, text, prediction) for text, prediction in zip(texts, predictions, strict=True)]
-
-    def measure() -> None:
-        for buffer in buffers(_occlusions(explanations), lambda occlusion: occlusion.text):
-            logits = logits_of([occlusion.text for occlusion in buffer])
-            for occlusion, scores in zip(buffer, decide(heads, logits)[main.name].scores, strict=True):
-                occlusion.explanation.record(occlusion.run, scores)
-        for explanation in explanations:
-            explanation.weigh()
-
-    measure()
-    for explanation in explanations:
-        explanation.refine()
-    measure()
+    word_starts = [np.array([start for start, _ in of_text]) for of_text in words]
+    weights = [np.zeros(len(of_text)) for of_text in words]
+    for part, of_tokens in zip(parts, _token_weights(parts, tokenizer.pad_token_id, attribute), strict=True):
+        last_characters = part.window.offset + np.array(part.window.encoding.offsets)[part.positions, 1] - 1
+        word_of_token = (np.searchsorted(word_starts[part.text_index], last_characters, "right") - 1).clip(0)
+        np.add.at(weights[part.text_index], word_of_token, of_tokens)
     return [
-        prediction | {"explanation": explanation.word_weights()}
-        for prediction, explanation in zip(predictions, explanations, strict=True)
+        [
+            WordWeight(start=start, end=end, weight=weight)
+            for (start, end), weight in zip(spans, of_text.tolist(), strict=True)
+        ]
+        for spans, of_text in zip(words, weights, strict=True)
     ]

@@ -5,14 +5,14 @@ from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeVar
 
 import numpy as np
 
 from ..data.io.contexts import with_contexts
 from ..data.io.reader import Example, Source
 from ..errors import InputError, explain_light_install, quoted_list
-from ..model.answers import Prediction, answer_texts, reasons_for_no_verdict
+from ..model.answers import Prediction, WordWeight, answer_texts, reasons_for_no_verdict
 from ..model.context import key_of
 from ..model.decisions import Decision, decide
 from ..model.excerpts import Excerpt
@@ -24,8 +24,9 @@ from ..model.texts import buffers
 from ..output.model_files import ONNX_FILE
 from ..settings.prediction import PredictOptions
 from ..utils.progress import progress_bar
-from .explanations import with_explanations
+from .explanations import explain_by_gradients
 from .model_folders import FileStamps, file_stamps, find_model
+from .occlusion import explain_by_occlusion
 from .runtimes.base import Device, Runtime
 from .runtimes.onnx import load_export
 from .runtimes.tokenizer import ScoringTokenizer
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
     from ..model.modeling import DetectorModel
+
+Result = TypeVar("Result")
 
 DTYPES = ("auto", "float32", "bfloat16")
 
@@ -217,13 +220,23 @@ class Scorer:
                 for prediction, sentences in zip(predictions, self.sentences(buffer, scored), strict=True)
             ]
         if options.explain:
-            predictions = with_explanations(self.config.heads, buffer, predictions, self._logits_of)
+            for prediction, words in zip(predictions, self._explain(buffer, scored, predictions), strict=True):
+                prediction["explanation"] = words
         for text, prediction in zip(buffer, predictions, strict=True):
             if isinstance(text, Excerpt):
                 for entries in (prediction.get("spans", ()), prediction.get("explanation", ())):
                     for entry in entries:
                         entry["start"], entry["end"] = text.original_range(entry["start"], entry["end"])
         return predictions
+
+    def _explain(
+        self, buffer: Sequence[str], scored: Sequence[Scored], predictions: Sequence[Prediction]
+    ) -> list[list[WordWeight]]:
+        """Return the weights of each text's words: by gradients where there is one model that has them."""
+        attribute = self.runtime.attribute
+        if attribute is None or len(self.folders) > 1:
+            return explain_by_occlusion(self.config.heads, buffer, predictions, self._logits_of)
+        return explain_by_gradients(self.config, self.tokenizer, attribute, buffer, scored, predictions)
 
     def _logits_of(self, buffer: Sequence[str]) -> np.ndarray:
         """Return the logits of parts of texts. Prose that lacks some words could pass for a heading, so it is kept."""
@@ -232,13 +245,17 @@ class Scorer:
         return np.array([scored.logits for scored in self.score(buffer)])
 
     def with_stop_check(self, check: Callable[[], None]) -> Self:
-        """Return a copy that calls `check` before each forward pass, so that `check` can stop long work by raising."""
+        """Return a copy that calls `check` before each batch, so that `check` can stop long work by raising."""
 
-        def forward(ids: np.ndarray, mask: np.ndarray) -> Sequence[np.ndarray]:
-            check()
-            return self.runtime.forward(ids, mask)
+        def checked(run: Callable[..., Result]) -> Callable[..., Result]:
+            def check_and_run(*arrays: np.ndarray) -> Result:
+                check()
+                return run(*arrays)
 
-        return replace(self, runtime=replace(self.runtime, forward=forward))
+            return check_and_run
+
+        attribute = checked(self.runtime.attribute) if self.runtime.attribute else None
+        return replace(self, runtime=replace(self.runtime, forward=checked(self.runtime.forward), attribute=attribute))
 
     def logits(self, texts: Sequence[str], embed: Sequence[int] = ()) -> Logits:
         """Return the logits of any number of texts as a torch tensor, for calibration and evaluation.

@@ -36,12 +36,14 @@ class Window:
     Attributes:
         encoding: The tokens of this part of the text alone.
         token_ids: The model's input, which also has the text's context if there is room for it.
+        offset: The position in the text from which the encoding's offsets count.
     """
 
     start: int
     end: int
     encoding: EncodingFast
     token_ids: list[int]
+    offset: int = 0
 
 
 def encode(
@@ -131,7 +133,7 @@ def split_passages(text: str, tokenizer: FastTokenizer, length: int, words: int)
     windows = []
     for (offset, _), of_passage in zip(ranges, split_windows(passages, tokenizer, length), strict=True):
         for window in of_passage:
-            windows.append(Window(offset + window.start, len(text), window.encoding, window.token_ids))
+            windows.append(Window(offset + window.start, len(text), window.encoding, window.token_ids, offset))
     # Cleaning may leave nothing of a passage, whose characters then go to a neighbour.
     for window, following in pairwise(windows):
         window.end = following.start

@@ -2,11 +2,18 @@ import math
 
 import numpy as np
 import pytest
+import torch
 
-from hf_detect import Detector
+from hf_detect import Detector, DetectorModel, train
 from hf_detect.inference.formats.wording import strongest_ranges
+from hf_detect.inference.runtimes import gradients, pytorch
 from hf_detect.inference.scorer import Scorer
 from tests.support.rows import topic_rows
+
+
+def load(model, monkeypatch, has_gradients):
+    monkeypatch.setattr(pytorch, "reads_embeddings", lambda model: has_gradients)
+    return Detector.from_pretrained(model)
 
 
 def log_odds(prediction, label):
@@ -14,8 +21,32 @@ def log_odds(prediction, label):
     return math.log(score / (1 - score))
 
 
-def test_a_weight_is_what_the_answer_loses_without_the_word(topic_model):
-    detector, text = Detector.from_pretrained(topic_model), " 😀 river\tbridge  stone bridge bridge green"
+@pytest.mark.parametrize("kind", ["roberta", "gemma2"])
+def test_with_gradients_the_weights_add_up_to_what_the_text_gains_over_padding(kind, backbone, tmp_path, monkeypatch):
+    monkeypatch.setattr(gradients, "STEPS", 200)
+    options = {"model_name_or_path": backbone(kind), "linear_probe": True, "fit_thresholds": False}
+    detector = train("custom", train_file=topic_rows(30), output_dir=tmp_path, **options)
+    texts = [" 😀 river\tbridge  stone", "green apple", ""]
+    with torch.inference_mode():
+        *predictions, empty = detector.predict(texts, explain=True)
+    assert empty["explanation"] == []
+    model = DetectorModel.from_pretrained(tmp_path)
+    tokenizer = model.own_tokenizer()
+    for text, prediction in zip(texts, predictions, strict=False):
+        assert [text[word["start"] : word["end"]] for word in prediction["explanation"]] == text.split()
+        scores = prediction["heads"]["label"]["scores"]
+        label = max(scores, key=scores.get)
+        encoded = tokenizer(text, return_special_tokens_mask=True, return_tensors="pt")
+        padding = encoded.input_ids.where(encoded.special_tokens_mask.bool(), tokenizer.pad_token_id)
+        logits = model(inputs_embeds=model.backbone.get_input_embeddings()(padding)).logits
+        of_padding = logits.softmax(-1)[0, list(scores).index(label)].logit().item()
+        total = sum(word["weight"] for word in prediction["explanation"])
+        assert total == pytest.approx(log_odds(prediction, label) - of_padding, abs=0.02)
+
+
+def test_without_gradients_a_weight_is_what_the_answer_loses_without_the_word(topic_model, monkeypatch):
+    detector = load(topic_model, monkeypatch, has_gradients=False)
+    text = " 😀 river\tbridge  stone bridge bridge green"
     original, empty = detector.predict([text, ""], explain=True)
     assert [text[word["start"] : word["end"]] for word in original["explanation"]] == text.split() and not empty[
         "explanation"
@@ -27,10 +58,13 @@ def test_a_weight_is_what_the_answer_loses_without_the_word(topic_model):
 
 
 @pytest.mark.parametrize("before", [3, 5, 20])
-def test_in_a_text_that_is_read_in_passages_the_marks_are_on_the_suspect_one(before, topic_model):
+@pytest.mark.parametrize("has_gradients", [True, False])
+def test_in_a_text_that_is_read_in_passages_the_marks_are_on_the_suspect_one(
+    before, has_gradients, topic_model, monkeypatch
+):
     fruit, road = (row["text"] + "." for row in topic_rows(2))
     text = " ".join([fruit] * before + [road] + [fruit] * 4)
-    [prediction] = Detector.from_pretrained(topic_model).predict(text, explain=True)
+    [prediction] = load(topic_model, monkeypatch, has_gradients).predict(text, explain=True)
     start, end = strongest_ranges(prediction)[0]
     assert "windowed" in prediction["flags"] and "bridge" in text[start:end]
 
@@ -47,7 +81,7 @@ def explained_by_one_word(model, text, monkeypatch):
         return results
 
     monkeypatch.setattr(Scorer, "score", by_one_word)
-    [prediction] = Detector.from_pretrained(model).predict(text, explain=True)
+    [prediction] = load(model, monkeypatch, has_gradients=False).predict(text, explain=True)
     return prediction, scored
 
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, TypeAlias
 
+import numpy as np
+
 from ...errors import InputError, quoted_list
 from ...model.scoring import Batching, Forward
 
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
 
 # A device, its name or a GPU's index. `None` stands for the best available one.
 Device: TypeAlias = "torch.device | str | int | None"
+# From a batch's ids, their baseline, its mask and each row's class to what each token adds to that class's log-odds.
+Attribute = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 # With a backbone narrower than this, a second thread only takes a core from reading and tokenising.
 MIN_THREADED_WIDTH = 128
 CPU_MEMORY_ADVICE = "Close other programs, or use a smaller model, such as one from `hf-detect export --int8`."
@@ -33,12 +37,14 @@ class Runtime:
         precision: The name of the dtype that the model computes in.
         sharing_cores: Returns a context in which the model leaves cores free for reading and tokenising, if that is
             faster. It affects the entire process, so only a command that has the process to itself enters it.
+        attribute: Computes integrated gradients, if the model has gradients.
     """
 
     forward: Forward
     batching: Batching
     precision: str
     sharing_cores: Callable[[], AbstractContextManager[object]] = nullcontext
+    attribute: Attribute | None = None
 
 
 def check_device(device: Device) -> None:

@@ -107,7 +107,7 @@ def packed_attention(
         values = values.unflatten(0, (count, length)).transpose(1, 2)
         if module is first_token_attention:
             queries = queries[:, :, :1]  # only the first token is pooled
-        if module.training:
+        if module.training or queries.requires_grad:  # on a CPU, the fused kernel is slow to go backward
             output = drop((queries * scaling @ keys.mT).softmax(-1), dropout) @ values
         else:
             output = nn.functional.scaled_dot_product_attention(queries, keys, values, scale=scaling)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from ...utils.devices import best_device, prefers_bf16
 from ...utils.out_of_memory import explain_out_of_memory, is_out_of_memory
 from ...utils.pretrained import loading
 from .base import CPU_MEMORY_ADVICE, GPU_MEMORY_ADVICE, MIN_THREADED_WIDTH, Device, Runtime
+from .gradients import integrated_gradients, reads_embeddings
 from .packing import can_pack, packed, packed_batching
 from .tokenizer import check_cleaning, tokenizer_file
 
@@ -110,4 +112,11 @@ def torch_runtime(model: DetectorModel, device: Device, dtype: str) -> Runtime:
     sharing_cores = _one_thread if width < MIN_THREADED_WIDTH else nullcontext
     # Unlike `target`, the model's device has an index, so it names the same GPU in every thread.
     forward = _in_halves_if_needed(on_arrays(encode, model.device))
-    return Runtime(explain_out_of_memory(advice)(forward), batching, dtype, sharing_cores)
+    attribute = explain_out_of_memory(advice)(partial(integrated_gradients, model, in_bf16))
+    return Runtime(
+        explain_out_of_memory(advice)(forward),
+        batching,
+        dtype,
+        sharing_cores,
+        attribute if reads_embeddings(model) else None,
+    )
