@@ -36,10 +36,13 @@ def describe_rows(config: DetectorSettings, rows: LabelledRows) -> list[str]:
         f"{len(rows):,} labelled texts in {source}. "
         f"Half have at most {median:.0f} words, and nine in ten from {low:.0f} to {high:.0f}."
     ]
-    if rows.is_model_labelled.any():
+    has_model_labels = bool(rows.is_model_labelled.any())
+    if has_model_labels:
         lines.append(f"{rows.is_model_labelled.sum():,} of them are model-labelled.")
     for head in labelled_heads(config.heads):
-        lines += _describe_head(head, (config.label_layout or {}).get(head.name, {}), rows.gold[head.name])
+        column = (config.label_layout or {}).get(head.name, {})
+        gold = rows.gold[head.name]
+        lines += _describe_head(head, column, gold, are_votes=has_votes(column, gold) and not has_model_labels)
     lines += _advise_on_negative_class(config)
     auxiliary = [head.name for head in config.heads if head.detects]
     if auxiliary:
@@ -68,9 +71,9 @@ def _advise_on_negative_class(config: DetectorSettings) -> list[str]:
     return []
 
 
-def _describe_head(head: Head, column: Mapping[str, object], gold: Gold) -> list[str]:
+def _describe_head(head: Head, column: Mapping[str, object], gold: Gold, are_votes: bool) -> list[str]:
     facts = [head.description]
-    if has_votes(column, gold):
+    if are_votes:
         facts.append("shares of the votes" if column.get("shares") else "one vote for each annotator")
     if column.get("separator"):
         empty = "no label" if column.get("empty_is_unlabelled") else "none"
@@ -85,7 +88,7 @@ def _describe_head(head: Head, column: Mapping[str, object], gold: Gold) -> list
     undecided = int((~has_label(gold.hard)).sum())
     if undecided:
         lines.append(f"{undecided:>9}  (rows with no label, or tied votes)")
-    if has_votes(column, gold):
+    if are_votes:
         lines.append(f"{'':11}{_describe_agreement(gold)}")
     return lines
 

@@ -211,16 +211,22 @@ def test_it_replaces_no_file_that_a_person_changed_or_added(build, rows_only, tm
     assert (out / "build.json").read_text() == record
 
 
-def test_it_resumes_from_the_rows_of_the_first_release(build, backbone, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("probe_layers", "digest"),
+    [
+        (0, "af2ccda17ff9b2dab6feaead4e1b1f2aaa46f228f746b41bc41c06299256d5ab"),
+        (None, "3057c7960238cfc26856acb7bb6671b7ffd7ad0f7e1ac56e95d1a61ef6994eb5"),
+    ],
+)
+def test_it_resumes_from_the_rows_of_the_first_release(probe_layers, digest, build, backbone, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(backbone("roberta"), "backbone")
+    shutil.copytree(backbone("roberta", num_hidden_layers=8), "backbone")
     rows = [row | {"email": "a@example.org"} for row in human_rows(80)]
     # That release recorded this digest, kept every column, and could stop after the first file.
-    digest = "af2ccda17ff9b2dab6feaead4e1b1f2aaa46f228f746b41bc41c06299256d5ab"
     write_jsonl(tmp_path / "build.json", [{"format_version": 1, "job": digest}])
     made = hf_detect.mirror(rows[:26], generator="writer", endpoint=build.endpoint.url, cache=tmp_path).rows
     (tmp_path / "rows").mkdir()
-    flags = {"rows": rows, "model_name_or_path": "backbone", "output": tmp_path}
+    flags = {"rows": rows, "model_name_or_path": "backbone", "probe_layers": probe_layers, "output": tmp_path}
 
     write_jsonl(tmp_path / "rows/train.jsonl", made[:14] + made[14::2])
     assert "mirrored only 7 of 26 texts" in build(status=2, **flags).err

@@ -1,5 +1,5 @@
-# accelerate launch recipes/machine.py --config recipes/configs/machine-best.yaml --train_file train.jsonl --dev_file dev.jsonl
-# The human-or-machine detector that did best on unseen essays: a linear probe on the embeddings and the middle layer
+# accelerate launch recipes/machine.py --config recipes/configs/machine-best.yaml --train_file train.jsonl wide_train.jsonl --dev_file dev.jsonl
+# The human-or-machine detector whose worst unseen source was best: a linear probe on the embeddings and two layers
 # of frozen RoBERTa-base. The file lives in the package, since `build` takes its settings from it.
 format_version: 1
 model_name_or_path: FacebookAI/roberta-base
@@ -7,8 +7,8 @@ output_dir: out/machine-best
 max_length: 128
 linear_probe: true
 mean_pooling: true
-probe_layers: [0, 6]
-probe_penalty: 2
+probe_layers: [0, 4, 8]
+probe_penalty: 0.03
 # These keep the model from taking letter case, typos or broken sentences as signs of a human writer.
 cleaning: lowercase
 typos: 0.15

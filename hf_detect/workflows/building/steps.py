@@ -65,10 +65,20 @@ RESERVED_SETTINGS = ("train_file", "output_dir", "folds", "group_column")
 BEST_CONFIG = Path(machine.__file__).with_name("machine-best.yaml")
 # The settings that come from that config: for any model, and for a new one.
 NOISE = ("typos", "shuffled_words")
-NEW_PROBE = ("linear_probe", "mean_pooling", "probe_layers", "max_length", "cleaning")
+NEW_PROBE = ("linear_probe", "mean_pooling", "probe_layers", "probe_penalty", "max_length", "cleaning")
 CROPS = {"crops": 2}
-# `build` was measured with these, and not with the rules for defaults. They are no part of its digest.
-MEASURED_SETTINGS = {"probe_penalty": 0.03, "dev_fraction": 0.1}
+# `build` was measured with this, and not with the rules for defaults.
+DEV_FRACTION = {"dev_fraction": 0.1}
+# What stands for that config's values in the digest of version 1, so that a better config disowns no folder.
+DIGESTED_DEFAULTS: Options = {
+    "typos": 0.15,
+    "shuffled_words": 0.6,
+    "linear_probe": True,
+    "mean_pooling": True,
+    "probe_layers": [0, 6],
+    "max_length": 128,
+    "cleaning": "lowercase",
+}
 # A finished detector has met more generators than the mirrors have, so they may move it only a little.
 WARM_START = {"probe_penalty": 5}
 
@@ -79,7 +89,8 @@ class _Job:
 
     Attributes:
         parts: The human texts for training, for calibration and for the test.
-        training: The options of `train machine`.
+        training: The options of `train machine`, but for those that come from `machine-best.yaml`.
+        from_best_config: The options that do come from it.
         training_columns: The input file's columns that those options make training read.
     """
 
@@ -87,6 +98,7 @@ class _Job:
     parts: dict[str, list[Example]]
     mirroring: MirrorSettings
     training: Options
+    from_best_config: Options
     training_columns: NeededColumns
     target_fpr: float
     bound_by: str | None
@@ -104,13 +116,15 @@ class _Job:
         if mirroring.prompts:
             prompts = read_prompts(mirroring.prompts, self.parts[TRAIN][0].row)
         config = read_config(self.training["config"]) if "config" in self.training else False
+        training = {name: value for name, value in DIGESTED_DEFAULTS.items() if name in self.from_best_config}
+        training |= self.training
         content = [
             {part: [example.row.values for example in examples] for part, examples in self.parts.items()},
             mirroring.generator,
             mirroring.kinds,
             mirroring.genre,
             prompts,
-            sorted(item for item in self.training.items() if item[0] != "allow_english_backbone"),
+            sorted(item for item in training.items() if item[0] != "allow_english_backbone"),
             config,
             [self.target_fpr, self.bound_by, self.text_column],
         ]
@@ -173,8 +187,8 @@ def build(
     if dry_run:
         return _estimated_cost(parts, options, text_column, seed)
 
-    training, training_columns = _training_options(flags, seed, parts[TRAIN])
-    job = _Job(output, parts, options, training, training_columns, target_fpr, bound_by, text_column, seed)
+    training, from_best, columns = _training_options(flags, seed, parts[TRAIN])
+    job = _Job(output, parts, options, training, from_best, columns, target_fpr, bound_by, text_column, seed)
     digest = job.digest()
     with OutputDir.open(output) as out:
         _mirror_step(job, digest, file)
@@ -227,18 +241,25 @@ def _best_settings(names: Sequence[str]) -> Options:
     return typed_options({name: config[name] for name in names}, task_named(TASK).setting_groups())
 
 
-def _training_options(flags: Options, seed: int, examples: list[Example]) -> tuple[Options, NeededColumns]:
-    """Check the training flags before any mirror is paid for. Return them, and the columns that they make it read."""
+def _training_options(flags: Options, seed: int, examples: list[Example]) -> tuple[Options, Options, NeededColumns]:
+    """Check the training flags before any mirror is paid for.
+
+    Returns:
+        The options, the defaults that `machine-best.yaml` gives for others, and the columns that training will read.
+    """
     given = flags | {"seed": seed}
     reserved = [f"--{name}" for name in RESERVED_SETTINGS if name in given]
     if reserved:
         raise InputError(f"`build` sets {quoted_list(reserved)} itself. Leave that out.")
+    from_best: Options = {}
     if "config" not in given:
         if "model_name_or_path" in given and starting_point(given["model_name_or_path"]).warm_start is not None:
-            given = CROPS | _best_settings(NOISE) | WARM_START | given
+            given = CROPS | WARM_START | given
+            from_best = _best_settings(NOISE)
         else:
-            given = CROPS | _best_settings(NOISE + NEW_PROBE) | given
-    resolved = resolve_options(TASK, given)
+            given = CROPS | given
+            from_best = _best_settings(NOISE + NEW_PROBE)
+    resolved = resolve_options(TASK, from_best | given)
     args = DetectorArguments(**resolved.arguments)
     args.check_conflicts()
     start = starting_point(resolved.run.model_name_or_path)
@@ -251,7 +272,7 @@ def _training_options(flags: Options, seed: int, examples: list[Example]) -> tup
         verbatim=["lang", "language"] if args.augmentation_methods else [],
         numbered=[args.contrastive_column] if args.contrastive_column else [],
     )
-    return given | {"folds": 1, "group_column": GROUP_COLUMN}, needed
+    return given | {"folds": 1, "group_column": GROUP_COLUMN}, from_best, needed
 
 
 def _mirror_step(job: _Job, digest: str, corpus: Data) -> None:
@@ -323,9 +344,10 @@ def _write_rows(job: _Job, digest: str, tables: dict[Path, Rows]) -> None:
 
 def _train_step(job: _Job, out: OutputDir) -> None:
     """Train the uncalibrated model on the training rows, unless it is finished."""
-    options = job.training | {"train_file": job.rows_file(TRAIN), "text_column": job.text_column}
+    options = job.from_best_config | job.training
+    options |= {"train_file": job.rows_file(TRAIN), "text_column": job.text_column}
     if "config" not in options:
-        options = MEASURED_SETTINGS | options
+        options = DEV_FRACTION | options
     with out.child(UNCALIBRATED) as step:
         train_unless_finished(TASK, options, step)
 
