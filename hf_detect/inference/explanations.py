@@ -1,13 +1,14 @@
 """`--explain`: word weights by integrated gradients. A model without gradients uses `occlusion.py`."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ..model.answers import HeadAnswer, Prediction, WordWeight
 from ..model.heads import Head
-from ..model.scoring import BATCH_TOKENS, Scored, length_batches, windows_to_score
+from ..model.scoring import BATCH_TOKENS, Batches, Scored, length_batches, windows_to_score
 from ..model.settings import DetectorSettings
 from ..model.texts import WORD
 from ..model.windows import FastTokenizer, Window
@@ -50,18 +51,15 @@ def _window_weights(windows: Sequence[Window], scored: Scored) -> np.ndarray:
 
 def _token_weights(parts: Sequence[_Part], pad_id: int, attribute: Attribute) -> list[np.ndarray]:
     """Return the weight of each token at the `positions` of each part."""
-    lengths = np.array([len(part.window.token_ids) for part in parts], dtype=int)
     weights = [np.zeros(0)] * len(parts)
     # A backward pass keeps every layer's states, so the batches are small on a GPU too.
-    for rows in length_batches(lengths.tolist(), BATCH_TOKENS["cpu"]):
-        mask = np.arange(lengths[rows].max()) < lengths[rows, None]
-        ids = np.full(mask.shape, pad_id, dtype=np.int64)
-        ids[mask] = np.concatenate([parts[row].window.token_ids for row in rows])
+    batching = partial(length_batches, tokens=BATCH_TOKENS["cpu"])
+    for rows, ids, mask in Batches([part.window.token_ids for part in parts], pad_id, batching):
         baseline_ids = ids.copy()
         for baseline, row in zip(baseline_ids, rows, strict=True):
             baseline[parts[row].positions] = pad_id
         classes = np.array([parts[row].class_index for row in rows])
-        for row, of_row in zip(rows, attribute(ids, baseline_ids, mask.astype(np.int64), classes), strict=True):
+        for row, of_row in zip(rows, attribute(ids, baseline_ids, mask, classes), strict=True):
             weights[row] = parts[row].factor * of_row[parts[row].positions]
     return weights
 

@@ -1,7 +1,7 @@
 """From windows of tokens to each text's logits. Windows run in batches, and all that surrounds the model is NumPy."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -88,6 +88,10 @@ class Batches:
             ids = np.full(mask.shape, pad_id, dtype=np.int64)
             ids[mask] = np.fromiter(chain.from_iterable(windows[row] for row in rows), np.int64)
             self._batches.append((rows, ids, mask.astype(np.int64)))
+
+    def __iter__(self) -> Iterator[tuple[list[int], np.ndarray, np.ndarray]]:
+        """Yield each batch as the indices of its windows, its token ids and its attention mask."""
+        return iter(self._batches)
 
     def run(self, config: DetectorSettings, forward: Forward) -> Outputs:
         """Run the model on every batch, and return its outputs in the order in which the windows were given."""
