@@ -1,5 +1,5 @@
 # accelerate launch recipes/machine.py --config recipes/configs/machine-best.yaml --train_file train.jsonl wide_train.jsonl --dev_file dev.jsonl
-# The human-or-machine detector whose worst unseen source was best: a linear probe on the embeddings and two layers
+# Our human-or-machine detector, chosen on five unseen sources: a linear probe on the embeddings and two layers
 # of frozen RoBERTa-base. The file lives in the package, since `build` takes its settings from it.
 format_version: 1
 model_name_or_path: FacebookAI/roberta-base
