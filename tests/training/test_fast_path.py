@@ -1,6 +1,9 @@
 """Each optimisation against the gradient of a plain padded batch."""
 
+import platform
+import resource
 from contextlib import nullcontext
+from pathlib import Path
 from unittest.mock import create_autospec
 
 import pytest
@@ -8,15 +11,19 @@ import torch
 from datasets import Dataset
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.nn.functional import scaled_dot_product_attention
 from transformers import AutoModel
 
 from hf_detect.inference.runtimes import packing
+from hf_detect.inference.runtimes.packed_attention import PackedTexts, packed_attention
 from hf_detect.inference.runtimes.packing import packed
 from hf_detect.model.configuration import DetectorConfig
 from hf_detect.model.modeling import DetectorModel
 from hf_detect.training.fast import path
 from hf_detect.training.fast.dropout import cheap_dropout, dropout
 from hf_detect.training.fast.embeddings import train_used_rows
+from hf_detect.training.fast.memory import keep_freed_memory
+from hf_detect.training.fast.precision import bf16_hidden_states
 from tests.support.commands import assert_same_weights, run
 
 MASK = (torch.arange(30) < torch.tensor([[30], [4], [17], [9]])).long()
@@ -67,6 +74,51 @@ def test_mean_pooling_has_the_gradient_of_each_text_alone(kind, packs, backbone)
         torch.testing.assert_close(gradients(ours, model(IDS, MASK).head_logits), expected, atol=1e-5, rtol=1e-4)
 
 
+@given(st.lists(st.integers(1, 50), min_size=1, max_size=12))
+def test_packed_attention_with_gradients_is_that_of_each_text_alone(lengths):
+    states = torch.randn(3, 1, 2, sum(lengths), 4, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    by_text = [scaled_dot_product_attention(*text, scale=0.3) for text in states.split(lengths, -2)]
+    expected = torch.cat(by_text, -2).transpose(1, 2)
+    options = {"packed_texts": PackedTexts(torch.tensor(lengths)), "first_token_attention": None, "drop": dropout}
+    actual, _ = packed_attention(torch.nn.Identity(), *states, None, scaling=0.3, dropout=0, **options)
+    torch.testing.assert_close(actual, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(output.square().sum(), states) for output in (actual, expected)))
+
+
+@pytest.mark.parametrize("kind", ["roberta", "bert"])
+def test_hidden_states_in_bf16_give_float32_gradients_near_the_exact_ones(kind, backbone):
+    exact, ours = (AutoModel.from_pretrained(backbone(kind, dropout=0.0)).train() for _ in range(2))
+    expected = gradients(exact, exact(IDS, MASK).last_hidden_state[:, 0, :2])
+    with packed(ours), bf16_hidden_states(ours):
+        assert ours(input_ids=IDS, attention_mask=MASK).last_hidden_state.dtype == torch.float32
+        with torch.autocast("cpu"):
+            hidden = ours(input_ids=IDS, attention_mask=MASK).last_hidden_state
+        actual = gradients(ours, hidden[:, 0, :2].float())
+    assert hidden.dtype == torch.bfloat16
+    assert {gradient.dtype for gradient in actual.values()} == {torch.float32}
+    actual, expected = (torch.cat([side[name].flatten() for name in expected]) for side in (actual, expected))
+    assert (actual - expected).norm() < 0.03 * expected.norm()
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="It sets glibc's allocator.")
+def test_freed_memory_is_kept_in_the_block_and_given_back_after_it():
+    def resident():
+        return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+
+    def released_by_freeing():
+        values = torch.ones(size, dtype=torch.uint8)
+        before = resident()
+        del values
+        return before - resident()
+
+    size = 512 << 20
+    with keep_freed_memory():
+        assert released_by_freeing() < 0.1 * size
+        kept = resident()
+    assert kept - resident() > 0.9 * size
+    assert released_by_freeing() > 0.9 * size
+
+
 @pytest.mark.parametrize("kind", ["roberta", "electra", "mpnet", "gemma2"])
 def test_a_run_in_many_micro_batches_gives_the_weights_of_the_plain_path(
     kind, backbone, pan_flags, tmp_path, monkeypatch
@@ -107,8 +159,8 @@ def varlen_attention(query, key, value, cu_seqlens_q, cu_seqlens_k, max_seqlen_q
     assert cu_seqlens_q.dtype == torch.int32 and cu_seqlens_q.equal(cu_seqlens_k) and not causal
     assert max_seqlen_q == max_seqlen_k == max(lengths)
     by_text = zip(*(states.transpose(0, 1).split(lengths, 1) for states in (query, key, value)), strict=True)
-    attend = torch.nn.functional.scaled_dot_product_attention
-    return torch.cat([attend(*states, scale=softmax_scale) for states in by_text], 1).transpose(0, 1).contiguous()
+    outputs = [scaled_dot_product_attention(*states, scale=softmax_scale) for states in by_text]
+    return torch.cat(outputs, 1).transpose(0, 1).contiguous()
 
 
 @pytest.mark.parametrize("mean_pooling", [False, True])

@@ -3,29 +3,26 @@
 import heapq
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
-from itertools import groupby
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from transformers import AttentionInterface, PreTrainedModel
+from transformers import PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutput
 
 from ...model.backbones import BERT_FAMILY, FIRST_TOKEN_ONLY, TOKEN_INPUTS
 from ...model.scoring import Batching
+from .packed_attention import ATTENTION_NAME, Dropout, PackedTexts
 
-ATTENTION_NAME = "hf_detect_packed"
 # On a CPU, matrix multiplications run at full speed from about this many tokens, and more only takes memory.
 CPU_MICRO_BATCH_TOKENS = 1024
 # A backbone whose hidden size is below this gets larger micro-batches, by up to this factor. Otherwise the fixed
 # cost of a forward pass would take most of the time.
 NARROW_WIDTH = 512
 MAX_SIZE_FACTOR = 8
-
-Dropout = Callable[[Tensor, float], Tensor]
 
 
 def can_pack(backbone: PreTrainedModel) -> bool:
@@ -67,55 +64,6 @@ def packed_batching(width: int) -> Batching:
         return [rows.tolist() for rows in np.split(order, np.flatnonzero(np.diff(batch_of_row)) + 1)]
 
     return split
-
-
-def packed_attention(
-    module: nn.Module,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    attention_mask: None,
-    *,
-    scaling: float,
-    dropout: float,
-    text_lengths: list[int],
-    first_token_attention: nn.Module | None,
-    drop: Dropout,
-    **_options: object,
-) -> tuple[Tensor, None]:
-    """Compute attention within each text of a packed row. This is a function of transformers' `AttentionInterface`.
-
-    Args:
-        query, key, value: Of shape `(1, heads, tokens, head size)`.
-        text_lengths: The number of tokens of each text, in the row's order.
-        first_token_attention: The attention module, if any, whose output is needed only for each text's first token.
-        drop: The dropout function for the attention weights.
-    """
-    # Neighbouring texts of equal length form a group, which is an ordinary batch without padding.
-    groups = [(len(list(texts)), length) for length, texts in groupby(text_lengths)]
-    group_tokens = [count * length for count, length in groups]
-
-    def split_groups(states: Tensor) -> Sequence[Tensor]:
-        """Return a tensor of shape `(tokens, heads, head size)` for each group."""
-        return states.squeeze(0).transpose(0, 1).split(group_tokens)
-
-    outputs = []
-    by_group = zip(groups, split_groups(query), split_groups(key), split_groups(value), strict=True)
-    for (count, length), queries, keys, values in by_group:
-        queries = queries.unflatten(0, (count, length)).transpose(1, 2)
-        keys = keys.unflatten(0, (count, length)).transpose(1, 2)
-        values = values.unflatten(0, (count, length)).transpose(1, 2)
-        if module is first_token_attention:
-            queries = queries[:, :, :1]  # only the first token is pooled
-        if module.training or queries.requires_grad:  # on a CPU, the fused kernel is slow to go backward
-            output = drop((queries * scaling @ keys.mT).softmax(-1), dropout) @ values
-        else:
-            output = nn.functional.scaled_dot_product_attention(queries, keys, values, scale=scaling)
-        outputs.append(output.transpose(1, 2).expand(-1, length, -1, -1).flatten(0, 1))
-    return torch.cat(outputs)[None], None
-
-
-AttentionInterface.register(ATTENTION_NAME, packed_attention)
 
 
 def _position_ids(backbone: PreTrainedModel, ids: Tensor | None, mask: Tensor) -> Tensor:
@@ -162,7 +110,7 @@ def packed(backbone: PreTrainedModel, drop: Dropout = nn.functional.dropout, fla
         else:
             packed_inputs["first_token_attention"] = last_attention.self if batch.first_only else None
             packed_inputs["drop"] = drop
-            packed_inputs["text_lengths"] = lengths.tolist()
+            packed_inputs["packed_texts"] = PackedTexts(lengths)
         packed_inputs["output_hidden_states"] = inputs.get("output_hidden_states", False)
         return (), packed_inputs
 

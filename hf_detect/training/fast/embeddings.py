@@ -40,7 +40,9 @@ def train_used_rows(embedding: nn.Module, dataset: Dataset) -> Iterator[None]:
 
     def look_up(module: nn.Module, inputs: tuple[Tensor], frozen: Tensor) -> Tensor:
         slot = getattr(module, SLOTS)[inputs[0]]
-        trained = nn.functional.embedding(slot.clamp_min(0), getattr(module, USED_ROWS))
+        weight = getattr(module, USED_ROWS)
+        # Added to a gradient that exists, a sparse one touches only the batch's rows, and the sum stays dense.
+        trained = nn.functional.embedding(slot.clamp_min(0), weight, sparse=weight.is_cpu and weight.grad is not None)
         return torch.where(slot[..., None] >= 0, trained, frozen)
 
     def on_save(_module: nn.Module, state: dict[str, Tensor], prefix: str, _metadata: object) -> None:

@@ -14,10 +14,12 @@ from ..arguments import DetectorArguments
 from ..batches import TOKEN_LABELS, Batch, take_rows
 from .dropout import cheap_dropout, dropout
 from .embeddings import train_used_rows
+from .memory import keep_freed_memory
+from .precision import bf16_hidden_states
 
 
 class FastPath:
-    """Speeds up training: by packing or micro-batches, by cheaper dropout, and by training only the used embeddings.
+    """Speeds up training: by packing or micro-batches, cheaper dropout, reused memory and fewer trained embeddings.
 
     Attributes:
         enabled: Whether it does anything. It does not under `torch_compile`.
@@ -27,6 +29,7 @@ class FastPath:
         self.enabled = enabled and not args.torch_compile
         self._on_cpu = args.device.type == "cpu"
         self._trains_backbone = not args.linear_probe
+        self._in_bf16 = args.mixed_precision == "bf16"
         self._packs = False
         # A GPU recomputes checkpointed layers in another thread, which does not know how the batch was packed.
         self._has_flash = (
@@ -51,8 +54,11 @@ class FastPath:
                 stack.enter_context(train_used_rows(backbone.get_input_embeddings(), train_dataset))
             if self.enabled and self._on_cpu:
                 stack.enter_context(cheap_dropout(backbone))
+                stack.enter_context(keep_freed_memory())
             if self._packs:
                 stack.enter_context(packed(backbone, dropout, self._has_flash))
+            if self._packs and self._on_cpu and self._in_bf16 and self._trains_backbone:
+                stack.enter_context(bf16_hidden_states(backbone))
             yield
 
     def micro_batches(self, batch: Batch) -> list[Batch]:
