@@ -6,6 +6,7 @@ import resource
 import sys
 import tempfile
 import time
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
@@ -16,7 +17,7 @@ from datasets import Dataset
 from peft import LoraConfig, get_peft_model
 
 import hf_detect
-from benchmarks.profiling import time_fractions
+from benchmarks.profiling import seconds_by_kind
 from hf_detect.data.io.reader import read_examples
 from hf_detect.generation.augmentation.masked_lm import MaskedLm
 from hf_detect.generation.augmentation.words import pick_words, replace_spans
@@ -95,7 +96,8 @@ class Stopwatch(transformers.TrainerCallback):
         self.steps = steps
         self.lengths = []
         self.start = None
-        self.profiler = torch.profiler.profile() if profiled else None
+        self.profiled = profiled
+        self.seconds_by_kind = Counter()
         # Ours gets no credit for the matrix multiplications that it leaves out.
         self.skips_last_layer = isinstance(trainer, DetectorTrainer) and can_pack(trainer.model.backbone)
         step = trainer.training_step
@@ -107,17 +109,27 @@ class Stopwatch(transformers.TrainerCallback):
 
         trainer.training_step = counting
 
+    def on_step_begin(self, args, state, control, **_others):
+        # One profile of many steps would scatter its records over the heap, and every step would need new memory.
+        if self.profiled and self.start is not None:
+            self.profiler = torch.profiler.profile()
+            self.profiler.start()
+            self.step_start = now()
+
     def on_step_end(self, args, state, control, model, **_others):
+        if self.profiled and self.start is not None:
+            seconds = now() - self.step_start
+            self.profiler.stop()
+            self.seconds_by_kind.update(seconds_by_kind(self.profiler, seconds))
+            del self.profiler
         if state.global_step == WARM_UP_STEPS:
-            if self.profiler:
-                self.profiler.start()
             self.start = now()
         if state.global_step == WARM_UP_STEPS + self.steps:
             seconds = now() - self.start
             config = model.config.get_text_config()
-            if self.profiler:
-                self.profiler.stop()
-                raise Timed(time_fractions(self.profiler, seconds))
+            if self.profiled:
+                total = self.seconds_by_kind.total()
+                raise Timed({kind: part / total for kind, part in self.seconds_by_kind.items()})
             # Forward and backward through every layer, for the real tokens alone.
             width = config.hidden_size
             inner = config.intermediate_size
