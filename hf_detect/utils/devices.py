@@ -8,6 +8,8 @@ from .processes import is_launched
 
 # Below this width the casts to bfloat16 cost more than its faster matrix multiplications save.
 MIN_BF16_WIDTH = 256
+# The numbers of rows that a CPU multiplies faster in float32 if the weight comes first.
+FEW_ROWS = range(2, 17)
 
 
 def prefers_bf16(device_type: str, hidden_size: int) -> bool:
@@ -42,6 +44,17 @@ def prevent_4bit_repacking(model: torch.nn.Module) -> None:
     for layer in model.modules():
         if hasattr(layer, "support_avx512bf16_for_cpu"):
             vars(layer)["support_avx512bf16_for_cpu"] = False
+
+
+class FewRowsLinear(torch.nn.Linear):
+    """A linear layer for generating on a CPU in float32, where MKL is slow on a batch of a few texts."""
+
+    def forward(self, values: torch.Tensor) -> torch.Tensor:
+        rows = values.reshape(-1, self.in_features)
+        if len(rows) not in FEW_ROWS:
+            return super().forward(values)
+        output = (self.weight @ rows.T).T.contiguous().view(*values.shape[:-1], -1)
+        return output if self.bias is None else output + self.bias
 
 
 def free_memory() -> None:

@@ -8,7 +8,7 @@ from random import Random
 import pytest
 import torch
 from tokenizers import decoders
-from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig, GenerationMixin
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig, GenerationMixin
 
 from hf_detect.generation.clients import local
 from hf_detect.generation.clients.base import Answer, Request
@@ -121,12 +121,32 @@ def test_off_the_cpu_a_model_keeps_its_type(dtype, backbone, tmp_path, monkeypat
     assert (model.device.type, model.dtype) == ("meta", dtype)
 
 
+@pytest.mark.parametrize("texts", [1, 3, 20])
+def test_in_float32_a_model_gives_the_stock_logits_at_any_batch_size(texts, backbone, tmp_path):
+    config = AutoConfig.from_pretrained(backbone("gemma2"), attention_bias=True)
+    stock = AutoModelForCausalLM.from_config(config).eval()
+    torch.nn.init.normal_(stock.model.layers[0].self_attn.v_proj.bias)
+    stock.save_pretrained(tmp_path)
+    ids = torch.arange(5, 5 + 2 * texts).view(texts, 2)
+    torch.testing.assert_close(local.LocalClient(str(tmp_path), None).model(ids).logits, stock(ids).logits)
+
+
+def test_tokens_are_drawn_from_the_best_at_each_rows_temperature(monkeypatch):
+    monkeypatch.setattr(local, "TOP_K", 2)
+    torch.manual_seed(0)
+    scores = torch.tensor([0.2, 0.6, 0.1, 0.3]).log().repeat(20_000, 1)
+    drawn = local.draw_tokens(scores, [1.0, 0.5] * 10_000).softmax(-1)
+    assert drawn[::2].mean(0).tolist() == pytest.approx([0, 2 / 3, 0, 1 / 3], abs=0.02)
+    assert drawn[1::2].mean(0).tolist() == pytest.approx([0, 0.8, 0, 0.2], abs=0.02)
+
+
 def test_a_text_that_leaves_the_batch_changes_no_other(backbone, monkeypatch):
-    monkeypatch.setattr(local, "SAMPLING", {"do_sample": False, "repetition_penalty": 3.0})
+    monkeypatch.setattr(local, "TOP_K", 1)
+    monkeypatch.setitem(local.DECODING, "repetition_penalty", 3.0)
     client, answers = local.LocalClient(str(backbone("gemma2", initializer_range=0.5)), None), {}
     requests = [Request("", "one two three four"[: 3 + 4 * row], 16 * row, 1, 0) for row in (1, 3, 2)]
     client.generate(requests, answers.__setitem__)
     inputs = client.tokenizer([request.opening for request in requests], padding=True, return_tensors="pt")
-    plain = client.model.generate(**inputs, **local.SAMPLING, max_new_tokens=48)[:, inputs.input_ids.shape[1] :]
+    plain = client.model.generate(**inputs, **local.DECODING, max_new_tokens=48)[:, inputs.input_ids.shape[1] :]
     for request, row in zip(requests, plain, strict=True):
         assert answers[request].text == client.tokenizer.decode(row[: request.tokens], skip_special_tokens=True) != ""

@@ -17,7 +17,7 @@ from transformers import (
 )
 
 from ...errors import InputError
-from ...utils.devices import best_device, prefers_bf16, prevent_4bit_repacking, share_cores
+from ...utils.devices import FewRowsLinear, best_device, prefers_bf16, prevent_4bit_repacking, share_cores
 from ...utils.out_of_memory import explain_out_of_memory
 from ...utils.pretrained import loading
 from ...utils.unasked_requests import fetching_only_the_model
@@ -30,8 +30,19 @@ BATCH_TEXTS = 32
 CHUNK_TOKENS = 16
 # What a reasoning model may spend before its answer begins.
 MAX_THOUGHT_TOKENS = 4096
-# Small models loop without the penalty. On a CPU, top-k sampling is far cheaper than top-p.
-SAMPLING = {"do_sample": True, "temperature": 1.0, "top_k": 50, "top_p": 1.0, "repetition_penalty": 1.05}
+TOP_K = 50
+# `generate` takes the token that `draw_tokens` leaves. Small models loop without the penalty.
+DECODING = {"do_sample": False, "temperature": None, "top_k": None, "top_p": None, "repetition_penalty": 1.05}
+
+
+def draw_tokens(scores: Tensor, temperatures: Sequence[float]) -> Tensor:
+    """Draw one of each row's `TOP_K` best tokens at the row's temperature, and return scores that allow only that one.
+
+    transformers would draw a random number for every token of the vocabulary, which is slow on a CPU.
+    """
+    best, tokens = scores.topk(min(TOP_K, scores.shape[-1]))
+    drawn = (best / best.new_tensor(temperatures)[:, None]).softmax(-1).multinomial(1)
+    return torch.full_like(scores, -torch.inf).scatter_(1, tokens.gather(1, drawn), 0)
 
 
 class LocalModel:
@@ -75,6 +86,9 @@ class LocalModel:
         if device.type == "cpu" and not getattr(model, "is_quantized", False):
             in_bf16 = prefers_bf16(device.type, model.config.get_text_config().hidden_size)
             model.to(torch.bfloat16 if in_bf16 else torch.float32)
+            for layer in model.modules():
+                if type(layer) is nn.Linear and not in_bf16:
+                    layer.__class__ = FewRowsLinear
         return model
 
     def chat_ids(self, prompt: str) -> list[int]:
@@ -163,9 +177,9 @@ class LocalClient(LocalModel):
         eos_ids = torch.tensor(model.generation_config.eos_token_id or []).view(-1).tolist()
         end_ids = {tokenizer.pad_token_id, *eos_ids}
 
-        def apply_temperatures(_ids: Tensor, scores: Tensor) -> Tensor:
+        def draw(_ids: Tensor, scores: Tensor) -> Tensor:
             # `batch` shrinks below, so this always sees the requests that are still in it.
-            return scores / scores.new_tensor([[request.temperature] for request in batch])
+            return draw_tokens(scores, [request.temperature for request in batch])
 
         cache = None
         thought_tokens: Counter[Request] = Counter()
@@ -175,9 +189,9 @@ class LocalClient(LocalModel):
                 ids,
                 attention_mask=nn.functional.pad(prompt_mask, (0, ids.shape[1] - prompt_width), value=1),
                 cache=cache,
-                **SAMPLING,
+                **DECODING,
                 max_new_tokens=min(CHUNK_TOKENS, context - ids.shape[1]),
-                logits_processor=LogitsProcessorList([apply_temperatures]),
+                logits_processor=LogitsProcessorList([draw]),
                 pad_token_id=tokenizer.pad_token_id,
                 return_dict_in_generate=True,
             )
