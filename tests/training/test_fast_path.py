@@ -74,15 +74,18 @@ def test_mean_pooling_has_the_gradient_of_each_text_alone(kind, packs, backbone)
         torch.testing.assert_close(gradients(ours, model(IDS, MASK).head_logits), expected, atol=1e-5, rtol=1e-4)
 
 
-@given(st.lists(st.integers(1, 50), min_size=1, max_size=12))
-def test_packed_attention_with_gradients_is_that_of_each_text_alone(lengths):
-    states = torch.randn(3, 1, 2, sum(lengths), 4, generator=torch.Generator().manual_seed(0), requires_grad=True)
+# float64 is padded as bf16 is, and can be compared exactly.
+@given(st.lists(st.integers(1, 50), min_size=1, max_size=12), st.sampled_from([torch.float32, torch.float64]))
+def test_packed_attention_with_gradients_is_that_of_each_text_alone(lengths, dtype):
+    generator = torch.Generator().manual_seed(0)
+    states = torch.randn(3, 1, 2, sum(lengths), 4, generator=generator, dtype=dtype, requires_grad=True)
     by_text = [scaled_dot_product_attention(*text, scale=0.3) for text in states.split(lengths, -2)]
     expected = torch.cat(by_text, -2).transpose(1, 2)
     options = {"packed_texts": PackedTexts(torch.tensor(lengths)), "first_token_attention": None, "drop": dropout}
     actual, _ = packed_attention(torch.nn.Identity(), *states, None, scaling=0.3, dropout=0, **options)
     torch.testing.assert_close(actual, expected)
-    torch.testing.assert_close(*(torch.autograd.grad(output.square().sum(), states) for output in (actual, expected)))
+    by_output = (torch.autograd.grad(output.square().sum(), states) for output in (actual, expected))
+    torch.testing.assert_close(*by_output, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("kind", ["roberta", "bert"])

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from transformers import AttentionInterface
 
 ATTENTION_NAME = "hf_detect_packed"
-# Where gradients are needed, a call of attention costs more than a little padding. Texts are then padded to a
-# multiple of this many tokens, so that few calls serve them all.
+# With gradients in bf16, a call of attention costs more than a little padding. Texts are then padded to a multiple
+# of this many tokens, so that few calls serve them all.
 LENGTH_STEP = 16
 
 Dropout = Callable[[Tensor, float], Tensor]
@@ -97,15 +97,18 @@ def packed_attention(
     states = [tensor.squeeze(0).transpose(0, 1) for tensor in (query, key, value)]
     needed = slice(1 if module is first_token_attention else None)
     outputs = []
-    if not module.training and not query.requires_grad:
+    needs_gradients = module.training or query.requires_grad
+    if not needs_gradients or query.dtype == torch.float32:
         # Neighbouring texts of equal length are an ordinary batch without padding.
         shapes = [(len(list(texts)), length) for length, texts in groupby(packed_texts.lengths.tolist())]
         for queries, keys, values in _batches(shapes, *states):
-            output = nn.functional.scaled_dot_product_attention(queries[:, :, needed], keys, values, scale=scaling)
+            if needs_gradients:  # on a CPU, the fused kernel is slow to go backward
+                output = drop((queries[:, :, needed] * scaling @ keys.mT).softmax(-1), dropout) @ values
+            else:
+                output = nn.functional.scaled_dot_product_attention(queries[:, :, needed], keys, values, scale=scaling)
             outputs.append(_as_tokens(output, keys.shape[2]))
         return torch.cat(outputs)[None], None
 
-    # On a CPU, the fused kernel is slow to go backward.
     masks, tokens, places = packed_texts.padding
     groups = _batches([mask.shape for mask in masks], *(tensor.index_select(0, tokens) for tensor in states))
     for mask, (queries, keys, values) in zip(masks, groups, strict=True):
