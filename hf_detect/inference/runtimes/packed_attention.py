@@ -73,6 +73,27 @@ def _as_tokens(output: Tensor, length: int) -> Tensor:
     return output.transpose(1, 2).expand(-1, length, -1, -1).flatten(0, 1)
 
 
+def _attention_with_padding(
+    states: Sequence[Tensor], padding: Padding, queried: slice, scaling: float, dropout: float, drop: Dropout
+) -> Tensor:
+    """Compute attention on the padded groups, and return its output in the order of the packed row.
+
+    Args:
+        states: The queries, keys and values, each of shape `(tokens, heads, head size)`.
+        queried: The tokens of each text whose output is needed.
+    """
+    masks, tokens, places = padding
+    groups = _batches([mask.shape for mask in masks], *(tensor.index_select(0, tokens) for tensor in states))
+    outputs = []
+    for mask, (queries, keys, values) in zip(masks, groups, strict=True):
+        count, heads, length, _ = keys.shape
+        bias = keys.new_zeros(count, heads, length).masked_fill_(mask[:, None], -math.inf).view(-1, 1, length)
+        scores = bias.baddbmm(queries[:, :, queried].flatten(0, 1), keys.flatten(0, 1).mT, alpha=scaling)
+        output = drop(scores.softmax(-1), dropout).bmm(values.flatten(0, 1))
+        outputs.append(_as_tokens(output.unflatten(0, (count, heads)), length))
+    return torch.cat(outputs).index_select(0, places)
+
+
 def packed_attention(
     module: nn.Module,
     query: Tensor,
@@ -95,29 +116,21 @@ def packed_attention(
         drop: The dropout function for the attention weights.
     """
     states = [tensor.squeeze(0).transpose(0, 1) for tensor in (query, key, value)]
-    needed = slice(1 if module is first_token_attention else None)
-    outputs = []
+    queried = slice(1 if module is first_token_attention else None)
     needs_gradients = module.training or query.requires_grad
-    if not needs_gradients or query.dtype == torch.float32:
-        # Neighbouring texts of equal length are an ordinary batch without padding.
-        shapes = [(len(list(texts)), length) for length, texts in groupby(packed_texts.lengths.tolist())]
-        for queries, keys, values in _batches(shapes, *states):
-            if needs_gradients:  # on a CPU, the fused kernel is slow to go backward
-                output = drop((queries[:, :, needed] * scaling @ keys.mT).softmax(-1), dropout) @ values
-            else:
-                output = nn.functional.scaled_dot_product_attention(queries[:, :, needed], keys, values, scale=scaling)
-            outputs.append(_as_tokens(output, keys.shape[2]))
-        return torch.cat(outputs)[None], None
+    if needs_gradients and query.dtype != torch.float32:
+        return _attention_with_padding(states, packed_texts.padding, queried, scaling, dropout, drop)[None], None
 
-    masks, tokens, places = packed_texts.padding
-    groups = _batches([mask.shape for mask in masks], *(tensor.index_select(0, tokens) for tensor in states))
-    for mask, (queries, keys, values) in zip(masks, groups, strict=True):
-        count, heads, length, _ = keys.shape
-        bias = keys.new_zeros(count, heads, length).masked_fill_(mask[:, None], -math.inf).view(-1, 1, length)
-        scores = bias.baddbmm(queries[:, :, needed].flatten(0, 1), keys.flatten(0, 1).mT, alpha=scaling)
-        output = drop(scores.softmax(-1), dropout).bmm(values.flatten(0, 1))
-        outputs.append(_as_tokens(output.unflatten(0, (count, heads)), length))
-    return torch.cat(outputs).index_select(0, places)[None], None
+    # Neighbouring texts of equal length are an ordinary batch without padding.
+    shapes = [(len(list(texts)), length) for length, texts in groupby(packed_texts.lengths.tolist())]
+    outputs = []
+    for queries, keys, values in _batches(shapes, *states):
+        if needs_gradients:  # on a CPU, the fused kernel is slow to go backward
+            output = drop((queries[:, :, queried] * scaling @ keys.mT).softmax(-1), dropout) @ values
+        else:
+            output = nn.functional.scaled_dot_product_attention(queries[:, :, queried], keys, values, scale=scaling)
+        outputs.append(_as_tokens(output, keys.shape[2]))
+    return torch.cat(outputs)[None], None
 
 
 AttentionInterface.register(ATTENTION_NAME, packed_attention)
