@@ -195,6 +195,20 @@ def test_a_file_is_scored_and_its_results_downloaded(page, served_model, tmp_pat
     expect(page.locator("#summary")).to_have_text("posts.csv: 1 row")
 
 
+def test_a_files_error_outlasts_the_check_of_a_pasted_text(page):
+    status = page.get_by_role("status")
+    release = hold_explanations(page)
+    check(page, "another text")
+    drop(page, "posts.csv", "body\napple")
+    expect(status).to_contain_text("found 'body'")
+    expect(status).to_contain_text("Checking…")
+    release()
+    expect(status).not_to_contain_text("Checking…")
+    page.get_by_label("Paste a text").fill("a third text")
+    expect(page.locator("#result")).to_be_empty()
+    expect(status).to_contain_text("found 'body'")
+
+
 def test_the_openapi_page_needs_no_other_host(page, server):
     page.goto(f"{server.url}/docs")
     expect(page.get_by_text("/detect", exact=True)).to_be_visible()

@@ -7,6 +7,7 @@ import { droppedFiles, isTable } from "./files.js";
 import { Queue } from "./queue.js";
 import { element, resultView } from "./render.js";
 import { about, fetchWorkbook, learnAboutModel, scoreFile, scoreText } from "./server.js";
+import { errorReporter, showError, showStatus } from "./status.js";
 import { clearAll, countStored, watchOtherTabs } from "./storage.js";
 
 const CSV_HEADER = /^(?:"[^"]*"|[^"\n])*\n/;
@@ -27,35 +28,18 @@ const $ = (selector) => document.querySelector(selector);
 const counted = (count, unit) => `${count} ${unit}${count === 1 ? "" : "s"}`;
 const stem = (name) => name.replace(/\.[^.]*$/, "");
 
-// Shows a message in the status line, or without one, empties the line.
-function showStatus(message = "") {
-  $("#status").textContent = message;
-  $("#status").className = "";
-}
-
-function showError(message) {
-  $("#status").textContent = message;
-  $("#status").className = "error";
-  $("#status").scrollIntoView({ block: "nearest" });
-}
-
-// Shows an error, unless it only says that a task was aborted.
-function reportError(error) {
-  if (error.name !== "AbortError") showError(error.message);
-}
-
 // Runs `task(signal)` and shows its status, after aborting the previous task of the same kind.
 async function runTask(kind, task) {
   controllers[kind]?.abort();
   const controller = new AbortController();
   controllers[kind] = controller;
-  showStatus("Checking…");
+  showStatus(kind, "Checking…");
   try {
     await learnAboutModel();
     await task(controller.signal);
-    showStatus();
+    if (!controller.signal.aborted) showStatus(kind);
   } catch (error) {
-    reportError(error);
+    if (!controller.signal.aborted) showError(kind, error.message);
   }
 }
 
@@ -63,7 +47,7 @@ async function runTask(kind, task) {
 
 // Removes the result and aborts its task, so that an answer never stands beside another text.
 function clearResult() {
-  if (controllers.text && !controllers.text.signal.aborted) showStatus();
+  showStatus("text");
   controllers.text?.abort();
   $("#result").replaceChildren();
 }
@@ -74,7 +58,7 @@ async function checkText(signal) {
   Object.assign(example, content);
 
   const showResult = () => $("#result").replaceChildren(...resultView(example, mainHead, onExplain));
-  const onExplain = () => explain([example], signal, showResult).catch(reportError);
+  const onExplain = () => explain([example], signal, showResult).catch(errorReporter("text"));
   showResult();
   if (isQuickToExplain(example)) await explain([example], signal, showResult);
 }
@@ -134,7 +118,7 @@ function showQueue(title, unit, results) {
   const { content, mainHead } = results[0];
   const decisions = content.digest ? new Decisions(content.digest, content.rows) : undefined;
   queue?.close();
-  queue = new Queue($("tbody"), examples, mainHead, decisions, reportError);
+  queue = new Queue($("tbody"), examples, mainHead, decisions, errorReporter("file"));
   if (decisions) {
     decisions.onChange = (index) => {
       queue.showDecision(index);
@@ -196,7 +180,7 @@ async function waitForWords(reviewed) {
     $("#preparing span").textContent = `Finding the words behind the answers: ${done} of ${total}`;
   });
   $("#preparing").hidden = false;
-  await Promise.race([explained, skipped]).catch(reportError);
+  await Promise.race([explained, skipped]).catch(errorReporter("file"));
   waiting.abort();
   $("#preparing").hidden = true;
 }
@@ -215,11 +199,12 @@ function offerWorkbook(file, choices) {
     decisions.markDownloaded(changes);
     if (hasRowsAlone) {
       showError(
+        "file",
         "This workbook could not be edited. " +
           "The download has its rows and your decisions, but not its links or other sheets.",
       );
     } else if (unexplainedCount) {
-      showStatus(`The download has all decisions, but no “why” for ${counted(unexplainedCount, "row")}.`);
+      showStatus("file", `The download has all decisions, but no “why” for ${counted(unexplainedCount, "row")}.`);
     }
   };
 }
@@ -258,7 +243,7 @@ async function checkDocuments(files, signal) {
   if (about.context) throw new Error("This model reads each text with what came before it, so it needs a table.");
   const results = [];
   for (const [name, file] of files.toSorted(([a], [b]) => a.localeCompare(b))) {
-    showStatus(`Checking ${results.length + 1} of ${files.length}…`);
+    showStatus("file", `Checking ${results.length + 1} of ${files.length}…`);
     const isTooLarge = file.size > about.maxBytes;
     results.push(await scoreFile("documents", { name, too_large: isTooLarge }, isTooLarge ? "" : file, signal));
   }
@@ -274,7 +259,7 @@ async function checkDocuments(files, signal) {
 // Checks files, each given as [its path, the file], as one table or else as documents.
 function checkFiles(files) {
   if (!files.length) {
-    showError("There is no file in that.");
+    showError("file", "There is no file in that.");
     return;
   }
   const [firstName, firstFile] = files[0];
@@ -282,7 +267,7 @@ function checkFiles(files) {
   if (files.length === 1 && (isTable(firstName) || hasTextPerLine)) {
     runTask("file", (signal) => checkTable(firstFile, {}, true, signal));
   } else if (files.every(([name]) => isTable(name))) {
-    showError("Drop one table at a time.");
+    showError("file", "Drop one table at a time.");
   } else {
     runTask("file", (signal) => checkDocuments(files, signal));
   }
@@ -305,7 +290,7 @@ for (const type of ["dragover", "dragleave", "drop"]) {
     if (!event.dataTransfer.types.includes("Files")) return;
     event.preventDefault();
     document.body.classList.toggle("dragging", type === "dragover");
-    if (type === "drop") droppedFiles(event.dataTransfer).then(checkFiles, reportError);
+    if (type === "drop") droppedFiles(event.dataTransfer).then(checkFiles, errorReporter("file"));
   });
 }
 onChoice((choices, isSubmitted) => {
@@ -313,10 +298,10 @@ onChoice((choices, isSubmitted) => {
 });
 
 $("#download").addEventListener("click", async () => {
-  showStatus();
+  showStatus("file");
   focusCurrentRow();
   $("#download").disabled = true;
-  await download().catch(reportError);
+  await download().catch(errorReporter("file"));
   $("#download").disabled = false;
 });
 $("#clear").addEventListener("click", () => {
@@ -344,4 +329,4 @@ learnAboutModel().then(() => {
   $("#before").hidden = !about.context;
   $("#promise span").textContent = about.promise;
   $("#promise").hidden = false;
-}, reportError);
+}, errorReporter("text"));
