@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from datasets import Dataset
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils.data import DataLoader
 from transformers import EvalPrediction
 from transformers.trainer_utils import EvalLoopOutput, PredictionOutput, denumpify_detensorize
@@ -23,10 +23,11 @@ from ..tasks.base import Task
 from ..tasks.metrics import make_metrics_function
 from ..tasks.rows import check_has_labels, usable_rows
 from ..utils.out_of_memory import explain_out_of_memory
+from .batches import Batch
 from .preprocessing import Preprocessor
 from .setup import Setup
 from .step import StepTrainer
-from .windows import logits_by_text, text_count
+from .windows import TEXT_INDEX, first_windows, logits_by_text, replacing_logits, text_count
 
 MEMORY_ADVICE = "Lower --per_device_eval_batch_size or --max_length."
 
@@ -51,6 +52,8 @@ class EvaluatingTrainer(StepTrainer):
     _preprocessor: Preprocessor
     # After cross-validation, each dev row's logits by the probe that did not see it.
     out_of_fold_logits: Tensor | None = None
+    # Set while a subclass's loss is evaluated by text.
+    _text_logits: Tensor | None = None
 
     def _check_has_model(self) -> None:
         if self.model is None:
@@ -119,7 +122,7 @@ class EvaluatingTrainer(StepTrainer):
             self.evaluation_loop(self.get_eval_dataloader(), "Fitting thresholds")
         if rows is not None and is_dev and self.out_of_fold_logits is not None:
             logits = self.out_of_fold_logits
-            output = EvalLoopOutput(None, None, {loss_name: self._mean_loss(logits, rows)}, len(rows))
+            output = EvalLoopOutput(None, None, {loss_name: self._loss_by_text(logits, rows, dataloader)}, len(rows))
         else:
             with explain_out_of_memory(MEMORY_ADVICE):
                 output = super().evaluation_loop(
@@ -128,10 +131,8 @@ class EvaluatingTrainer(StepTrainer):
             # With the heads as they are saved, before any fitting, since they choose among a long text's passages.
             logits = logits_by_text(setup.config.heads, dataloader.windows, _joined_logits(output.predictions))
             has_long_texts = len(dataloader.windows) > len(logits)
-            if rows is not None and has_long_texts and self._has_default_loss and loss_name in output.metrics:
-                output.metrics[loss_name] = self._mean_loss(
-                    logits, rows
-                )  # a label is for the text, not for each window
+            if rows is not None and has_long_texts and loss_name in output.metrics:
+                output.metrics[loss_name] = self._loss_by_text(logits, rows, dataloader)
         self._check_finite(logits)
         if setup.split and fits_thresholds and is_dev:
             self._config.set_heads(setup.split.fitted_heads(self._config.heads, logits))
@@ -142,9 +143,24 @@ class EvaluatingTrainer(StepTrainer):
             output.metrics.update({prefix + name.removeprefix(prefix): value for name, value in metrics.items()})
         return output._replace(predictions=_by_head(heads, logits, rows, labelled_only=False))
 
-    def _mean_loss(self, logits: Tensor, rows: LabelledRows) -> float:
-        targets = torch.from_numpy(self._preprocessor.targets(rows)).double()
-        return self.detector_loss.total(self.detector_loss(logits, targets)).mean().item()
+    def _loss_by_text(self, logits: Tensor, rows: LabelledRows, dataloader: Any) -> float:
+        """Return the mean loss of these logits of whole texts, since a label is for a text and not for each window."""
+        if self._has_default_loss:
+            targets = torch.from_numpy(self._preprocessor.targets(rows)).double()
+            return self.detector_loss.total(self.detector_loss(logits, targets)).mean().item()
+        # A subclass's loss calls the model itself, so it gets each text's first window, with the text's logits.
+        self._text_logits = logits
+        try:
+            output = super().evaluation_loop(self.batches_in_order(first_windows(dataloader.windows)), "Dev loss")
+        finally:
+            self._text_logits = None
+        return output.metrics["eval_loss"]
+
+    def _loss_and_logits(self, model: nn.Module, batch: Batch) -> tuple[Tensor | None, Tensor]:
+        if self._text_logits is None:
+            return super()._loss_and_logits(model, batch)
+        with replacing_logits(self.model.classifier, self._text_logits[batch[TEXT_INDEX].cpu()]):
+            return super()._loss_and_logits(model, batch)
 
     def predict(
         self, test_dataset: Data, ignore_keys: list[str] | None = None, metric_key_prefix: str = "test"

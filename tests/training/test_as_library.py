@@ -97,6 +97,25 @@ def test_a_usual_loss_gives_our_weights_however_the_step_is_divided(exact, tmp_p
     assert_same_weights(tmp_path / "ours", tmp_path / "usual")
 
 
+@pytest.mark.parametrize("options", [{}, {"peft_config": LoraConfig()}, {"linear_probe": True, "eval_dataset": None}])
+def test_a_subclass_has_the_dev_loss_of_whole_texts(options, exact):
+    """The texts have from one to several windows. A probe without dev rows is measured by cross-validation."""
+
+    class OneMore(AsForAnyClassifier):
+        def compute_loss(self, model, inputs, return_outputs=False, **options):
+            loss, outputs = super().compute_loss(model, inputs, return_outputs=True, **options)
+            return (loss + 1, outputs) if return_outputs else loss + 1
+
+    rows = [row | {"text": row["text"] + " river" * 9 * (n % 5), "weight": 1} for n, row in enumerate(topic_rows(30))]
+    options = {"train_dataset": rows, "eval_dataset": rows[:13], "max_length": 16, "fit_thresholds": False} | options
+    losses = []
+    for trainer_type in (DetectorTrainer, Weighted, OneMore):
+        trainer = exact(trainer_type.__name__, trainer_type, **deepcopy(options))
+        trainer.train()
+        losses.append(trainer.evaluate()["eval_loss"])
+    assert losses[1:] == pytest.approx([losses[0], losses[0] + 1], rel=1e-4)
+
+
 @pytest.mark.parametrize("is_row_mean", [False, True])
 def test_a_subclass_sees_undivided_batches_and_every_column(is_row_mean, trainer_for, monkeypatch):
     monkeypatch.setattr(packing, "CPU_MICRO_BATCH_TOKENS", 64)
