@@ -8,6 +8,7 @@ Each run's logits on each file are kept in the folder LOGITS.
 import sys
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -92,20 +93,38 @@ class Gold:
         draws = np.random.default_rng(0).multinomial(len(groups), np.full(len(groups), 1 / len(groups)), RESAMPLES)
         self.resamples = draws[:, group_of_row].astype(float)
 
-    def recalls(self, answers, counts=None):
-        """Return each class's recall for each seed, given each seed's answers."""
-        return np.array([class_scores(ONE_HOT[self.labels], ONE_HOT[seed], counts)["recall"] for seed in answers])
+    def scores(self, answers, counts=None, metric="recall"):
+        """Return each class's recall or F1 for each seed, given each seed's answers."""
+        return np.array([class_scores(ONE_HOT[self.labels], ONE_HOT[seed], counts)[metric] for seed in answers])
 
-    def gain(self, answers, baseline, classes=slice(None)):
-        """Return the gain in mean recall with its 95% margin, which joins that over seeds and that over rows."""
+    def with_margin(self, values_of, sign=""):
+        """Return the mean of `values_of(counts)` with its 95% margin, which joins that over seeds and over rows."""
+        by_seed = values_of(None)
+        over_seeds = t.ppf(0.975, len(by_seed) - 1) * sem(by_seed)
+        over_rows = norm.ppf(0.975) * values_of(self.resamples).mean(0).std()
+        return f"{by_seed.mean():{sign}.3f} ± {np.hypot(over_seeds, over_rows):.3f}"
+
+    def macro_recall(self, answers):
+        return self.with_margin(lambda counts: self.scores(answers, counts).mean(-1))
+
+    def gain(self, answers, baseline, classes=slice(None), metric="recall"):
+        """Return the gain in a metric's mean over these classes, paired by seed and by row."""
 
         def gains(counts):
-            return (self.recalls(answers, counts) - self.recalls(baseline, counts))[..., classes].mean(-1)
+            return (self.scores(answers, counts, metric) - self.scores(baseline, counts, metric))[..., classes].mean(-1)
 
-        by_seed = gains(None)
-        over_seeds = t.ppf(0.975, len(by_seed) - 1) * sem(by_seed)
-        over_rows = norm.ppf(0.975) * gains(self.resamples).mean(0).std()
-        return f"{by_seed.mean():+.3f} ± {np.hypot(over_seeds, over_rows):.3f}"
+        return self.with_margin(gains, "+")
+
+    def taken_for(self, answers, true, answered):
+        """Return the fraction of one class's rows that are answered with another class."""
+        is_true = self.labels == CLASS_NAMES.index(true)
+        is_mistaken = (np.array(answers) == CLASS_NAMES.index(answered)) & is_true
+
+        def fractions(counts):
+            counts = np.ones(len(is_true)) if counts is None else counts
+            return is_mistaken @ counts.T / (counts @ is_true)
+
+        return self.with_margin(fractions)
 
     def changes(self, answers, before, to=None):
         """Return how many answers differ from `before`, and how many become right and wrong, as sums over seeds."""
@@ -130,11 +149,14 @@ def report(study, cache, file):
     systems = {"Baseline": baseline, "Binary heads": heads, "With the override": overridden, "Contrastive": contrastive}
     cells = []
     for name, answers in systems.items():
-        recalls = gold.recalls(answers).mean(0)
+        recalls = gold.scores(answers).mean(0)
         gain = "" if answers is baseline else gold.gain(answers, baseline)
-        cells.append([name, f"{recalls.mean():.3f}", gain, *(f"{recall:.2f}" for recall in recalls)])
+        cells.append([name, gold.macro_recall(answers), gain, *(f"{recall:.2f}" for recall in recalls)])
     table(Path(file).name, ["System", "Macro recall", "Gain", *CLASS_NAMES], cells)
     print("\nThe contrastive loss over the paper's system:", gold.gain(contrastive, overridden))
+    print("The paper's system over the baseline, in macro F1:", gold.gain(overridden, baseline, metric="f1"))
+    for true, answered in permutations(["continued", "polished"]):
+        print(f"The paper's system takes {true} for {answered}:", gold.taken_for(overridden, true, answered))
     for index, name in enumerate(CLASS_NAMES):
         print(f"The paper's system over the baseline, on {name}:", gold.gain(overridden, baseline, [index]))
 
