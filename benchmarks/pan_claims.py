@@ -116,7 +116,7 @@ class Gold:
         return self.with_margin(gains, "+")
 
     def taken_for(self, answers, true, answered):
-        """Return the fraction of one class's rows that are answered with another class."""
+        """Return the fraction of one class's rows that are answered with another class, with its margin."""
         is_true = self.labels == CLASS_NAMES.index(true)
         is_mistaken = (np.array(answers) == CLASS_NAMES.index(answered)) & is_true
 

@@ -52,7 +52,7 @@ class EvaluatingTrainer(StepTrainer):
     _preprocessor: Preprocessor
     # After cross-validation, each dev row's logits by the probe that did not see it.
     out_of_fold_logits: Tensor | None = None
-    # Set while a subclass's loss is evaluated by text.
+    # Each text's logits, while `_loss_by_text` runs a subclass's loss. They replace those of the text's window.
     _text_logits: Tensor | None = None
 
     def _check_has_model(self) -> None:
